@@ -6,7 +6,7 @@ import pytest
 from hypothesis import Phase, settings
 
 from fcjax import runtime
-from fcjax.data.simulate import simulate_stack
+from fcjax.data.simulate.stack import simulate_stack
 
 # No shrinking: with examples that take seconds each, one failure would stall the run.
 settings.register_profile(

@@ -1,15 +1,24 @@
 """An ageing record: one health value for each step in which the stack ran."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fcjax.data.findings import Finding
+
 Floats = NDArray[np.float64]
 
 # Share of a step within which two times are the same: 0.1 h has no exact binary form.
 TIME_TOLERANCE = 1e-6
+
+
+@dataclass(frozen=True, eq=False)
+class _Source:
+    derive: Callable[[float], "Record"]
+    as_of_h: float
+    values: Floats  # a copy, which shows whether the user has since changed them
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +45,16 @@ class Record:
     age_offset_h: float = 0.0
     name: str = "record"
     simulated: bool = False
+    control: str | None = None  # what the bench held: "current", "power" or "voltage"
+    axis: str = "h"  # what `time_h` counts: "h" or "cycles"
+    # The names of the sensors that are operating conditions, and so causes of the voltage.
+    conditions: tuple[str, ...] = ()
+    # What the log cannot tell from ageing. The true values are `values` plus each of these
+    # [rows] patterns times an independent standard normal number.
+    doubts: Mapping[str, Floats] = field(default_factory=dict)
+    findings: tuple[Finding, ...] = ()  # those that only the log's own readings show
+    # Not an argument, so that a record changed by `replace` stands for itself.
+    _source: "_Source | None" = field(default=None, init=False, repr=False)
 
     @classmethod
     def from_values(cls, values: Floats, step_h: float = 1.0, **fields: object) -> "Record":
@@ -79,8 +98,32 @@ class Record:
         offset = (time_h - self.time_h[rows]) / self.step_h + TIME_TOLERANCE
         return np.where((offset >= 0) & (offset < 1), self.values[rows], np.nan)
 
+    def derived_by(self, derive: Callable[[float], "Record"], as_of_h: float) -> "Record":
+        """A copy that knows it is `derive(as_of_h)`, and so can be derived for an earlier hour."""
+        return replace(self)._with_source(_Source(derive, as_of_h, self.values.copy()))
+
+    def _with_source(self, source: _Source | None) -> "Record":
+        object.__setattr__(self, "_source", source)
+        return self
+
+    def as_of(self, as_of_h: float) -> "Record":
+        """The same span, with every choice that needs statistics made before `as_of_h`.
+
+        A record whose choices were made by then already, or that came from no log, is itself.
+        """
+        source = self._source
+        if source is None or as_of_h >= source.as_of_h - TIME_TOLERANCE * self.step_h:
+            return self
+        if not np.array_equal(self.values, source.values[: len(self)], equal_nan=True):
+            return self
+        earlier = source.derive(as_of_h)
+        return earlier if len(self) == len(source.values) else earlier._cut(self.end_h)
+
     def before(self, as_of_h: float) -> "Record":
-        """The rows that were complete at `as_of_h`."""
+        """The rows that were complete at `as_of_h`, as they were known then."""
+        return (self.as_of(as_of_h) if self.row_at(as_of_h) else self)._cut(as_of_h)
+
+    def _cut(self, as_of_h: float) -> "Record":
         rows = int(self.row_at(as_of_h))
         cut_h = self.time_h[rows - 1] + self.step_h * (1 - TIME_TOLERANCE) if rows else -np.inf
         return replace(
@@ -92,4 +135,6 @@ class Record:
             cell_voltages={name: column[:rows] for name, column in self.cell_voltages.items()},
             starts_h=self.starts_h[self.starts_h < cut_h],
             rests_h=self.rests_h[self.rests_h < cut_h],
-        )
+            doubts={name: column[:rows] for name, column in self.doubts.items()},
+            findings=tuple(finding for finding in self.findings if finding.time_h < cut_h),
+        )._with_source(self._source)

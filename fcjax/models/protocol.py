@@ -6,11 +6,16 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 if TYPE_CHECKING:  # the registry imports this module, and must start fast
     from jaxtyping import Array, Float
 
     from fcjax.data.prepare import History
     from fcjax.space import Dimension
+
+QUANTILES = np.array([0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95])
+MEDIAN = len(QUANTILES) // 2
 
 Hyperparameters = Mapping[str, Any]
 State = Any  # a tree of dicts whose leaves are arrays

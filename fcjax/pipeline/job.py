@@ -14,16 +14,16 @@ from fcjax.data.prepare import prepare
 from fcjax.data.record import Record
 from fcjax.data.schedule import WEEK_H, Plan
 from fcjax.errors import UserError
+from fcjax.forecast.fit import FitJob, fit_together
+from fcjax.forecast.issue import Fitted
 from fcjax.models.protocol import Forecaster
 from fcjax.models.registry import build, shape_defaults
 from fcjax.parallel import shapes
 from fcjax.pipeline.source import Progress, Source, choose_origin
-from fcjax.prognosis.features import rank_sensors
-from fcjax.prognosis.fitting import FitJob, fit_together
-from fcjax.prognosis.forecasting import Fitted
 from fcjax.tuning.population import Population, Tuning
 from fcjax.tuning.resumable import run_searches
 from fcjax.tuning.search import Search
+from fcjax.tuning.sensors import rank_sensors
 from fcjax.tuning.validation import make_validation
 
 # The model that gives remaining life, and so forecasts from the end of the record.

@@ -7,11 +7,11 @@ import pandas as pd
 
 from fcjax.data.schedule import Schedule, schedule_of
 from fcjax.errors import UserError
+from fcjax.evaluate import metrics
+from fcjax.forecast.calibrate import Calibration, calibrate, quantiles
+from fcjax.forecast.issue import Fitted, forecast_at, issue_times
 from fcjax.pipeline.job import LIFE_MODEL, Job
 from fcjax.pipeline.source import Progress, no_progress
-from fcjax.prognosis import metrics
-from fcjax.prognosis.forecasting import Fitted, forecast_at, issue_times
-from fcjax.prognosis.intervals import Calibration, calibrate, quantiles
 from fcjax.prognosis.outlook import Outlook, outlook
 from fcjax.prognosis.rates import Rates, Recovery, degradation_rates
 

@@ -12,11 +12,11 @@ from fcjax.config import Settings
 from fcjax.data.prepare import Scaling
 from fcjax.data.record import Record
 from fcjax.errors import UserError
+from fcjax.forecast.calibrate import Calibration
+from fcjax.forecast.issue import Fitted
 from fcjax.models.registry import build
 from fcjax.pipeline.job import Job, default_origin, horizon_steps
 from fcjax.pipeline.source import Source
-from fcjax.prognosis.forecasting import Fitted
-from fcjax.prognosis.intervals import Calibration
 
 # The mean and spread of this many first readings tell one stack's record from another's.
 SIGNATURE_ROWS = 16

@@ -12,8 +12,8 @@ import pandas as pd
 from fcjax.config import Settings
 from fcjax.data.logs import Log, LogSettings, describe, read_log, to_record
 from fcjax.data.record import Record
-from fcjax.data.simulate import simulate_stack
-from fcjax.data.simulate_cycle import CELLS, simulate_cycle
+from fcjax.data.simulate.cycle import CELLS, simulate_cycle
+from fcjax.data.simulate.stack import simulate_stack
 from fcjax.errors import UserError
 
 Data: TypeAlias = str | os.PathLike | pd.DataFrame | Record | None
@@ -43,8 +43,8 @@ class Source:
     def record(self, as_of_h: float | None = None) -> Record:
         """Choices that need statistics, such as the reference current, stop at `as_of_h`."""
         if isinstance(self.content, Record):
-            return self.content
-        return dataclasses.replace(to_record(self.content, as_of_h), simulated=self.simulated)
+            return self.content if as_of_h is None else self.content.as_of(as_of_h)
+        return to_record(self.content, as_of_h)
 
     def notes(self, record: Record) -> list[str]:
         """What was inferred, and what was set aside."""
@@ -85,7 +85,10 @@ def read_source(settings: Settings, data: Data = None, progress: Progress = no_p
             how = dataclasses.replace(how, cells=how.cells or CELLS)
         log = read_log(_simulated_log(settings["data.simulator"], how.step_h), how)
         return Source(
-            dataclasses.replace(log, name=f"simulated {settings['data.simulator']}"), True
+            dataclasses.replace(
+                log, name=f"simulated {settings['data.simulator']}", simulated=True
+            ),
+            True,
         )
     source = data if isinstance(data, pd.DataFrame) else os.fspath(data)
     return Source(

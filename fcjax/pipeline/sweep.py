@@ -14,12 +14,12 @@ import pandas as pd
 from fcjax import runtime
 from fcjax.config import Settings
 from fcjax.errors import UserError
-from fcjax.pipeline.cells import Cell, expand, named_records
+from fcjax.forecast.issue import Fitted
+from fcjax.pipeline.cases import Cell, expand, named_records
 from fcjax.pipeline.identity import identity_of, short_hash
 from fcjax.pipeline.job import Job, fit, make_job, tune
 from fcjax.pipeline.result import issue_forecasts, scores_of
 from fcjax.pipeline.source import Data, Progress, Source, fingerprint, log_settings, read_source
-from fcjax.prognosis.forecasting import Fitted
 from fcjax.workdir import plain, write_json
 
 CELL_FORMAT = 1

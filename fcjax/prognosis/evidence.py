@@ -11,12 +11,12 @@ from fcjax.data.direction import health_sign
 from fcjax.data.prepare import MIN_TRAINING_ROWS, padded_length, prepare
 from fcjax.data.record import Floats, Record
 from fcjax.data.schedule import Plan
-from fcjax.prognosis import metrics
-from fcjax.prognosis.forecasting import Fitted
-from fcjax.prognosis.intervals import calibrated, calibration_from
+from fcjax.evaluate import metrics
+from fcjax.forecast.calibrate import calibrated, calibration_from
+from fcjax.forecast.hindcast import Trial
+from fcjax.forecast.issue import Fitted
 from fcjax.prognosis.life import end_of_life
-from fcjax.prognosis.projection import project
-from fcjax.prognosis.trials import Trial
+from fcjax.prognosis.remaining_life import project
 
 ALPHA = 0.2
 LIFE_TRIALS = 8

@@ -9,14 +9,14 @@ from fcjax.data.direction import health_sign
 from fcjax.data.prepare import Prepared, prepare
 from fcjax.data.record import Record
 from fcjax.data.schedule import Plan
+from fcjax.forecast.calibrate import Calibration, calibration_from
+from fcjax.forecast.hindcast import run_trials
+from fcjax.forecast.issue import Fitted
 from fcjax.models.statespace import StateSpace
 from fcjax.prognosis.evidence import AlphaLambda, TrackRecord, alpha_lambda, track_record
-from fcjax.prognosis.forecasting import Fitted
-from fcjax.prognosis.intervals import Calibration, calibration_from
 from fcjax.prognosis.life import Initial, Life, end_of_life, initial_value
 from fcjax.prognosis.planning import Planning, replanned, scenario, twice_as_often
-from fcjax.prognosis.projection import Fan, Projection, project
-from fcjax.prognosis.trials import run_trials
+from fcjax.prognosis.remaining_life import Fan, Projection, project
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,11 +8,11 @@ from fcjax.data.prepare import Prepared
 from fcjax.data.record import Floats
 from fcjax.data.schedule import Schedule, recovery_spacing
 from fcjax.errors import UserError
-from fcjax.prognosis.forecasting import Fitted, forecast_at
-from fcjax.prognosis.intervals import Calibration, quantiles
+from fcjax.forecast.calibrate import Calibration, quantiles
+from fcjax.forecast.hindcast import MEDIAN
+from fcjax.forecast.issue import Fitted, forecast_at
 from fcjax.prognosis.life import Life
-from fcjax.prognosis.projection import Projection
-from fcjax.prognosis.trials import MEDIAN
+from fcjax.prognosis.remaining_life import Projection
 
 ASSUMPTION = (
     "This assumes that each recovery clears the reversible loss as those in the record did, "

@@ -4,9 +4,9 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from fcjax.data.record import Record
+from fcjax.forecast.hindcast import MEDIAN
 from fcjax.prognosis.life import Life
 from fcjax.prognosis.outlook import Outlook
-from fcjax.prognosis.trials import MEDIAN
 from fcjax.report import style
 from fcjax.report.content import Plot, Section, Table
 from fcjax.report.forecast import draw_record

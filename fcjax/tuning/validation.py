@@ -11,10 +11,10 @@ from fcjax.data.prepare import MIN_TRAINING_ROWS, History, padded_length, prepar
 from fcjax.data.record import Record
 from fcjax.data.schedule import Plan
 from fcjax.errors import UserError
+from fcjax.evaluate import metrics
+from fcjax.forecast.issue import keys
 from fcjax.models.protocol import Forecaster, Hyperparameters
 from fcjax.parallel import stack
-from fcjax.prognosis import metrics
-from fcjax.prognosis.forecasting import keys
 
 VALIDATION_SHARE = 0.2
 MIN_SEARCH_ROWS = MIN_TRAINING_ROWS + 4

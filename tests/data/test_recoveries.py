@@ -10,7 +10,7 @@ from fcjax.data.logs import read_record
 from fcjax.data.record import Record
 from fcjax.data.recoveries import detect_recoveries
 from fcjax.data.schedule import recovery_spacing
-from fcjax.data.simulate import simulate_stack
+from fcjax.data.simulate.stack import simulate_stack
 
 KNOWN_H = {"FC1": [49, 186, 349, 516, 659, 824, 992], "FC2": [36, 182, 343, 506, 667, 831]}
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from fcjax.data.simulate import AGEING_KINDS, simulate_stack
+from fcjax.data.simulate.stack import AGEING_KINDS, simulate_stack
 from fcjax.errors import UserError
 
 QUIET = {"noise_mv": 0, "faults_per_1000_h": 0, "warm_up": False}

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fcjax.data.simulate_cycle import IDLE_A, RATED_A, simulate_cycle
+from fcjax.data.simulate.cycle import IDLE_A, RATED_A, simulate_cycle
 from fcjax.errors import UserError
 
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import fcjax
+from fcjax.forecast.fit import FitJob, fit_together
 from fcjax.models.registry import settings_of, shape_defaults
-from fcjax.prognosis.fitting import FitJob, fit_together
 
 ORIGIN_H, STEPS = 180.0, 40
 SMALL = {"steps": 12, "members": 2, "paths": 64, "candidates": 8}

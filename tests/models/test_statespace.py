@@ -7,15 +7,15 @@ from scipy.stats import multivariate_normal
 
 from fcjax.data.prepare import prepare
 from fcjax.data.record import Record
-from fcjax.data.simulate import simulate_stack
+from fcjax.data.simulate.stack import simulate_stack
 from fcjax.errors import UserError
+from fcjax.evaluate import metrics
+from fcjax.forecast.issue import fit_at, forecast_at
 from fcjax.models.registry import build
 from fcjax.models.statespace import state_space
 from fcjax.models.statespace.kalman import first_belief, run_filter
 from fcjax.models.statespace.posterior import filter_history
 from fcjax.models.statespace.priors import draw_dynamics, scales_of
-from fcjax.prognosis import metrics
-from fcjax.prognosis.forecasting import fit_at, forecast_at
 
 
 def forecast(record, origin_h, plan=None, seed=0):

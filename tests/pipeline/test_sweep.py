@@ -4,7 +4,7 @@ import pytest
 import fcjax
 from fcjax.config import resolve
 from fcjax.pipeline import sweep
-from fcjax.pipeline.cells import expand
+from fcjax.pipeline.cases import expand
 
 SEARCH = {"search.ants": 3, "search.generations": 2, "forecast.horizon_h": 24}
 

@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 
 from fcjax.data.prepare import prepare
 from fcjax.data.record import Record
-from fcjax.data.simulate import simulate_stack
+from fcjax.data.simulate.stack import simulate_stack
 from fcjax.errors import UserError
 from fcjax.prognosis.life import end_of_life, first_crossings, initial_value
-from fcjax.prognosis.projection import MAX_FAN_POINTS, project
+from fcjax.prognosis.remaining_life import MAX_FAN_POINTS, project
 
 HOURS = np.arange(1000.0)
 few = settings(max_examples=8)

@@ -7,12 +7,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fcjax.data.schedule import schedule_of
-from fcjax.data.simulate import simulate_stack
+from fcjax.data.simulate.stack import simulate_stack
 from fcjax.errors import UserError
+from fcjax.forecast.calibrate import calibrate
+from fcjax.forecast.issue import fit_at
 from fcjax.models.registry import build
 from fcjax.prognosis.evidence import phm_score, prognostic_horizon
-from fcjax.prognosis.forecasting import fit_at
-from fcjax.prognosis.intervals import calibrate
 from fcjax.prognosis.outlook import outlook
 from fcjax.prognosis.planning import replanned, twice_as_often
 

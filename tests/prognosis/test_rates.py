@@ -9,7 +9,7 @@ from scipy.stats import linregress
 from fcjax.data.logs import read_record
 from fcjax.data.record import Record
 from fcjax.data.recoveries import detect_recoveries
-from fcjax.data.simulate import simulate_stack
+from fcjax.data.simulate.stack import simulate_stack
 from fcjax.errors import UserError
 from fcjax.prognosis.lines import fit_line
 from fcjax.prognosis.rates import degradation_rates

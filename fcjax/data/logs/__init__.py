@@ -1,7 +1,7 @@
 """Reads test bench logs into ageing records."""
 
-from fcjax.data.logs.description import describe
-from fcjax.data.logs.health import to_record
+from fcjax.data.logs.health.derive import to_record
+from fcjax.data.logs.health.description import describe
 from fcjax.data.logs.log import Column, Gap, LoadLevel, Log, Overview
 from fcjax.data.logs.reading import read_log, read_record
 from fcjax.data.logs.settings import LogSettings

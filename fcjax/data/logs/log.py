@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from fcjax.data.logs.channels import Channels
+from fcjax.data.logs.columns.channels import Channels
 from fcjax.data.logs.settings import LogSettings
 from fcjax.data.record import Floats
 
@@ -69,6 +69,7 @@ class Log:
     without_numbers: frozenset[str]  # the columns in which no reading was a number
     channels: Channels
     reduced: Reduced
+    simulated: bool = False
 
     @property
     def current_unit(self) -> str:

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from fcjax.data.logs import summary
-from fcjax.data.logs.channels import TIME, join_channels
-from fcjax.data.logs.health import to_record
+from fcjax.data.logs.columns.channels import TIME, join_channels
+from fcjax.data.logs.health.derive import to_record
 from fcjax.data.logs.log import Log
-from fcjax.data.logs.part_reader import PartReader, Progress
-from fcjax.data.logs.parts import Part, Source, open_parts
-from fcjax.data.logs.reduction import Reducer, step_of
+from fcjax.data.logs.reduce.part_reader import PartReader, Progress
+from fcjax.data.logs.reduce.reduction import Reducer, step_of
 from fcjax.data.logs.settings import LogSettings
 from fcjax.data.logs.tally import Tally
-from fcjax.data.logs.timeline import Timeline
+from fcjax.data.logs.time.parts import Part, Source, open_parts
+from fcjax.data.logs.time.timeline import Timeline
 from fcjax.data.record import Floats, Record
 from fcjax.errors import UserError
 

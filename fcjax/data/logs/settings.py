@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from fcjax.data.logs.units import HOURS_PER, plain_unit
+from fcjax.data.logs.columns.units import HOURS_PER, plain_unit
 from fcjax.errors import UserError
 
 DATE_ORDERS = ("dmy", "mdy", "ymd")
@@ -29,6 +29,10 @@ class LogSettings:
     target: str = "voltage"
     step_h: float = 1.0
     reference_current: float | None = None  # A
+    stack: str | None = None  # the column that says which stack a row belongs to
+    timezone: str | None = None  # of stamps that name none, such as Europe/Berlin
+    control: str | None = None  # what the bench held: current, power or voltage
+    conditions: tuple[str, ...] | None = None  # the columns to correct for; () for none
 
     def __post_init__(self) -> None:
         for name in ("step_h", "cells", "area_cm2"):

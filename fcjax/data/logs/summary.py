@@ -6,14 +6,14 @@ from itertools import takewhile
 
 import numpy as np
 
-from fcjax.data.logs.channels import CURRENT, TIME, VOLTAGE, Channels
-from fcjax.data.logs.layout import UNNAMED
-from fcjax.data.logs.levels import find_levels, rest_current
+from fcjax.data.logs.columns.channels import CURRENT, TIME, VOLTAGE, Channels
+from fcjax.data.logs.columns.roles import listing
+from fcjax.data.logs.formats.layout import UNNAMED
+from fcjax.data.logs.health.levels import find_levels, rest_current
 from fcjax.data.logs.log import Column, Gap, LoadLevel, Overview, Reduced
-from fcjax.data.logs.parts import Part
-from fcjax.data.logs.reduction import Reducer
-from fcjax.data.logs.roles import listing
+from fcjax.data.logs.reduce.reduction import Reducer
 from fcjax.data.logs.tally import Tally
+from fcjax.data.logs.time.parts import Part
 from fcjax.data.record import Floats
 
 _MAX_LEVELS = 12

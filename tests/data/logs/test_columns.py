@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from fcjax.data.logs import LogSettings, describe, read_log, read_record, to_record
-from fcjax.data.logs.names import meaning_of
+from fcjax.data.logs.columns.names import meaning_of
 from fcjax.errors import UserError
 
 

@@ -9,7 +9,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fcjax.data.logs import LogSettings, delimited, read_log, read_record, text_files, to_record
+from fcjax.data.logs import LogSettings, read_log, read_record, to_record
+from fcjax.data.logs.formats import delimited, text_files
 from fcjax.errors import UserError
 
 TIMES = {"h": 1, "min": 60, "s": 3600}

@@ -4,8 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fcjax.data.logs import LogSettings, describe, read_log, read_record, to_record, typed_files
-from fcjax.data.simulate_cycle import polarisation, simulate_cycle
+from fcjax.data.logs import LogSettings, describe, read_log, read_record, to_record
+from fcjax.data.logs.formats import typed_files
+from fcjax.data.simulate.cycle import polarisation, simulate_cycle
 from fcjax.errors import UserError
 from fcjax.prognosis.rates import degradation_rates
 

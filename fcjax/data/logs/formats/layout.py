@@ -1,0 +1,126 @@
+"""Finds the header, the units and the first readings among a table's first rows."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from fcjax.data.logs.columns.names import meaning_of
+from fcjax.data.logs.columns.units import is_unit, plain_unit, split_unit
+from fcjax.data.logs.formats.numbers import decimal_marks, is_number
+from fcjax.data.logs.formats.table import BLANKS, SAMPLE_ROWS, NotALogError, form_of
+from fcjax.data.logs.limits import MAX_COLUMNS, MAX_NAME_CHARACTERS, MAX_PREAMBLE_LINES
+from fcjax.data.logs.settings import LogSettings
+from fcjax.data.logs.time.stamps import stamp_form
+from fcjax.errors import UserError
+
+UNNAMED = "Unnamed: "
+# More rows of numbers than a note would hold: without a header, this is a part gone astray.
+_ROWS_OF_A_LOG = 20
+
+Row = Sequence[str]
+
+
+class Layout(NamedTuple):
+    header_row: int
+    first_row: int
+    units: dict[str, str]  # by column name, in the file's order
+    cells: dict[str, list[str]]  # each column's first cells
+
+    def forms(self) -> dict[str, str]:
+        return {name: form_of(cells) for name, cells in self.cells.items()}
+
+    def marks(self, label: str, settings: LogSettings) -> dict[str, str]:
+        units = {plain_unit(unit or split_unit(name)[1]) for name, unit in self.units.items()}
+        return decimal_marks(label, self.cells, settings, milli=bool(units & {"mv", "ma"}))
+
+
+def is_value(cell: str) -> bool:
+    return is_number(cell) or bool(stamp_form(cell))
+
+
+def is_readings(row: Row) -> bool:
+    filled = [cell for cell in row[:40] if cell not in BLANKS]
+    return sum(map(is_value, filled)) >= max(2, 0.3 * len(filled))
+
+
+def column_names(header: Row, width: int = 0) -> list[str]:
+    """One distinct name for each column."""
+    seen: Counter[str] = Counter()
+    names = []
+    for index, cell in enumerate([*header, *[""] * (width - len(header))]):
+        name = " ".join(cell.split()).lstrip("#\ufeff ")[:MAX_NAME_CHARACTERS]
+        name = name or f"{UNNAMED}{index}"
+        while seen[name]:
+            seen[name] += 1
+            name = f"{name} #{seen[name]}"
+        seen[name] += 1
+        names.append(name)
+    return names
+
+
+def check_width(label: str, columns: int) -> None:
+    if columns > MAX_COLUMNS:
+        raise UserError(
+            f"{label} has {columns:,} columns, and the limit is {MAX_COLUMNS:,}. Export fewer."
+        )
+
+
+def find_layout(label: str, first_rows: Iterable[Row], settings: LogSettings) -> Layout:
+    rows: list[Row] = []
+    readings: list[int] = []
+    for row in first_rows:
+        check_width(label, len(row))
+        readings += [len(rows)] * is_readings(row)
+        rows.append(row)
+        if len(readings) > SAMPLE_ROWS:
+            break
+    if not readings:
+        raise NotALogError(
+            f"{label} has no rows of readings in its first {MAX_PREAMBLE_LINES:,} lines. A log "
+            "needs a header, and below it a time and a voltage on each row. If it has, set "
+            "data.encoding."
+        )
+    numeric = set(readings)
+    headers = [i for i in range(readings[-1]) if i not in numeric and sum(map(bool, rows[i])) > 1]
+    if not headers:
+        error = UserError if len(readings) >= _ROWS_OF_A_LOG else NotALogError
+        raise error(f"{label} has no header. Add a first line that names the columns.")
+    at = max(headers, key=lambda index: _header_fit(rows[index], settings))
+    first = next(i for i in range(at + 1, len(rows)) if any(map(is_value, rows[i])))
+    body = [row for row in rows[first : first + SAMPLE_ROWS] if any(map(is_value, row))]
+    width = Counter(len(row) for row in body).most_common(1)[0][0]
+    # One row may be garbled, but the fields of most rows have to line up with the names.
+    spilt = [row for row in body if any(map(is_number, row[len(rows[at]) :]))]
+    named = max(index + 1 for index, cell in enumerate(rows[at]) if cell)
+    if 2 * len(spilt) > len(body):
+        raise UserError(
+            f"The header of {label} has {len(rows[at])} fields, but its rows have {width}. Name "
+            "every column; if commas also mark the decimals, export with semicolons."
+        )
+    names = column_names(rows[at], width)[: max(width, min(named, max(map(len, body))))]
+    beside = [*rows[at + 1 : first], *rows[max(at - 1, 0) : at]]
+    unit_row = next((row for row in beside if _is_units(row)), [])
+    units = {name: _cell(unit_row, i).strip("()[] ") for i, name in enumerate(names)}
+    return Layout(
+        at,
+        first,
+        {name: "" if unit in BLANKS else unit for name, unit in units.items()},
+        {name: [_cell(row, index) for row in body] for index, name in enumerate(names)},
+    )
+
+
+def _cell(row: Row, index: int) -> str:
+    return row[index] if index < len(row) else ""
+
+
+def _is_units(row: Row) -> bool:
+    filled = [cell for cell in row if cell not in BLANKS]
+    return sum(map(is_unit, filled)) >= max(1, 0.4 * len(filled))
+
+
+def _header_fit(row: Row, settings: LogSettings) -> tuple[int, bool, int, int]:
+    names = [name for name in column_names(row) if not name.startswith(UNNAMED)]
+    asked_for = {settings.time, settings.voltage, settings.current} & set(names)
+    quantities = {meaning_of(name).quantity for name in names} - {""}
+    only_units = all(map(is_unit, names))
+    return len(asked_for), not only_units, len(quantities), len(names)

@@ -1,0 +1,1 @@
+"""From steps to a record, as of one hour."""

@@ -1,0 +1,121 @@
+"""Finds the currents that a stack holds, and the one at which its health is read."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from fcjax.data.logs.log import LoadLevel
+from fcjax.data.logs.reduce.bands import BAND_WIDTH
+from fcjax.data.logs.reduce.reduction import REST_CURRENT_SHARE
+from fcjax.data.record import Floats
+
+LEVEL_TOLERANCE = 0.02
+_MIN_LEVEL_DISTANCE = 0.06
+# A regular level takes this share of the time under load, in most stretches of the log.
+_REGULAR_SHARE = 0.02
+_STRETCHES = 10
+_MAX_RIPPLE = 0.08
+_MAX_SLOPE_DISTANCE = 0.7  # a factor of two in current
+
+
+class Reference(NamedTuple):
+    current: float
+    tolerance: float = LEVEL_TOLERANCE
+
+    def holds(self, currents: pd.Series | Floats) -> np.ndarray:
+        return np.abs(np.log(np.asarray(currents) / self.current)) <= self.tolerance
+
+
+def weighted_quantile(values: pd.Series | Floats, weights: pd.Series | Floats, q: float) -> float:
+    values, weights = np.asarray(values), np.asarray(weights, float)
+    order = np.argsort(values, kind="stable")
+    cumulative = np.cumsum(weights[order])
+    return float(values[order][np.searchsorted(cumulative, q * cumulative[-1])])
+
+
+def rest_current(holds: pd.DataFrame) -> float:
+    """Below this the stack is at rest, and the reading is the sensor's offset or noise."""
+    peaks = np.sort(holds.groupby("step")["current"].max())
+    # The few highest may be glitches.
+    glitches = min(len(peaks) // 5, 3 + len(peaks) // 50)
+    return REST_CURRENT_SHARE * float(peaks[-1 - glitches])
+
+
+def find_levels(holds: pd.DataFrame) -> list[LoadLevel]:
+    """The peaks of the time spent at each current, the most used first."""
+    position = np.log(holds["current"].to_numpy())
+    hours = holds["hours"].to_numpy(float)
+    _, bins = np.unique(np.round(position / (BAND_WIDTH / 4)), return_inverse=True)
+    weights = np.bincount(bins, hours) + 1e-300
+    centres = np.bincount(bins, hours * position) / weights
+    distances = np.abs(centres[:, None] - centres)
+    within = distances <= LEVEL_TOLERANCE
+    totals = within @ weights
+    levels, free = [], np.ones(len(centres), bool)
+    for peak in np.argsort(-totals, kind="stable"):
+        near = distances[peak] <= _MIN_LEVEL_DISTANCE - LEVEL_TOLERANCE
+        if free[peak] and totals[peak] >= totals[near].max():
+            centre = np.average(centres[within[peak]], weights=weights[within[peak]])
+            levels.append(LoadLevel(float(f"{np.exp(centre):.4g}"), float(totals[peak])))
+            free &= ~near
+    return levels
+
+
+def stretch_numbers(holds: pd.DataFrame) -> np.ndarray:
+    """Splits the steps under load into a few runs of equal length."""
+    steps, rank = np.unique(holds["step"], return_inverse=True)
+    return rank * min(_STRETCHES, len(steps)) // len(steps)
+
+
+def choose_reference(holds: pd.DataFrame, jitter: float, asked: float | None) -> Reference:
+    """The highest current that is regularly held, or else the most used."""
+    low, middle, high = (
+        weighted_quantile(holds["current"], holds["hours"], q) for q in (0.1, 0.5, 0.9)
+    )
+    spread = float(np.log(high / low)) / 2.56  # the standard deviation, were it normal
+    # Ripple or noise scatters the current from one reading to the next, unlike a change of load.
+    if LEVEL_TOLERANCE / 4 < spread < min(_MAX_RIPPLE, 1.5 * jitter):
+        return Reference(abs(asked or float(f"{middle:.4g}")), 4 * spread)
+    if asked:
+        return Reference(abs(asked))
+    levels, stretch = find_levels(holds), stretch_numbers(holds)
+    hours = holds["hours"].to_numpy(float)
+    all_hours = np.bincount(stretch, hours)
+    for level in sorted(levels, reverse=True):
+        if level.hours >= _REGULAR_SHARE * all_hours.sum():
+            hours_at = np.bincount(
+                stretch, hours * Reference(level.current).holds(holds["current"])
+            )
+            if np.mean(hours_at >= _REGULAR_SHARE / 2 * all_hours) > 0.5:
+                return Reference(level.current)
+    return Reference(levels[0].current)
+
+
+def slope_at(reference: Reference, holds: pd.DataFrame) -> float:
+    """The target's change per ampere, from each step's nearest other load. 0 if few have one."""
+    holds = holds[holds["readings"] > 0]
+    distance = np.abs(np.log(holds["current"] / reference.current))
+    at = holds[distance <= reference.tolerance].sort_values("held").groupby("step").last()
+    others = holds.assign(distance=distance // _MIN_LEVEL_DISTANCE)
+    others = others[distance.between(3 * reference.tolerance, _MAX_SLOPE_DISTANCE)]
+    nearest = (
+        others.sort_values(["distance", "held"], ascending=[False, True]).groupby("step").last()
+    )
+    slopes = ((at["value"] - nearest["value"]) / (at["current"] - nearest["current"])).dropna()
+    return float(slopes.median()) if 2 * len(slopes) > len(at) else 0.0
+
+
+def choose_settling(holds: pd.DataFrame) -> int:
+    """The latest class of time since a load step that even the shorter holds pass right through.
+
+    Reading every hold at the same age keeps a change in their length from looking like ageing.
+    Each class ends at twice its start, so the one a third into a hold ends before the hold does.
+    """
+    stretches = [part for _, part in holds.groupby(stretch_numbers(holds))]
+    usual_hours = np.median([part["hours"].sum() for part in stretches])
+    return min(
+        int(weighted_quantile(part["held"], part["hours"], 1 / 3))
+        for part in stretches
+        if part["hours"].sum() >= 0.1 * usual_hours
+    )

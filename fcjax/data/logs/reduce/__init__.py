@@ -1,0 +1,1 @@
+"""From readings to steps, as they stream."""

@@ -1,0 +1,1 @@
+"""Stamps, clocks and the order of parts."""

@@ -1,0 +1,1 @@
+"""Simulated stacks and logs, whose truth is known."""

@@ -1,0 +1,1 @@
+"""Metrics, the one backtest, and comparisons between models."""

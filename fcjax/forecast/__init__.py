@@ -1,0 +1,1 @@
+"""From a model to forecasts: fit, issue, hindcast, calibrate and blend."""
