@@ -70,6 +70,7 @@ class Log:
     channels: Channels
     reduced: Reduced
     simulated: bool = False
+    axis: str = "h"  # what the clock counts: "h" or "cycles"
 
     @property
     def current_unit(self) -> str:

@@ -84,6 +84,7 @@ def to_record(log: Log, as_of_h: float | None = None) -> Record:
         age_offset_h=settings.age_offset_h or 0.0,
         name=log.name,
         simulated=log.simulated,
+        axis=log.axis,
     )
     return record.derived_by(functools.partial(to_record, log), as_of_h)
 

@@ -27,8 +27,11 @@ def step_of(time_h: Floats | float, step_h: float) -> NDArray[np.int64]:
 
 
 class Reducer:
-    def __init__(self, channels: Channels, settings: LogSettings, tally: Tally) -> None:
+    def __init__(
+        self, channels: Channels, settings: LogSettings, tally: Tally, dated: bool = False
+    ) -> None:
         self._channels, self._settings, self._tally = channels, settings, tally
+        self._dated = dated
         self._pace, self._holds = Pace(settings.step_h), Holds()
         self._pending: list[Floats] = []
         self._batches: list[Reduced] = []
@@ -64,6 +67,11 @@ class Reducer:
         holds, bands, means, spans, steps = zip(*self._batches, strict=True)
         frames = [pd.concat(batch, ignore_index=True) for batch in (holds, bands, spans, steps)]
         return Reduced(frames[0], frames[1], np.concatenate(means), frames[2], frames[3])
+
+    @property
+    def end_h(self) -> float:
+        """The first grid time that the readings do not cover."""
+        return round(float(step_of(self.last_h, self._step_h) + 1) * self._step_h, 12)
 
     @property
     def _step_h(self) -> float:
