@@ -1,0 +1,1 @@
+"""Polarisation curves, from inside a log or from files of their own."""
