@@ -1,12 +1,14 @@
 """A log as it was read: what it holds, reduced to means for each step and load level."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from fcjax.data.logs.columns.channels import Channels
+from fcjax.data.logs.curves.sweeps import Sweeps
+from fcjax.data.logs.reduce.spacing import Spacing
 from fcjax.data.logs.settings import LogSettings
 from fcjax.data.record import Floats
 
@@ -40,16 +42,24 @@ class Reduced(NamedTuple):
     """What is left of the readings. A row depends on no step after its own."""
 
     # By step, narrow band of current and time since the load step:
-    # step, held (a class), hours, current, readings (the usable ones), value (their mean target).
+    # step, held (a class), hours, current, readings (the usable ones), and their mean target
+    # (value) and voltage.
     holds: pd.DataFrame
     # By step and band of current: step, current, readings; and each channel's mean in `means`.
     bands: pd.DataFrame
     means: np.ndarray  # [bands, channels from VOLTAGE on]
     # Each stretch of one step in which the stack may have run: start_h, end_h, and its mean
-    # `activity`, which is the current or else the voltage.
+    # `activity`, which is the current or else the voltage; its `lowest` and `last` voltage.
     spans: pd.DataFrame
     # By step: step, loaded (readings), spikes, jitter (relative, from one current to the next).
     steps: pd.DataFrame
+    pauses: pd.DataFrame  # as `spans`, for the readings with no load
+    # As `holds`, for the spikes with which a band's readings in one step end.
+    tails: pd.DataFrame
+    # By step, with or without load: step, rows, and the counts of `Repeats`.
+    repeats: pd.DataFrame
+    noise: np.ndarray  # [repeats, sensor channels]: see `noise_of_means`
+    spacing: Spacing
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +81,12 @@ class Log:
     reduced: Reduced
     simulated: bool = False
     axis: str = "h"  # what the clock counts: "h" or "cycles"
+    sweeps: Sweeps = field(default_factory=Sweeps)  # for its polarisation curves
+
+    @property
+    def step_h(self) -> float:
+        """`data.step_h`, or else the step that suits the log's pace."""
+        return self.reduced.spacing.step_h
 
     @property
     def current_unit(self) -> str:

@@ -8,6 +8,7 @@ from fcjax.errors import UserError
 
 DATE_ORDERS = ("dmy", "mdy", "ymd")
 DECIMAL_MARKS = {"point": ".", "comma": ","}
+CONTROLS = ("current", "power", "voltage")
 NO_COLUMN = "none"
 
 
@@ -45,6 +46,7 @@ class LogSettings:
         self._require("time_unit", known_unit, "ms, s, min, h or d")
         self._require("date_order", self.date_order in (None, *DATE_ORDERS), "dmy, mdy or ymd")
         self._require("decimal", self.decimal in (None, *DECIMAL_MARKS), "point or comma")
+        self._require("control", self.control in (None, *CONTROLS), "current, power or voltage")
         ordered = all(len(span) == 2 and span[0] < span[1] for span in self.exclude_h)
         self._require("exclude_h", ordered, "spans that each end after they start")
         try:

@@ -58,7 +58,7 @@ def test_a_spell_at_a_higher_current_is_not_the_reference():
     current = np.where(np.arange(1000) // 150 == 3, 300.0, 200.0)
     record = read_record(on_load(current, 360))
     assert record.reference_current == 200
-    assert np.isnan(record.values).sum() == 15
+    np.testing.assert_allclose(record.values, polarisation(200.0), atol=1e-4)
 
 
 @pytest.mark.parametrize("interval_s", [10, 3600])

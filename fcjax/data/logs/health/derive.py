@@ -4,166 +4,125 @@ import functools
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from fcjax.data.logs.health.levels import (
-    Reference,
-    choose_reference,
-    choose_settling,
-    find_levels,
-    rest_current,
-    slope_at,
-)
-from fcjax.data.logs.health.operation import Runs, load_by_step
-from fcjax.data.logs.health.outliers import is_live, lone_jumps, output_limits, without_glitches
-from fcjax.data.logs.health.sensors import (
-    area_cm2,
-    check_cells,
-    count_cells,
-    is_sensor,
-    other_channels,
-    step_means,
-)
+from fcjax.data.direction import is_electrolyser
+from fcjax.data.findings import most_serious_first
+from fcjax.data.logs.health import account, sensors
+from fcjax.data.logs.health.conditions import find_conditions
+from fcjax.data.logs.health.control import find_control, load_slopes, read_at, with_load
+from fcjax.data.logs.health.correction import Clock, Setting, correct, correct_cells, fitted_rows
+from fcjax.data.logs.health.frozen import find_frozen
+from fcjax.data.logs.health.levels import Reference, choose_reference, find_levels
+from fcjax.data.logs.health.operation import Runs, known_rows, load_by_step, under_load
+from fcjax.data.logs.health.readings import Readings, read_steps
+from fcjax.data.logs.health.screening import screen
 from fcjax.data.logs.log import Log
 from fcjax.data.logs.reduce.reduction import step_of
-from fcjax.data.record import Record
+from fcjax.data.record import TIME_TOLERANCE, Floats, Record
 from fcjax.errors import UserError
 
 _MIN_ROW_SHARE = 0.05  # a step with less load than this, and no reading, is part of a stop
-_MAX_SPIKE_SHARE = 0.2
 
 
 def to_record(log: Log, as_of_h: float | None = None) -> Record:
-    """The stack's health in each step in which it ran.
+    """The stack's health in each step in which it ran, at the reference load and conditions.
 
-    The reference current and every threshold come from the steps before `as_of_h`. So no
-    reading from a later time changes a row before that time.
+    Args:
+        log: What `read_log` gave.
+        as_of_h: The reference, every threshold and correction, and the findings come from the
+            steps before this hour. So no later reading changes a row before it. None: the end.
+
+    Returns:
+        A record of the whole log.
     """
-    settings, channels, step_h = log.settings, log.channels, log.settings.step_h
+    settings, channels, step_h = log.settings, log.channels, log.step_h
     as_of_h = log.end_h if as_of_h is None else min(as_of_h, log.end_h)
     known_until = int(step_of(max(as_of_h, log.start_h), step_h))
-    holds, spans = _under_load(log, known_until)
-    reference = _reference(log, holds, known_until) if channels.reads_at_one_current else None
-    holds = _health_readings(log, holds, reference, known_until)
-
+    holds, spans, runs = under_load(log, known_until)
     steps, load_h = load_by_step(spans, step_h)
-    values = step_means(steps, holds, holds["value"].to_numpy())
-    rows = np.isfinite(values) | (load_h >= _MIN_ROW_SHARE * step_h)
-    rows &= (steps >= _first_step(log)) & (steps <= step_of(log.last_h, step_h))
-    steps, load_h, values = steps[rows], load_h[rows], values[rows]
-    is_known = steps < known_until
-    if channels.target_is_output:
-        values[lone_jumps(values, is_known)] = np.nan
-    else:
-        values = without_glitches(values, is_known)
-    _known(log, pd.DataFrame({"step": steps[np.isfinite(values)]}), known_until)
+    frozen, findings = find_frozen(log, steps, known_until)
+    holds = holds[~np.isin(holds["step"], frozen)]
 
-    others = other_channels(log, steps, reference, np.isfinite(values), is_known)
-    time_h = np.round(steps * step_h, 12)
-    runs = Runs.joining(spans)
-    rested = np.searchsorted(steps, step_of(runs.long_rest_ends(known_until * step_h), step_h))
-    cells = {name: column for name, role, column in others if role == "cell"}
-    check_cells(log, others, is_known)
+    control = find_control(log, known_rows(log, holds, known_until))
+    load = read_at(log, control)
+    target, role = channels.target, channels.target_role
+    if load == target == "voltage":
+        target = role = "current"
+    holds = with_load(holds, load, channels.target)
+    reference = _reference(log, holds, known_until) if channels.reads_at_one_current else None
+    is_output = channels.target_is_output and load != "voltage"
+    readings = read_steps(holds, steps, reference, known_until, is_output)
+
+    rows = (readings.plausible & ~readings.elsewhere) | (load_h >= _MIN_ROW_SHARE * step_h)
+    rows &= (steps >= _first_step(log)) & (steps <= step_of(log.last_h, step_h))
+    steps, load_h, readings = steps[rows], load_h[rows], readings.of_rows(rows)
+    time_h, is_known = np.round(steps * step_h, 12), steps < known_until
+    fitted = fitted_rows(readings, is_known)
+    known_rows(log, pd.DataFrame({"step": steps[fitted & ~readings.elsewhere]}), known_until)
+    rests = _rest_rows(runs, steps, known_until, step_h)
+    clock = _clock(steps, load_h, rests, runs, step_h)
+
+    means = sensors.channel_means(log, steps, reference, readings.centre, load)
+    electrolyser, why = _device(log, means, readings, holds, clock, fitted, known_until)
+    setting = Setting(load, role, electrolyser)
+    measured = {n: x for n, held, x in means if held == "sensor" and n != target}
+    conditions = find_conditions(log, steps, measured, fitted, electrolyser)
+    corrected = correct(readings, conditions, clock, is_known, setting)
+    tails = with_load(log.reduced.tails, load, channels.target)
+    tails = tails[reference.holds(tails["load"])] if reference else tails[:0]
+    cells = {name: column for name, held, column in means if held == "cell"}
+    values, collapses = screen(
+        log, corrected, readings, tails, cells, conditions, clock, is_known, setting
+    )
+    known_rows(log, pd.DataFrame({"step": steps[np.isfinite(values)]}), known_until)
+
+    others = sensors.screened(means, np.isfinite(values), readings.counts, is_known, conditions)
+    sensors.check_cells(log, others, is_known)
+    live = sensors.live_sensors(log, others, (target, channels.target), is_known)
+    cells = {name: column for name, held, column in others if held == "cell"}
+    findings += collapses + account.condition_findings(conditions, corrected, time_h, fitted)
+    translated = int((readings.elsewhere & np.isfinite(values) & is_known).sum())
+    notes = account.reference_notes(log, target, reference, setting, translated)
+    notes += account.correction_notes(conditions, corrected, setting, translated)
+    notes += [f"The stack is taken for an electrolyser, because {why}."] * electrolyser
+    at_current = load == "current" and log.current_unit == "A"
     record = Record(
         time_h=time_h,
         values=values,
         load_h=load_h,
         step_h=step_h,
-        target=channels.target,
-        unit=_target_unit(log),
-        sensors={
-            name: column
-            for name, role, column in others
-            if role != "cell" and is_sensor(log, name, role) and is_live(column[is_known])
-        },
-        cell_voltages=cells,
+        target=target,
+        unit=_target_unit(log, role),
+        sensors=live,
+        cell_voltages=correct_cells(cells, corrected, readings, fitted, setting),
         starts_h=runs.start_h,
-        rests_h=time_h[np.unique(rested[(rested > 0) & (rested < len(steps))])],
-        cells=settings.cells or count_cells(others, is_known),
-        area_cm2=settings.area_cm2 or area_cm2(log, others, is_known),
-        reference_current=reference.current if reference and log.current_unit == "A" else None,
+        rests_h=time_h[rests],
+        cells=settings.cells or sensors.count_cells(others, is_known),
+        area_cm2=settings.area_cm2 or sensors.area_cm2(log, others, is_known),
+        reference_current=reference.load if reference and at_current else None,
         age_offset_h=settings.age_offset_h or 0.0,
         name=log.name,
         simulated=log.simulated,
+        control=control,
         axis=log.axis,
+        conditions=tuple(condition.name for condition in conditions if condition.name in live),
+        doubts=corrected.doubts,
+        findings=most_serious_first(findings),
+        electrolyser=electrolyser,
+        notes=tuple(notes),
     )
     return record.derived_by(functools.partial(to_record, log), as_of_h)
 
 
-def _under_load(log: Log, known_until: int) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The holds and spans, without those at rest or at open circuit."""
-    holds, spans, channels = log.reduced.holds, log.reduced.spans, log.channels
-    known = _known(log, holds, known_until)
-    if channels.current_unit:
-        at_rest = rest_current(known)
-        holds, spans = holds[holds["current"] > at_rest], spans[spans["activity"] > at_rest]
-    elif channels.has_voltage or channels.target_is_output:
-        _check_constant_load(log, known_until)
-        # With no current, the voltage stands in its place.
-        spans = spans[spans["activity"].between(*output_limits(known["current"].to_numpy()))]
-    first_steps = step_of(spans["start_h"].to_numpy(), log.settings.step_h)
-    _known(log, spans.assign(step=first_steps), known_until)
-    return holds, spans
-
-
-def _health_readings(
-    log: Log, holds: pd.DataFrame, reference: Reference | None, known_until: int
-) -> pd.DataFrame:
-    """The holds at the reference current, at one time after the load step, and plausible."""
-    if reference:
-        slope = slope_at(reference, _known(log, holds, known_until))
-        holds = holds[reference.holds(holds["current"])]
-        # Where the load varies, so does its mean within the reference band.
-        holds = holds.assign(value=holds["value"] + slope * (reference.current - holds["current"]))
-    holds = holds[holds["readings"] > 0]
-    if log.channels.target_is_output:
-        holds = holds[holds["value"] > 0]
-        by_step = _known(log, holds, known_until).groupby("step")["value"].median()
-        holds = holds[holds["value"].between(*output_limits(by_step.to_numpy()))]
-    holds = holds[holds["held"] >= choose_settling(_known(log, holds, known_until))]
-    return holds[holds["held"] == holds.groupby("step")["held"].transform("min")]
-
-
-def _known(log: Log, rows: pd.DataFrame, known_until: int) -> pd.DataFrame:
-    """The rows that statistics may come from. There has to be one."""
-    known = rows[rows["step"] < known_until]
-    if len(known):
-        return known
-    before_h = known_until * log.settings.step_h
-    if before_h < log.end_h:
-        raise UserError(
-            f"The log runs from {log.start_h:.6g} h to {log.last_h:.6g} h, and has no usable "
-            f"reading under load before {before_h:g} h. Use a later forecast.origin_h."
-        )
-    for column in log.columns:
-        if column.role in ("voltage", "current") and column.name in log.without_numbers:
-            raise UserError(
-                f"Column {column.name!r} holds no plain numbers; a unit belongs in the header, not "
-                f"in each cell. Name another in data.{column.role}, or set data.current=none for "
-                "a dead current sensor."
-            )
-    raise UserError(
-        f"The log has no usable {log.channels.target} reading under load. Check data.voltage, "
-        "data.current and data.exclude_h; data.current=none ignores a dead current sensor."
-    )
-
-
-def _check_constant_load(log: Log, known_until: int) -> None:
-    steps = _known(log, log.reduced.steps, known_until)
-    if (steps["spikes"] / steps["loaded"]).median() > _MAX_SPIKE_SHARE:
-        raise UserError(
-            "The voltage swings as under a varying load, but no column holds the current, so a "
-            "change in duty would pass for ageing. Name the column in data.current."
-        )
-
-
 def _reference(log: Log, holds: pd.DataFrame, known_until: int) -> Reference:
-    known = _known(log, holds, known_until)
-    jitter = float(_known(log, log.reduced.steps, known_until)["jitter"].median())
-    reference = choose_reference(known, jitter, log.settings.reference_current)
-    if not reference.holds(known["current"]).any():
+    known = known_rows(log, holds, known_until)
+    jitter = float(known_rows(log, log.reduced.steps, known_until)["jitter"].median())
+    reference = choose_reference(known, jitter, log.settings.reference_current, log.step_h)
+    if not reference.holds(known["load"]).any():
         levels = sorted(find_levels(known)[:8])
         raise UserError(
-            f"The stack never holds {reference.current:g} A in the hours that are learnt from. "
+            f"The stack never holds {reference.load:g} A in the hours that are learnt from. "
             f"Set data.reference_current to one of {', '.join(f'{v.current:g}' for v in levels)}."
         )
     return reference
@@ -175,10 +134,49 @@ def _first_step(log: Log) -> int:
     for span_start_h, span_end_h in sorted(log.settings.exclude_h):
         if span_start_h <= start_h:
             start_h = max(start_h, min(span_end_h, log.end_h))
-    return int(step_of(start_h, log.settings.step_h))
+    return int(step_of(start_h, log.step_h))
 
 
-def _target_unit(log: Log) -> str:
-    units = {"voltage": "V", "cell": "V", "power": "W", "current": "A", "density": "A/cm²"}
+def _rest_rows(
+    runs: Runs, steps: NDArray[np.int64], known_until: int, step_h: float
+) -> NDArray[np.intp]:
+    rested = np.searchsorted(steps, step_of(runs.long_rest_ends(known_until * step_h), step_h))
+    return np.unique(rested[(rested > 0) & (rested < len(steps))])
+
+
+def _clock(
+    steps: NDArray[np.int64], load_h: Floats, rests: NDArray[np.intp], runs: Runs, step_h: float
+) -> Clock:
+    hours = np.cumsum(load_h) - load_h
+    rested_h = np.zeros(len(steps))
+    rested_h[rests] = hours[rests]
+    starts = np.searchsorted(runs.start_h, (steps + 1 - TIME_TOLERANCE) * step_h)
+    return Clock(steps, hours, hours - np.maximum.accumulate(rested_h), starts, step_h)
+
+
+def _device(
+    log: Log,
+    means: sensors.Others,
+    readings: Readings,
+    holds: pd.DataFrame,
+    clock: Clock,
+    fitted: NDArray[np.bool_],
+    known_until: int,
+) -> tuple[bool, str]:
+    at = fitted & ~readings.elsewhere & np.isfinite(readings.voltage)
+    if not at.any():
+        return False, ""
+    volts, cells = readings.voltage[at], log.settings.cells
+    cell_volts = float(np.median(volts)) / cells if cells else sensors.cell_volts(means, at)
+    slopes = np.empty(0)
+    if cell_volts is None and log.current_unit:
+        slopes = load_slopes(known_rows(log, holds, known_until))
+    names = [column.name for column in log.columns]
+    return is_electrolyser(cell_volts, slopes, names, volts, float(np.ptp(clock.hours[at])))
+
+
+def _target_unit(log: Log, role: str) -> str:
+    units = {"voltage": "V", "cell": "V", "power": "W", "density": "A/cm²"}
+    units["current"] = log.current_unit or "A"
     own_unit = next((c.unit for c in log.columns if c.name == log.channels.target), "")
-    return units.get(log.channels.target_role, own_unit)
+    return units.get(role, own_unit)

@@ -2,32 +2,35 @@
 
 import numpy as np
 
-from fcjax.data.logs.columns.channels import CURRENT, VOLTAGE
 from fcjax.data.logs.columns.roles import listing
+from fcjax.data.logs.health.frozen import find_frozen
 from fcjax.data.logs.health.levels import Reference
 from fcjax.data.logs.log import Log
 from fcjax.data.logs.reduce.reduction import step_of
 from fcjax.data.record import Record
 
-_DRIFT_SHARE = 0.01
-
 
 def describe(log: Log, record: Record) -> list[str]:
-    """What `to_record` chose and set aside. `log.notes` tells the same of reading."""
+    """What `to_record` chose and set aside. `log.notes` tells the same of reading.
+
+    Args:
+        log: What `read_log` gave.
+        record: What `to_record` made of it.
+
+    Returns:
+        Plain sentences.
+    """
     starts = len(record.starts_h)
     said = [
         f"The stack ran for {record.load_h.sum():,.5g} of {log.end_h - record.time_h[0]:,.5g} "
         f"clock hours, with {starts:,} start{'s' * (starts != 1)}."
     ]
-    if current := record.reference_current:
-        if log.settings.reference_current:
-            why = "as data.reference_current says"
-        elif len(log.levels) > 1:
-            why = "the highest current regularly held; data.reference_current changes that"
-        else:
-            why = "the one load level"
-        said.append(f"Health is the settled {record.target} at {current:g} A, {why}.")
-    said += _current_drift(log, record)
+    if not log.reduced.spacing.gaps_are_stops:
+        said.append(
+            "The readings lie hours apart, so the stack is taken to have run between them, except "
+            "after one that shows it at rest."
+        )
+    said += record.notes
     said += _steps_set_aside(log, record)
     if len(record.rests_h):
         times = ", ".join(f"{time_h:g}" for time_h in record.rests_h[:12])
@@ -44,22 +47,6 @@ def describe(log: Log, record: Record) -> list[str]:
     return said
 
 
-def _current_drift(log: Log, record: Record) -> list[str]:
-    """With one load level there is no slope to correct by, so a drift can only be reported."""
-    current = record.sensors.get(log.channels.names[CURRENT - VOLTAGE])
-    if current is None or len(log.levels) > 1 or not record.reference_current:
-        return []
-    current = current[np.isfinite(current)]
-    tenth = max(len(current) // 10, 1)
-    first, last = np.median(current[:tenth]), np.median(current[-tenth:])
-    if len(current) < 50 or abs(last / first - 1) < _DRIFT_SHARE:
-        return []
-    return [
-        f"The current drifts from {first:.4g} A to {last:.4g} A, as it does at constant power. "
-        "The rates include the effect of that drift, so they are not those of ageing alone."
-    ]
-
-
 def _steps_set_aside(log: Log, record: Record) -> list[str]:
     holds, middle_h = log.reduced.holds, record.time_h + record.step_h / 2
     steps = step_of(middle_h, record.step_h)
@@ -67,10 +54,15 @@ def _steps_set_aside(log: Log, record: Record) -> list[str]:
     for start_h, end_h in log.settings.exclude_h:
         excluded |= (middle_h >= start_h) & (middle_h < end_h)
     reasons = {"left out by data.exclude_h": excluded}
+    reasons["while the logger was frozen"] = np.isin(
+        steps, find_frozen(log, steps, steps[-1] + 1)[0]
+    )
     reasons["with no readable value"] = ~np.isin(steps, holds["step"][holds["readings"] > 0])
     if current := record.reference_current:
         at_reference = holds["step"][Reference(current).holds(holds["current"])]
-        reasons[f"at currents other than {current:g} A"] = ~np.isin(steps, at_reference)
+        reasons[f"at currents other than {current:g} A that are seldom held"] = ~np.isin(
+            steps, at_reference
+        )
     reasons["unsettled, or implausible as open circuit is"] = np.ones(len(record), bool)
     unexplained, counts = np.isnan(record.values), []
     for reason, applies in reasons.items():
@@ -81,4 +73,6 @@ def _steps_set_aside(log: Log, record: Record) -> list[str]:
     sentence = (
         f"{missing:,} of {len(record):,} steps under load have no value: {'; '.join(counts)}."
     )
+    if newest := int(np.isfinite(record.values)[::-1].argmax()):
+        sentence += f" That includes the newest {newest:,}, from {record.time_h[-newest]:,.6g} h."
     return [sentence] if missing else []

@@ -16,15 +16,19 @@ _MIN_LEVEL_DISTANCE = 0.06
 _REGULAR_SHARE = 0.02
 _STRETCHES = 10
 _MAX_RIPPLE = 0.08
+_PRESENT_H = (24.0, 100.0)
 _MAX_SLOPE_DISTANCE = 0.7  # a factor of two in current
 
 
 class Reference(NamedTuple):
-    current: float
+    load: float  # a current, or the power or voltage where the bench holds that
     tolerance: float = LEVEL_TOLERANCE
 
-    def holds(self, currents: pd.Series | Floats) -> np.ndarray:
-        return np.abs(np.log(np.asarray(currents) / self.current)) <= self.tolerance
+    def distance(self, loads: pd.Series | Floats) -> Floats:
+        return np.log(np.maximum(np.asarray(loads), 1e-300) / self.load)
+
+    def holds(self, loads: pd.Series | Floats) -> np.ndarray:
+        return np.abs(self.distance(loads)) <= self.tolerance
 
 
 def weighted_quantile(values: pd.Series | Floats, weights: pd.Series | Floats, q: float) -> float:
@@ -42,9 +46,9 @@ def rest_current(holds: pd.DataFrame) -> float:
     return REST_CURRENT_SHARE * float(peaks[-1 - glitches])
 
 
-def find_levels(holds: pd.DataFrame) -> list[LoadLevel]:
+def find_levels(holds: pd.DataFrame, column: str = "current") -> list[LoadLevel]:
     """The peaks of the time spent at each current, the most used first."""
-    position = np.log(holds["current"].to_numpy())
+    position = np.log(holds[column].to_numpy())
     hours = holds["hours"].to_numpy(float)
     _, bins = np.unique(np.round(position / (BAND_WIDTH / 4)), return_inverse=True)
     weights = np.bincount(bins, hours) + 1e-300
@@ -68,10 +72,28 @@ def stretch_numbers(holds: pd.DataFrame) -> np.ndarray:
     return rank * min(_STRETCHES, len(steps)) // len(steps)
 
 
-def choose_reference(holds: pd.DataFrame, jitter: float, asked: float | None) -> Reference:
-    """The highest current that is regularly held, or else the most used."""
+def choose_reference(
+    holds: pd.DataFrame, jitter: float, asked: float | None, step_h: float
+) -> Reference:
+    """The load that runs now. One that ran before stays the reference through a brief absence."""
+    reference = _regular_load(holds, jitter, asked)
+    recent = holds[holds["step"] >= present_from(holds["step"].unique(), step_h)]
+    hours = recent["hours"].to_numpy(float)
+    if asked or hours @ reference.holds(recent["load"]) >= _REGULAR_SHARE * hours.sum():
+        return reference
+    return _regular_load(recent, jitter, None)
+
+
+def present_from(steps: np.ndarray, step_h: float) -> int:
+    """The first of the steps that count as now: the last tenth, of 24 to 100 h."""
+    count = max(min(len(steps) / 10, _PRESENT_H[1] / step_h), _PRESENT_H[0] / step_h, 3)
+    return int(steps[-int(np.ceil(min(count, len(steps) / 3)))])
+
+
+def _regular_load(holds: pd.DataFrame, jitter: float, asked: float | None) -> Reference:
+    """The highest load that is regularly held, or else the most used."""
     low, middle, high = (
-        weighted_quantile(holds["current"], holds["hours"], q) for q in (0.1, 0.5, 0.9)
+        weighted_quantile(holds["load"], holds["hours"], q) for q in (0.1, 0.5, 0.9)
     )
     spread = float(np.log(high / low)) / 2.56  # the standard deviation, were it normal
     # Ripple or noise scatters the current from one reading to the next, unlike a change of load.
@@ -79,30 +101,28 @@ def choose_reference(holds: pd.DataFrame, jitter: float, asked: float | None) ->
         return Reference(abs(asked or float(f"{middle:.4g}")), 4 * spread)
     if asked:
         return Reference(abs(asked))
-    levels, stretch = find_levels(holds), stretch_numbers(holds)
+    levels, stretch = find_levels(holds, "load"), stretch_numbers(holds)
     hours = holds["hours"].to_numpy(float)
     all_hours = np.bincount(stretch, hours)
     for level in sorted(levels, reverse=True):
         if level.hours >= _REGULAR_SHARE * all_hours.sum():
-            hours_at = np.bincount(
-                stretch, hours * Reference(level.current).holds(holds["current"])
-            )
+            hours_at = np.bincount(stretch, hours * Reference(level.current).holds(holds["load"]))
             if np.mean(hours_at >= _REGULAR_SHARE / 2 * all_hours) > 0.5:
                 return Reference(level.current)
     return Reference(levels[0].current)
 
 
 def slope_at(reference: Reference, holds: pd.DataFrame) -> float:
-    """The target's change per ampere, from each step's nearest other load. 0 if few have one."""
+    """The target's change with the load, from each step's nearest other load. 0 if few have one."""
     holds = holds[holds["readings"] > 0]
-    distance = np.abs(np.log(holds["current"] / reference.current))
+    distance = np.log(holds["load"] / reference.load).abs()
     at = holds[distance <= reference.tolerance].sort_values("held").groupby("step").last()
     others = holds.assign(distance=distance // _MIN_LEVEL_DISTANCE)
     others = others[distance.between(3 * reference.tolerance, _MAX_SLOPE_DISTANCE)]
     nearest = (
         others.sort_values(["distance", "held"], ascending=[False, True]).groupby("step").last()
     )
-    slopes = ((at["value"] - nearest["value"]) / (at["current"] - nearest["current"])).dropna()
+    slopes = ((at["value"] - nearest["value"]) / (at["load"] - nearest["load"])).dropna()
     return float(slopes.median()) if 2 * len(slopes) > len(at) else 0.0
 
 

@@ -1,12 +1,16 @@
 """The channels beside the target, step by step, and what they tell of the stack."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from fcjax.data.logs.columns.roles import LIVE_CELL_VOLTS
+from fcjax.data.logs.health.conditions import Condition
+from fcjax.data.logs.health.control import with_load
 from fcjax.data.logs.health.levels import Reference
-from fcjax.data.logs.health.outliers import without_glitches
+from fcjax.data.logs.health.outliers import is_live, without_glitches
 from fcjax.data.logs.log import Log
 from fcjax.data.record import Floats
 from fcjax.errors import UserError
@@ -18,38 +22,77 @@ Others = list[tuple[str, str, Floats]]  # each channel's name, role and values
 
 def step_means(steps: NDArray[np.int64], groups: pd.DataFrame, values: Floats) -> Floats:
     row = np.searchsorted(steps, groups["step"]).clip(max=len(steps) - 1)
-    counted = (steps[row] == groups["step"].to_numpy()) & np.isfinite(values)
-    row, weights = row[counted], groups["readings"].to_numpy()[counted]
-    totals = np.bincount(row, weights, len(steps))
-    return np.bincount(row, weights * values[counted], len(steps)) / np.where(
-        totals, totals, np.nan
-    )
+    counted = steps[row] == groups["step"].to_numpy()
+    weights = groups["readings"].to_numpy()[counted]
+    return _weighted_means(row[counted], weights, values[counted], len(steps))
 
 
-def other_channels(
-    log: Log,
-    steps: NDArray[np.int64],
-    reference: Reference | None,
-    has_value: NDArray[np.bool_],
-    is_known: NDArray[np.bool_],
+def _weighted_means(
+    row: NDArray[np.intp], weights: np.ndarray, values: Floats, rows: int
+) -> Floats:
+    read = np.isfinite(values)
+    totals = np.bincount(row, weights * read, rows)
+    sums = np.bincount(row, weights * np.where(read, values, 0), rows)
+    return sums / np.where(totals, totals, np.nan)
+
+
+def channel_means(
+    log: Log, steps: NDArray[np.int64], reference: Reference | None, centre: Floats, load: str
 ) -> Others:
-    bands = log.reduced.bands
-    chosen = reference.holds(bands["current"]) if reference else np.ones(len(bands), bool)
-    bands, others = bands[chosen], []
-    for name, role, means in zip(
-        log.channels.names, log.channels.roles, log.reduced.means.T, strict=True
-    ):
-        column = np.where(has_value, step_means(steps, bands, means[chosen]), np.nan)
-        column = without_glitches(column, is_known)
+    """Each channel in each step, at the load at which that step's health was read."""
+    bands, means = log.reduced.bands, log.reduced.means
+    row = np.searchsorted(steps, bands["step"]).clip(max=len(steps) - 1)
+    chosen = steps[row] == bands["step"].to_numpy()
+    if reference:
+        loads = with_load(bands.assign(voltage=means[:, 0]), load, "")["load"]
+        chosen &= np.abs(reference.distance(loads) - centre[row]) <= reference.tolerance
+    row, weights = row[chosen], bands["readings"].to_numpy()[chosen]
+    return [
+        (name, role, _weighted_means(row, weights, column[chosen], len(steps)))
+        for name, role, column in zip(log.channels.names, log.channels.roles, means.T, strict=True)
+    ]
+
+
+def screened(
+    means: Others,
+    has_value: NDArray[np.bool_],
+    readings: Floats,
+    is_known: NDArray[np.bool_],
+    conditions: Sequence[Condition],
+) -> Others:
+    """Without glitches and dead channels. A failed cell and a changed condition are no glitch."""
+    changed, others = {c.name: c.measured for c in conditions if c.changed}, []
+    for name, role, measured in means:
+        measured = np.where(has_value, changed.get(name, measured), np.nan)
+        column = measured if name in changed else without_glitches(measured, is_known)
+        if role == "cell" and (off := np.isnan(column) & (np.abs(measured) < _CELL_VOLTS[1])).any():
+            lasts = np.append(False, off[:-1]) | np.append(off[1:] & is_known[1:], False)
+            column = np.where(off & (lasts | (readings > 2)), measured, column)
         known = column[is_known & np.isfinite(column)]
-        if len(known) and (role != "cell" or np.median(known) > LIVE_CELL_VOLTS):
+        if len(known) and (role != "cell" or np.quantile(known, 0.9) > LIVE_CELL_VOLTS):
             others.append((name, role, column))
     return others
 
 
-def is_sensor(log: Log, name: str, role: str) -> bool:
-    is_target = log.channels.target in (name, role)
-    return not is_target and (role != "current" or log.current_unit == "A")
+def live_sensors(
+    log: Log, others: Others, targets: Sequence[str], is_known: NDArray[np.bool_]
+) -> dict[str, Floats]:
+    return {
+        name: column
+        for name, role, column in others
+        if role != "cell"
+        and name not in targets
+        and role not in targets
+        and (role != "current" or log.current_unit == "A")
+        and is_live(column[is_known])
+    }
+
+
+def cell_volts(means: Others, rows: NDArray[np.bool_]) -> float | None:
+    """What a working cell reads, where there are cell columns."""
+    volts = np.array([column[rows] for _, role, column in means if role == "cell"])
+    volts = volts[volts > LIVE_CELL_VOLTS]
+    return float(np.median(volts)) if len(volts) else None
 
 
 def _usual(others: Others, role: str, is_known: NDArray[np.bool_]) -> list[float]:

@@ -43,8 +43,8 @@ def average_bands(
     channels: Channels,
     settings: LogSettings,
     tally: Tally,
-) -> tuple[pd.DataFrame, pd.DataFrame, Floats, pd.DataFrame]:
-    """The `holds`, `bands`, `means` and `steps` of a Reduced."""
+) -> tuple[pd.DataFrame, pd.DataFrame, Floats, pd.DataFrame, pd.DataFrame]:
+    """The `holds`, `bands`, `means`, `steps` and `tails` of a Reduced."""
     rows = np.flatnonzero(counted)
     log_current = np.log(current[rows])
     jitter = np.abs(np.diff(log_current, prepend=log_current[:1]))
@@ -83,13 +83,43 @@ def average_bands(
             "value": _means(values, starts),
         }
     )
+    holds["voltage"] = holds["value"]
+    if channels.target != "voltage":
+        holds["voltage"] = _means(np.where(usable, readings[VOLTAGE, rows], np.nan)[kept], starts)
+    tails = _tails(readings, rows, band, usable, step, current, dwell)
     # The other channels are read once for each band, late in its holds.
     late = kept & usable & (held >= (longest - (longest < SETTLED))[band])
     starts, late_rows = run_starts(band[late]), rows[late]
     bands = pd.DataFrame({"step": step[late][starts], "current": _means(current[late], starts)})
     bands["readings"] = np.diff(starts, append=len(late_rows))
     means = [_means(channel.take(late_rows), starts) for channel in readings[VOLTAGE:]]
-    return holds, bands, np.stack(means, axis=1), steps
+    return holds, bands, np.stack(means, axis=1), steps, tails
+
+
+def _tails(
+    readings: Floats,
+    rows: Integers,
+    band: Integers,
+    usable: NDArray[np.bool_],
+    step: Integers,
+    current: Floats,
+    dwell: Floats,
+) -> pd.DataFrame:
+    """The spikes that no usable reading follows in their band: a collapse may begin so."""
+    last_usable = np.maximum.reduceat(np.where(usable, rows, -1), run_starts(band))
+    at = np.flatnonzero(~usable)
+    at = at[(rows[at] > last_usable[band[at]]) & (np.abs(readings[TARGET, rows[at]]) > 0)]
+    starts = run_starts(band[at])
+    return pd.DataFrame(
+        {
+            "step": step[at][starts],
+            "hours": np.add.reduceat(dwell[at], starts),
+            "current": _means(current[at], starts),
+            "readings": np.diff(starts, append=len(at)),
+            "value": _means(readings[TARGET, rows[at]], starts),
+            "voltage": _means(readings[VOLTAGE, rows[at]], starts),
+        }
+    )
 
 
 def _screen(

@@ -17,8 +17,8 @@ _HOLD_WIDTH = 0.1  # a load that stays within half of this share has not stepped
 class Pace:
     """Tells a gap from the ordinary wait between readings, whatever the logging rate."""
 
-    def __init__(self, lone_reading_h: float) -> None:
-        self._lone_reading_h = lone_reading_h
+    def __init__(self, lone_reading_h: float, gaps_are_stops: bool = True) -> None:
+        self._lone_reading_h, self._gaps_are_stops = lone_reading_h, gaps_are_stops
         self._recent: Floats | None = None
 
     def dwell(self, time_h: Floats, next_h: float) -> tuple[Floats, NDArray[np.bool_]]:
@@ -37,6 +37,7 @@ class Pace:
         # The third like interval in a row is a slower logging rate.
         slowed = (np.abs(before[:, -2:] / intervals[long, None] - 1) < 0.1).all(axis=1)
         is_gap = (intervals[long] > 1.75 * usual + 12 * scatter) & ~slowed
+        is_gap &= self._gaps_are_stops | np.isinf(intervals[long])
         gap_follows = np.zeros(len(time_h), bool)
         gap_follows[long[is_gap]] = True
         intervals[long[is_gap]] = usual[is_gap]

@@ -1,5 +1,8 @@
 """Reduces readings as they arrive, a whole number of steps at a time."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -9,6 +12,8 @@ from fcjax.data.logs.limits import MAX_REDUCED_VALUES, MAX_SPAN_H, MAX_STEPS
 from fcjax.data.logs.log import Gap, Reduced
 from fcjax.data.logs.reduce.bands import average_bands, run_starts
 from fcjax.data.logs.reduce.pace import MIN_GAP_H, SETTLED, Holds, Pace
+from fcjax.data.logs.reduce.spacing import Spacing, choose_spacing
+from fcjax.data.logs.reduce.traces import Repeats, noise_of_means
 from fcjax.data.logs.settings import LogSettings
 from fcjax.data.logs.tally import Tally
 from fcjax.data.record import TIME_TOLERANCE, Floats
@@ -32,7 +37,10 @@ class Reducer:
     ) -> None:
         self._channels, self._settings, self._tally = channels, settings, tally
         self._dated = dated
-        self._pace, self._holds = Pace(settings.step_h), Holds()
+        self._spacing = Spacing(settings.step_h or 1.0)  # until the first readings show it
+        self._pace: Pace | None = None
+        self._holds, self._repeats = Holds(), Repeats()
+        self._sensors = [k for k, role in enumerate(channels.roles, VOLTAGE) if role == "sensor"]
         self._pending: list[Floats] = []
         self._batches: list[Reduced] = []
         self._stored = 0
@@ -45,6 +53,7 @@ class Reducer:
         self.highest = np.full(len(channels.names), np.nan)
 
     def add(self, readings: Floats) -> None:
+        readings[TIME] = self._spacing.placed(readings[TIME], self.last_h)
         self.start_h = float(np.fmin(self.start_h, readings[TIME, 0]))
         self.last_h = float(readings[TIME, -1])
         self.rows += readings.shape[1]
@@ -52,6 +61,8 @@ class Reducer:
         self.lowest = np.fmin(self.lowest, np.fmin.reduce(readings[VOLTAGE:], axis=1))
         self.highest = np.fmax(self.highest, np.fmax.reduce(readings[VOLTAGE:], axis=1))
         self._pending.append(readings)
+        if self.rows >= _MIN_BATCH_ROWS:
+            self._find_pace()
         rows = sum(batch.shape[1] for batch in self._pending)
         first, last = step_of(np.array([self._pending[0][TIME, 0], self.last_h]), self._step_h)
         if rows < _MIN_BATCH_ROWS or (first == last and rows * len(readings) < _MAX_BATCH_VALUES):
@@ -63,10 +74,10 @@ class Reducer:
         self._reduce(readings[:, :cut], readings[TIME, cut])
 
     def finish(self) -> Reduced:
+        self._find_pace()
         self._reduce(np.concatenate(self._pending, axis=1), np.inf)
-        holds, bands, means, spans, steps = zip(*self._batches, strict=True)
-        frames = [pd.concat(batch, ignore_index=True) for batch in (holds, bands, spans, steps)]
-        return Reduced(frames[0], frames[1], np.concatenate(means), frames[2], frames[3])
+        *tables, _ = zip(*self._batches, strict=True)
+        return Reduced._make([*map(_joined, tables), self._spacing])
 
     @property
     def end_h(self) -> float:
@@ -75,7 +86,17 @@ class Reducer:
 
     @property
     def _step_h(self) -> float:
-        return self._settings.step_h
+        return self._spacing.step_h
+
+    def _find_pace(self) -> Pace:
+        if self._pace is None:
+            readings = np.concatenate(self._pending, axis=1)
+            self._spacing = choose_spacing(readings[TIME], self._settings.step_h, self._dated)
+            readings[TIME] = self._spacing.placed(readings[TIME], -np.inf)
+            self.start_h, self.last_h = readings[TIME, [0, -1]].tolist()
+            self._pending = [readings]
+            self._pace = Pace(self._step_h, self._spacing.gaps_are_stops)
+        return self._pace
 
     def _check_span(self) -> None:
         span = f"The log runs from {self.start_h:.6g} h to {self.last_h:.6g} h or later"
@@ -93,7 +114,7 @@ class Reducer:
     def _reduce(self, readings: Floats, next_h: float) -> None:
         time_h, channels = readings[TIME], self._channels
         step = step_of(time_h, self._step_h)
-        dwell, gap_follows = self._pace.dwell(time_h, next_h)
+        dwell, gap_follows = self._find_pace().dwell(time_h, next_h)
         wait_h = np.append(self._last_dwell, dwell[:-1])
         resumed = np.append(self._after_gap, gap_follows[:-1])
         self._last_dwell, self._after_gap = dwell[-1], gap_follows[-1]
@@ -115,11 +136,18 @@ class Reducer:
             inside = (time_h >= start_h - 1e-9) & (time_h < end_h - 1e-9)
             self._tally.rows["excluded"] += int((inside & counted).sum())
             counted &= ~inside
-        holds, bands, means, steps = average_bands(
+        holds, bands, means, steps, tails = average_bands(
             readings, counted, step, activity, held, dwell, channels, self._settings, self._tally
         )
-        spans = _spans(time_h[loaded], dwell[loaded], activity[loaded], step[loaded])
-        self._batches.append(Reduced(holds, bands, means, spans, steps))
+        spans, pauses = (
+            _spans(time_h[at], dwell[at], activity[at], readings[VOLTAGE, at], step[at])
+            for at in (loaded, ~loaded)
+        )
+        repeats = self._repeats.by_step(readings, step)
+        noise = noise_of_means(readings, self._sensors, step, time_h / self._step_h)
+        self._batches.append(
+            Reduced(holds, bands, means, spans, steps, pauses, tails, repeats, noise, self._spacing)
+        )
         self._stored += holds.size + bands.size + means.size + spans.size
         if self._stored > MAX_REDUCED_VALUES:
             raise UserError(
@@ -152,8 +180,14 @@ class Reducer:
         return activity > np.maximum(share * peak, 1e-12)
 
 
+def _joined(batches: Sequence[Any]) -> pd.DataFrame | np.ndarray:
+    if isinstance(batches[0], np.ndarray):
+        return np.concatenate(batches)
+    return pd.concat(batches, ignore_index=True)
+
+
 def _spans(
-    time_h: Floats, dwell: Floats, activity: Floats, step: NDArray[np.int64]
+    time_h: Floats, dwell: Floats, activity: Floats, volts: Floats, step: NDArray[np.int64]
 ) -> pd.DataFrame:
     end_h = time_h + dwell
     pauses = np.cumsum(time_h - np.roll(end_h, 1) > MIN_STOP_H)
@@ -164,5 +198,7 @@ def _spans(
             "start_h": time_h[starts],
             "end_h": end_h[starts + lengths - 1],
             "activity": np.add.reduceat(activity, starts) / lengths,
+            "lowest": np.fmin.reduceat(volts, starts),
+            "last": volts[starts + lengths - 1],
         }
     )

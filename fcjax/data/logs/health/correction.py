@@ -1,0 +1,151 @@
+"""Brings each step's reading to the reference load and conditions, where that matters."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fcjax.data.logs.health.conditions import MATERIAL, Condition, Normal, lasting_change
+from fcjax.data.logs.health.levels import present_from
+from fcjax.data.logs.health.model import LOAD, LOAD_STEP, Test, fit_correction
+from fcjax.data.logs.health.readings import Readings
+from fcjax.data.record import Floats
+
+_MIN_FITTED_ROWS = 5
+_WILD_WANDER = 1.5 * MATERIAL
+_MAX_RATIO = 4.0  # a reading further than this from the usual one is not fitted
+# Each pair is for a fuel cell, and for an electrolyser.
+_ELASTICITY = (Normal(-0.17, 0.1), Normal(0.12, 0.08))  # of the voltage, to the current
+# How far the target moves where a condition would move the voltage at constant current by 1 %.
+_GAINS = {
+    "current": (Normal(1.0, 0.0), Normal(1.0, 0.0)),
+    "power": (Normal(1.2, 0.15), Normal(0.9, 0.05)),
+    "voltage": (Normal(5.0, 2.0), Normal(-8.0, 4.0)),
+}
+_UNKNOWN_GAIN = Normal(0.0, 5.0)
+_AGEING_EXPONENT = 0.7  # the same damage costs more voltage at a higher current
+
+
+class Setting(NamedTuple):
+    """What kind of test it is."""
+
+    load: str  # what health is read at: "current", "power" or "voltage"
+    role: str  # the target's
+    electrolyser: bool
+
+    @property
+    def is_electric(self) -> bool:
+        """Whether physics says how the target answers its load and conditions."""
+        roles = ("current", "density") if self.load == "voltage" else ("voltage", "cell")
+        return self.role in (*roles, "power")
+
+    @property
+    def gain(self) -> Normal:
+        return _GAINS[self.load][self.electrolyser] if self.is_electric else _UNKNOWN_GAIN
+
+
+class Clock(NamedTuple):
+    """By row."""
+
+    steps: NDArray[np.int64]
+    hours: Floats  # under load before it
+    since_rest_h: Floats
+    starts: NDArray[np.intp]  # up to its end
+    step_h: float
+
+
+class Corrected(NamedTuple):
+    values: Floats
+    effect: Floats  # what was taken out, as a share of `level`
+    level: float
+    doubts: dict[str, Floats]
+    # For each condition that changed, and LOAD: the target's relative change for one unit.
+    sensitivities: dict[str, Normal]
+    references: dict[str, float]  # each condition that is corrected for, in its own unit
+
+
+def fitted_rows(readings: Readings, is_known: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    return is_known & readings.plausible & np.isfinite(readings.values)
+
+
+def correct(
+    readings: Readings,
+    conditions: Sequence[Condition],
+    clock: Clock,
+    is_known: NDArray[np.bool_],
+    setting: Setting,
+) -> Corrected:
+    """With one load, and conditions that only wander, the readings stay as they are."""
+    values, fitted = readings.values, fitted_rows(readings, is_known)
+    distance, gain = np.nan_to_num(readings.distance), setting.gain
+    usual = values[fitted & ~readings.elsewhere]
+    level = max(abs(float(np.median(usual))), float(np.std(usual))) or 1.0
+    per_load = values * np.exp(-distance * (setting.role == "power"))
+    if setting.is_electric:
+        fitted &= (per_load > level / _MAX_RATIO) & (per_load < level * _MAX_RATIO)
+    slope = Normal(-1.0, 0.0) if setting.load == "voltage" else _ELASTICITY[setting.electrolyser]
+    drift = lasting_change(distance[fitted], clock.step_h)
+    load = Condition(LOAD, "", distance, distance, slope, np.nan, drift, corrected=True)
+    varied = bool((fitted & readings.elsewhere).any())
+    conditions = [condition for condition in conditions if condition.corrected]
+    hours = clock.hours - clock.hours[fitted][-1]
+    doubts = {
+        c.name: level * gain.size * c.sensitivity.size * _trend(c.scaled, hours, fitted)
+        for c in conditions
+        if c.change and not c.changed and setting.is_electric
+    }
+    material = varied or load.changed or any(_matters(c, fitted) for c in conditions)
+    if not material or fitted.sum() < _MIN_FITTED_ROWS:
+        values = np.where(readings.elsewhere, np.nan, values)
+        return Corrected(values, np.zeros(len(values)), level, doubts, {}, {})
+
+    now = fitted & (clock.steps >= present_from(clock.steps[fitted], clock.step_h))
+    exponent = _AGEING_EXPONENT * (setting.is_electric and setting.load != "voltage")
+    test = Test(
+        per_load / level, fitted, clock.hours, clock.since_rest_h, clock.starts, load, varied,
+        gain, exponent,
+    )  # fmt: skip
+    effect, unknown, sensitivities = fit_correction(test, conditions, now)
+    doubts |= {name: level * pattern for name, pattern in unknown.items()}
+    references = {c.name: _usual(c.measured[now], c.measured[fitted]) for c in conditions}
+    return Corrected(per_load - level * effect, effect, level, doubts, sensitivities, references)
+
+
+def _matters(condition: Condition, fitted: NDArray[np.bool_]) -> bool:
+    low, high = np.quantile(condition.scaled[fitted], [0.05, 0.95])
+    wild = (high - low) / 3.29 * condition.sensitivity.size > _WILD_WANDER
+    return condition.changed or condition.asked_for or bool(wild)
+
+
+def _usual(recent: Floats, known: Floats) -> float:
+    return float(np.nanmedian(recent if np.isfinite(recent).any() else known))
+
+
+def _trend(values: Floats, hours: Floats, fitted: NDArray[np.bool_]) -> Floats:
+    centred = hours[fitted] - hours[fitted].mean()
+    return hours * float(centred @ values[fitted] / (centred @ centred or 1.0))
+
+
+def correct_cells(
+    cells: Mapping[str, Floats],
+    corrected: Corrected,
+    readings: Readings,
+    fitted: NDArray[np.bool_],
+    setting: Setting,
+) -> dict[str, Floats]:
+    """Each cell takes its share of the stack's correction, and has its own slope with the load."""
+    if not cells or not corrected.effect.any():
+        return dict(cells)
+    volts = np.array(list(cells.values()))
+    if not setting.is_electric or setting.load == "voltage":
+        return dict(zip(cells, np.where(readings.elsewhere, np.nan, volts), strict=True))
+    usual = np.nanmedian(volts[:, fitted & ~readings.elsewhere])
+    volts = volts - usual * corrected.effect
+    load = np.expm1(np.nan_to_num(readings.distance))
+    moves = np.diff(load[fitted])
+    stepped = np.abs(moves) > LOAD_STEP
+    own = np.diff(volts[:, fitted])[:, stepped]
+    own = np.nan_to_num(own - np.median(np.nan_to_num(own), axis=0))
+    slopes = own @ moves[stepped] / (moves[stepped] @ moves[stepped] + 0.1**2)
+    return dict(zip(cells, volts - np.outer(slopes - slopes.mean(), load), strict=True))

@@ -1,0 +1,101 @@
+"""One settled reading for each step: at the reference load, or else at another that is in use."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from fcjax.data.logs.health.levels import Reference, choose_settling, slope_at
+from fcjax.data.logs.health.outliers import output_limits
+from fcjax.data.logs.health.sensors import step_means
+from fcjax.data.record import Floats
+
+# A load is in use once this share of the steps has been read near it. A polarisation curve's
+# points are too rare for that, and would only be fitted to their neighbours.
+_IN_USE_SHARE, _IN_USE_STEPS, _NEAR = 0.02, 4, 0.1
+_FAIR_HOLD = 0.25  # of the step's longest
+
+
+class Readings(NamedTuple):
+    """By step; NaN where there is none."""
+
+    values: Floats
+    plausible: NDArray[np.bool_]
+    distance: Floats  # ln(load / reference), less what has been corrected for already
+    elsewhere: NDArray[np.bool_]  # whether it is at another load than the reference
+    centre: Floats  # the load about which the step was read, as a distance
+    voltage: Floats
+    counts: Floats
+    hours: Floats
+
+    def of_rows(self, rows: NDArray[np.bool_]) -> "Readings":
+        return Readings._make(column[rows] for column in self)
+
+
+def read_steps(
+    holds: pd.DataFrame,
+    steps: NDArray[np.int64],
+    reference: Reference | None,
+    known_until: int,
+    is_output: bool,
+) -> Readings:
+    """`is_output` says that the target moves by a few percent at most at one load."""
+    holds = holds[(holds["readings"] > 0) & ((holds["value"] > 0) | (not is_output))]
+    holds = holds.assign(distance=reference.distance(holds["load"]) if reference else 0.0)
+    chosen = holds[holds["distance"].abs() <= reference.tolerance] if reference else holds
+    if reference and (slope := slope_at(reference, holds[holds["step"] < known_until])):
+        # Where the load varies, so does its mean within the reference band.
+        moved = chosen["value"] + slope * (reference.load - chosen["load"])
+        chosen = chosen.assign(value=moved, distance=0.0)
+    chosen = chosen.assign(plausible=_plausible(chosen, known_until) if is_output else True)
+    if not chosen["plausible"].all():
+        alone = ~chosen.groupby("step")["plausible"].transform("any")
+        chosen = chosen[chosen["plausible"] | alone]
+    chosen = _first_settled(_settled(chosen, known_until))
+    at_reference = chosen["step"].to_numpy()
+    if reference:
+        others = holds[holds["distance"].abs() > reference.tolerance]
+        others = others[~np.isin(others["step"], at_reference)]
+        known_steps = len(np.unique(holds["step"][holds["step"] < known_until]))
+        others = _in_use(others, reference, known_until, known_steps)
+        chosen = pd.concat([chosen, others.assign(plausible=True)]) if len(others) else chosen
+    values, distance, plausible, voltage = (
+        step_means(steps, chosen, chosen[name].to_numpy(float))
+        for name in ("value", "distance", "plausible", "voltage")
+    )
+    totals = chosen.groupby("step")[["readings", "hours"]].sum().reindex(steps).to_numpy(float)
+    elsewhere = np.isfinite(values) & ~np.isin(steps, at_reference)
+    centre = np.where(elsewhere, distance, 0.0)
+    return Readings(values, plausible > 0, distance, elsewhere, centre, voltage, *totals.T)
+
+
+def _plausible(holds: pd.DataFrame, known_until: int) -> pd.Series | bool:
+    by_step = holds[holds["step"] < known_until].groupby("step")["value"].median()
+    return holds["value"].between(*output_limits(by_step.to_numpy())) if len(by_step) else False
+
+
+def _settled(holds: pd.DataFrame, known_until: int) -> pd.DataFrame:
+    known = holds[holds["step"] < known_until]
+    return holds[holds["held"] >= choose_settling(known)] if len(known) else known
+
+
+def _first_settled(holds: pd.DataFrame) -> pd.DataFrame:
+    return holds[holds["held"] == holds.groupby("step")["held"].transform("min")]
+
+
+def _in_use(
+    holds: pd.DataFrame, reference: Reference, known_until: int, known_steps: int
+) -> pd.DataFrame:
+    """Of each step's loads, the nearest to the reference that is held for a fair time."""
+    needed = max(_IN_USE_SHARE * known_steps, _IN_USE_STEPS)
+    if len(np.unique(holds["step"][holds["step"] < known_until])) < needed:
+        return holds[:0]
+    holds = _settled(holds, known_until)
+    fair = holds[holds["hours"] >= _FAIR_HOLD * holds.groupby("step")["hours"].transform("max")]
+    nearest = fair.iloc[np.argsort(fair["distance"].abs().to_numpy(), kind="stable")]
+    nearest = nearest.groupby("step")["distance"].first()
+    known = np.sort(nearest[nearest.index < known_until])
+    company = np.searchsorted(known, nearest + _NEAR) - np.searchsorted(known, nearest - _NEAR)
+    centre = nearest[company >= needed].reindex(holds["step"]).to_numpy()
+    return _first_settled(holds[(holds["distance"] - centre).abs() <= reference.tolerance])

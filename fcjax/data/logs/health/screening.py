@@ -1,0 +1,126 @@
+"""Sets wild values aside, but never a collapse."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from fcjax.data.findings import Finding
+from fcjax.data.logs.columns.roles import listing
+from fcjax.data.logs.health.collapse import (
+    DEPTH,
+    MIN_HOURS,
+    Collapse,
+    find_collapse,
+    reversed_cells,
+)
+from fcjax.data.logs.health.conditions import Condition
+from fcjax.data.logs.health.correction import Clock, Corrected, Setting
+from fcjax.data.logs.health.outliers import lone_jumps, without_glitches
+from fcjax.data.logs.health.readings import Readings
+from fcjax.data.logs.log import Log
+from fcjax.data.record import Floats
+
+_SHUT_DOWN = 0.1  # of the usual level: nearer to zero, the stack is off or the sensor is
+_MAX_RISE = 1.6  # an electrolyser's supply gives no more
+_RECENT_ROWS = 48
+
+
+def screen(
+    log: Log,
+    corrected: Corrected,
+    readings: Readings,
+    tails: pd.DataFrame,
+    cells: Mapping[str, Floats],
+    conditions: Sequence[Condition],
+    clock: Clock,
+    is_known: NDArray[np.bool_],
+    setting: Setting,
+) -> tuple[Floats, list[Finding]]:
+    """The record's values. `tails` are those at the reference load."""
+    values = np.where(readings.plausible, corrected.values, np.nan)
+    if log.channels.target_is_output and setting.load != "voltage":
+        values[lone_jumps(values, is_known)] = np.nan
+    else:
+        values = without_glitches(values, is_known)
+    if not setting.is_electric:
+        return values, []
+
+    sign = -1.0 if setting.electrolyser and setting.load != "voltage" else 1.0
+    whole, counts, hours = _with_tails(log, corrected, readings, tails, clock, is_known, sign)
+    depth = min(setting.gain.size, 3) * (DEPTH + _explained(conditions, is_known))
+    collapse = find_collapse(sign * whole, is_known, depth, log.step_h)
+    known = is_known & np.isfinite(whole)
+    turned = reversed_cells(cells, known)
+    if not collapse and turned:  # in a long stack, one cell is less than DEPTH
+        share = 0.5 * np.nanmedian([np.nanmedian(c[known]) for c in cells.values()])
+        share /= np.nanmedian(readings.voltage[known])
+        collapse = find_collapse(sign * whole, is_known, np.full(len(whole), share), log.step_h)
+    if not collapse:
+        return values, []
+    since = known & (np.arange(len(values)) >= collapse.onset)
+    enough = counts[since].sum() >= 2 and hours[since].sum() >= MIN_HOURS
+    if not log.current_unit:  # nothing else would show a shutdown
+        enough = since.sum() >= 2
+    if not (enough or turned or log.reduced.spacing.snaps):
+        return values, []
+    values[collapse.onset :] = whole[collapse.onset :]
+    newest = float(whole[since][-1])
+    return values, [_finding(collapse, newest, list(turned), clock, setting)]
+
+
+def _with_tails(
+    log: Log,
+    corrected: Corrected,
+    readings: Readings,
+    tails: pd.DataFrame,
+    clock: Clock,
+    is_known: NDArray[np.bool_],
+    sign: float,
+) -> tuple[Floats, Floats, Floats]:
+    """The values that a failing stack could give, and their readings and hours."""
+    level = corrected.level
+
+    def possible(values: Floats) -> NDArray[np.bool_]:
+        worse = (sign * (values - level) < 0) & bool(log.current_unit)
+        return worse & (np.abs(values) > _SHUT_DOWN * level) & (np.abs(values) < _MAX_RISE * level)
+
+    values = corrected.values
+    values = np.where(readings.plausible | possible(values), values, np.nan)
+    tails = tails[(tails["hours"] >= MIN_HOURS) & (tails["readings"] >= 2)]
+    if not len(tails):
+        return values, readings.counts, readings.hours
+    tails = tails.sort_values("hours").groupby("step").last().reindex(clock.steps)
+    late = tails["value"].to_numpy() - level * corrected.effect
+    newest = np.arange(len(values)) == np.flatnonzero(is_known & np.isfinite(values))[-1]
+    taken = possible(late) & (np.isnan(values) | (newest & (sign * (late - values) < 0)))
+    return (
+        np.where(taken, late, values),
+        np.where(taken, tails["readings"], readings.counts),
+        np.where(taken, tails["hours"], readings.hours),
+    )
+
+
+def _explained(conditions: Sequence[Condition], is_known: NDArray[np.bool_]) -> Floats:
+    """The most that a passing change of conditions, such as a cool-down, could take."""
+    explained = np.zeros(len(is_known))
+    for condition in conditions:
+        recent = np.median(condition.scaled[is_known][-_RECENT_ROWS:])
+        explained += 2 * condition.sensitivity.size * np.abs(condition.scaled - recent)
+    return explained
+
+
+def _finding(
+    collapse: Collapse, newest: float, cells: list[str], clock: Clock, setting: Setting
+) -> Finding:
+    time_h = round(float(clock.steps[collapse.onset] * clock.step_h), 12)
+    change = newest / collapse.before - 1
+    what = setting.role if setting.role in ("current", "power") else "voltage"
+    text = (
+        f"From {time_h:,.6g} h the {what} under load {'fell' if change < 0 else 'rose'} by "
+        f"{abs(change):.0%}, from {collapse.before:.4g} to {newest:.4g}, and has not come back."
+    )
+    if cells:
+        text += f" {listing(cells, 6)} {'has' if len(cells) == 1 else 'have'} reversed."
+    return Finding("collapse", time_h, cells[0] if len(cells) == 1 else None, text)
