@@ -1,10 +1,14 @@
 """The section on how fast the stack ages, and what each recovery gave back."""
 
+from dataclasses import astuple
+
 import numpy as np
 from matplotlib.figure import Figure
 
+from fcjax.data.record import Record
 from fcjax.pipeline.result import Result
-from fcjax.prognosis.rates import Rate, Rates
+from fcjax.prognosis.rates import Estimate, Rate, Rates
+from fcjax.prognosis.rates.units import quoted_unit
 from fcjax.report import style
 from fcjax.report.content import Plot, Section, Table
 from fcjax.report.text import figure, hours
@@ -12,39 +16,63 @@ from fcjax.report.text import figure, hours
 CELLS_NAMED = 12
 
 
-def _with_interval(rate: Rate, unit: str = "") -> str:
-    interval = f"{figure(rate.low, 2)} to {figure(rate.high, 2)}"
-    return (
-        f"{figure(rate.per_h)} {unit} (90 %: {interval})"
-        if unit
-        else f"{figure(rate.per_h)} ({interval})"
-    )
+def _with_interval(loss: Rate | Estimate, unit: str = "") -> str:
+    value, low, high = astuple(loss)
+    # Two figures would show a narrow interval as one number.
+    digits = 2 if high - low > 0.2 * abs(value) else 3
+    interval = f"{figure(low, digits)} to {figure(high, digits)}"
+    return f"{figure(value)} {unit} (90 %: {interval})" if unit else f"{figure(value)} ({interval})"
 
 
-def _quoted(rate: Rate, rates: Rates, unit: str) -> str:
+def _quoted(rate: Rate, record: Record) -> str:
     """As engineers quote it, where the record allows."""
+    factor, unit = quoted_unit(record)
+    return _with_interval(rate.times(factor), unit)
+
+
+def _per_start(loss: Estimate, rates: Rates, record: Record) -> str:
     if rates.cell_uv_factor:
-        return _with_interval(rate.times(rates.cell_uv_factor), "µV/h per cell")
-    return _with_interval(rate.times(1000), f"{unit} per 1,000 h")
+        return _with_interval(loss.times(rates.cell_uv_factor), "µV per cell")
+    return _with_interval(loss, record.unit)
+
+
+def _span(value: float, record: Record) -> str:
+    return hours(value) if record.axis == "h" else f"{value:,.10g} {record.axis}"
+
+
+def _load(record: Record) -> str:
+    current = record.reference_current
+    if record.control in ("power", "voltage"):
+        return f" at constant {record.control}"
+    if not current:
+        return ""
+    density = f" ({figure(current / record.area_cm2, 2)} A/cm²)" if record.area_cm2 else ""
+    return f" at {figure(current)} A{density}"
 
 
 def rate_sentences(result: Result) -> list[str]:
     rates, record = result.rates, result.job.record
-    load = ""
-    if current := record.reference_current:
-        density = f" ({figure(current / record.area_cm2, 2)} A/cm²)" if record.area_cm2 else ""
-        load = f" at {figure(current)} A{density}"
-    if rates.reversible is None:
-        overall = _quoted(rates.overall, rates, record.unit)
-        return [f"The loss{load} is {overall}. Too few recoveries show how much of it comes back."]
-    return [
-        f"The irreversible loss{load} is {_quoted(rates.irreversible, rates, record.unit)}"
-        f"{'' if rates.constant else ', on average: the rate is not constant'}.",
-        f"Recoveries give back a further {_quoted(rates.reversible, rates, record.unit)}.",
-    ]
+    irreversible = _quoted(rates.irreversible, record)
+    if rates.maybe_reversible:
+        sentences = [
+            f"The loss{_load(record)} is {_quoted(rates.overall, record)}.",
+            f"Too few recoveries show how much of it comes back: {irreversible} may be lasting.",
+        ]
+    else:
+        sentences = [f"The irreversible loss{_load(record)} is {irreversible}."]
+    if not rates.constant:
+        sentences.append(f"The rate is not constant: it is now {_quoted(rates.present, record)}.")
+    if rates.per_start and rates.without_starts and rates.per_start.low > 0:
+        sentences.append(
+            f"Each start costs {_per_start(rates.per_start, rates, record)}, and running alone "
+            f"{_quoted(rates.without_starts, record)}."
+        )
+    if rates.reversible:
+        sentences.append(f"Recoveries give back a further {_quoted(rates.reversible, record)}.")
+    return sentences
 
 
-def _cells_plot(rates: Rates, simulated: bool) -> Plot:
+def _cells_plot(rates: Rates, record: Record) -> Plot:
     names, values = list(rates.cell_uv_per_h), list(rates.cell_uv_per_h.values())
 
     def draw(canvas: Figure) -> None:
@@ -57,23 +85,29 @@ def _cells_plot(rates: Rates, simulated: bool) -> Plot:
             )
         if len(names) <= CELLS_NAMED:
             axes.set_xticks(places, [style.label(name, 12) for name in names], rotation=30)
-        axes.set(xlabel="Cell", ylabel="Irreversible rate (µV/h)")
+        axes.set(xlabel="Cell", ylabel=f"Irreversible rate (µV/{record.axis.rstrip('s')})")
         style.legend_below(canvas)
 
-    caption = (
-        f"Each cell's rate. The weakest, with the lowest voltage now, is {rates.weakest_cell}. "
-        f"The fastest to age is {rates.fastest_cell}."
+    weakest, fastest = rates.weakest_cell, rates.fastest_cell
+    caption = " ".join(
+        [
+            "Each cell's rate.",
+            f"The weakest now is {weakest}." if weakest else "No cell's voltage stands out.",
+            f"The fastest to age is {fastest}." if fastest else "None ages clearly faster.",
+        ]
     )
-    return Plot("cells", caption, draw, simulated, 2.8)
+    return Plot("cells", caption, draw, record.simulated, 2.8)
 
 
 def rates_section(result: Result) -> Section:
     rates, record = result.rates, result.job.record
-    factors = {f"Stack, {record.unit} per 1,000 h": 1000.0}
+    factors = {f"Stack, {record.unit} per 1,000 {record.axis}": 1000.0}
     if rates.cell_uv_factor:
-        factors["Per cell, µV/h"] = rates.cell_uv_factor
+        factors[quoted_unit(record)[1]] = rates.cell_uv_factor
     kinds = {
         "Irreversible": rates.irreversible,
+        **({"Irreversible, now": rates.present} if not rates.constant else {}),
+        **({"Irreversible, without starts": rates.without_starts} if rates.per_start else {}),
         "Reversible": rates.reversible,
         "Overall": rates.overall,
     }
@@ -85,24 +119,28 @@ def rates_section(result: Result) -> Section:
         for kind, rate in kinds.items()
     ]
     parts: list[str | Table | Plot] = [
-        f"From the {hours(round(rates.operating_h, 1))} under load before the origin, with 90 % "
-        "intervals. A loss is positive.",
+        f"From the {_span(round(rates.operating_h, 1), record)} under load before the origin, "
+        "with 90 % intervals. A loss is positive.",
         Table(["Rate", *factors], rows, in_console=result.outlook is not None),
         *rates.notes,
     ]
+    if rates.per_start:
+        parts.append(f"The loss for each start is {_per_start(rates.per_start, rates, record)}.")
     if len(rates.cell_uv_per_h) > 1:
-        parts.append(_cells_plot(rates, record.simulated))
+        parts.append(_cells_plot(rates, record))
     if result.recoveries:
         header = [
             "Recovery at",
             *(f"{name} ({record.unit})" for name in ("Before", "After", "Given back")),
+            "Extent",
         ]
         rows = [
             [
-                hours(each.time_h),
+                _span(each.time_h, record),
                 figure(each.level_before, 4),
                 figure(each.level_after, 4),
                 figure(each.given_back, 2),
+                "full" if each.complete else "partial",
             ]
             for each in result.recoveries
         ]

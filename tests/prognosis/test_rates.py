@@ -11,7 +11,6 @@ from fcjax.data.record import Record
 from fcjax.data.recoveries import detect_recoveries
 from fcjax.data.simulate.stack import simulate_stack
 from fcjax.errors import UserError
-from fcjax.prognosis.lines import fit_line
 from fcjax.prognosis.rates import degradation_rates
 
 HOURS = np.arange(1000.0)
@@ -22,19 +21,11 @@ def test_a_sawtooth_gives_its_own_rates():
     rates = degradation_rates(SAWTOOTH, [0, 200, 400, 600, 800, 1000, 1200])
     assert rates.irreversible.times(rates.cell_uv_factor).per_h == pytest.approx(20)
     assert [recovery.time_h for recovery in rates.recoveries] == [200, 400, 600, 800]
-    # The two levels are read five hours apart, in which the stack loses 1.5 mV.
-    assert rates.recoveries[0].given_back == pytest.approx(0.04 - 0.0015)
-    assert rates.reversible.per_h == pytest.approx(4 * 0.0385 / 800)
+    assert rates.recoveries[0].given_back == pytest.approx(0.04)
+    assert rates.reversible.per_h == pytest.approx(4 * 0.04 / 800)
     assert rates.overall.per_h == pytest.approx(-linregress(HOURS, SAWTOOTH.values).slope)
     assert rates.constant
     assert rates.notes == ()
-
-
-def test_without_outliers_the_line_is_least_squares():
-    x, y = np.arange(6.0), np.array([0.1, 0.9, 2.1, 2.9, 4.1, 4.9])
-    line, expected = fit_line(x, y, 0.0), linregress(x, y)
-    assert line.slope == pytest.approx(expected.slope)
-    assert line.error == pytest.approx(expected.stderr * np.sqrt(4 / 6))
 
 
 def test_steady_stacks_get_their_irreversible_rate_within_a_tenth():
@@ -51,7 +42,6 @@ def test_steady_stacks_get_their_irreversible_rate_within_a_tenth():
 def test_fewer_than_two_recoveries_give_no_reversible_rate(recoveries):
     rates = degradation_rates(SAWTOOTH, recoveries)
     assert rates.reversible is None
-    assert rates.irreversible == rates.overall
     assert "takes two" in rates.notes[0]
 
 
@@ -77,7 +67,7 @@ def test_a_knee_is_reported():
     rates = degradation_rates(record, truth.recoveries_h)
     assert not rates.constant
     assert rates.late.per_h == pytest.approx(2.5 * rates.early.per_h, rel=0.2)
-    assert "not constant" in rates.notes[0]
+    assert rates.changed_h == pytest.approx(800, abs=150)
 
 
 def test_a_dip_at_the_middle_recovery_is_no_change_of_rate():

@@ -108,6 +108,7 @@ def simulate_stack(
         reference_current=CURRENT_A,
         name="simulated stack",
         simulated=True,
+        electrolyser=False,
     )
     to_unit = cells * (CURRENT_A if is_power else 1.0)
     cell_rate = float(irreversible[-1] / time_h[-1])

@@ -1,0 +1,32 @@
+"""What the rates show that a reader must know before the answer. One file for each kind."""
+
+from collections.abc import Callable, Iterable
+
+from fcjax.data.findings import Finding, most_serious_first
+from fcjax.data.record import Record
+from fcjax.prognosis.findings.break_in import break_in
+from fcjax.prognosis.findings.cell_failing import cell_failing
+from fcjax.prognosis.findings.rate_changed import rate_changed
+from fcjax.prognosis.findings.too_short import too_short
+from fcjax.prognosis.rates import Rates
+
+FINDERS: tuple[Callable[[Record, Rates], Iterable[Finding]], ...] = (
+    cell_failing,
+    break_in,
+    rate_changed,
+    too_short,
+)
+
+
+def findings_of(past: Record, rates: Rates) -> tuple[Finding, ...]:
+    """What happened in a test, the most serious first.
+
+    Args:
+        past: The record up to the origin. Its own findings are passed on.
+        rates: What `degradation_rates` gives for it.
+
+    Returns:
+        Each finding, with its `kind`, `time_h`, `subject` and `text`.
+    """
+    found = [finding for finder in FINDERS for finding in finder(past, rates)]
+    return most_serious_first([*past.findings, *found])

@@ -1,0 +1,163 @@
+"""The posterior of a stack's loss, averaged over how uneven its ageing and its noise may be."""
+
+import functools
+import itertools
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import softmax
+
+from fcjax.data.record import Floats
+from fcjax.prognosis.rates.regression import LATTICE, WIDE, Noise, Posterior, Regression, climb
+from fcjax.prognosis.rates.search import SCALES, Search, noise_log_prior, residuals_under
+from fcjax.prognosis.rates.series import Points, Series
+from fcjax.prognosis.rates.terms import (
+    Returns,
+    Shape,
+    Terms,
+    by_stretch,
+    irreversible_terms,
+    passing_terms,
+    reversible_columns,
+    starts_are_separable,
+)
+
+DRAWS = 4000
+NOISE_MODELS = 5
+MOST_STRETCHES, POINTS_PER_STRETCH = 32, 8
+# The standard deviations that a term's coefficients may have, each with its prior probability.
+UNEVENNESS = {
+    # Changes of rate; a rate that explains all of the record's spread is 3.5.
+    "bends": {0.0: 0.85, 0.5: 0.03, 1.5: 0.04, 4.0: 0.04, 12.0: 0.04},
+    # How much more or less builds up in one stretch, as a share of the usual.
+    "severity": {0.0: 0.4, 0.07: 0.2, 0.17: 0.25, 0.4: 0.15},
+    # What one recovery leaves, as a share of the usual reversible loss.
+    "leftover": {0.0: 0.75, 0.06: 0.1, 0.17: 0.1, 0.45: 0.05},
+}
+# How well the search knows the share that a short stop leaves, and break-in's time constant.
+SHAPE_DOUBT = {"kept": 0.15, "break_in_time": 0.3}
+IRREVERSIBLE = ("level", "slope", "bends", "starts")
+REVERSIBLE = ("reversible", "severity", "leftover", "kept")
+BREAK_IN = ("break_in", "break_in_time")
+# Wander that outlasts this is a change of the level itself.
+LASTING_H = 150.0
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """Turns coefficients into loss at any point."""
+
+    series: Series
+    shape: Shape
+    with_starts: bool
+    first_fit: dict[str, Floats]  # about which the terms that are not linear are expanded
+
+    def terms(self, at: Points) -> Terms:
+        series, shape, stops = self.series, self.shape, self.series.stops
+        terms = irreversible_terms(series, at, self.with_starts) | passing_terms(series, at, shape)
+        full, kept = shape.returns
+        if full.any():
+            usual = terms["reversible"] @ self.first_fit["reversible"]
+            most = min(MOST_STRETCHES, len(series) // POINTS_PER_STRETCH)
+            terms["severity"] = usual[:, None] * by_stretch(at, full, most)
+            terms["leftover"] = self.depth * by_stretch(at, full | stops.recovery, most)
+            if kept < 1:
+                nearby = replace(shape, returns=Returns(full, kept - 0.01))
+                moved = reversible_columns(series, at, nearby) @ self.first_fit["reversible"]
+                terms["kept"] = (usual - moved)[:, None] / 0.01 * min(1, 3 * (1 - kept))
+        if shape.break_in_h:
+            left = terms["break_in"]
+            since = (at.hours[:, None] - series.points.hours[0]) / shape.break_in_h
+            terms["break_in_time"] = self.first_fit["break_in"] * left * since
+        return terms
+
+    @functools.cached_property
+    def depth(self) -> float:
+        columns = reversible_columns(self.series, self.series.points, self.shape)
+        return float(np.quantile(np.abs(columns @ self.first_fit["reversible"]), 0.9))
+
+    def columns(self, at: Points, names: tuple[str, ...]) -> Floats:
+        """[points, coefficients]: times the coefficients, the sum of the terms in `names`."""
+        return np.hstack([(name in names) * each for name, each in self.terms(at).items()])
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    model: Model
+    draws: Floats  # [coefficients, DRAWS]
+    wander_h: Floats  # where `wander` is known
+    wander: Floats  # the lasting part of the residuals
+    cleared: bool  # whether recoveries clear that, so that it is reversible
+
+    def lasting(self, hours: Floats, reversible: bool) -> Floats:
+        """The irreversible or the reversible loss that the terms miss."""
+        return np.interp(hours, self.wander_h, self.wander) * (reversible == self.cleared)
+
+
+def fit_model(whole: Series, rng: np.random.Generator) -> Fit:
+    with_starts = starts_are_separable(whole)
+    search = Search(whole, with_starts)
+    series, shape = search.series, search.shape
+    model = Model(whole, shape, with_starts, search.fit(search.terms(shape), search.noise)[1])
+    terms = model.terms(series.points)
+    columns = np.hstack(list(terms.values()))
+    priors = _priors(terms)
+
+    @functools.cache
+    def regression(noise: Noise) -> Regression:
+        return Regression(columns, series.loss, residuals_under(noise, series))
+
+    @functools.cache
+    def posteriors(noise: Noise) -> list[tuple[float, Posterior, Noise]]:
+        each = [(odds, regression(noise).posterior(scales)) for scales, odds in priors]
+        prior = noise_log_prior(noise, whole)
+        return [(prior + odds + found.log_evidence, found, noise) for odds, found in each]
+
+    def near(start: Noise) -> dict[Noise, float]:
+        scales, odds = priors[int(np.argmax([each[0] for each in posteriors(start)]))]
+
+        @functools.cache
+        def score(noise: Noise) -> float:
+            prior = odds + noise_log_prior(noise, whole)
+            return prior if np.isinf(prior) else prior + regression(noise).posterior(scales)[0]
+
+        return {noise: score(noise) for noise in climb(score, start, (1,))}
+
+    scores = {noise: score for start in search.noises for noise, score in near(start).items()}
+    noises = sorted(scores, key=scores.__getitem__, reverse=True)[:NOISE_MODELS]
+    mixture = [each for noise in noises if np.isfinite(scores[noise]) for each in posteriors(noise)]
+    weights = softmax([each[0] for each in mixture])
+    pairs = np.diff(np.round(np.cumsum(weights) * DRAWS / 2), prepend=0).astype(int)
+    chosen = [(each[1], count) for each, count in zip(mixture, pairs, strict=True) if count]
+    means = np.repeat(np.array([each.mean for each, _ in chosen]).T, pairs[pairs > 0], axis=1)
+    departures = np.hstack([each.departures(count, rng) for each, count in chosen])
+
+    _, best, noise = mixture[int(weights.argmax())]
+    if doubts := series.doubts.shape[1]:
+        response = regression(noise).response(best, series.doubts)
+        departures += response @ rng.standard_normal((doubts, DRAWS // 2))
+    memory_h = LATTICE**noise.memory * series.gap_h
+    wander = regression(noise).residuals.wander(series.loss - columns @ means.mean(axis=1))
+    return Fit(
+        model,
+        np.hstack([means + departures, means - departures]),
+        series.points.hours,
+        wander / (1 + (LASTING_H / memory_h) ** 4),
+        noise.cleared,
+    )
+
+
+def _priors(terms: Terms) -> list[tuple[Floats, float]]:
+    """Each prior's standard deviation for each coefficient, and its log probability."""
+    uneven = [name for name in UNEVENNESS if name in terms and terms[name].shape[1]]
+    widths = [columns.shape[1] for columns in terms.values()]
+    priors = []
+    for choice in itertools.product(*(UNEVENNESS[name].items() for name in uneven)):
+        scales = (
+            SCALES
+            | SHAPE_DOUBT
+            | {name: each[0] for name, each in zip(uneven, choice, strict=True)}
+        )
+        spread = np.repeat([scales.get(name, WIDE) for name in terms], widths)
+        priors.append((spread, sum(np.log(chance) for _, chance in choice)))
+    return priors
