@@ -64,11 +64,26 @@ def simulate_stack(
     faults_per_1000_h: float = 3.0,
     warm_up: bool = True,
 ) -> tuple[Record, Truth]:
-    """A record and its truth. Rates, losses and noise are per cell.
+    """A simulated stack at constant load. Rates, losses and noise are per cell.
 
-    `ageing` is one of AGEING_KINDS, and `change_h` is the time over which its rate changes.
-    Recoveries come every `spacing_h`, give or take a share `jitter`; None means never.
-    `reversible_mv` is the reversible loss that builds up in a week.
+    Args:
+        hours: The record's length.
+        seed: Chooses the noise, the faults and the times of the recoveries.
+        target: "voltage" or "power".
+        step_h: The length of a row.
+        cells: The number of cells.
+        ageing: One of AGEING_KINDS.
+        rate_uv_per_h: The irreversible rate at first.
+        change_h: The time over which that rate changes.
+        spacing_h: The time between recoveries. None means that there are none.
+        jitter: The share of `spacing_h` by which a recovery may be early or late.
+        reversible_mv: The reversible loss that builds up in a week.
+        noise_mv: The size of the white noise, and of the sensors' effects.
+        faults_per_1000_h: How often a transient dip comes.
+        warm_up: Whether the first reading is low.
+
+    Returns:
+        The record, and its truth.
 
     >>> record, truth = simulate_stack(hours=400)
     >>> len(record), len(truth.recoveries_h)
@@ -158,7 +173,7 @@ def _recovery_rows(
     return found[(found > 0) & (found < rows)].astype(int)
 
 
-def _persistent(rng: np.random.Generator, rows: int, memory_rows: float) -> Floats:
+def persistent(rng: np.random.Generator, rows: int, memory_rows: float) -> Floats:
     """A stationary first-order autoregression of unit variance."""
     keep = np.exp(-1 / memory_rows)
     shocks = rng.normal(size=rows)
@@ -182,7 +197,7 @@ def _equivalent_age(
             events = rng.poisson(4 * step_h / change_h, len(time_h) - 1)
             return time_h / 2 + np.append(0, np.cumsum(rng.gamma(events, change_h / 8)))
         case "wandering":
-            pace = np.exp(0.35 * _persistent(rng, len(time_h), change_h / step_h))
+            pace = np.exp(0.35 * persistent(rng, len(time_h), change_h / step_h))
             return step_h * (np.cumsum(pace) - pace)
         case "none":
             return np.zeros_like(time_h)
@@ -226,7 +241,7 @@ def _sensors(
     lag = max(1, round(SENSOR_LAG_H / step_h))
     readings, response = {}, np.zeros(rows)
     for name, (mean, spread, effect) in SENSORS.items():
-        swing = _persistent(rng, rows + lag, SENSOR_MEMORY_H / step_h)
+        swing = persistent(rng, rows + lag, SENSOR_MEMORY_H / step_h)
         readings[name] = mean + spread * swing[lag:]
         response += effect * swing[:-lag]
     return readings, response
