@@ -11,7 +11,7 @@ from fcjax.data.logs.columns.channels import TIME, join_channels
 from fcjax.data.logs.health.derive import to_record
 from fcjax.data.logs.log import Log
 from fcjax.data.logs.reduce.part_reader import PartReader, Progress
-from fcjax.data.logs.reduce.reduction import Reducer, step_of
+from fcjax.data.logs.reduce.reduction import Reducer
 from fcjax.data.logs.settings import LogSettings
 from fcjax.data.logs.tally import Tally
 from fcjax.data.logs.time.parts import Part, Source, open_parts
@@ -33,7 +33,8 @@ def read_log(
     parts, notes = open_parts(source, settings)
     channels, tally = join_channels([part.roles for part in parts], settings), Tally()
     reader = PartReader(channels, settings, tally, progress, sum(p.table.size_bytes for p in parts))
-    timeline, reducer = Timeline(parts[0].time.kind, tally), Reducer(channels, settings, tally)
+    timeline = Timeline(parts[0].time.kind, tally)
+    reducer = Reducer(channels, settings, tally, dated=parts[0].time.kind == "dates")
     end_h = np.inf if settings.end_h is None else settings.end_h - 1e-9
     zero_h = None if parts[0].time.kind == "dates" else 0.0
     for readings in _joined(parts, reader, timeline):
@@ -59,7 +60,7 @@ def read_log(
         files=tuple(dict.fromkeys(str(part.path) for part in parts if part.path)),
         rows=reducer.rows + sum(tally.rows[why] for why in ("wild", "repeated", "overlap")),
         start_h=reducer.start_h,
-        end_h=round(float(step_of(reducer.last_h, settings.step_h) + 1) * settings.step_h, 12),
+        end_h=reducer.end_h,
         last_h=reducer.last_h,
         columns=columns,
         notes=summary.notes_on(parts, notes, columns, tally),

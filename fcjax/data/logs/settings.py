@@ -17,7 +17,7 @@ class LogSettings:
     time: str | None = None  # a column's name, as are the next two
     current: str | None = None  # "none" reads the log as if it had no current
     voltage: str | None = None
-    time_unit: str | None = None  # ms, s, min, h or d
+    time_unit: str | None = None  # ms, s, min, h, d or cycles
     date_order: str | None = None  # dmy, mdy or ymd
     decimal: str | None = None  # "point" or "comma"
     encoding: str | None = None
@@ -42,8 +42,8 @@ class LogSettings:
         for name in ("end_h", "age_offset_h", "reference_current"):
             self._require(name, math.isfinite(getattr(self, name) or 0), "a finite number")
         self._require("reference_current", self.reference_current != 0, "a current under load")
-        known_unit = not self.time_unit or plain_unit(self.time_unit) in HOURS_PER
-        self._require("time_unit", known_unit, "ms, s, min, h or d")
+        known_unit = not self.time_unit or plain_unit(self.time_unit) in (*HOURS_PER, "cycles")
+        self._require("time_unit", known_unit, "ms, s, min, h, d or cycles")
         self._require("date_order", self.date_order in (None, *DATE_ORDERS), "dmy, mdy or ymd")
         self._require("decimal", self.decimal in (None, *DECIMAL_MARKS), "point or comma")
         self._require("control", self.control in (None, *CONTROLS), "current, power or voltage")

@@ -41,11 +41,11 @@ def correction_notes(
     conditions: Sequence[Condition], corrected: Corrected, setting: Setting, translated: int
 ) -> list[str]:
     notes = []
-    if LOAD in corrected.sensitivities and not translated:
+    if LOAD in corrected.doubts and not translated:
         notes.append(f"The {setting.load} drifts, and health is corrected for that.")
     units = {condition.name: condition.unit for condition in conditions}
     if corrected.references:
-        listed = (f"{n!r} at {x:.4g} {units[n]}".strip() for n, x in corrected.references.items())
+        listed = (f"{n} at {x:.4g} {units[n]}".strip() for n, x in corrected.references.items())
         notes.append(
             f"Health is corrected to the conditions that run now: {', '.join(listed)}. "
             "data.conditions changes that."

@@ -1,7 +1,7 @@
 """Which sensors are operating conditions, by their units and names.
 
 An outlet temperature, a pressure drop, a flow or a resistance follows the stack's own state, so
-correcting for one would hide the ageing. None of them is ever chosen.
+correcting for one would hide the ageing. None of them is ever chosen as a condition.
 """
 
 import re
@@ -42,6 +42,7 @@ _OUTLET = re.compile(
     r"outlet|exit|exhaust|return|austritt|ausgang|auslass|abgas|abluft|r(ü|ue) ?cklauf|sortie|出"
     r"|separator|\b[ac]?(out|aus)(put)?\b"
 )
+_PRODUCT = re.compile(r"\b(h2|o2|hydrogen|oxygen) side")  # an electrolyser's gases only leave it
 _SET_POINT = re.compile(r"set ?point|soll|target|demand|设定|\b(set|sp|cmd|ref)\b")
 _ELSEWHERE = re.compile(
     r"ambient|room|umgebung|raum|outdoor|outside|环境|baro|atmosph|tank|bottle|cylinder|heat|chiller"
@@ -55,6 +56,7 @@ class Sensed(NamedTuple):
     kind: str  # a key of SENSITIVITIES
     rank: int  # of the columns of one kind, the lowest rank is nearest to the cause
     unit: str  # in its plain spelling
+    outlet: bool = False
 
 
 def choose_conditions(columns: Iterable[tuple[str, str]]) -> dict[str, Sensed]:
@@ -76,7 +78,7 @@ def sensed_by(header: str, unit: str, any_place: bool = False) -> Sensed | None:
         name, unit = " ".join(first), plain_unit(last)
     words = _PREFIXED.sub(r"\1 ", " ".join(_WORDS.findall(name)).lower())
     quantity = _quantity_of_unit(unit) or _quantity_of_name(words, unit)
-    outlet = bool(_OUTLET.search(words))
+    outlet = bool(_OUTLET.search(words) or (quantity == "temperature" and _PRODUCT.search(words)))
     if not quantity or (not any_place and _is_no_cause(quantity, words, outlet)):
         return None
     anode, cathode = bool(_ANODE.search(words)), bool(_CATHODE.search(words))
@@ -86,6 +88,8 @@ def sensed_by(header: str, unit: str, any_place: bool = False) -> Sensed | None:
         return Sensed(f"{side} {quantity}", rank + 4 * (not anode and not cathode), unit)
     if _DEW_POINT.search(words):
         return Sensed(f"{side} dew point", rank + 5, unit)
+    if outlet and not _ELSEWHERE.search(words):
+        return Sensed("temperature", rank, unit, outlet=True)
     if _COOLANT.search(words):
         return Sensed("temperature", rank, unit)
     if (anode or cathode) and "plate" not in words:
@@ -116,8 +120,7 @@ def _is_no_cause(quantity: str, words: str, outlet: bool) -> bool:
         return True
     if quantity == "pressure":  # a valve holds the outlet's pressure, so that one is a cause
         return bool(_COOLANT.search(words) or re.search(r"supply|storage|\bdp\b", words))
-    # An electrolyser's gases are products, so their temperatures are those of outlets.
-    return outlet or bool(re.search(r"\b(h2|o2|hydrogen|oxygen) side", words))
+    return outlet
 
 
 def on_natural_scale(sensed: Sensed, values: Floats, usual: float) -> Floats:

@@ -30,7 +30,7 @@ class Normal(NamedTuple):
 # and in an electrolyser. Nernst's equation and the oxygen kinetics give the pressures' sizes.
 SENSITIVITIES = {
     "temperature": (Normal(1e-3, 1e-3), Normal(-4e-3, 3e-3)),
-    "cathode pressure": (Normal(0.058, 0.022), Normal(0.02, 0.03)),
+    "cathode pressure": (Normal(0.06, 0.022), Normal(0.02, 0.03)),
     "anode pressure": (Normal(0.015, 0.012), Normal(0.01, 0.02)),
     "cathode humidity": (Normal(1.5e-4, 3e-4), Normal(0.0, 3e-4)),
     "anode humidity": (Normal(1e-4, 2e-4), Normal(0.0, 2e-4)),
@@ -39,7 +39,8 @@ SENSITIVITIES = {
     "cathode gas temperature": (Normal(0.0, 2e-4), Normal(0.0, 2e-4)),
     "anode gas temperature": (Normal(0.0, 2e-4), Normal(0.0, 2e-4)),
 }
-_CELL_VOLTS = (0.68, 1.9)
+_CELL_VOLTS = (0.64, 1.9)
+WARMING = "the rise from inlet to outlet"
 MATERIAL = 0.003  # an effect on the voltage, as a share of it, that is worth a correction
 # A change lasts for half of one of these windows, and outgrows the wander by this factor.
 _WINDOWS = ((12.0, 8.0), (100.0, 3.5))
@@ -118,6 +119,32 @@ def find_conditions(
     return conditions
 
 
+def find_warming(
+    log: Log, sensors: Mapping[str, Floats], conditions: list[Condition], fitted: NDArray[np.bool_]
+) -> Condition | None:
+    """How much an electrolyser warms the liquid that passes through it.
+
+    That is tens of kelvin, and changes with a flow that is seldom logged. Ageing adds to it too,
+    so it is no condition: `correct` puts that part back.
+    """
+    units = {column.name: column.unit for column in log.columns}
+    sensed = {name: sensed_by(name, units.get(name, ""), any_place=True) for name in sensors}
+    inlet = next((c for c in conditions if (s := sensed[c.name]) and s.kind == "temperature"), None)
+    outlets = {
+        name: on_natural_scale(meaning, sensors[name], float(np.nanmedian(sensors[name][fitted])))
+        for name, meaning in sensed.items()
+        if meaning and meaning.outlet and np.isfinite(sensors[name][fitted]).mean() > 0.5
+    }
+    if not inlet or not outlets or log.settings.conditions is not None:
+        return None
+    rise = np.mean(list(outlets.values()), axis=0) - inlet.scaled
+    if not np.isfinite(rise[fitted]).any():
+        return None
+    rise = pd.Series(rise).ffill().bfill().to_numpy()
+    sensitivity = Normal(*(0.7 * value for value in inlet.sensitivity))
+    return Condition(WARMING, "K", rise, rise, sensitivity, np.nan, None, corrected=True)
+
+
 def _asked(log: Log) -> list[str] | None:
     """The columns that `data.conditions` names, as in the header."""
     asked = log.settings.conditions
@@ -147,7 +174,7 @@ def _noise(log: Log, name: str, steps: NDArray[np.int64]) -> float:
     column = channels.roles[: channels.names.index(name)].count("sensor")
     noise = reduced.noise[np.isin(reduced.repeats["step"], steps), column]
     noise = noise[np.isfinite(noise)]
-    return 1.2 * float(np.median(noise)) if 2 * len(noise) > len(steps) else np.nan
+    return 1.1 * float(np.median(noise)) if 2 * len(noise) > len(steps) else np.nan
 
 
 def lasting_change(values: Floats, step_h: float) -> Change | None:
@@ -165,6 +192,6 @@ def lasting_change(values: Floats, step_h: float) -> Change | None:
         size, away = float(np.ptp(level)), np.abs(level - level[0])
         if size > factor * wander and found is None:
             far = int(away.argmax())
-            onset = int(np.flatnonzero(away[: far + 1] <= away[far] / 5)[-1]) + rows // 2 + 1
+            onset = int(np.flatnonzero(away[: far + 1] <= min(2 * wander, away[far] / 2))[-1]) + rows // 2 + 1
             found = Change(size, onset, slice(rows), slice(far, far + rows))
     return found

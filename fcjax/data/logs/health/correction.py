@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.ndimage import median_filter
 
-from fcjax.data.logs.health.conditions import MATERIAL, Condition, Normal, lasting_change
+from fcjax.data.logs.health.conditions import MATERIAL, WARMING, Condition, Normal, lasting_change
 from fcjax.data.logs.health.levels import present_from
 from fcjax.data.logs.health.model import LOAD, LOAD_STEP, Test, fit_correction
 from fcjax.data.logs.health.readings import Readings
@@ -14,9 +15,13 @@ from fcjax.data.record import Floats
 
 _MIN_FITTED_ROWS = 5
 _WILD_WANDER = 1.5 * MATERIAL
+_LASTING_H = 12.0
+_MAX_EXTRAPOLATION = 0.015  # as a share of the voltage
+_HEAT_SHARE = 0.24  # of an electrolyser's power: a cell takes 1.95 V, and hydrogen carries 1.48
+_WARMING_DOUBT = 0.2  # the outlets only stand in for the temperature inside
 _MAX_RATIO = 4.0  # a reading further than this from the usual one is not fitted
 # Each pair is for a fuel cell, and for an electrolyser.
-_ELASTICITY = (Normal(-0.17, 0.1), Normal(0.12, 0.08))  # of the voltage, to the current
+_ELASTICITY = (Normal(-0.2, 0.1), Normal(0.12, 0.08))  # of the voltage, to the current
 # How far the target moves where a condition would move the voltage at constant current by 1 %.
 _GAINS = {
     "current": (Normal(1.0, 0.0), Normal(1.0, 0.0)),
@@ -57,10 +62,11 @@ class Clock(NamedTuple):
 
 class Corrected(NamedTuple):
     values: Floats
+    in_range: NDArray[np.bool_]  # whether the conditions were near enough to correct from
     effect: Floats  # what was taken out, as a share of `level`
     level: float
     doubts: dict[str, Floats]
-    # For each condition that changed, and LOAD: the target's relative change for one unit.
+    # For each condition that is corrected for: the target's relative change for one unit.
     sensitivities: dict[str, Normal]
     references: dict[str, float]  # each condition that is corrected for, in its own unit
 
@@ -95,11 +101,17 @@ def correct(
         for c in conditions
         if c.change and not c.changed and setting.is_electric
     }
-    material = varied or load.changed or any(_matters(c, fitted) for c in conditions)
+    material = varied or load.changed or any(_matters(c, hours, fitted) for c in conditions)
+    in_range = np.ones(len(values), bool)
     if not material or fitted.sum() < _MIN_FITTED_ROWS:
         values = np.where(readings.elsewhere, np.nan, values)
-        return Corrected(values, np.zeros(len(values)), level, doubts, {}, {})
+        return Corrected(values, in_range, np.zeros(len(values)), level, doubts, {}, {})
 
+    for condition in conditions:
+        in_range &= _in_range(condition, fitted, clock.step_h)
+    in_range[1:] &= in_range[:-1].copy()  # the stack follows its conditions a step late
+    if (fitted & in_range).sum() >= _MIN_FITTED_ROWS:
+        fitted &= in_range
     now = fitted & (clock.steps >= present_from(clock.steps[fitted], clock.step_h))
     exponent = _AGEING_EXPONENT * (setting.is_electric and setting.load != "voltage")
     test = Test(
@@ -108,12 +120,29 @@ def correct(
     )  # fmt: skip
     effect, unknown, sensitivities = fit_correction(test, conditions, now)
     doubts |= {name: level * pattern for name, pattern in unknown.items()}
+    for warming in (c for c in conditions if c.name == WARMING):
+        per_kelvin, rise = sensitivities[WARMING].mean, np.median(warming.scaled[now])
+        doubts[WARMING] = level * _WARMING_DOUBT * per_kelvin * (warming.scaled - rise)
+        # Ageing makes heat, and the correction for that heat took out this share of the ageing.
+        hidden = float(np.clip(-per_kelvin * rise / _HEAT_SHARE / gain.mean, 0, 0.5))
+        effect -= hidden / (1 - hidden) * _trend(per_load / level - effect, hours, fitted)
     references = {c.name: _usual(c.measured[now], c.measured[fitted]) for c in conditions}
-    return Corrected(per_load - level * effect, effect, level, doubts, sensitivities, references)
+    values = per_load - level * effect
+    return Corrected(values, in_range, effect, level, doubts, sensitivities, references)
 
 
-def _matters(condition: Condition, fitted: NDArray[np.bool_]) -> bool:
-    low, high = np.quantile(condition.scaled[fitted], [0.05, 0.95])
+def _in_range(condition: Condition, fitted: NDArray[np.bool_], step_h: float) -> NDArray[np.bool_]:
+    """A cold start lies far from any level that lasted, and is no steady state."""
+    known = condition.scaled[fitted]
+    lasting = median_filter(known, max(round(_LASTING_H / step_h), 3), mode="mirror")
+    levels = np.append(lasting, np.quantile(known, [0.1, 0.9]))
+    reach = _MAX_EXTRAPOLATION / condition.sensitivity.size
+    return (condition.scaled > levels.min() - reach) & (condition.scaled < levels.max() + reach)
+
+
+def _matters(condition: Condition, hours: Floats, fitted: NDArray[np.bool_]) -> bool:
+    wander = condition.scaled - _trend(condition.scaled, hours, fitted)
+    low, high = np.quantile(wander[fitted], [0.05, 0.95])
     wild = (high - low) / 3.29 * condition.sensitivity.size > _WILD_WANDER
     return condition.changed or condition.asked_for or bool(wild)
 

@@ -9,14 +9,14 @@ from numpy.typing import NDArray
 from fcjax.data.direction import is_electrolyser
 from fcjax.data.findings import most_serious_first
 from fcjax.data.logs.health import account, sensors
-from fcjax.data.logs.health.conditions import find_conditions
+from fcjax.data.logs.health.conditions import find_conditions, find_warming
 from fcjax.data.logs.health.control import find_control, load_slopes, read_at, with_load
 from fcjax.data.logs.health.correction import Clock, Setting, correct, correct_cells, fitted_rows
 from fcjax.data.logs.health.frozen import find_frozen
 from fcjax.data.logs.health.levels import Reference, choose_reference, find_levels
 from fcjax.data.logs.health.operation import Runs, known_rows, load_by_step, under_load
 from fcjax.data.logs.health.readings import Readings, read_steps
-from fcjax.data.logs.health.screening import screen
+from fcjax.data.logs.health.screening import screen, stray_readings
 from fcjax.data.logs.log import Log
 from fcjax.data.logs.reduce.reduction import step_of
 from fcjax.data.record import TIME_TOLERANCE, Floats, Record
@@ -52,7 +52,7 @@ def to_record(log: Log, as_of_h: float | None = None) -> Record:
     holds = with_load(holds, load, channels.target)
     reference = _reference(log, holds, known_until) if channels.reads_at_one_current else None
     is_output = channels.target_is_output and load != "voltage"
-    readings = read_steps(holds, steps, reference, known_until, is_output)
+    readings = read_steps(holds, steps, reference, known_until, step_h, is_output)
 
     rows = (readings.plausible & ~readings.elsewhere) | (load_h >= _MIN_ROW_SHARE * step_h)
     rows &= (steps >= _first_step(log)) & (steps <= step_of(log.last_h, step_h))
@@ -68,9 +68,10 @@ def to_record(log: Log, as_of_h: float | None = None) -> Record:
     setting = Setting(load, role, electrolyser)
     measured = {n: x for n, held, x in means if held == "sensor" and n != target}
     conditions = find_conditions(log, steps, measured, fitted, electrolyser)
+    if electrolyser and (warming := find_warming(log, measured, conditions, fitted)):
+        conditions.append(warming)
     corrected = correct(readings, conditions, clock, is_known, setting)
-    tails = with_load(log.reduced.tails, load, channels.target)
-    tails = tails[reference.holds(tails["load"])] if reference else tails[:0]
+    tails = stray_readings(log, holds, steps[np.isnan(readings.values)], reference, setting)
     cells = {name: column for name, held, column in means if held == "cell"}
     values, collapses = screen(
         log, corrected, readings, tails, cells, conditions, clock, is_known, setting

@@ -47,13 +47,13 @@ class Term(NamedTuple):
     fit: Floats  # [fitted rows]
     prior: Normal
     taken: Floats | None = None  # [rows] what is taken out of the record, per unit of coefficient
-    role: str = ""  # "wander", "jumps", "ageing" or "tilt"
+    role: str = ""  # "whole", or its parts "wander" and "jumps"; "ageing" or "tilt"
 
 
 class Correction(NamedTuple):
     effect: Floats  # [rows] as shares of the usual level
     doubts: dict[str, Floats]  # likewise
-    sensitivities: dict[str, Normal]  # to the conditions that changed
+    sensitivities: dict[str, Normal]  # to LOAD and the conditions
 
 
 def fit_correction(
@@ -136,7 +136,7 @@ def _condition_terms(
     moved = np.diff(away, prepend=away[0])
     late = Term(name, moved[rows], Normal(0, prior.size), moved)
     if not condition.changed:
-        return [Term(name, away[rows], prior, away), late]
+        return [Term(name, away[rows], prior, away, "whole"), late]
     jumps = jumps_of(away[rows])
     wander = Term(name, away[rows] - jumps, Normal(0, 10 * prior.size), None, "wander")
     return [Term(name, jumps, prior, away, "jumps"), wander, late]
@@ -177,6 +177,8 @@ def _correction(terms: list[Term], posterior: Posterior, fitted: NDArray[np.bool
         taken = np.array([terms[at].taken for at in shape]).T
         doubts |= _load_doubts(taken, covariance[np.ix_(shape, shape)], fitted)
     for at, term in enumerate(terms):
+        if term.role == "whole":
+            sensitivities[term.owner] = Normal(mean[at], float(np.sqrt(covariance[at, at])))
         if term.role == "jumps" and term.taken is not None and not (varied and at in shape):
             sd = float(np.hypot(np.sqrt(covariance[at, at]), _NEVER_SURER * mean[at]))
             doubts[term.owner], sensitivities[term.owner] = sd * term.taken, Normal(mean[at], sd)

@@ -9,11 +9,12 @@ from numpy.typing import NDArray
 from fcjax.data.logs.health.levels import Reference, choose_settling, slope_at
 from fcjax.data.logs.health.outliers import output_limits
 from fcjax.data.logs.health.sensors import step_means
+from fcjax.data.logs.reduce.pace import SETTLED
 from fcjax.data.record import Floats
 
-# A load is in use once this share of the steps has been read near it. A polarisation curve's
-# points are too rare for that, and would only be fitted to their neighbours.
-_IN_USE_SHARE, _IN_USE_STEPS, _NEAR = 0.02, 4, 0.1
+# A load is in use once this share of the steps has been read near it, or so many in a row. A
+# polarisation curve's points are too rare for that, and would only be fitted to their neighbours.
+_IN_USE_SHARE, _IN_USE_STEPS, _NEAR = 0.02, 6, 0.1
 _FAIR_HOLD = 0.25  # of the step's longest
 
 
@@ -38,6 +39,7 @@ def read_steps(
     steps: NDArray[np.int64],
     reference: Reference | None,
     known_until: int,
+    step_h: float,
     is_output: bool,
 ) -> Readings:
     """`is_output` says that the target moves by a few percent at most at one load."""
@@ -52,13 +54,14 @@ def read_steps(
     if not chosen["plausible"].all():
         alone = ~chosen.groupby("step")["plausible"].transform("any")
         chosen = chosen[chosen["plausible"] | alone]
-    chosen = _first_settled(_settled(chosen, known_until))
+    chosen = _settled(chosen, known_until)
+    chosen = chosen[chosen["held"] == chosen.groupby("step")["held"].transform("min")]
     at_reference = chosen["step"].to_numpy()
     if reference:
         others = holds[holds["distance"].abs() > reference.tolerance]
         others = others[~np.isin(others["step"], at_reference)]
         known_steps = len(np.unique(holds["step"][holds["step"] < known_until]))
-        others = _in_use(others, reference, known_until, known_steps)
+        others = _in_use(others, reference, known_until, known_steps, step_h)
         chosen = pd.concat([chosen, others.assign(plausible=True)]) if len(others) else chosen
     values, distance, plausible, voltage = (
         step_means(steps, chosen, chosen[name].to_numpy(float))
@@ -80,22 +83,28 @@ def _settled(holds: pd.DataFrame, known_until: int) -> pd.DataFrame:
     return holds[holds["held"] >= choose_settling(known)] if len(known) else known
 
 
-def _first_settled(holds: pd.DataFrame) -> pd.DataFrame:
-    return holds[holds["held"] == holds.groupby("step")["held"].transform("min")]
-
-
 def _in_use(
-    holds: pd.DataFrame, reference: Reference, known_until: int, known_steps: int
+    holds: pd.DataFrame, reference: Reference, known_until: int, known_steps: int, step_h: float
 ) -> pd.DataFrame:
     """Of each step's loads, the nearest to the reference that is held for a fair time."""
-    needed = max(_IN_USE_SHARE * known_steps, _IN_USE_STEPS)
-    if len(np.unique(holds["step"][holds["step"] < known_until])) < needed:
+    in_a_row = round(_IN_USE_STEPS / min(step_h, 1))
+    if len(np.unique(holds["step"][holds["step"] < known_until])) < in_a_row:
         return holds[:0]
     holds = _settled(holds, known_until)
     fair = holds[holds["hours"] >= _FAIR_HOLD * holds.groupby("step")["hours"].transform("max")]
     nearest = fair.iloc[np.argsort(fair["distance"].abs().to_numpy(), kind="stable")]
     nearest = nearest.groupby("step")["distance"].first()
-    known = np.sort(nearest[nearest.index < known_until])
-    company = np.searchsorted(known, nearest + _NEAR) - np.searchsorted(known, nearest - _NEAR)
-    centre = nearest[company >= needed].reindex(holds["step"]).to_numpy()
-    return _first_settled(holds[(holds["distance"] - centre).abs() <= reference.tolerance])
+    known = nearest[nearest.index < known_until]
+    run = np.cumsum(~((np.diff(known.index, prepend=-np.inf) == 1) & (known.diff().abs() < _NEAR / 3)))
+    lasting = known[np.bincount(run)[run] >= in_a_row]
+
+    def company(among: pd.Series) -> NDArray[np.intp]:
+        ordered = np.sort(among)
+        return np.searchsorted(ordered, nearest + _NEAR) - np.searchsorted(ordered, nearest - _NEAR)
+
+    often = company(known) >= max(_IN_USE_SHARE * known_steps, in_a_row)
+    centre = nearest[often | (company(lasting) > 0)].reindex(holds["step"]).to_numpy()
+    holds = holds[(holds["distance"] - centre).abs() <= reference.tolerance]
+    # As late in the hold as the conditions are read, since they too may still be moving.
+    longest = holds.groupby("step")["held"].transform("max")
+    return holds[holds["held"] >= longest - (longest < SETTLED)]

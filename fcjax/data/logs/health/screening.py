@@ -16,15 +16,35 @@ from fcjax.data.logs.health.collapse import (
     reversed_cells,
 )
 from fcjax.data.logs.health.conditions import Condition
+from fcjax.data.logs.health.control import with_load
 from fcjax.data.logs.health.correction import Clock, Corrected, Setting
+from fcjax.data.logs.health.levels import Reference
 from fcjax.data.logs.health.outliers import lone_jumps, without_glitches
 from fcjax.data.logs.health.readings import Readings
 from fcjax.data.logs.log import Log
+from fcjax.data.logs.reduce.pace import SETTLED
 from fcjax.data.record import Floats
 
-_SHUT_DOWN = 0.1  # of the usual level: nearer to zero, the stack is off or the sensor is
+_SHUT_DOWN = 0.1  # of the usual level
+_LEAST_LOAD, _EASED_H = 0.2, 0.5  # a shutdown bleeds the stack at less, or for less
 _MAX_RISE = 1.6  # an electrolyser's supply gives no more
 _RECENT_ROWS = 48
+
+
+def stray_readings(
+    log: Log, holds: pd.DataFrame, unread: NDArray[np.int64], reference: Reference | None, setting: Setting
+) -> pd.DataFrame:
+    """What may show a collapse, though it gave no step its value."""
+    tails = with_load(log.reduced.tails, setting.load, log.channels.target)
+    if not reference:
+        return tails[:0]
+    tails = tails[reference.holds(tails["load"]) & (tails["hours"] >= MIN_HOURS)]
+    if setting.role not in ("voltage", "cell") or not len(unread):
+        return tails
+    # A bench may back off when the stack fails. A voltage that is worse even so has collapsed.
+    eased = holds[np.isin(holds["step"], unread) & (holds["held"] == SETTLED)]
+    eased = eased[eased["load"].between(_LEAST_LOAD * reference.load, reference.load)]
+    return pd.concat([tails, eased[eased["hours"] >= _EASED_H]])
 
 
 def screen(
@@ -38,8 +58,8 @@ def screen(
     is_known: NDArray[np.bool_],
     setting: Setting,
 ) -> tuple[Floats, list[Finding]]:
-    """The record's values. `tails` are those at the reference load."""
-    values = np.where(readings.plausible, corrected.values, np.nan)
+    """The record's values. `tails` are the `stray_readings`."""
+    values = np.where(readings.plausible & corrected.in_range, corrected.values, np.nan)
     if log.channels.target_is_output and setting.load != "voltage":
         values[lone_jumps(values, is_known)] = np.nan
     else:
@@ -63,7 +83,7 @@ def screen(
     enough = counts[since].sum() >= 2 and hours[since].sum() >= MIN_HOURS
     if not log.current_unit:  # nothing else would show a shutdown
         enough = since.sum() >= 2
-    if not (enough or turned or log.reduced.spacing.snaps):
+    if not (enough or turned or log.reduced.spacing.sparse):
         return values, []
     values[collapse.onset :] = whole[collapse.onset :]
     newest = float(whole[since][-1])
@@ -80,15 +100,18 @@ def _with_tails(
     sign: float,
 ) -> tuple[Floats, Floats, Floats]:
     """The values that a failing stack could give, and their readings and hours."""
-    level = corrected.level
+    level, steps = corrected.level, log.reduced.steps
+    # A current that never wavers is a set point, and may stay on through a shutdown.
+    jitter = steps["jitter"][np.isin(steps["step"], clock.steps[is_known])].median()
+    least = 0.0 if jitter > 0 else _SHUT_DOWN * level
 
     def possible(values: Floats) -> NDArray[np.bool_]:
         worse = (sign * (values - level) < 0) & bool(log.current_unit)
-        return worse & (np.abs(values) > _SHUT_DOWN * level) & (np.abs(values) < _MAX_RISE * level)
+        return worse & (np.abs(values) > least) & (np.abs(values) < _MAX_RISE * level)
 
     values = corrected.values
     values = np.where(readings.plausible | possible(values), values, np.nan)
-    tails = tails[(tails["hours"] >= MIN_HOURS) & (tails["readings"] >= 2)]
+    tails = tails[tails["readings"] >= 2]
     if not len(tails):
         return values, readings.counts, readings.hours
     tails = tails.sort_values("hours").groupby("step").last().reindex(clock.steps)

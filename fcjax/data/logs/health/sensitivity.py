@@ -15,8 +15,9 @@ from fcjax.data.record import Floats
 _JUMP = 6.0  # standard deviations of the change from row to row
 _STANDARD = ndtri((np.arange(41) + 0.5) / 41)
 # Of what may be noise, usually nearly all is, or nearly none.
-_NOISE_SHARES = expit(4 * _STANDARD)
+_NOISE_SHARES = expit(8 * _STANDARD)
 _SLOW_NOISE_CHANCE = 0.03  # that the sensor has a wander of its own, which no bound shows
+_ALL_NOISE = 0.75  # the bound is itself rough, so one above this rules nothing out
 _MODEL_ERROR = 0.04
 
 
@@ -35,7 +36,7 @@ def most_noise(wander: Floats, noise: float, arma: tuple[float, float]) -> float
     nugget = np.fmin(noise, max(2 * one - two, 0.0) + 2 * one / np.sqrt(len(wander)))
     gain = 1 + (arma[0] - arma[1]) ** 2 / (1 - arma[1] ** 2)
     seen = np.var(whiten(wander - np.linspace(wander[0], wander[-1], len(wander)), arma))
-    return float(min(nugget * gain / seen, 1.0)) if seen > 0 else 1.0
+    return float(nugget * gain / seen) if nugget * gain < _ALL_NOISE * seen else 1.0
 
 
 def from_wander(prior: Normal, apparent: Normal, noise_share: float) -> Normal:

@@ -124,6 +124,8 @@ class Reducer:
         )
         step_ends = (step[gap_follows] + 1) * self._step_h
         dwell[gap_follows] = np.minimum(dwell[gap_follows], step_ends - time_h[gap_follows])
+        if self._spacing.sparse and np.isinf(next_h):
+            dwell[-1] = min(dwell[-1], 1.0)  # nothing is known to have run after the last check-up
 
         activity, fresh = self._activity(readings, wait_h)
         loaded = self._is_loaded(activity, step)

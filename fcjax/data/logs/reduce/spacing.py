@@ -16,8 +16,8 @@ _EARLY = 0.37
 
 class Spacing(NamedTuple):
     step_h: float
-    # In a sparse log each reading is a check-up, and silence between two shows no stop.
-    gaps_are_stops: bool = True
+    sparse: bool = False  # whether each reading is a check-up
+    gaps_are_stops: bool = True  # between check-ups, silence shows no stop
     snaps: bool = False  # whether each reading is moved to the start of its own step
 
     def placed(self, time_h: Floats, previous_h: float) -> Floats:
@@ -38,7 +38,7 @@ def choose_spacing(time_h: Floats, asked_h: float | None, dated: bool) -> Spacin
         return Spacing(asked_h or 1.0)
     regular = np.mean(np.abs(intervals / pace_h - 1) < 0.1) > 0.7
     step_h = asked_h or _fitting_step(time_h, pace_h, bool(regular))
-    return Spacing(step_h, dated and bool(regular), 1 < step_h < 1.01 * pace_h)
+    return Spacing(step_h, True, dated and bool(regular), 1 < step_h < 1.01 * pace_h)
 
 
 def _snapped(time_h: Floats, step_h: float) -> Floats:
@@ -48,7 +48,8 @@ def _snapped(time_h: Floats, step_h: float) -> Floats:
 def _fitting_step(time_h: Floats, pace_h: float, regular: bool) -> float:
     """The longest whole fraction of the pace that gives each reading a step near its own time."""
     for division in range(1, _FINEST_DIVISION + 1):
-        step_h = max(float(f"{pace_h / division:.4g}"), 1.0)
+        step_h = pace_h / division
+        step_h = max(float(f"{step_h:.4g}") if regular else float(round(step_h)), 1.0)
         placed = _snapped(time_h, step_h)
         close = regular or np.std(placed - time_h) <= _MAX_MISFIT * np.ptp(time_h)
         if close and np.diff(placed).all():
