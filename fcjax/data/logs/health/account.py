@@ -10,7 +10,7 @@ from fcjax.data.logs.health.conditions import Condition
 from fcjax.data.logs.health.control import LOAD_UNITS
 from fcjax.data.logs.health.correction import Corrected, Setting
 from fcjax.data.logs.health.levels import Reference
-from fcjax.data.logs.health.model import LOAD
+from fcjax.data.logs.health.terms import LOAD
 from fcjax.data.logs.log import Log
 from fcjax.data.record import Floats
 

@@ -192,6 +192,10 @@ def lasting_change(values: Floats, step_h: float) -> Change | None:
         size, away = float(np.ptp(level)), np.abs(level - level[0])
         if size > factor * wander and found is None:
             far = int(away.argmax())
-            onset = int(np.flatnonzero(away[: far + 1] <= min(2 * wander, away[far] / 2))[-1]) + rows // 2 + 1
+            onset = (
+                int(np.flatnonzero(away[: far + 1] <= min(2 * wander, away[far] / 2))[-1])
+                + rows // 2
+                + 1
+            )
             found = Change(size, onset, slice(rows), slice(far, far + rows))
     return found

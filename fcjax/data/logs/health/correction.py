@@ -9,8 +9,9 @@ from scipy.ndimage import median_filter
 
 from fcjax.data.logs.health.conditions import MATERIAL, WARMING, Condition, Normal, lasting_change
 from fcjax.data.logs.health.levels import present_from
-from fcjax.data.logs.health.model import LOAD, LOAD_STEP, Test, fit_correction
+from fcjax.data.logs.health.model import fit_correction
 from fcjax.data.logs.health.readings import Readings
+from fcjax.data.logs.health.terms import LOAD, LOAD_STEP, Test
 from fcjax.data.record import Floats
 
 _MIN_FITTED_ROWS = 5
@@ -46,6 +47,11 @@ class Setting(NamedTuple):
         return self.role in (*roles, "power")
 
     @property
+    def sign(self) -> float:
+        """For an electric target, 1 where higher is healthier."""
+        return -1.0 if self.electrolyser and self.load != "voltage" else 1.0
+
+    @property
     def gain(self) -> Normal:
         return _GAINS[self.load][self.electrolyser] if self.is_electric else _UNKNOWN_GAIN
 
@@ -55,7 +61,7 @@ class Clock(NamedTuple):
 
     steps: NDArray[np.int64]
     hours: Floats  # under load before it
-    since_rest_h: Floats
+    rested: NDArray[np.bool_]  # whether a long rest has just ended
     starts: NDArray[np.intp]  # up to its end
     step_h: float
 
@@ -115,8 +121,8 @@ def correct(
     now = fitted & (clock.steps >= present_from(clock.steps[fitted], clock.step_h))
     exponent = _AGEING_EXPONENT * (setting.is_electric and setting.load != "voltage")
     test = Test(
-        per_load / level, fitted, clock.hours, clock.since_rest_h, clock.starts, load, varied,
-        gain, exponent,
+        per_load / level, fitted, clock.hours, clock.rested, clock.starts, load, varied,
+        gain, exponent, setting.sign,
     )  # fmt: skip
     effect, unknown, sensitivities = fit_correction(test, conditions, now)
     doubts |= {name: level * pattern for name, pattern in unknown.items()}

@@ -148,11 +148,9 @@ def _rest_rows(
 def _clock(
     steps: NDArray[np.int64], load_h: Floats, rests: NDArray[np.intp], runs: Runs, step_h: float
 ) -> Clock:
-    hours = np.cumsum(load_h) - load_h
-    rested_h = np.zeros(len(steps))
-    rested_h[rests] = hours[rests]
+    rested = np.isin(np.arange(len(steps)), rests)
     starts = np.searchsorted(runs.start_h, (steps + 1 - TIME_TOLERANCE) * step_h)
-    return Clock(steps, hours, hours - np.maximum.accumulate(rested_h), starts, step_h)
+    return Clock(steps, np.cumsum(load_h) - load_h, rested, starts, step_h)
 
 
 def _device(

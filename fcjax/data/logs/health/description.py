@@ -63,7 +63,9 @@ def _steps_set_aside(log: Log, record: Record) -> list[str]:
         reasons[f"at currents other than {current:g} A that are seldom held"] = ~np.isin(
             steps, at_reference
         )
-    reasons["unsettled as after a cold start, or implausible as open circuit is"] = np.ones(len(record), bool)
+    reasons["unsettled as after a cold start, or implausible as open circuit is"] = np.ones(
+        len(record), bool
+    )
     unexplained, counts = np.isnan(record.values), []
     for reason, applies in reasons.items():
         if count := int((unexplained & applies).sum()):

@@ -7,6 +7,7 @@ import pandas as pd
 
 from fcjax.data.logs.log import LoadLevel
 from fcjax.data.logs.reduce.bands import BAND_WIDTH
+from fcjax.data.logs.reduce.pace import SETTLED
 from fcjax.data.logs.reduce.reduction import REST_CURRENT_SHARE
 from fcjax.data.record import Floats
 
@@ -32,10 +33,8 @@ class Reference(NamedTuple):
 
 
 def weighted_quantile(values: pd.Series | Floats, weights: pd.Series | Floats, q: float) -> float:
-    values, weights = np.asarray(values), np.asarray(weights, float)
-    order = np.argsort(values, kind="stable")
-    cumulative = np.cumsum(weights[order])
-    return float(values[order][np.searchsorted(cumulative, q * cumulative[-1])])
+    weights = np.asarray(weights, float) + 1e-300
+    return float(np.quantile(np.asarray(values), q, weights=weights, method="inverted_cdf"))
 
 
 def rest_current(holds: pd.DataFrame) -> float:
@@ -116,6 +115,8 @@ def slope_at(reference: Reference, holds: pd.DataFrame) -> float:
     """The target's change with the load, from each step's nearest other load. 0 if few have one."""
     holds = holds[holds["readings"] > 0]
     distance = np.log(holds["load"] / reference.load).abs()
+    if not (distance >= 3 * reference.tolerance).any():
+        return 0.0
     at = holds[distance <= reference.tolerance].sort_values("held").groupby("step").last()
     others = holds.assign(distance=distance // _MIN_LEVEL_DISTANCE)
     others = others[distance.between(3 * reference.tolerance, _MAX_SLOPE_DISTANCE)]
@@ -132,10 +133,8 @@ def choose_settling(holds: pd.DataFrame) -> int:
     Reading every hold at the same age keeps a change in their length from looking like ageing.
     Each class ends at twice its start, so the one a third into a hold ends before the hold does.
     """
-    stretches = [part for _, part in holds.groupby(stretch_numbers(holds))]
-    usual_hours = np.median([part["hours"].sum() for part in stretches])
-    return min(
-        int(weighted_quantile(part["held"], part["hours"], 1 / 3))
-        for part in stretches
-        if part["hours"].sum() >= 0.1 * usual_hours
-    )
+    hours = np.zeros((_STRETCHES, SETTLED + 1))
+    np.add.at(hours, (stretch_numbers(holds), holds["held"].to_numpy()), holds["hours"].to_numpy())
+    so_far = hours.cumsum(axis=1)
+    so_far = so_far[so_far[:, -1] >= 0.1 * np.median(so_far[hours.any(axis=1), -1])]
+    return int((so_far >= so_far[:, -1:] / 3).argmax(axis=1).min())

@@ -14,40 +14,26 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fcjax.data.logs.health.conditions import Condition, Normal
-from fcjax.data.logs.health.regression import Evidence, Posterior, weigh
-from fcjax.data.logs.health.sensitivity import from_wander, jumps_of, most_noise
+from fcjax.data.logs.health.regression import Evidence, Posterior, scatter_of, weigh, whiten
+from fcjax.data.logs.health.sensitivity import from_wander, most_noise
+from fcjax.data.logs.health.terms import (
+    LOAD,
+    LOAD_STEP,
+    Term,
+    Test,
+    terms_of,
+)
 from fcjax.data.record import Floats
 
-LOAD = "load"
 _MAX_FITTED_ROWS = 10_000
-LOAD_STEP = 0.02
 _STOP_JUMP, _LOAD_JUMP = 0.006, 0.001  # first guesses, as shares of the voltage
-_LEVEL_SPACING, _TILT_SPACING = 0.15, 0.4
 _MIN_AGEING = 0.005  # per 1,000 h; sets the least doubt about another load's rate
 _LOAD_DOUBTS = 3
 _NEVER_SURER = 0.03  # a sensitivity changes with age and load by at least this share
-
-
-class Test(NamedTuple):
-    """By row. Each row's terms depend on no later row."""
-
-    values: Floats  # as shares of the usual level
-    fitted: NDArray[np.bool_]
-    hours: Floats  # under load
-    since_rest_h: Floats
-    starts: NDArray[np.intp]  # so far
-    load: Condition  # whose `scaled` is u
-    varied: bool  # whether any fitted row is at another load than the reference
-    gain: Normal  # the target's relative change for one of the voltage's
-    exponent: float  # at first guess, the rate of ageing goes with this power of the load
-
-
-class Term(NamedTuple):
-    owner: str  # LOAD, a condition's name, or "" for the stack's own ageing
-    fit: Floats  # [fitted rows]
-    prior: Normal
-    taken: Floats | None = None  # [rows] what is taken out of the record, per unit of coefficient
-    role: str = ""  # "whole", or its parts "wander" and "jumps"; "ageing" or "tilt"
+_CLEAR_GAIN = 6.0  # standard deviations
+_MIN_GAIN = 0.002  # as a share of the voltage
+_PHASE_H, _MAX_PHASES = 24.0, 4
+_MIN_LOG_ODDS = 3.0
 
 
 class Correction(NamedTuple):
@@ -56,90 +42,83 @@ class Correction(NamedTuple):
     sensitivities: dict[str, Normal]  # to LOAD and the conditions
 
 
+class _Fit(NamedTuple):
+    terms: list[Term]
+    posterior: Posterior
+    residual: Floats
+    arma: tuple[float, float]
+
+
 def fit_correction(
     test: Test, conditions: Sequence[Condition], now: NDArray[np.bool_]
 ) -> Correction:
     """What the load and the conditions add to each row, beside those of the rows `now`."""
     rows = np.flatnonzero(test.fitted)
     rows = rows[:: -(-len(rows) // _MAX_FITTED_ROWS)]
-    terms = _stack_terms(test, rows) + _load_terms(test, rows)
-    for condition in conditions:
-        away = condition.scaled - np.median(condition.scaled[now])
-        terms += _condition_terms(condition, away, rows, test.gain)
-    u = test.load.scaled[rows]
+    fit = _fit(test, conditions, rows, now)
+    # Not every recovery follows a logged rest, and one that is missed would tilt the phases.
+    if len(found := _open_recoveries(test, fit, rows)):
+        test = test.with_rests(rows[found])
+        fit = _fit(test, conditions, rows, now)
+    # A change of load or conditions hides a recovery's jump, but not the loss that builds up anew.
+    for change in _long_phases(test, fit, rows)[-_MAX_PHASES:]:
+        other_test = test.with_rests(rows[[change]])
+        other = _fit(other_test, conditions, rows, now)
+        if _log_odds(other, fit, ~_stopped(other_test, rows)[1:]) > _MIN_LOG_ODDS:
+            test, fit = other_test, other
+    return _correction(fit.terms, fit.posterior, test.fitted)
+
+
+def _fit(
+    test: Test, conditions: Sequence[Condition], rows: NDArray[np.intp], now: NDArray[np.bool_]
+) -> _Fit:
+    terms = terms_of(test, conditions, rows, now)
     breaks = [
-        (np.diff(test.starts[rows], prepend=0) > 0, _STOP_JUMP * test.gain.size),
-        (np.abs(np.diff(u, prepend=u[0])) > LOAD_STEP, _LOAD_JUMP * test.gain.size),
+        (_stopped(test, rows), _STOP_JUMP * test.gain.size),
+        (_load_stepped(test, rows), _LOAD_JUMP * test.gain.size),
     ]
+    design, values = np.stack([term.fit for term in terms], axis=1), test.values[rows]
     mean, sd = np.array([term.prior for term in terms]).T
-    evidence = weigh(np.stack([t.fit for t in terms], axis=1), test.values[rows], mean, sd, breaks)
-    noises = {c.name: c.noise for c in (test.load, *conditions)}
-    return _correction(terms, _posterior(terms, evidence, noises), test.fitted)
+    evidence = weigh(design, values, mean, sd, breaks)
+    posterior = _posterior(terms, evidence, {c.name: c.noise for c in (test.load, *conditions)})
+    return _Fit(terms, posterior, values - design @ posterior.mean, evidence.arma)
 
 
-def _product(one: Normal, other: Normal) -> Normal:
-    return Normal(one.mean * other.mean, float(np.hypot(one.mean * other.sd, one.sd * other.size)))
+def _stopped(test: Test, rows: NDArray[np.intp]) -> NDArray[np.bool_]:
+    return np.diff((test.starts + np.cumsum(test.rested))[rows], prepend=0) > 0
 
 
-def _reversible(since_h: Floats) -> list[Floats]:
-    return [-np.expm1(-since_h / hours) for hours in (5.0, 30.0, 200.0)]
+def _load_stepped(test: Test, rows: NDArray[np.intp]) -> NDArray[np.bool_]:
+    return np.abs(np.diff(test.load.scaled[rows], prepend=test.load.scaled[rows[0]])) > LOAD_STEP
 
 
-def _stack_terms(test: Test, rows: NDArray[np.intp]) -> list[Term]:
-    size, hours = test.gain.size, test.hours[rows]
-    shapes = [*_reversible(test.since_rest_h[rows]), np.exp(-hours / 25)]
-    return [Term("", shape, Normal(0, 0.02 * size)) for shape in shapes]
+def _open_recoveries(test: Test, fit: _Fit, rows: NDArray[np.intp]) -> NDArray[np.intp]:
+    """Clear gains that last, with no stop or load step to account for them."""
+    health = test.sign * fit.residual
+    gains = np.diff(health, prepend=health[0])
+    least = max(_CLEAR_GAIN * scatter_of(gains), _MIN_GAIN * test.gain.size)
+    at = np.flatnonzero((gains > least) & ~_stopped(test, rows) & ~_load_stepped(test, rows))
+    at = at[(at >= 5) & (at < len(rows) - 3) & (np.diff(at, prepend=-5) > 3)]
+    before, after = (
+        np.median(health[at[:, None] + np.arange(*span)], 1) for span in ((-5, 0), (0, 3))
+    )
+    return at[after - before > gains[at] / 2]
 
 
-def _load_terms(test: Test, rows: NDArray[np.intp]) -> list[Term]:
-    u, size, load = test.load.scaled, test.gain.size, test.load
-    t = (test.hours - test.hours[rows[-1]]) / 1000
-    trend = Normal(0, size * max(0.1, 0.1 / -t[rows[0]]))
-    if not test.varied:
-        ageing = Term("", t[rows], trend)
-        return [ageing, *_condition_terms(load, u, rows, test.gain)]
-    # Within one hold the load's reading may be only noise, so the shape is fitted to the holds.
-    hold = np.cumsum(np.abs(np.diff(u[rows], prepend=u[rows[0]])) > LOAD_STEP)
-    held = (np.bincount(hold, u[rows]) / np.bincount(hold))[hold]
-    slope, both = _product(test.gain, load.sensitivity), np.concatenate([held, u])
-    t_both, since_h = np.append(t[rows], t), np.append(test.since_rest_h[rows], test.since_rest_h)
-
-    def term(shape: Floats, sd: float, role: str = "") -> Term:
-        return Term(LOAD, shape[: len(rows)], Normal(0, sd), shape[len(rows) :], role)
-
-    def bumps(spacing: float) -> list[Floats]:
-        centres = spacing * np.unique(np.round(np.append(held, 0) / spacing))
-        return [
-            np.exp(-0.5 * ((both - centre) / spacing) ** 2) - np.exp(-0.5 * (centre / spacing) ** 2)
-            for centre in centres
-        ]
-
-    faster = np.exp(test.exponent * both)
-    return [
-        Term(LOAD, (t_both * faster)[: len(rows)], trend, t * (faster[len(rows) :] - 1), "ageing"),
-        Term(LOAD, held, slope, u, "jumps"),
-        Term(LOAD, u[rows] - held, Normal(slope.mean, 2 * slope.size), None, "wander"),
-        term(np.expm1(both) - both, slope.size),
-        term(both**2, slope.size / 4),
-        *(term(bump, slope.size / 50) for bump in bumps(_LEVEL_SPACING)),
-        *(term(shape * both, 0.004 * size) for shape in _reversible(since_h)),
-        term(t_both * both, 0.7 * trend.sd, "tilt"),
-        *(term(t_both * bump, 0.3 * trend.sd, "tilt") for bump in bumps(_TILT_SPACING)),
-    ]
+def _long_phases(test: Test, fit: _Fit, rows: NDArray[np.intp]) -> NDArray[np.intp]:
+    """Where the load or a condition stepped, long after a rest, and then stayed."""
+    changed = _load_stepped(test, rows)
+    for term in fit.terms:
+        if term.role == "jumps" and term.owner != LOAD:
+            changed |= np.diff(term.fit, prepend=0) != 0
+    at, hours = np.flatnonzero(changed), test.hours[rows]
+    stayed = np.diff(hours[at], append=hours[-1]) >= _PHASE_H
+    return at[stayed & (test.since_rest_h[rows][at] >= _PHASE_H)]
 
 
-def _condition_terms(
-    condition: Condition, away: Floats, rows: NDArray[np.intp], gain: Normal
-) -> list[Term]:
-    name, prior = condition.name, _product(gain, condition.sensitivity)
-    # The stack may answer a step late.
-    moved = np.diff(away, prepend=away[0])
-    late = Term(name, moved[rows], Normal(0, prior.size), moved)
-    if not condition.changed:
-        return [Term(name, away[rows], prior, away, "whole"), late]
-    jumps = jumps_of(away[rows])
-    wander = Term(name, away[rows] - jumps, Normal(0, 10 * prior.size), None, "wander")
-    return [Term(name, jumps, prior, away, "jumps"), wander, late]
+def _log_odds(one: _Fit, other: _Fit, counted: NDArray[np.bool_]) -> float:
+    scatters = [scatter_of(whiten(f.residual, f.arma)[counted]) for f in (one, other)]
+    return float(counted.sum() * np.log(scatters[1] / scatters[0]))
 
 
 def _posterior(terms: list[Term], evidence: Evidence, noises: dict[str, float]) -> Posterior:

@@ -95,7 +95,9 @@ def _in_use(
     nearest = fair.iloc[np.argsort(fair["distance"].abs().to_numpy(), kind="stable")]
     nearest = nearest.groupby("step")["distance"].first()
     known = nearest[nearest.index < known_until]
-    run = np.cumsum(~((np.diff(known.index, prepend=-np.inf) == 1) & (known.diff().abs() < _NEAR / 3)))
+    run = np.cumsum(
+        ~((np.diff(known.index, prepend=-np.inf) == 1) & (known.diff().abs() < _NEAR / 3))
+    )
     lasting = known[np.bincount(run)[run] >= in_a_row]
 
     def company(among: pd.Series) -> NDArray[np.intp]:

@@ -58,7 +58,7 @@ def weigh(
     Each of `breaks` marks rows at which the level may jump, and gives a first guess of how far.
     """
     arma, weights = _FIRST_ARMA, np.ones(len(values) - 1)
-    variance = np.full(len(weights), max(_scatter(np.diff(values)), 1e-3) ** 2)
+    variance = np.full(len(weights), max(scatter_of(np.diff(values)), 1e-3) ** 2)
     for _ in range(_ROUNDS):
         columns, innovations = whiten(design, arma), whiten(values, arma)
         # Innovations count from the first row, so that row's own error is projected out.
@@ -80,7 +80,7 @@ def weigh(
     return evidence
 
 
-def _scatter(errors: Floats) -> float:
+def scatter_of(errors: Floats) -> float:
     """Coarse readings repeat, which leaves a median deviation of zero; a trimmed mean stays."""
     sizes = np.abs(errors)
     trimmed = np.minimum(sizes, np.quantile(sizes, 0.9)).mean()
@@ -91,12 +91,12 @@ def _variances(
     errors: Floats, breaks: list[tuple[NDArray[np.bool_], float]], fitted: int
 ) -> Floats:
     # A short series is fitted closely whatever its noise.
-    usual = _scatter(errors) ** 2 / max(1 - fitted / len(errors), 0.2)
+    usual = scatter_of(errors) ** 2 / max(1 - fitted / len(errors), 0.2)
     variance = np.full(len(errors), usual)
     for marked, guess in breaks:
         at = marked[1:]
         if at.any():
-            own = (at.sum() * _scatter(errors[at]) ** 2 + guess**2) / (at.sum() + 1)
+            own = (at.sum() * scatter_of(errors[at]) ** 2 + guess**2) / (at.sum() + 1)
             variance[at] = np.maximum(variance[at], own)
     return variance
 

@@ -32,7 +32,11 @@ _RECENT_ROWS = 48
 
 
 def stray_readings(
-    log: Log, holds: pd.DataFrame, unread: NDArray[np.int64], reference: Reference | None, setting: Setting
+    log: Log,
+    holds: pd.DataFrame,
+    unread: NDArray[np.int64],
+    reference: Reference | None,
+    setting: Setting,
 ) -> pd.DataFrame:
     """What may show a collapse, though it gave no step its value."""
     tails = with_load(log.reduced.tails, setting.load, log.channels.target)
@@ -67,7 +71,7 @@ def screen(
     if not setting.is_electric:
         return values, []
 
-    sign = -1.0 if setting.electrolyser and setting.load != "voltage" else 1.0
+    sign = setting.sign
     whole, counts, hours = _with_tails(log, corrected, readings, tails, clock, is_known, sign)
     depth = min(setting.gain.size, 3) * (DEPTH + _explained(conditions, is_known))
     collapse = find_collapse(sign * whole, is_known, depth, log.step_h)
