@@ -36,11 +36,15 @@ setup(
         "scipy>=1.15.0",
     ],
     extras_require={
+        "mdf": ["asammdf>=8.0"],
+        "tdms": ["nptdms>=1.10"],
         "test": [
+            "asammdf>=8.0",
             "build>=1.2",
             "hypothesis>=6.130",
             "import-linter>=2.3",
             "mypy>=1.15",
+            "nptdms>=1.10",
             "openpyxl>=3.1.5",
             "playwright>=1.50",
             "pytest>=8.3",

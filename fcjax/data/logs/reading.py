@@ -8,12 +8,15 @@ import numpy as np
 
 from fcjax.data.logs import summary
 from fcjax.data.logs.columns.channels import TIME, join_channels
+from fcjax.data.logs.columns.lookup import says_none
+from fcjax.data.logs.curves.finder import CurveFinder
 from fcjax.data.logs.health.derive import to_record
 from fcjax.data.logs.log import Log
 from fcjax.data.logs.reduce.part_reader import PartReader, Progress
 from fcjax.data.logs.reduce.reduction import Reducer
 from fcjax.data.logs.settings import LogSettings
 from fcjax.data.logs.tally import Tally
+from fcjax.data.logs.time.order import in_order
 from fcjax.data.logs.time.parts import Part, Source, open_parts
 from fcjax.data.logs.time.timeline import Timeline
 from fcjax.data.record import Floats, Record
@@ -21,26 +24,46 @@ from fcjax.errors import UserError
 
 
 def read_record(source: Source, **settings: Any) -> Record:
-    """A file, folder, glob or DataFrame as a record. The keywords are those of LogSettings."""
+    """Reads a bench log as a record of the stack's health.
+
+    Args:
+        source: A file, a folder, a glob, a DataFrame or a Series.
+        **settings: The `data.*` settings without their prefix, such as `time_unit="s"`.
+
+    Returns:
+        One row for each step in which the stack ran.
+
+    Raises:
+        UserError: If the log can be read in two ways, or in none. It names the setting to give.
+
+    >>> import pandas as pd
+    >>> log = pd.DataFrame({"Time (min)": [0, 30, 60, 90], "U (mV)": [701, 699, 698, 696]})
+    >>> read_record(log).values.round(3).tolist()
+    [0.7, 0.697]
+    """
     return to_record(read_log(source, LogSettings(**settings)))
 
 
 def read_log(
     source: Source, settings: LogSettings | None = None, progress: Progress | None = None
 ) -> Log:
-    """Reads a file, folder, glob or DataFrame, calling `progress(done_bytes, total_bytes)`."""
+    """Reads a file, folder, glob or pandas table, calling `progress(done_bytes, total_bytes)`."""
     settings = settings or LogSettings()
     parts, notes = open_parts(source, settings)
+    parts, on_time = in_order(parts, settings)
+    notes += on_time
+    dated = parts[0].time.kind == "dates"
     channels, tally = join_channels([part.roles for part in parts], settings), Tally()
     reader = PartReader(channels, settings, tally, progress, sum(p.table.size_bytes for p in parts))
-    timeline = Timeline(parts[0].time.kind, tally)
-    reducer = Reducer(channels, settings, tally, dated=parts[0].time.kind == "dates")
+    timeline = Timeline(parts[0].time.kind, tally, one_stack=says_none(settings.stack))
+    reducer, finder = Reducer(channels, settings, tally, dated), CurveFinder(channels)
     end_h = np.inf if settings.end_h is None else settings.end_h - 1e-9
-    zero_h = None if parts[0].time.kind == "dates" else 0.0
+    zero_h = None if dated else 0.0
     for readings in _joined(parts, reader, timeline):
         zero_h = float(readings[TIME, 0]) if zero_h is None else zero_h
         readings[TIME] -= zero_h
         if rows := int(np.searchsorted(readings[TIME], end_h)):
+            finder.add(readings[:, :rows])
             reducer.add(readings[:, :rows])
         if rows < readings.shape[1]:
             notes.append(f"Reading stops at {settings.end_h:g} h, as data.end_h says.")
@@ -50,7 +73,9 @@ def read_log(
             f"{parts[0].table.label} has no row with a readable time"
             + ("." if settings.end_h is None else f" before data.end_h, {settings.end_h:g} h.")
         )
+    timeline.check(until_h=end_h + (zero_h or 0.0))
     reduced = reducer.finish()
+    _check_most_are_kept(parts[0], tally, reducer.rows)
     reader.report(reader.total_bytes)
     columns = summary.columns_of(parts, channels, reducer)
     sample = timeline.sample - np.eye(len(timeline.sample), 1) * (zero_h or 0.0)
@@ -70,7 +95,19 @@ def read_log(
         without_numbers=frozenset(compress(channels.names, np.isnan(reducer.lowest))),
         channels=channels,
         reduced=reduced,
+        axis=parts[0].time.axis,
+        sweeps=finder.finish(),
     )
+
+
+def _check_most_are_kept(part: Part, tally: Tally, rows: int) -> None:
+    lead = part.roles.lead
+    if (lost := tally.rows["zero"] + tally.sentinels[lead]) > max(10, rows / 2):
+        raise UserError(
+            f"{lost:,} of {rows:,} readings of {lead!r} in {part.table.label} are sentinels, or "
+            "zero or less under load. Name another column in data.voltage, or stop before them "
+            "with data.end_h."
+        )
 
 
 def _joined(parts: Sequence[Part], reader: PartReader, timeline: Timeline) -> Iterator[Floats]:

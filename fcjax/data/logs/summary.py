@@ -7,7 +7,7 @@ from itertools import takewhile
 import numpy as np
 
 from fcjax.data.logs.columns.channels import CURRENT, TIME, VOLTAGE, Channels
-from fcjax.data.logs.columns.roles import listing
+from fcjax.data.logs.columns.lookup import listing
 from fcjax.data.logs.formats.layout import UNNAMED
 from fcjax.data.logs.health.levels import find_levels, rest_current
 from fcjax.data.logs.log import Column, Gap, LoadLevel, Overview, Reduced

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fcjax.data.logs import LogSettings, read_log, read_record, to_record
-from fcjax.data.logs.formats import delimited, text_files
+from fcjax.data.logs.formats import layout, text_streams
 from fcjax.errors import UserError
 
 TIMES = {"h": 1, "min": 60, "s": 3600}
@@ -88,7 +88,7 @@ def test_every_form_of_text_gives_one_record(simulated, assert_same, tmp_path_fa
     raw = as_text(frame, form).encode(form["encoding"])
     path = tmp_path_factory.getbasetemp() / ("log.csv.gz" if form["gzip"] else "log.csv")
     path.write_bytes(gzip.compress(raw) if form["gzip"] else raw)
-    with mock.patch.object(text_files, "BLOCK_CHARACTERS", form["block"]):
+    with mock.patch.object(text_streams, "BLOCK_CHARACTERS", form["block"]):
         assert_same(read_record(path), read_record(frame))
 
 
@@ -196,19 +196,19 @@ def test_dirt_met_once_does_not_slow_later_blocks(simulated, save):
     frame = simulated(hours=500).astype({"T (°C)": object})
     frame.loc[::20, "T (°C)"] = "ERR"
     path = save(frame)
-    slow = mock.Mock(wraps=delimited.parse_numbers)
+    slow = mock.Mock(wraps=layout.parse_numbers)
     with (
-        mock.patch.object(text_files, "BLOCK_CHARACTERS", 2000),
-        mock.patch.object(delimited, "parse_numbers", slow),
+        mock.patch.object(text_streams, "BLOCK_CHARACTERS", 2000),
+        mock.patch.object(layout, "parse_numbers", slow),
     ):
         log = read_log(path)
     assert log.rows == len(frame)
-    assert 0 < slow.call_count <= frame.shape[1]
+    assert frame.shape[1] < slow.call_count <= 2 * frame.shape[1]  # the sample, and one block
 
 
 def test_progress_rises_to_the_total(simulated, save):
     path, calls = save(simulated(hours=2000)), []
-    with mock.patch.object(text_files, "BLOCK_CHARACTERS", 30_000):
+    with mock.patch.object(text_streams, "BLOCK_CHARACTERS", 30_000):
         read_log(path, LogSettings(), lambda done, total: calls.append((done, total)))
     assert calls == sorted(calls)
     assert len(set(calls)) > 3
@@ -227,6 +227,11 @@ def test_other_ways_to_write_a_minus(frame, save, assert_same, negative):
     assert_same(read_record(save(written)), read_record(frame))
 
 
-def test_units_in_the_cells_are_named_as_the_cause(frame, save):
-    with pytest.raises(UserError, match=r"'Utot \(V\)' holds no plain numbers"):
-        read_record(save(frame.assign(**{"Utot (V)": frame["Utot (V)"].map("{} V".format)})))
+def test_units_in_the_cells_may_differ_from_row_to_row(frame, save, assert_same):
+    volts = [
+        f"{v} V" if row % 3 else f"{1e3 * v:.1f} mV" for row, v in enumerate(frame["Utot (V)"])
+    ]
+    written = frame.assign(**{"Utot (V)": volts, "T (°C)": frame["T (°C)"].map("{}°C".format)})
+    written = written.rename(columns={"Utot (V)": "voltage"})
+    for source in (written, save(written)):
+        assert_same(read_record(source), read_record(frame))

@@ -56,9 +56,8 @@ def test_dates_that_fit_either_order_are_asked_about(save):
 def test_summer_time(simulated, save, assert_same, start, zone, interval_h):
     frame = simulated(48, interval_h)
     local = stamps_of(frame, start, zone).dt.tz_localize(None).dt.round("s")
-    log = read_log(save(readings_of(frame).assign(Timestamp=local)))
-    assert_same(to_record(log), read_record(frame))
-    assert any("summer time" in note for note in log.notes)
+    path = save(readings_of(frame).assign(Timestamp=local))
+    assert_same(read_record(path, timezone=zone), read_record(frame))
 
 
 def test_an_hour_missing_on_a_weekday_is_a_stop(frame):

@@ -9,19 +9,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from fcjax.data.logs.columns.roles import LIVE_CELL_VOLTS, Roles
+from fcjax.data.logs.columns.sentinels import blank_sentinels
 from fcjax.data.logs.columns.units import plain_unit, split_unit
-from fcjax.data.logs.formats.table import as_floats
+from fcjax.data.logs.formats.table import Column, as_floats
 from fcjax.data.logs.settings import LogSettings
 from fcjax.data.logs.tally import Tally
 from fcjax.data.record import Floats
 from fcjax.errors import UserError
 
 TIME, TARGET, VOLTAGE, CURRENT = range(4)
-
-# What loggers write for "no reading": runs of nines, the ends of integer ranges, and overflow.
-_NINES = [9999, 99999, 999999, 9999999, 999.9, 999.99, 999.999, 9999.9, 9999.99, 9999.999, 99999.9]
-_SENTINELS = [*_NINES, *(-n for n in _NINES), -999, -999.25, 32767, -32767, -32768, 65535]
-_OVERFLOW = 2**31 - 1
 
 
 @dataclass(frozen=True)
@@ -95,7 +91,7 @@ def join_channels(parts: Sequence[Roles], settings: LogSettings) -> Channels:
 
 def fill_channels(
     time_h: Floats,
-    columns: Mapping[str, object],
+    columns: Mapping[str, Column | Floats],
     roles: Roles,
     channels: Channels,
     settings: LogSettings,
@@ -110,7 +106,10 @@ def fill_channels(
     readings[[row for row in keys.values() if row not in rows.values()]] = np.nan
     for name, row in rows.items():
         readings[row] = as_floats(columns[name])
-        _blank_sentinels(name, readings[row], tally)
+        if np.isnan(readings[row].min(initial=0)):
+            tally.unreadable[name] += int(np.isnan(readings[row]).sum())
+        is_milliamps = name in (roles.current, roles.density) and roles.scales[name] < 1
+        tally.sentinels[name] += blank_sentinels(readings[row], is_milliamps)
         if roles.scales.get(name, 1) != 1:
             readings[row] *= roles.scales[name]
     for name in roles.cells:
@@ -145,15 +144,3 @@ def _sum_cells(readings: Floats, rows: Sequence[int], in_use: set[int]) -> Float
             any_read |= live
             in_use.add(row)
     return np.where(any_read, total, 0.0)
-
-
-def _blank_sentinels(name: str, values: Floats, tally: Tally) -> None:
-    low, high = values.min(initial=0), values.max(initial=0)
-    if np.isnan(low):
-        tally.unreadable[name] += int(np.isnan(values).sum())
-        low, high = np.fmin.reduce(values), np.fmax.reduce(values)
-    possible = [sentinel for sentinel in _SENTINELS if low <= sentinel <= high]
-    if possible or max(-low, high) >= _OVERFLOW:
-        marked = np.isin(values, possible) | (np.abs(values) >= _OVERFLOW)
-        tally.sentinels[name] += int(marked.sum())
-        values[marked] = np.nan

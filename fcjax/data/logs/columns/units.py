@@ -8,27 +8,46 @@ def _spellings(sizes: dict[str, float]) -> dict[str, float]:
     return {unit: size for units, size in sizes.items() for unit in units.split()}
 
 
+def _prefixed(spellings: str) -> dict[str, float]:
+    prefixes = _spellings({"k kilo": 1e3, "m milli": 1e-3, "u μ micro": 1e-6, "n": 1e-9})
+    units = spellings.split()
+    return {p + unit: size for p, size in (prefixes | {"": 1.0}).items() for unit in units}
+
+
 HOURS_PER = _spellings(
     {
-        "ms msec millisecond milliseconds": 1 / 3_600_000,
+        "ms msec millis millisecond milliseconds": 1 / 3_600_000,
         "s sec secs sek second seconds": 1 / 3600,
         "min mins mn minute minutes": 1 / 60,
         "h hr hrs hour hours std": 1.0,
         "d day days": 24.0,
     }
 )
-VOLTS_PER = _spellings({"v vdc volt volts": 1.0, "mv millivolts": 1e-3, "uv μv": 1e-6, "kv": 1e3})
-AMPERES_PER = _spellings({"a adc amp amps ampere amperes": 1.0, "ma": 1e-3, "ka": 1e3})
-WATTS_PER = _spellings({"w watt watts": 1.0, "mw": 1e-3, "kw": 1e3})
-DENSITY_PER = _spellings({"a/cm2 acm-2 acm2": 1.0, "ma/cm2 macm-2 macm2": 1e-3, "a/m2": 1e-4})
-_CONVERTED = {*HOURS_PER, *VOLTS_PER, *AMPERES_PER, *WATTS_PER, *DENSITY_PER}
-_OTHERS = re.compile(r"%|.{0,3}c|k|[mk]?(bar|pa|psi)[ag]?|[ns]?l(pm|/mi?n)|m?ohms?|hz|rpm|g/s")
+VOLTS_PER = _prefixed("v vdc volt volts")
+AMPERES_PER = _prefixed("a adc amp amps ampere amperes")
+WATTS_PER = _prefixed("w watt watts")
+DENSITY_PER = _prefixed("a/cm2 acm-2 acm2 amps/cm2 a/sqcm") | {"a/m2": 1e-4, "am-2": 1e-4}
+SIZES = {
+    "voltage": VOLTS_PER,
+    "current": AMPERES_PER,
+    "density": DENSITY_PER,
+    "power": WATTS_PER,
+    "time": HOURS_PER,
+}
+_CONVERTED = {unit for sizes in SIZES.values() for unit in sizes}
+_OTHERS = re.compile(
+    r"%|.{0,3}c|k|[mk]?(bar|pa|psi)[ag]?|[ns]?l(pm|/mi?n)|m?(ohms?|ω)|hz|rpm|g/s|[mk]?[aw]hr?"
+)
 _BRACKETED = re.compile(r"(.*?)[\s_/]*[(\[{]([^(\[{]*)[)\]}]")
+# BioLogic's <mean>, a reference electrode, and the number that tells equal names apart.
+_DECORATION = re.compile(r"[<>]|\s+vs\.?\s+[^\s()\[\]]+| #\d+$", re.IGNORECASE)
+_GLUED = re.compile(r"(.*(?i:voltage|current|power|time))([A-Z]|[A-Za-z]{2,7})")
 
 
 def plain_unit(unit: str) -> str:
     """One spelling: lower case, with no brackets, spaces or superscripts."""
-    plain = re.sub(r"[\s()\[\]^.·*]", "", unicodedata.normalize("NFKC", unit).lower())
+    unit = unicodedata.normalize("NFKC", _DECORATION.sub("", unit)).lower()
+    plain = re.sub(r"[\s()\[\]^.·*]|^â", "", unit)
     # Exports garble the ² of cm² in many ways.
     return re.sub(r"/cm[^a-z]*$|/cm[âï].*$", "/cm2", plain.replace("−", "-"))
 
@@ -38,9 +57,19 @@ def is_unit(text: str) -> bool:
     return plain in _CONVERTED or bool(_OTHERS.fullmatch(plain))
 
 
+def quantity_of(unit: str) -> str:
+    """The key of SIZES that the unit measures, or ""."""
+    plain = plain_unit(unit)
+    return next((quantity for quantity, sizes in SIZES.items() if plain in sizes), "")
+
+
 def split_unit(header: str) -> tuple[str, str]:
-    """The name and unit in `U (V)`, `U [V]`, `U/V`, `U in V` or `U_V`."""
-    header = header.translate(str.maketrans("（）［］【】", "()[][]")).strip()
+    """The name and unit in `U (V)`, `U [V]`, `U/V`, `U in V`, `U_V`, `VoltageMV` or `mAmps`."""
+    header = _DECORATION.sub("", header.translate(str.maketrans("（）［］【】", "()[][]"))).strip()
+    for inner in _BRACKETED.finditer(header):
+        after = header[inner.end() :]
+        if quantity_of(inner[2]) and not re.search(r"[(\[{/]", after):
+            return header[: inner.end(1)] + after, inner[2].strip()
     if bracketed := _BRACKETED.fullmatch(header):
         return bracketed[1], bracketed[2].strip()
     for mark in re.finditer(r"\s+in\s+|[\s_/,.-]+", header, re.IGNORECASE):
@@ -50,4 +79,9 @@ def split_unit(header: str) -> tuple[str, str]:
         statistic = plain in ("min", "std") and not re.search(r"(?i)time|zeit|elapsed|^t$", name)
         if name and plain in _CONVERTED and not statistic:
             return name, unit
-    return header, ""
+    if (glued := _GLUED.fullmatch(header)) and glued[1].lower().endswith(
+        quantity_of(glued[2]) or "?"
+    ):
+        return glued[1], glued[2]
+    is_prefixed = re.fullmatch(r"[mkuµμ][VAW]|\w+(?i:volt|amp|watt)s?", header)
+    return header, header if is_prefixed and quantity_of(header) else ""

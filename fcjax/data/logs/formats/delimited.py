@@ -2,14 +2,14 @@
 
 import csv
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
-from fcjax.data.logs.formats.layout import column_names
-from fcjax.data.logs.formats.numbers import is_number, parse_numbers
+from fcjax.data.logs.formats.layout import Notation, column_names
+from fcjax.data.logs.formats.numbers import is_number
 from fcjax.data.logs.formats.table import BLANKS, STAMP_FORMS
 
 SPACES = " "
@@ -36,17 +36,24 @@ class BlockParser:
         self,
         separator: str,
         header: str,
-        forms: Mapping[str, str],
-        marks: Mapping[str, str],
+        notation: Notation,
         wanted: Sequence[str],
+        raw: Collection[str],
     ) -> None:
-        self._separator, self._header, self._marks, self._wanted = separator, header, marks, wanted
+        self._separator, self._header, self._wanted = separator, header, wanted
+        self._notation, forms, marks = notation, notation.forms, notation.marks
         self._names = list(forms)
-        self._numbers = [name for name in wanted if forms[name] not in STAMP_FORMS]
+        self._numbers = [n for n in wanted if forms[n] not in STAMP_FORMS and n not in raw]
         self._mark = max(".,", key=[marks[name] for name in self._numbers].count)
         # Both grow as the file is read, so that dirt met once does not slow the chunks after it.
         self._error_words = set(BLANKS)
         self._as_text = {name for name in self._numbers if marks[name] != self._mark}
+        self._as_text |= notation.units.keys()
+
+    @property
+    def missing(self) -> frozenset[str]:
+        """The wanted columns that the latest header lacks."""
+        return frozenset(self._wanted) - set(self._names)
 
     def parse(self, text: str) -> Iterator[tuple[Columns, int]]:
         """Columns, and the number of lines that had the wrong number of fields."""
@@ -67,7 +74,7 @@ class BlockParser:
             start, end = text.rfind("\n", 0, found.start()) + 1, text.find("\n", found.end()) + 1
             line = text[start : end - 1]
             names = column_names(split_line(line, self._separator))
-            if self._wanted[0] not in names or len(set(names) & set(self._marks)) < 2:
+            if self._wanted[0] not in names or len(set(names) & set(self._notation.forms)) < 2:
                 continue
             pieces.append(text[done:start])
             done = end
@@ -126,7 +133,7 @@ class BlockParser:
         columns = {name: cells[name] for name in self._wanted}
         for name in self._numbers:
             if pa.types.is_string(columns[name].type):
-                columns[name] = parse_numbers(columns[name], self._marks[name])
+                columns[name] = self._notation.numbers(name, columns[name])
         return columns
 
     def _even_lines(self, text: str) -> tuple[str, int]:

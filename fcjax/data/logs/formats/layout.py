@@ -4,10 +4,18 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from fcjax.data.logs.columns.names import meaning_of
+import pyarrow as pa
+
+from fcjax.data.logs.columns.names import Rank, meaning_of
 from fcjax.data.logs.columns.units import is_unit, plain_unit, split_unit
-from fcjax.data.logs.formats.numbers import decimal_marks, is_number
-from fcjax.data.logs.formats.table import BLANKS, SAMPLE_ROWS, NotALogError, form_of
+from fcjax.data.logs.formats.numbers import (
+    decimal_marks,
+    is_number,
+    parse_numbers,
+    unit_beside,
+    unit_in,
+)
+from fcjax.data.logs.formats.table import BLANKS, SAMPLE_ROWS, STAMP_FORMS, NotALogError, form_of
 from fcjax.data.logs.limits import MAX_COLUMNS, MAX_NAME_CHARACTERS, MAX_PREAMBLE_LINES
 from fcjax.data.logs.settings import LogSettings
 from fcjax.data.logs.time.stamps import stamp_form
@@ -26,16 +34,29 @@ class Layout(NamedTuple):
     units: dict[str, str]  # by column name, in the file's order
     cells: dict[str, list[str]]  # each column's first cells
 
-    def forms(self) -> dict[str, str]:
-        return {name: form_of(cells) for name, cells in self.cells.items()}
+    def notation(self, label: str, settings: LogSettings) -> "Notation":
+        forms = {name: form_of(cells) for name, cells in self.cells.items()}
+        # The points of 03.05.2024 say nothing of the decimal mark.
+        numbers = {n: [] if forms[n] in STAMP_FORMS else cells for n, cells in self.cells.items()}
+        beside = {name: unit for name, cells in numbers.items() if (unit := unit_in(cells))}
+        units = {plain_unit(unit or split_unit(n)[1]) for n, unit in (self.units | beside).items()}
+        marks = decimal_marks(label, numbers, settings, milli=bool(units & {"mv", "ma"}))
+        return Notation(forms, marks, beside)
 
-    def marks(self, label: str, settings: LogSettings) -> dict[str, str]:
-        units = {plain_unit(unit or split_unit(name)[1]) for name, unit in self.units.items()}
-        return decimal_marks(label, self.cells, settings, milli=bool(units & {"mv", "ma"}))
+
+class Notation(NamedTuple):
+    """How each column's cells are written."""
+
+    forms: dict[str, str]
+    marks: dict[str, str]  # of decimals
+    units: dict[str, str]  # only of the columns whose cells have one
+
+    def numbers(self, name: str, cells: pa.Array) -> pa.Array:
+        return parse_numbers(cells, self.marks[name], self.units.get(name, ""))
 
 
 def is_value(cell: str) -> bool:
-    return is_number(cell) or bool(stamp_form(cell))
+    return is_number(cell) or bool(stamp_form(cell) or unit_beside(cell))
 
 
 def is_readings(row: Row) -> bool:
@@ -97,7 +118,8 @@ def find_layout(label: str, first_rows: Iterable[Row], settings: LogSettings) ->
             f"The header of {label} has {len(rows[at])} fields, but its rows have {width}. Name "
             "every column; if commas also mark the decimals, export with semicolons."
         )
-    names = column_names(rows[at], width)[: max(width, min(named, max(map(len, body))))]
+    header = _with_groups(rows[at], rows[at - 1] if at else [])
+    names = column_names(header, width)[: max(width, min(named, max(map(len, body))))]
     beside = [*rows[at + 1 : first], *rows[max(at - 1, 0) : at]]
     unit_row = next((row for row in beside if _is_units(row)), [])
     units = {name: _cell(unit_row, i).strip("()[] ") for i, name in enumerate(names)}
@@ -113,6 +135,17 @@ def _cell(row: Row, index: int) -> str:
     return row[index] if index < len(row) else ""
 
 
+def _with_groups(header: Row, above: Row) -> Row:
+    """Equal names are told apart by the row above, where each label spans the columns after it."""
+    if _is_units(above) or not any(above[1:]) or any(map(is_number, above)):
+        return header
+    counts, group, names = Counter(header), "", []
+    for index, name in enumerate(header):
+        group = _cell(above, index) or group
+        names.append(f"{group} {name}" if name and counts[name] > 1 else name)
+    return names
+
+
 def _is_units(row: Row) -> bool:
     filled = [cell for cell in row if cell not in BLANKS]
     return sum(map(is_unit, filled)) >= max(1, 0.4 * len(filled))
@@ -121,6 +154,7 @@ def _is_units(row: Row) -> bool:
 def _header_fit(row: Row, settings: LogSettings) -> tuple[int, bool, int, int]:
     names = [name for name in column_names(row) if not name.startswith(UNNAMED)]
     asked_for = {settings.time, settings.voltage, settings.current} & set(names)
-    quantities = {meaning_of(name).quantity for name in names} - {""}
-    only_units = all(map(is_unit, names))
-    return len(asked_for), not only_units, len(quantities), len(names)
+    meanings = [meaning_of(name) for name in names if not is_unit(name) or len(name) > 2]
+    quantities = {m.quantity for m in meanings if m != ("time", Rank.QUALIFIED)} - {""}
+    only_units = all(map(is_unit, filter(None, row)))
+    return len(asked_for), not only_units, len(quantities), len({*row} - {""})

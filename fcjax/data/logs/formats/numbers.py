@@ -1,21 +1,37 @@
 """Numbers written as text, with either decimal mark and with thousands marks."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fcjax.data.logs.columns.units import SIZES, is_unit, plain_unit, quantity_of
 from fcjax.data.logs.settings import DECIMAL_MARKS, LogSettings
 from fcjax.errors import UserError
 
 _NUMBER = re.compile(r"[-+−(]?[.,]?\d[\d.,'’ \u00a0\u202f]{0,40}([eE][-+]?\d+|[-)])?")
 _PLAIN = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
+_WITH_UNIT = r"^(?P<number>[-+−]?[.,]?[0-9][0-9.,]*(?:[eE][-+]?[0-9]+)?)\s*(?P<unit>[^0-9].{0,9})?$"
 _OTHER_MARK = {".": ",", ",": "."}
 
 
 def is_number(cell: str) -> bool:
     return bool(_NUMBER.fullmatch(cell))
+
+
+def unit_beside(cell: str) -> str:
+    """The unit in a cell such as `3.3 V`, or ""."""
+    found = re.match(_WITH_UNIT, cell)
+    return found["unit"].strip() if found and is_unit(found["unit"] or "") else ""
+
+
+def unit_in(cells: Sequence[str]) -> str:
+    """The commonest unit of a column that has one in most of its cells, or ""."""
+    written = [cell for cell in cells[:40] if cell[-1:] and not is_number(cell)]
+    units = Counter(filter(None, map(unit_beside, written)))
+    return units.most_common(1)[0][0] if units.total() > sum(map(is_number, cells[:40])) else ""
 
 
 def _grouped(mark: str) -> str:
@@ -44,9 +60,11 @@ def decimal_marks(
     """
     if settings.decimal:
         return dict.fromkeys(columns, DECIMAL_MARKS[settings.decimal])
-    numbers = {
-        name: list(filter(is_number, cells[:20] + cells[20::7])) for name, cells in columns.items()
+    bare = {
+        name: (cell.removesuffix(unit_beside(cell)).strip() for cell in cells[:20] + cells[20::7])
+        for name, cells in columns.items()
     }
+    numbers = {name: list(filter(is_number, cells)) for name, cells in bare.items()}
     proven = {name: _proven_mark(cells) for name, cells in numbers.items()}
     if found := [mark for mark in proven.values() if mark]:
         usual = max(".,", key=found.count)
@@ -60,8 +78,10 @@ def decimal_marks(
     return dict.fromkeys(columns, "," if "," in unsure else ".")
 
 
-def parse_numbers(cells: pa.Array, mark: str) -> pa.Array:
-    """Float64, and null for whatever is not a number."""
+def parse_numbers(cells: pa.Array, mark: str, unit: str = "") -> pa.Array:
+    """Float64, and null for whatever is not a number. Cells that have a unit come in `unit`."""
+    if unit:
+        return _parse_with_units(cells, mark, unit)
     if mark == ".":
         try:
             return cells.cast(pa.float64())
@@ -77,3 +97,15 @@ def parse_numbers(cells: pa.Array, mark: str) -> pa.Array:
     cells = pc.if_else(grouped, pc.replace_substring(cells, thousands, ""), cells)
     cells = pc.replace_substring(cells, ",", ".")
     return pc.if_else(pc.match_substring_regex(cells, _PLAIN), cells, None).cast(pa.float64())
+
+
+def _parse_with_units(cells: pa.Array, mark: str, unit: str) -> pa.Array:
+    """Grafana writes `950 mV` and `1.02 V` in one column."""
+    fields = pc.extract_regex(pc.utf8_trim_whitespace(cells), _WITH_UNIT)
+    written = pc.utf8_trim_whitespace(pc.struct_field(fields, "unit"))
+    sizes = SIZES.get(quantity_of(unit)) or {plain_unit(unit): 1.0}
+    sizes = {"": 1.0} | {name: size / sizes[plain_unit(unit)] for name, size in sizes.items()}
+    units = pc.unique(written).drop_null()
+    factors = pa.array([sizes.get(plain_unit(text)) for text in units.to_pylist()], pa.float64())
+    numbers = parse_numbers(pc.struct_field(fields, "number"), mark)
+    return pc.multiply(numbers, pc.take(factors, pc.index_in(written, units)))

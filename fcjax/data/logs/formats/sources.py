@@ -1,23 +1,20 @@
-"""Finds the files that a path, a folder or a glob stands for, and opens them."""
+"""Finds the files that a path, a folder or a glob stands for."""
 
 import glob
+import json
 import os
 import re
-from collections.abc import Callable, Iterator
-from functools import partial
 from pathlib import Path
 
-from fcjax.data.logs.formats.table import Table
-from fcjax.data.logs.formats.text_files import open_text
-from fcjax.data.logs.formats.typed_files import open_parquet, open_sheet, read_sheets
+from fcjax.data.logs.formats.registry import SUFFIXES, table_openers
 from fcjax.data.logs.limits import MAX_FILES
-from fcjax.data.logs.settings import LogSettings
 from fcjax.errors import UserError
 
+__all__ = ["WORKDIR_MARKER", "find_files", "natural_order", "table_openers"]
+
 WORKDIR_MARKER = "fcjax-run.json"
-_WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
-_PARQUET = {".parquet", ".pq"}
-_TEXT = {".csv", ".tsv", ".tab", ".txt", ".dat", ".log", ".asc", ".mpt", ".gz"}
+# What a workdir may hold whose marker lists no outputs.
+_UNLISTED_OUTPUTS = "forecast.csv search.csv recoveries.csv sweep.csv model checkpoints cells"
 
 
 def find_files(source: str | os.PathLike[str]) -> tuple[list[Path], list[str]]:
@@ -42,9 +39,8 @@ def find_files(source: str | os.PathLike[str]) -> tuple[list[Path], list[str]]:
         raise UserError(f"data.path {str(source)!r} cannot be read: {error.strerror}.") from error
     if not files:
         raise UserError(
-            f"data.path {str(source)!r} matches no log. Give a file, a glob, or a folder of CSV, "
-            f"text, gzip, Excel or Parquet files. A folder that holds {WORKDIR_MARKER} is a "
-            "workdir, and is never read."
+            f"data.path {str(source)!r} matches no log. Give a file, a glob, or a folder of files "
+            f"that end in {' '.join(sorted(SUFFIXES))}. A workdir's own outputs are not read."
         )
     return sorted(files, key=natural_order), notes
 
@@ -57,27 +53,24 @@ def natural_order(path: Path) -> list[list[str | int]]:
     ]
 
 
-def table_openers(path: Path, label: str, settings: LogSettings) -> Iterator[Callable[[], Table]]:
-    """One call for each table in the file, so that one sheet's fault leaves the others."""
-    if path.suffix.lower() in _WORKBOOKS:
-        sheets = {name: rows for name, rows in read_sheets(path, label, settings).items() if rows}
-        for name, rows in sheets.items():
-            sheet_label = label if len(sheets) == 1 else f"{label}, sheet {name}"
-            yield partial(
-                open_sheet, rows, sheet_label, path.stat().st_size // len(sheets), settings
-            )
-    else:
-        opener = open_parquet if path.suffix.lower() in _PARQUET else open_text
-        yield partial(opener, path, label, settings)
-
-
 def _is_hidden(name: str) -> bool:
     return name.startswith((".", "~$", "__MACOSX"))
 
 
 def _is_log(path: Path) -> bool:
-    known = path.suffix.lower() in _WORKBOOKS | _PARQUET | _TEXT
-    return known and not _is_hidden(path.name) and path.is_file()
+    return path.suffix.lower() in SUFFIXES and not _is_hidden(path.name) and path.is_file()
+
+
+def _outputs_in(folder: Path) -> set[str]:
+    """The names that a run wrote here, if this is a workdir. Logs may lie beside them."""
+    marker = folder / WORKDIR_MARKER
+    if not marker.is_file():
+        return set()
+    try:
+        listed = json.loads(marker.read_bytes())["outputs"]
+        return {*map(str, listed), *_UNLISTED_OUTPUTS.split()}
+    except (ValueError, KeyError, TypeError):
+        return set(_UNLISTED_OUTPUTS.split())
 
 
 def _check_count(files: list[Path]) -> None:
@@ -88,11 +81,9 @@ def _check_count(files: list[Path]) -> None:
 def _files_under(folder: Path) -> list[Path]:
     files: list[Path] = []
     for parent, folders, names in os.walk(folder):
-        if WORKDIR_MARKER in names:
-            folders.clear()
-            continue
-        folders[:] = [name for name in folders if not _is_hidden(name)]
-        files += filter(_is_log, (Path(parent, name) for name in names))
+        outputs = _outputs_in(Path(parent))
+        folders[:] = [name for name in folders if not _is_hidden(name) and name not in outputs]
+        files += filter(_is_log, (Path(parent, name) for name in names if name not in outputs))
         _check_count(files)
     return files
 
@@ -105,7 +96,8 @@ def _files_matching(pattern: Path) -> list[Path]:
     # The fixed folders may have brackets in their names, which a glob would take for a set.
     for match in glob.iglob(rest, root_dir=fixed, recursive=True):  # noqa: PTH207
         path = fixed / match
-        if any((fixed / folder / WORKDIR_MARKER).exists() for folder in Path(match).parents):
+        steps = (Path(match), *Path(match).parents[:-1])
+        if any(step.name in _outputs_in(fixed / step.parent) for step in steps):
             continue
         if _is_log(path) if any_ending else path.is_file() and not _is_hidden(path.name):
             files.append(path)

@@ -1,96 +1,117 @@
-"""Delimited text, plain or gzipped, read a few megabytes at a time."""
+"""Delimited text: any such file, or the rows that a vendor's reader picks out of one."""
 
-import gzip
-import io
-import zlib
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from itertools import islice
+import re
+from collections.abc import Callable, Collection, Iterator, Sequence
+from itertools import islice, takewhile
 from pathlib import Path
-from typing import Any, TextIO
 
-import charset_normalizer
 import pyarrow as pa
 
 from fcjax.data.logs.formats.delimited import SEPARATORS, SPACES, BlockParser, split_line
-from fcjax.data.logs.formats.layout import find_layout, is_readings
-from fcjax.data.logs.formats.numbers import parse_numbers
-from fcjax.data.logs.formats.table import SAMPLE_ROWS, STAMP_FORMS, Block, NotALogError, Table
-from fcjax.data.logs.limits import MAX_LINE_CHARACTERS, MAX_PREAMBLE_LINES
+from fcjax.data.logs.formats.layout import (
+    Layout,
+    check_width,
+    column_names,
+    find_layout,
+    is_readings,
+)
+from fcjax.data.logs.formats.table import (
+    SAMPLE_ROWS,
+    STAMP_FORMS,
+    Block,
+    Blocks,
+    NotALogError,
+    Table,
+)
+from fcjax.data.logs.formats.text_streams import Chunk, TextFile
 from fcjax.data.logs.settings import LogSettings
-from fcjax.errors import UserError
 
-BLOCK_CHARACTERS = 8_000_000
-_HEAD_CHARACTERS = 2 * MAX_LINE_CHARACTERS
-_ENCODING_BYTES = 65_536
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+# From the lines of one chunk to the rows among them. It keeps its place from chunk to chunk.
+RowPicker = Callable[[list[str]], Iterator[str]]
+
+_OPEN_QUOTE = re.compile(r'(?:^|[,;\t|]) ?"[^"]*$')
 
 
 def open_text(path: Path, label: str, settings: LogSettings) -> Table:
-    encoding = settings.encoding or _encoding_of(path, label)
-    with _text_of(path, label, encoding) as (text, _):
-        head = text.read(_HEAD_CHARACTERS).lstrip("\ufeff")
-    lines = head.split("\n", MAX_PREAMBLE_LINES + SAMPLE_ROWS)[: MAX_PREAMBLE_LINES + SAMPLE_ROWS]
-    _check_length(label, max(lines, key=len))
+    file = TextFile(path, label, settings)
+    lines, numbers = _unwrapped(file.first_lines())
     separator = _separator_of(lines)
     layout = find_layout(label, (split_line(line, separator) for line in lines), settings)
-    forms, marks = layout.forms(), layout.marks(label, settings)
-    header, first_row = lines[layout.header_row], layout.first_row
+    header, first_line = lines[layout.header_row], numbers[layout.first_row]
+    return _table(
+        file, separator, header, layout, lambda: file.chunks(separator, first_line), settings
+    )
 
-    def read(wanted: Sequence[str]) -> Iterator[Block]:
-        parser = BlockParser(separator, header, forms, marks, wanted)
-        with _text_of(path, label, encoding) as (text, file):
-            for _ in islice(text, first_row):
-                pass
-            for chunk, cut_short in _whole_lines(text, label, separator):
-                share_done = file.tell() / max(size, 1)
-                for columns, broken in parser.parse(chunk):
-                    yield Block(columns, share_done, broken + cut_short)
 
-    size = path.stat().st_size
+def open_rows(
+    file: TextFile,
+    separator: str,
+    header: Sequence[str],
+    units: Sequence[str],
+    new_picker: Callable[[], RowPicker],
+    settings: LogSettings,
+) -> Table:
+    """A table whose header is known, and whose rows lie among other lines."""
+
+    def chunks() -> Iterator[Chunk]:
+        pick = new_picker()
+        for chunk in file.chunks(separator):
+            rows = pick(chunk.text.split("\n")[:-1])
+            yield chunk._replace(text="".join(f"{row}\n" for row in rows))
+
+    check_width(file.label, len(header))
+    lines = (line for chunk in chunks() for line in chunk.text.split("\n", SAMPLE_ROWS)[:-1])
+    rows = [split_line(line, separator) for line in islice(lines, SAMPLE_ROWS)]
+    if not rows:
+        raise NotALogError(f"{file.label} has no rows of readings.")
+    names = column_names(header)
+    cells = {name: ["".join(row[i : i + 1]) for row in rows] for i, name in enumerate(names)}
+    layout = Layout(0, 0, {name: "".join(units[i : i + 1]) for i, name in enumerate(names)}, cells)
+    return _table(file, separator, separator.join(header), layout, chunks, settings)
+
+
+def _table(
+    file: TextFile,
+    separator: str,
+    header: str,
+    layout: Layout,
+    chunks: Callable[[], Iterator[Chunk]],
+    settings: LogSettings,
+) -> Table:
+    notation = layout.notation(file.label, settings)
+
+    def read(wanted: Sequence[str], raw: Collection[str] = ()) -> Blocks:
+        parser = BlockParser(separator, header, notation, wanted, raw)
+        for chunk in chunks():
+            for columns, broken in parser.parse(chunk.text):
+                yield Block(columns, chunk.share_done, broken + chunk.cut_short, parser.missing)
+
     sample = {name: pa.array(cells, pa.string()) for name, cells in layout.cells.items()}
-    for name in sample:
-        if forms[name] not in STAMP_FORMS:
-            sample[name] = parse_numbers(sample[name], marks[name])
-    return Table(label, size, layout.units, forms, read, sample)
+    for name, form in notation.forms.items():
+        if form not in STAMP_FORMS:
+            sample[name] = notation.numbers(name, sample[name])
+    units = layout.units | notation.units
+    return Table(file.label, file.size_bytes, units, notation.forms, read, sample)
 
 
-@contextmanager
-def _bytes_of(path: Path, label: str) -> Iterator[tuple[Any, io.BufferedReader]]:
-    """The unpacked bytes, and the file itself, whose position measures progress."""
-    try:
-        with path.open("rb") as file:
-            yield (gzip.GzipFile(fileobj=file) if path.suffix.lower() == ".gz" else file), file
-    except (OSError, EOFError, zlib.error, UnicodeError) as error:
-        raise UserError(f"{label} cannot be read: {error}. Copy or export it again.") from error
+def _unwrapped(lines: list[str]) -> tuple[list[str], list[int]]:
+    """Joins a header whose quoted names hold line breaks. Also each line's number in the file."""
+    joined, numbers, at = [], [], 0
+    while at < len(lines):
+        end = at + 1
+        if lines[at].count('"') % 2 and _OPEN_QUOTE.search(lines[at]):
+            for later, line in enumerate(takewhile(_is_words, lines[at + 1 :]), at + 2):
+                if line.count('"') % 2:
+                    end = later
+                    break
+        joined.append(" ".join(lines[at:end]))
+        numbers.append(at)
+        at = end
+    return joined, numbers
 
 
-@contextmanager
-def _text_of(path: Path, label: str, encoding: str) -> Iterator[tuple[TextIO, io.BufferedReader]]:
-    with _bytes_of(path, label) as (stream, file):
-        yield io.TextIOWrapper(stream, encoding, errors="replace"), file
-
-
-def _encoding_of(path: Path, label: str) -> str:
-    with _bytes_of(path, label) as (stream, _):
-        raw = stream.read(_ENCODING_BYTES) + stream.readline(MAX_LINE_CHARACTERS)
-        raw += stream.read(len(raw) % 2)  # end on a whole character, in UTF-16 too
-    # The library ranks by likeness to prose, which a table lacks. So take the strictest that fits.
-    matches = charset_normalizer.from_bytes(raw, cp_isolation=_ENCODINGS, threshold=10.0)
-    if not matches:
-        raise NotALogError(
-            f"{label} is not text in UTF-8, UTF-16 or Windows-1252. If it is a log, set "
-            "data.encoding, such as gb18030 or shift_jis."
-        )
-    return min((match.encoding for match in matches), key=_ENCODINGS.index)
-
-
-def _check_length(label: str, line: str) -> None:
-    if len(line) >= MAX_LINE_CHARACTERS:
-        raise UserError(
-            f"{label} has a line past the limit of {MAX_LINE_CHARACTERS:,} characters. "
-            "A log has one line for each reading."
-        )
+def _is_words(line: str) -> bool:
+    return 2 * sum(map(str.isdigit, line[:200])) <= len(line[:200])
 
 
 def _separator_of(lines: Sequence[str]) -> str:
@@ -98,22 +119,17 @@ def _separator_of(lines: Sequence[str]) -> str:
     probe = filled[:: 1 + len(filled) // 60] + filled[-5:]
     fits = {s: sum(is_readings(split_line(line, s)) for line in probe) for s in SEPARATORS}
     # A date and its time are two values when split at spaces, so spaces come last.
-    return next(s for s in SEPARATORS if s == SPACES or 2 * fits[s] > max(fits.values()))
+    for separator in SEPARATORS[:-1]:
+        if 2 * fits[separator] > max(fits.values()) or _ends_in_a_table(filled, separator):
+            return separator
+    return SPACES
 
 
-def _whole_lines(text: TextIO, label: str, separator: str) -> Iterator[tuple[str, bool]]:
-    """Chunks that end with a line, and whether a last, unfinished line was left out."""
-    while chunk := text.read(BLOCK_CHARACTERS):
-        rest = text.readline(MAX_LINE_CHARACTERS)
-        _check_length(label, rest)
-        chunk += rest
-        if chunk.endswith("\n"):
-            yield chunk, False
-            continue
-        # With no line end, the bench may be in the middle of the last number.
-        *earlier, last = chunk.rsplit("\n", 21)[-21:]
-        lengths = [len(row[-1]) for line in earlier if (row := split_line(line, separator))]
-        if sum(map(len, split_line(last, separator)[-1:])) < min(lengths, default=0):
-            yield chunk[: len(chunk) - len(last)], True
-        else:
-            yield chunk + "\n", False
+def _ends_in_a_table(lines: Sequence[str], separator: str) -> bool:
+    """Rows under a header of their own are the log, even where the preamble has more numbers."""
+    rows = (split_line(line, separator) for line in reversed(lines))
+    last_two = list(islice(rows, 2))
+    if len(last_two) < 2 or not all(map(is_readings, last_two)):
+        return False
+    header = next((row for row in rows if not is_readings(row)), [])
+    return len(header) >= max(2, sum(map(bool, last_two[1])))

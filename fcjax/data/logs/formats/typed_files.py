@@ -1,122 +1,106 @@
-"""Inputs whose cells have types: workbooks, Parquet files and DataFrames."""
+"""Tables whose cells have types: DataFrames, and what workbooks and binary files become."""
 
-import zipfile
-from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
-from python_calamine import CalamineWorkbook
 
-from fcjax.data.logs.formats.layout import Layout, check_width, column_names, find_layout
-from fcjax.data.logs.formats.numbers import parse_numbers
+from fcjax.data.logs.columns.names import meaning_of
+from fcjax.data.logs.formats.layout import Layout, check_width, column_names
 from fcjax.data.logs.formats.table import (
     SAMPLE_ROWS,
     STAMP_FORMS,
     Block,
+    Blocks,
+    Column,
     NotALogError,
     Table,
-    form_of,
+    whole,
 )
-from fcjax.data.logs.limits import MAX_PREAMBLE_LINES, MAX_WORKBOOK_BYTES
 from fcjax.data.logs.settings import LogSettings
-from fcjax.errors import UserError
 
 BLOCK_VALUES = 1_500_000
 
-Batches = Callable[[], Iterator[Sequence[pa.Array]]]
+Batches = Callable[[], Iterator[Sequence[Column]]]
 
 
-def read_sheets(path: Path, label: str, settings: LogSettings) -> dict[str, list[list[Any]]]:
-    """The rows of each sheet, or of the one that `data.sheet` names."""
-    try:
-        size = path.stat().st_size
-        if zipfile.is_zipfile(path):
-            with zipfile.ZipFile(path) as archive:
-                size = sum(member.file_size for member in archive.infolist())
-        if size > MAX_WORKBOOK_BYTES:
-            raise UserError(
-                f"{label} unpacks to {size / 1e6:,.0f} MB, and the limit for a workbook is "
-                f"{MAX_WORKBOOK_BYTES / 1e6:,.0f} MB. Export it as CSV, which has no limit."
-            )
-        with CalamineWorkbook.from_path(path) as workbook:
-            names = workbook.sheet_names
-            if settings.sheet and settings.sheet not in names:
-                raise UserError(f"data.sheet is {settings.sheet!r}, but {label} has {names}.")
-            chosen = [settings.sheet] if settings.sheet else names
-            return {name: workbook.get_sheet_by_name(name).to_python() for name in chosen}
-    except (UserError, KeyboardInterrupt, SystemExit):
-        raise
-    except BaseException as error:  # a panic in the Rust reader is not an Exception
-        raise UserError(f"{label} is not a readable workbook: {error}. Save it again.") from error
+def open_frame(data: pd.DataFrame | pd.Series, settings: LogSettings) -> Table:
+    """A Series with no name is taken for the voltage."""
+    label = type(data).__name__ if isinstance(data, pd.Series) else "DataFrame"
+    if isinstance(data, pd.Series):
+        data = data.to_frame("Voltage" if data.name is None else data.name)
+    names = list(map(_header_of, data.columns))
+    index = _index_columns(data, names)
+    columns = [*index.values(), *(column for _, column in data.items())]
+    rows = block_rows(len(columns))
+
+    def batches() -> Iterator[Sequence[Column]]:
+        for start in range(0, len(data), rows):
+            yield [array_of(column.iloc[start : start + rows]) for column in columns]
+
+    units = dict.fromkeys(column_names([*index, *names]), "")
+    return typed_table(label, int(data.memory_usage().sum()), units, batches, len(data), settings)
 
 
-def open_sheet(rows: list[list[Any]], label: str, size_bytes: int, settings: LogSettings) -> Table:
-    head = rows[: MAX_PREAMBLE_LINES + SAMPLE_ROWS]
-    layout = find_layout(label, ([str(cell).strip() for cell in row] for row in head), settings)
-    columns = [_array_of(cells) for cells in zip(*rows[layout.first_row :], strict=True)]
-    return _table(
-        label, size_bytes, layout.units, lambda: iter([columns]), len(columns[0]), settings
-    )
+def open_columns(
+    label: str,
+    size_bytes: int,
+    columns: Sequence[Column],
+    units: Mapping[str, str],
+    settings: LogSettings,
+) -> Table:
+    """`units` names the columns. Their notation is judged on their first cells that are filled."""
+    rows, length = block_rows(len(columns)), len(columns[0]) if columns else 0
+
+    def batches() -> Iterator[Sequence[Column]]:
+        for start in range(0, length, rows):
+            yield [column[start : start + rows] for column in columns]
+
+    filled = [column.drop_null() for column in columns] if length else []
+    return typed_table(label, size_bytes, units, batches, length, settings, filled)
 
 
-def open_parquet(path: Path, label: str, settings: LogSettings) -> Table:
-    def batches() -> Iterator[Sequence[pa.Array]]:
-        try:
-            with pq.ParquetFile(path, pre_buffer=False) as file:
-                for batch in file.iter_batches(_block_rows(len(names))):
-                    batch.validate(full=True)
-                    yield batch.columns
-        except (OSError, ValueError, pa.ArrowException) as error:
-            raise UserError(f"{label} is damaged: {error}. Export it again.") from error
-
-    try:
-        with pq.ParquetFile(path) as file:
-            names, rows = file.schema_arrow.names, file.metadata.num_rows
-    except (OSError, ValueError, pa.ArrowException) as error:
-        raise UserError(f"{label} is not a Parquet file: {error}. Export it again.") from error
-    units = dict.fromkeys(
-        column_names([n.replace("__index_level_", "Unnamed: ") for n in names]), ""
-    )
-    return _table(label, path.stat().st_size, units, batches, rows, settings)
-
-
-def open_frame(frame: pd.DataFrame, settings: LogSettings) -> Table:
-    if any(frame.index.names) or frame.index.dtype.kind in "mM":
-        taken = set(frame.index.names) & set(frame.columns)
-        frame = frame if taken else frame.reset_index(names=frame.index.name or None)
-    rows = _block_rows(frame.shape[1])
-
-    def batches() -> Iterator[Sequence[pa.Array]]:
-        for start in range(0, len(frame), rows):
-            yield [_array_of(column) for _, column in frame.iloc[start : start + rows].items()]
-
-    # Two levels of column names are a name and its unit.
-    headers = [
-        f"{name[0]} ({name[-1]})" if isinstance(name, tuple) and name[-1] else name
-        for name in frame.columns
-    ]
-    names = column_names([str(name[0] if isinstance(name, tuple) else name) for name in headers])
-    size = int(frame.memory_usage().sum())
-    return _table("DataFrame", size, dict.fromkeys(names, ""), batches, len(frame), settings)
-
-
-def _block_rows(columns: int) -> int:
+def block_rows(columns: int) -> int:
     return max(SAMPLE_ROWS, BLOCK_VALUES // max(columns, 1))
 
 
-def _array_of(cells: Any) -> pa.Array:
+def _header_of(name: Any) -> str:
+    """Two levels of column names are a name and its unit, or a group and a name."""
+    if not isinstance(name, tuple):
+        return str(name)
+    first, last = str(name[0]), str(name[-1] or "")
+    if not last or last.startswith("Unnamed: "):
+        return first
+    is_name = len(last) > 5 and (meaning_of(last).quantity or last.endswith((")", "]")))
+    return f"{first} {last}" if is_name and last[0] not in "([" else f"{first} ({last})"
+
+
+def _index_columns(data: pd.DataFrame, taken: Sequence[str]) -> dict[str, pd.Series]:
+    """The levels of the index that have a name or hold times. Row numbers do neither."""
+    has_time = any(meaning_of(name).quantity in ("time", "cycles") for name in taken)
+    columns = {}
+    for level, name in enumerate(data.index.names):
+        values = data.index.get_level_values(level)
+        is_time = values.dtype.kind in "mM" or isinstance(values, pd.PeriodIndex)
+        if name is None and (is_time or (values.dtype.kind not in "iu" and not has_time)):
+            name = "Time" if "Time" not in taken else "Index"
+        if name is not None and str(name) not in taken:
+            columns[str(name)] = pd.Series(values)
+    return columns
+
+
+def array_of(cells: Any) -> pa.Array:
     """Typed where the cells share a type, else text."""
     if isinstance(cells, tuple):
         cells = [None if cell == "" else cell for cell in cells]
+    elif isinstance(cells.dtype, pd.PeriodDtype):
+        cells = cells.dt.start_time
     try:
         # Arrow would cut a column of dates and datetimes down to dates.
         if isinstance(cells, pd.Series) and cells.dtype != object:
-            array = pa.array(cells, from_pandas=True)
-            return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
+            return whole(pa.array(cells, from_pandas=True))
         return pa.array(cells, pa.float64(), from_pandas=True)
     except (pa.ArrowException, OverflowError):
         return pa.array([_text_of(cell) for cell in cells], pa.string())
@@ -127,9 +111,9 @@ def _text_of(cell: Any) -> str:
     return f"{cell:.17e}" if isinstance(cell, float) else str(cell).strip()
 
 
-def _plain(column: pa.Array) -> pa.Array:
+def _plain(column: Column) -> pa.Array:
     """Float64, text or timestamps."""
-    kind = column.type
+    column, kind = whole(column), column.type
     if pa.types.is_dictionary(kind):
         return _plain(column.dictionary_decode())
     if pa.types.is_timestamp(kind):
@@ -143,58 +127,58 @@ def _plain(column: pa.Array) -> pa.Array:
         return pa.nulls(len(column), pa.string())
 
 
-def _table(
+def typed_table(
     label: str,
     size_bytes: int,
-    units: dict[str, str],
+    units: Mapping[str, str],
     batches: Batches,
     rows: int,
     settings: LogSettings,
+    filled: Sequence[Column] = (),
 ) -> Table:
     check_width(label, len(units))
     first = next(batches(), None)
     if not first or not len(first[0]):
         raise NotALogError(f"{label} has no rows of readings.")
-    head = {name: column[:SAMPLE_ROWS] for name, column in zip(units, first, strict=False)}
+    head = {n: column[:SAMPLE_ROWS] for n, column in zip(units, filled or first, strict=False)}
     units = {n: "s" if pa.types.is_duration(head[n].type) else unit for n, unit in units.items()}
     head = {name: _plain(column) for name, column in head.items()}
-    forms = {name: _form_of(column) for name, column in head.items()}
-    written = {
-        name: [cell for cell in _strings(column) if "e+" not in cell and "e-" not in cell]
-        for name, column in head.items()
-    }
-    marks = Layout(0, 0, units, written).marks(label, settings)
+    written = {name: _strings(column) for name, column in head.items()}
+    notation = Layout(0, 0, units, written).notation(label, settings)
+    forms = {name: _form_of(column) or notation.forms[name] for name, column in head.items()}
 
-    def convert(name: str, column: pa.Array) -> pa.Array:
+    def convert(name: str, column: Column, raw: Collection[str] = ()) -> pa.Array:
         column = _plain(column)
         if forms[name] in STAMP_FORMS:
             return column.cast(pa.string()) if pa.types.is_floating(column.type) else column
-        return parse_numbers(column, marks[name]) if pa.types.is_string(column.type) else column
+        is_text = pa.types.is_string(column.type) and name not in raw
+        return notation.numbers(name, column) if is_text else column
 
-    def read(wanted: Sequence[str]) -> Iterator[Block]:
+    def read(wanted: Sequence[str], raw: Collection[str] = ()) -> Blocks:
         done = 0
         for batch in batches():
             done += len(batch[0])
             columns = dict(zip(units, batch, strict=False))
-            yield Block(
-                {name: convert(name, columns[name]) for name in wanted}, done / max(rows, 1)
-            )
+            yield Block({n: convert(n, columns[n], raw) for n in wanted}, done / max(rows, 1))
 
-    sample = {name: convert(name, column) for name, column in head.items()}
-    return Table(label, size_bytes, units, forms, read, sample)
+    sample = {n: convert(n, column[:SAMPLE_ROWS]) for n, column in zip(units, first, strict=False)}
+    return Table(label, size_bytes, units | notation.units, forms, read, sample)
 
 
 def _strings(column: pa.Array) -> list[str]:
+    """The written cells. A true number among them becomes one that shows no decimal mark."""
     if not pa.types.is_string(column.type):
         return []
-    return [cell.strip() for cell in column.drop_null().to_pylist()]
+    cells = (cell.strip() for cell in column.drop_null().to_pylist())
+    return ["0" if len(cell) > 20 and cell[-4:-2] in ("e+", "e-") else cell for cell in cells]
 
 
 def _form_of(column: pa.Array) -> str:
+    """Of a column that is not text."""
     if pa.types.is_timestamp(column.type):
         ticks = column.drop_null()
         midnights = pc.all(pc.equal(ticks, pc.floor_temporal(ticks, unit="day"))).as_py()
         return "date" if midnights else "datetime"
     if pa.types.is_string(column.type):
-        return form_of(_strings(column))
+        return ""
     return "number" if column.null_count < len(column) else "empty"

@@ -1,29 +1,32 @@
-"""Opens the parts of a log and puts them in order."""
+"""Opens the parts of a log, and learns each one's time and columns."""
 
 import os
-import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from fcjax.data.logs.columns.roles import Roles, choose_roles, listing, unit_of
-from fcjax.data.logs.formats.sources import find_files, table_openers
+from fcjax.data.logs.columns.lookup import unit_of
+from fcjax.data.logs.columns.roles import Roles, choose_roles
+from fcjax.data.logs.columns.stacks import stack_columns
+from fcjax.data.logs.formats.long_tables import by_channel
+from fcjax.data.logs.formats.registry import table_openers
+from fcjax.data.logs.formats.sources import find_files
 from fcjax.data.logs.formats.table import NoColumnError, NotALogError, Table
 from fcjax.data.logs.formats.typed_files import open_frame
 from fcjax.data.logs.settings import LogSettings
-from fcjax.data.logs.time.clock import is_near_zero, usual_interval
-from fcjax.data.logs.time.stamps import days_in, find_date_order
-from fcjax.data.logs.time.time_columns import TimeColumns, choose_time, other_times
+from fcjax.data.logs.time.alignment import needs_aligning
+from fcjax.data.logs.time.clock import usual_interval
+from fcjax.data.logs.time.hours import TimeColumns
+from fcjax.data.logs.time.part_names import remedy_for, without_numbers
+from fcjax.data.logs.time.time_columns import choose_time, other_times
 from fcjax.data.record import Floats
 from fcjax.errors import UserError
 
-Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
-
-_STACK_IN_NAME = re.compile(r"(?<![a-z])(?:fc|stack|cell|mea)[ _-]?(\d{1,3}|[a-d])(?![a-z\d])")
+Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame | pd.Series
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,11 +35,12 @@ class Part:
     path: Path | None
     time: TimeColumns
     roles: Roles
-    date_order: str = "dmy"
+    labels: dict[str, bool]  # as stack_columns gives them
+    needs_aligning: bool
 
     @property
     def first_times(self) -> Floats:
-        hours = self.time.hours(self.table.sample, self.date_order)
+        hours = self.time.hours(self.table.sample)
         return hours[np.isfinite(hours)]
 
     @property
@@ -44,131 +48,131 @@ class Part:
         steps = np.diff(self.first_times)
         return bool((steps < 0).sum() <= 0.75 * (steps > 0).sum())
 
+    def time_range(self) -> tuple[float, float]:
+        """Reads all of its times."""
+        hours = [self.time.hours(block.columns) for block in self.table.read(self.time.names)]
+        ends = np.array([f.reduce(h, initial=np.nan) for h in hours for f in (np.fmin, np.fmax)])
+        return np.fmin.reduce(ends, initial=np.inf), np.fmax.reduce(ends, initial=-np.inf)
+
     def unit_of(self, name: str) -> str:
         return unit_of(self.table, name)
 
 
+class _Timed(NamedTuple):
+    table: Table
+    path: Path | None
+    time: TimeColumns
+    labels: dict[str, bool]
+
+
+class _Refusal(NamedTuple):
+    path: Path | None
+    table: Table | None
+    error: UserError
+
+
 def open_parts(source: Source, settings: LogSettings) -> tuple[list[Part], list[str]]:
-    """The parts in the order in which they were logged, and notes on how they were found."""
-    if isinstance(source, pd.DataFrame):
-        parts, notes = [_part(open_frame(source, settings), None, settings)], list[str]()
+    """The parts in the order of their names, and notes on what was passed over."""
+    opened: list[_Timed] = []
+    refusals: list[_Refusal] = []
+    notes: list[str] = []
+    if isinstance(source, pd.DataFrame | pd.Series):
+        opened.append(_timed(open_frame(source, settings), None, settings))
     else:
-        parts, notes = _open_files(source, settings)
-    dated = [part for part in parts if part.time.kind == "dates"]
-    if dated and len(dated) < len(parts):
-        undated = next(part for part in parts if part not in dated)
-        raise UserError(
-            f"{dated[0].table.label} has dates but {undated.table.label} has not, so they cannot "
-            "be joined. Name a column that both have in data.time, or narrow data.path."
-        )
-    if any(_unordered_days(part) for part in dated):
-        order = settings.date_order or find_date_order(_all_days(dated))
-        parts = [replace(part, date_order=order) for part in parts]
-        spelt = ", ".join({"d": "day", "m": "month", "y": "year"}[field] for field in order)
-        notes.append(f"Dates are read as {spelt}; data.date_order changes that.")
-    return _in_order(parts), notes
-
-
-def _part(table: Table, path: Path | None, settings: LogSettings) -> Part:
-    time = choose_time(table, settings)
-    roles = choose_roles(table, settings, [*time.names, *other_times(table)])
-    for name in set(table.sample) - set(time.names):
-        del table.sample[name]  # thousands of parts would otherwise fill the memory
-    return Part(table, path, time, roles)
-
-
-def _open_files(source: str | os.PathLike[str], settings: LogSettings) -> tuple[list[Part], list]:
-    files, notes = find_files(source)
-    common = Path(os.path.commonpath([path.absolute().parent for path in files]))
-    parts: list[Part] = []
-    refusals: list[tuple[Path, NotALogError]] = []
-    for path in files:
-        label = str(path.absolute().relative_to(common))
-        for opener in table_openers(path, label, settings):
-            try:
-                parts.append(_part(opener(), path, settings))
-            except NotALogError as refusal:
-                refusals.append((path, refusal.with_traceback(None)))
+        files, notes = find_files(source)
+        common = Path(os.path.commonpath([path.absolute().parent for path in files]))
+        for path in files:
+            for opener in table_openers(path, str(path.absolute().relative_to(common)), settings):
+                table = None
+                try:
+                    table = opener()
+                    opened.append(_timed(table, path, settings))
+                except UserError as error:
+                    refusals.append(_Refusal(path, table, error.with_traceback(None)))
+        if not opened and not refusals:
+            raise UserError(f"{files[0].name} is empty.")
+    parts = _with_roles(opened, refusals, settings)
     _check_none_is_a_part(refusals, parts)
-    if not parts:
-        raise UserError(f"{files[0].name} is empty.")
-    notes += [f"Not read: {str(why).split('. ')[0].rstrip('.')}." for _, why in refusals[:10]]
+    notes += [f"Not read: {str(r.error).split('. ')[0].rstrip('.')}." for r in refusals[:10]]
     if len(refusals) > 10:
         notes.append(f"Not read: {len(refusals) - 10} more files that are not logs.")
-    return parts, notes
+    summaries = [part for part in parts if _is_summary(part, parts)]
+    notes += [f"Not read: {part.table.label} only sums up another sheet." for part in summaries]
+    return [part for part in parts if part not in summaries], notes
 
 
-def _check_none_is_a_part(refusals: list[tuple[Path, NotALogError]], parts: list[Part]) -> None:
+def _timed(table: Table, path: Path | None, settings: LogSettings) -> _Timed:
+    table = by_channel(table, settings)
+    try:
+        time = choose_time(table, settings)
+    except NoColumnError:
+        raise
+    except UserError:
+        choose_roles(table, settings, [])  # with no voltage either, it is no log at all
+        raise
+    labels = {n: sure for n, sure in stack_columns(table, settings).items() if n not in time.names}
+    for name in set(table.sample) - set(time.names):
+        del table.sample[name]  # thousands of parts would otherwise fill the memory
+    return _Timed(table, path, time, labels)
+
+
+def _with_roles(
+    opened: Sequence[_Timed], refusals: list[_Refusal], settings: LogSettings
+) -> list[Part]:
+    """Parts with one header get one reading. The largest decides: a small one may be idle."""
+    readings: dict[tuple, tuple[Roles, bool]] = {}
+    parts: dict[Table, Part] = {}
+    for table, path, time, labels in sorted(opened, key=lambda found: -found.table.size_bytes):
+        header = (*table.units.items(), *table.forms.values(), time.names, table.is_scattered)
+        try:
+            if header not in readings:
+                times = [*time.names, *other_times(table), *filter(labels.get, labels)]
+                roles = choose_roles(table, settings, times)
+                readings[header] = roles, needs_aligning(table, roles)
+            roles, scattered = readings[header]
+            others = {name: sure for name, sure in labels.items() if name not in roles.scales}
+            others.pop(roles.target or "", None)
+            parts[table] = Part(table, path, time, roles, others, scattered)
+        except UserError as error:
+            refusals.append(_Refusal(path, table, error.with_traceback(None)))
+    return [parts[found.table] for found in opened if found.table in parts]
+
+
+def _check_none_is_a_part(refusals: Sequence[_Refusal], parts: Sequence[Part]) -> None:
     """Passing over a table that is named like the parts, or outweighs them, would lose readings."""
-    paths = {part.path for part in parts if part.path}
-    series = {_without_numbers(path.name) for path in paths}
+    paths = {part.path for part in parts}
+    series = {without_numbers(part.table.label.split("/")[-1]) for part in parts}
     read_bytes = sum(part.table.size_bytes for part in parts)
-    for path, refusal in sorted(refusals, key=lambda found: -found[0].stat().st_size):
-        alike = _without_numbers(path.name) in series or path.stat().st_size > read_bytes
-        if not parts or (isinstance(refusal, NoColumnError) and alike and path not in paths):
-            raise UserError(f"{refusal}{' Or narrow data.path.' if parts else ''}")
-
-
-def _without_numbers(name: str) -> str:
-    return re.sub(r"[\d\W_]", "", name.lower())
-
-
-def _unordered_days(part: Part) -> set[str]:
-    return days_in(part.table.sample[part.time.names[0]])
-
-
-def _all_days(parts: Sequence[Part]) -> Iterator[set[str]]:
-    yield set().union(*map(_unordered_days, parts))
-    for part in filter(_unordered_days, parts):
-        for block in part.table.read(part.time.names[:1]):
-            yield days_in(block.columns[part.time.names[0]])
-
-
-def _start_h(part: Part) -> float:
-    times = part.first_times
-    if part.is_oldest_first:
-        # The first stamp may be a wild one.
-        early = np.median(times[:5]) if len(times) else np.inf
-        return float(times[0] if len(times) and abs(times[0] - early) < 100 else early)
-    blocks = part.table.read(part.time.names)
-    hours = (part.time.hours(block.columns, part.date_order) for block in blocks)
-    return min(float(np.fmin.reduce(column, initial=np.inf)) for column in hours)
-
-
-def _in_order(parts: list[Part]) -> list[Part]:
-    if len(parts) == 1:
-        return parts
-    starts = {part: _start_h(part) for part in parts}
-    from_zero = [p for p in parts if is_near_zero(starts[p], usual_interval(p.first_times))]
-    # stack_1.csv and stack_2.csv are one test if the second takes up where the first ends.
-    if len(from_zero) > 1 or len({re.sub(r"\d+", "", p.table.label, count=1) for p in parts}) > 1:
-        _check_one_stack(parts)
-    if parts[0].time.kind == "clock" or len(from_zero) > 1:
-        _check_one_series(from_zero)
-        return parts
-    return sorted(parts, key=starts.__getitem__)
-
-
-def _check_one_stack(parts: Sequence[Part]) -> None:
-    stacks = {tuple(_STACK_IN_NAME.findall(p.table.label.lower())): p.table.label for p in parts}
-    stacks.pop((), None)
-    if len(stacks) > 1:
-        raise UserError(
-            f"By their names, {listing(stacks.values(), 3)} come from different stacks. Narrow "
-            "data.path to one stack's files with a glob, or set data.sheet; if they are parts of "
-            "one test, rename them."
-        )
-
-
-def _check_one_series(from_zero: Sequence[Part]) -> None:
-    """A summary or a polarisation curve beside the log starts at zero too, but is no sequel."""
-    for part in from_zero[1:]:
-        first = from_zero[0]
-        names = {_without_numbers(p.table.label) for p in (first, part)}
-        shorter, longer = sorted(usual_interval(p.first_times) for p in (first, part))
-        if len(names) > 1 and longer > 3 * shorter > 0:
-            raise UserError(
-                f"{first.table.label} and {part.table.label} both start at zero, but differ in "
-                "name and in logging rate, so one may not follow the other. Narrow data.path with "
-                "a glob, or number the parts alike, as in part1 and part2."
+    largest_first = sorted(refusals, key=lambda r: -r.table.size_bytes if r.table else 0)
+    for path, table, error in largest_first:
+        if not parts:
+            raise next(
+                (r.error for r in largest_first if not isinstance(r.error, NotALogError)), error
             )
+        is_sheet, has_no_log = path in paths, isinstance(error, NotALogError)
+        label = table.label if table else str(path)
+        matters = table and (
+            without_numbers(label.split("/")[-1]) in series or table.size_bytes > read_bytes
+        )
+        if is_sheet:  # beside the log, a workbook holds settings, statistics and curves
+            stops = matters and not has_no_log
+        else:
+            stops = not has_no_log or (matters and isinstance(error, NoColumnError))
+        if stops:
+            other = next(part for part in parts if part.path == path or not is_sheet).table.label
+            raise UserError(f"{error} Or leave it out. {remedy_for(label, other)}")
+
+
+def _is_summary(part: Part, parts: Sequence[Part]) -> bool:
+    """A sheet with far fewer rows for hours that another sheet covers."""
+    interval_h = usual_interval(part.first_times)
+    for other in parts if ", sheet " in part.table.label else ():
+        alike = without_numbers(other.table.label) == without_numbers(part.table.label)
+        if other.path != part.path or alike or other.table.size_bytes < part.table.size_bytes:
+            continue
+        if not interval_h or interval_h > 3 * usual_interval(other.first_times):
+            (first, last), (start, end) = part.time_range(), other.time_range()
+            within = start - interval_h <= first and last <= end + interval_h
+            if within or part.time.kind != other.time.kind:
+                return True
+    return False

@@ -1,76 +1,68 @@
-"""Chooses the column or columns that hold time, and turns them into hours."""
+"""Chooses the column or columns that hold time: one that runs forward, at the pace of the rows."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
-import pyarrow as pa
 
-from fcjax.data.logs.columns.names import meaning_of, size_of, squash
-from fcjax.data.logs.columns.roles import best_fits, listing, named_column, unit_of
+from fcjax.data.logs.columns.lookup import listing, meanings_in, named_column
+from fcjax.data.logs.columns.names import Rank, squash
 from fcjax.data.logs.formats.layout import UNNAMED
-from fcjax.data.logs.formats.table import STAMP_FORMS, NoColumnError, Table, as_floats
+from fcjax.data.logs.formats.table import SAMPLE_ROWS, STAMP_FORMS, Column, NoColumnError, Table
 from fcjax.data.logs.settings import LogSettings
-from fcjax.data.logs.time.stamps import stamp_hours
+from fcjax.data.logs.time.date_order import best_orders, days_in
+from fcjax.data.logs.time.hours import TimeColumns
+from fcjax.data.logs.time.numeric_times import CYCLES, no_unit, numeric_time
+from fcjax.data.logs.time.written_times import COUNTS_FROM_START, paired, written_time
 from fcjax.data.record import Floats
 from fcjax.errors import UserError
 
-# Numbers in these ranges are dates from about 2001 to 2065, which no test lasts long enough for.
-_UNIX_SECONDS = (1e9, 3e9)
-_SPREADSHEET_DAYS = (36_900, 60_300)
-_SPREADSHEET_1970 = 25_569
+_AGREEMENT_H = 0.02
+_MINUTE_H = 1.001 / 60
+_GARBLED = re.compile("[\x80-\xff]{2}")  # a name in another encoding may say that it is a step's
 
-
-@dataclass(frozen=True)
-class TimeColumns:
-    names: tuple[str, ...]  # one column, or a date and its time of day
-    kind: str  # "elapsed", "dates", or "clock" for h:m:s with no date
-    description: str
-    hours_per: float | None = None  # None for stamps
-    zero_h: float = 0.0  # where 1970 lies, for dates written as numbers
-
-    def hours(self, columns: Mapping[str, pa.Array | pa.ChunkedArray], order: str) -> Floats:
-        if self.hours_per:
-            return as_floats(columns[self.names[0]]) * self.hours_per - self.zero_h
-        first, *rest = (stamp_hours(_whole(columns[name]), order) for name in self.names)
-        return first + rest[0] % 24 if rest else first
-
-
-def _whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
-    return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+Rows = Mapping[str, Column]
 
 
 def other_times(table: Table) -> list[str]:
     """Every column that counts time. None of them is a sensor."""
-    meanings = {name: meaning_of(name, unit) for name, unit in table.units.items()}
-    return [name for name, meaning in meanings.items() if meaning == ("time", 0)]
+    return [name for name, meaning in meanings_in(table).items() if meaning == ("time", Rank.STACK)]
 
 
 def choose_time(table: Table, settings: LogSettings) -> TimeColumns:
-    stamps = {form: [n for n, f in table.forms.items() if f == form] for form in STAMP_FORMS}
-    pair = (*stamps["date"], *stamps["clock"])
-    paired = len(stamps["date"]) == len(stamps["clock"]) == 1
-    if settings.time:
-        name = named_column(table, "time", settings.time)
-        if table.forms[name] not in STAMP_FORMS:
-            return _numeric(table, name, settings)
-        return _stamped(table, pair if paired and name in pair else (name,))
-    # Dates come first: an elapsed time may pause at a stop, or start again in each file.
-    if moving := [name for name in stamps["datetime"] if len(table.sample[name].unique()) > 2]:
-        return _agreed(table, [_stamped(table, (name,)) for name in moving])
-    if paired:
-        return _stamped(table, pair)
-    numbers = best_fits(table, "time", [n for n, form in table.forms.items() if form == "number"])
-    if numbers and not meaning_of(numbers[0], table.units[numbers[0]]).rank:
-        numbers = [name for name in numbers if _hours_per(table, name)] or numbers
-        if _hours_per(table, numbers[0]) or settings.time_unit or not stamps["clock"]:
-            return _agreed(table, [_numeric(table, name, settings) for name in numbers])
-    if stamped := stamps["datetime"] or stamps["clock"]:
-        return _agreed(table, [_stamped(table, (name,)) for name in stamped])
-    if len(numbers) == 1 and squash(numbers[0]).startswith("t"):
-        return _numeric(table, numbers[0], settings)
-    if len(stamps["date"]) == 1:
-        return _stamped(table, (stamps["date"][0],))
+    """Dates come first: an elapsed time may pause at a stop, or start again in each file."""
+    meanings = meanings_in(table)
+    asked = named_column(table, "time", settings.time) if settings.time else None
+    stamps = [name for name, form in table.forms.items() if form in STAMP_FORMS]
+    numbers = [
+        name
+        for name, form in table.forms.items()
+        if form == "number" and meanings[name].quantity in ("time", CYCLES)
+    ]
+    if asked and asked not in stamps:
+        is_date = "date" in squash(asked) and any(table.forms[n] == "clock" for n in stamps)
+        stamps, numbers = stamps if is_date else [], [asked]
+    rows: Rows = table.sample if len(stamps + numbers) == 1 else table.survey(stamps + numbers)
+    options = {name: numeric_time(table, name, settings) for name in numbers}
+    options |= {name: written_time(table, name, settings) for name in stamps}
+    groups = [
+        kept
+        for group in _by_preference(table, options, rows, settings)
+        if (kept := [option for option in group if asked is None or asked in option.names])
+    ]
+    if asked and options[asked]:
+        groups.append([options[asked]])  # type: ignore[list-item]
+    # A count of cycles, or a mere date, is no stand-in for a time whose unit is only missing.
+    unitless = [n for n in numbers if not options[n] and (asked or meanings[n].rank <= Rank.PLAIN)]
+    for group in groups:
+        moving = [option for option in group if _keeps_pace(option.hours(rows))]
+        if moving and not (unitless and (moving[0].axis == CYCLES or _is_daily(moving[0], rows))):
+            return _spread(table, _agreed(table, moving, rows))
+    if unitless:
+        raise no_unit(table, unitless[0])
+    if groups:
+        return _spread(table, groups[0][0])
     if unread := other_times(table):
         raise UserError(
             f"Column {unread[0]!r} of {table.label} holds neither plain numbers nor dates such as "
@@ -83,57 +75,105 @@ def choose_time(table: Table, settings: LogSettings) -> TimeColumns:
     )
 
 
-def _stamped(table: Table, names: tuple[str, ...]) -> TimeColumns:
-    if len(names) == 1 and table.forms[names[0]] == "clock":
-        return TimeColumns(names, "clock", f"Time is column {names[0]!r}, in h:m:s.")
-    source = " and ".join(map(repr, names))
-    return TimeColumns(names, "dates", f"Time is hours since the first row, by {source}.")
+def _by_preference(
+    table: Table, options: Mapping[str, TimeColumns | None], rows: Rows, settings: LogSettings
+) -> Iterator[list[TimeColumns]]:
+    meanings = meanings_in(table)
+    by_kind: dict[str, list[TimeColumns]] = {"dates": [], "elapsed": [], "clock": []}
+    for name, option in options.items():
+        if option:
+            order = settings.date_order or best_orders(days_in(rows[name][:5000]))[0]
+            by_kind[option.kind].append(replace(option, date_order=order))
+
+    def named(kind: str, *ranks: Rank) -> list[TimeColumns]:
+        wanted = [("time", rank) for rank in ranks]
+        return [option for option in by_kind[kind] if meanings[option.names[0]] in wanted]
+
+    days = [option for option in by_kind["dates"] if _is_daily(option, rows)]
+    moments = [option for option in by_kind["dates"] if option not in days]
+    written = [option for option in moments if table.forms[option.names[0]] != "number"]
+    yield [option for option in written if option in named("dates", Rank.STACK)]
+    yield written
+    of_day = [c for c in by_kind["clock"] if not COUNTS_FROM_START.search(squash(c.names[0]))]
+    of_day = [c for c in of_day if c in named("clock", Rank.STACK)] or of_day
+    yield [pair for day in days[:1] for clock in of_day if (pair := paired(day, clock, rows))]
+    yield moments
+    plain = [named("elapsed", Rank.STACK), named("clock", Rank.STACK), named("elapsed", Rank.PLAIN)]
+    vague = [o for o in named("elapsed", Rank.QUALIFIED) if not _GARBLED.search(o.names[0])]
+    # A step's clock goes back to zero again and again, and so yields to any that never does.
+    for group in (*plain, by_kind["clock"], vague):
+        yield [option for option in group if _runs_forward(option.hours(rows))]
+    yield from (*plain, by_kind["clock"], days)
+    yield [option for option in by_kind["elapsed"] if meanings[option.names[0]].quantity == CYCLES]
 
 
-def _hours_per(table: Table, name: str) -> float | None:
-    """From the unit, or from a name such as `Operating hours`."""
-    spelt = (word for word in ("hour", "hrs", "minute", "second", "days") if word in squash(name))
-    return size_of("time", unit_of(table, name) or next(spelt, name))
+def _steps(hours: Floats) -> Floats:
+    return np.diff(hours[np.abs(hours) < 1e12])
 
 
-def _numeric(table: Table, name: str, settings: LogSettings) -> TimeColumns:
-    sample = table.sample_numbers(name)
-    sample = sample[np.isfinite(sample)]
-    if not len(sample):
-        raise UserError(f"Column {name!r} of {table.label} holds no times. Check data.time.")
-    usual = float(np.median(sample))
-    stated = _hours_per(table, name)
-    hours_per = size_of("time", settings.time_unit) if settings.time_unit else stated
-    since = f"Time is hours since the first row, by {name!r}"
-    for per_second in (1, 1e3, 1e6, 1e9):
-        unix_hours_per = 1 / 3600 / per_second
-        fits = hours_per is None or np.isclose(hours_per, unix_hours_per, atol=0)
-        if fits and _UNIX_SECONDS[0] < usual / per_second < _UNIX_SECONDS[1]:
-            return TimeColumns((name,), "dates", f"{since}, a Unix time.", unix_hours_per)
-    in_days = hours_per == 24 or (hours_per is None and "date" in squash(name))
-    if in_days and _SPREADSHEET_DAYS[0] < usual < _SPREADSHEET_DAYS[1]:
-        description = f"{since}, in spreadsheet days."
-        return TimeColumns((name,), "dates", description, 24.0, 24.0 * _SPREADSHEET_1970)
-    if hours_per is None:
-        raise UserError(
-            f"Column {name!r} of {table.label} does not say its unit of time; it starts "
-            f"{', '.join(f'{value:.10g}' for value in sample[:3])}. "
-            "Set data.time_unit to ms, s, min, h or d."
-        )
-    how = "" if hours_per == stated else f", in {settings.time_unit} as data.time_unit says"
-    return TimeColumns((name,), "elapsed", f"Time is column {name!r}{how}.", hours_per)
+def _is_daily(option: TimeColumns, rows: Rows) -> bool:
+    hours = option.hours(rows)
+    return option.kind == "dates" and not (hours[np.isfinite(hours)] % 24).any()
 
 
-def _agreed(table: Table, options: list[TimeColumns]) -> TimeColumns:
-    """The finest of several columns, if they all tell the same time."""
+def _runs_forward(hours: Floats) -> bool:
+    steps = _steps(hours)
+    return bool((steps > 0).any() and not (steps < -10 * np.median(np.abs(steps))).any())
+
+
+def _tick(hours: Floats) -> tuple[float, int]:
+    """The resolution of stamps that successive readings share, and their number. Else (0, 1)."""
+    steps = _steps(hours)
+    moves = np.flatnonzero(steps)
+    if not (steps > 0).any() or len(moves) > 0.75 * len(steps):
+        return 0.0, 1
+    tick_h = float(np.median(steps[steps > 0]))
+    counts = np.diff(moves, prepend=-1, append=len(steps))
+    most = int(np.quantile(counts, 0.99, method="higher"))
+    # A few rows at each of some ages are a table of something else.
+    return (tick_h, most) if tick_h < _MINUTE_H or (tick_h < 1.001 and most > 3) else (0.0, 1)
+
+
+def _keeps_pace(hours: Floats) -> bool:
+    steps = _steps(hours)
+    return bool((steps != 0).sum() >= 0.3 * len(steps) > 0 or _tick(hours)[0])
+
+
+def _spread(table: Table, time: TimeColumns) -> TimeColumns:
+    steps = _steps(time.hours(table.sample))
+    if table.is_scattered or time.axis == CYCLES or (steps == 0).sum() <= 0.25 * len(steps):
+        return time
+    tick_h, rows_per_tick = _tick(time.hours(table.survey(time.names)))
+    return replace(time, tick_h=tick_h, rows_per_tick=rows_per_tick)
+
+
+def _agreed(table: Table, options: Sequence[TimeColumns], rows: Rows) -> TimeColumns:
+    """The finest of several columns, if they all tell the same time, or some pause at stops."""
     if len(options) == 1:
         return options[0]
-    hours = [option.hours(table.sample, "dmy") for option in options]
-    if options[0].kind == "dates":  # local time and UTC differ by a constant
+    hours = [option.hours(rows) for option in options]
+    if options[0].kind != "elapsed":  # local time and UTC differ by a constant
         hours = [column - column[0] for column in hours]
-    if not all(np.allclose(column, hours[0], 0, 0.02, equal_nan=True) for column in hours):
+    first = [column[:SAMPLE_ROWS] for column in hours]
+    spans = np.nan_to_num([_steps(column).sum() for column in hours])
+    ahead = int(np.argmax(spans))
+    some_lag = options[0].kind == "elapsed" and np.ptp(spans) > _AGREEMENT_H
+    if some_lag and all(_only_pauses(column, hours[ahead]) for column in hours):
+        return options[ahead]
+    if not all(np.allclose(column, first[0], 0, _AGREEMENT_H, equal_nan=True) for column in first):
         raise UserError(
             f"Several columns of {table.label} may hold the time: "
-            f"{listing(option.names[0] for option in options)}. Name one in data.time."
+            f"{listing(option.names[-1] for option in options)}. Name one in data.time."
         )
-    return options[int(np.argmax([len(np.unique(column)) for column in hours]))]
+
+    def merit(n: int) -> tuple[bool, int, bool]:
+        is_total = bool(COUNTS_FROM_START.search(squash(options[n].names[0])))
+        return not options[n].is_local, len(np.unique(first[n])), is_total
+
+    return options[max(range(len(options)), key=merit)]
+
+
+def _only_pauses(hours: Floats, reference: Floats) -> bool:
+    steps = np.diff(hours)
+    alike = np.isclose(steps, np.diff(reference), 0.05, 0) | (steps == 0)
+    return bool(abs(hours[0] - reference[0]) <= _AGREEMENT_H and alike.mean() > 0.9)
