@@ -43,7 +43,7 @@ def gains_table(table: pd.DataFrame) -> pd.DataFrame:
 
 def convergence_table(table: pd.DataFrame, curves: pd.DataFrame, shown: list[int]) -> pd.DataFrame:
     """The best validation loss, in percent above the best that any method found for that seed."""
-    curves = curves.join(table, on="cell")
+    curves = curves.join(table, on="case")
     problem = ["record", "forecast.train_fraction", "seed"]
     curves["excess"] = 100 * (curves["loss"] / curves.groupby(problem)["loss"].transform("min") - 1)
     groups = curves[curves["generation"].isin(shown)].groupby(["record", "method", "generation"])
@@ -56,16 +56,16 @@ def transfer_table(table: pd.DataFrame, pair: list, settings: dict, folder: Path
     (first, first_plan), (second, second_plan) = pair
     chosen = table[(table["method"] == "ensaco") & (table["forecast.train_fraction"] == 0.8)]
     rows = []
-    for _, cell in chosen.iterrows():
-        best = {f"model.{name}": cell[f"best.{name}"] for name in ("learning_rate", "dropout")}
+    for _, case in chosen.iterrows():
+        best = {f"model.{name}": case[f"best.{name}"] for name in ("learning_rate", "dropout")}
         trained = fcjax.run(
-            under_protocol(first, cell["record"]),
+            under_protocol(first, case["record"]),
             "lstm",
-            {**settings, **best, "seed": cell["seed"], "data.recoveries": first_plan},
+            {**settings, **best, "seed": case["seed"], "data.recoveries": first_plan},
             under=folder,
         )
         applied = fcjax.run(
-            under_protocol(second, cell["record"]),
+            under_protocol(second, case["record"]),
             "apply",
             {
                 "model.path": trained.workdir,
@@ -74,7 +74,7 @@ def transfer_table(table: pd.DataFrame, pair: list, settings: dict, folder: Path
             },
         ).summary
         scores = {name: applied["scores"][name] for name in ("rmse", "mape_percent")}
-        rows.append({"protocol": cell["record"], **scores, "held": applied["baseline"]["rmse"]})
+        rows.append({"protocol": case["record"], **scores, "held": applied["baseline"]["rmse"]})
     return pd.DataFrame(rows).groupby("protocol").agg(lambda x: median_and_range(x, 4))
 
 

@@ -62,7 +62,7 @@ def default_search(data: str | None, quick: bool) -> tuple[Timed, tuple | None, 
     if quick:
         changes |= {"search.ants": 2, "search.generations": 1, "model.steps": 10}
     seconds, table = run_command({**changes, "search.frugal": False})
-    [work] = in_processes("ours.search_lesson", [(changes,)])
+    [work] = in_processes("ours.search_training_set", [(changes,)])
     candidates = table[["learning_rate", "dropout"]].to_numpy()
     peer = best_peer("pytorch.search_candidates", work, candidates, 1)
     rows = len(table) * len(work["offsets"]) * work["stretch"]

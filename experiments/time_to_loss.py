@@ -22,7 +22,7 @@ TOLERANCES = (1e-5, 1e-3)
 
 
 def optuna_trace(changes: dict, trials: int) -> list[tuple[float, float]]:
-    [work] = in_processes("ours.search_lesson", [(changes,)])
+    [work] = in_processes("ours.search_training_set", [(changes,)])
     with tempfile.TemporaryDirectory() as scratch, multiprocessing.Manager() as manager:
         ready, seed = manager.Barrier(CORES), changes["seed"]
         calls = [

@@ -7,6 +7,7 @@ No forecast sees its future. As in the paper, errors are against the record smoo
 recoveries; the RMSE against the raw record is in the CSV files too.
 """
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -47,9 +48,10 @@ def forecasts(
 ) -> pd.DataFrame:
     if not path.exists():
         model, shape, hyperparameters = row
+        # The paper scores point forecasts, so no hindcasts are spent on intervals.
         tested = fcjax.backtest(
             record,
-            {"model": fcjax.build(model, **shape)},
+            {"model": replace(fcjax.build(model, **shape), calibrated=True)},
             ORIGINS_H,
             END_H - min(ORIGINS_H),
             seeds=range(seeds),

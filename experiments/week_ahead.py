@@ -16,24 +16,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from common import median_and_range, output_folder, parser_for, stacks
 
 import fcjax
-from fcjax import MODELS, Record, build, calibrate, fit_at, forecast_at, quantiles
+from fcjax import MODELS
 
-ORIGINS_H = np.arange(300.0, 851.0, 50.0)
+ORIGINS_H = range(300, 851, 50)
 STEPS = 168
 UNSEEDED = ("last_value", "drift")
 QUICK_MODELS = ("last_value", "drift", "state_space")
-
-
-def fcjax_quantiles(
-    name: str, seed: int, record: Record, origin_h: float, plan: Sequence[float]
-) -> np.ndarray:
-    fitted = fit_at(build(name, record.step_h), record, origin_h, plan, seed=seed)
-    forecast = forecast_at(fitted, record, origin_h, STEPS, plan)
-    return quantiles(forecast, calibrate(fitted, record, origin_h, STEPS, plan))
 
 
 def hours_since(signal: np.ndarray) -> np.ndarray:
@@ -84,34 +75,28 @@ PEERS: dict[str, tuple[str, Callable[[np.ndarray, np.ndarray | None], np.ndarray
 }
 
 
-def peer_quantiles(name: str, record: Record, origin_h: float, plan: Sequence[float]) -> np.ndarray:
+def forecaster(name: str) -> fcjax.Forecaster:
+    if name not in PEERS:
+        return fcjax.build(name)
     _, forecast, told = PEERS[name]
-    past = record.before(origin_h)
-    time_h = np.concatenate([past.time_h, origin_h + np.arange(STEPS)])
-    return forecast(
-        pd.Series(past.values).ffill().to_numpy(), 1.0 * np.isin(time_h, plan) if told else None
-    )
+
+    def predict(key: Any, state: Any, history: fcjax.History, future: np.ndarray) -> np.ndarray:
+        signal = np.append(history.recovery[history.valid], future) if told else None
+        return forecast(history.values[history.valid].astype(float), signal)
+
+    own_intervals = {"gives_quantiles": True, "calibrated": True}
+    return fcjax.Forecaster(lambda *_: {}, predict, traceable=False, **own_intervals)
 
 
 def score(
-    name: str, seed: int, record: Record, plan: Sequence[float], origins_h: np.ndarray
+    name: str, seed: int, record: fcjax.Record, plan: Sequence[float], origins_h: Sequence[float]
 ) -> list[dict[str, float]]:
-    scores = []
-    for origin_h in origins_h.tolist():
-        if name in PEERS:
-            bands = peer_quantiles(name, record, origin_h, plan)
-        else:
-            bands = fcjax_quantiles(name, seed, record, origin_h, plan)
-        measured = record.values_at(origin_h + np.arange(STEPS))
-        scores.append(
-            {
-                "origin_h": origin_h,
-                "rmse_mv": 1e3 * float(fcjax.rmse(measured, bands[len(bands) // 2])),
-                "crps_mv": 1e3 * float(fcjax.crps(measured, bands)),
-                "coverage": float(fcjax.coverage(measured, bands)),
-            }
-        )
-    return scores
+    models = {name: forecaster(name)}
+    scores = fcjax.backtest(
+        record, models, origins_h, STEPS, seeds=[seed], recoveries=plan
+    ).scores()
+    scores = scores.assign(rmse_mv=1e3 * scores["rmse"], crps_mv=1e3 * scores["crps"])
+    return scores[scores["model"] == name].to_dict("records")
 
 
 def table(folder: Path, records: Sequence[str]) -> str:

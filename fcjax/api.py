@@ -9,15 +9,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import jax
 import pandas as pd
 from matplotlib.figure import Figure
 from ml_collections import ConfigDict
 
 from fcjax import runtime
 from fcjax.config import resolve
+from fcjax.errors import UserError
 from fcjax.pipeline.identity import short_hash
 from fcjax.pipeline.source import Data, Progress, no_progress
-from fcjax.pipeline.tasks import Outcome, plan_task
+from fcjax.pipeline.tasks import Outcome, plan_run
 from fcjax.report.compose import report_of
 from fcjax.report.content import Report
 from fcjax.report.page import render_page
@@ -27,9 +29,14 @@ from fcjax.workdir import claim, write_csv, write_json, write_text
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Run:
-    """A finished run. A notebook shows its report."""
+    """A finished run. Printed, it gives the answer; a notebook shows its report.
 
-    outcome: Outcome  # everything that the run worked out, as plain objects
+    Attributes:
+        outcome: Everything that the run worked out, as plain objects.
+        workdir: Where it wrote its outputs, if it did.
+    """
+
+    outcome: Outcome
     workdir: Path | None = None
 
     @functools.cached_property
@@ -82,21 +89,34 @@ def run(
     under: str | os.PathLike | None = None,
     progress: Progress = no_progress,
 ) -> Run:
-    """Runs a preset on a path, a DataFrame or a Record. With no data, on a simulated stack.
+    """Runs a preset. A run in its own workdir resumes; without one, nothing is written.
 
-    `settings` changes the preset, as in {"data.target": "power"}. A sweep also takes a dict of
-    named records. Nothing is written unless there is a `workdir`, or a folder `under` which to
-    make one that is named for the settings and data. A run in its own workdir resumes.
+    Args:
+        data: A path, DataFrame, Series or Record; for a sweep, also a dict of them by name.
+            Unset: `data.path`, or a simulated stack.
+        config: A preset's name, a config file, or a changed `preset`.
+        settings: Changes to it, as in {"data.target": "power"}.
+        workdir: Where to write the outputs.
+        under: In its place, a folder in which to make one named for the settings and data.
+        progress: Called with what is being done, how much is done, and out of how much.
+
+    Returns:
+        The finished Run.
     """
     resolved = resolve(config, settings)
-    task = plan_task(resolved, data, progress)
+    wanted = resolved["runtime.devices"], resolved["runtime.coordinator"] is not None
+    if (wanted[0] and wanted[0] != len(jax.local_devices(backend="cpu"))) or (
+        wanted[1] and not jax.distributed.is_initialized()
+    ):
+        raise UserError("runtime.* settings are the command's. In Python, call use_all_cores().")
+    planned = plan_run(resolved, data, progress)
     if under is not None and workdir is None:
-        workdir = Path(under) / f"{resolved['preset']}-{short_hash(task.identity)}"
+        workdir = Path(under) / f"{resolved['preset']}-{short_hash(planned.identity)}"
     held: contextlib.AbstractContextManager[Path | None] = contextlib.nullcontext()
     if workdir is not None and runtime.is_chief():
-        held = claim(Path(workdir).expanduser(), task.identity, task.files)
+        held = claim(Path(workdir).expanduser(), planned.identity, planned.files)
     with held as folder:
-        done = Run(task.execute(folder), folder)
+        done = Run(planned.execute(folder), folder)
         if folder:
             _write(done, folder)
     return done

@@ -1,5 +1,15 @@
 """The one exception that stands for a mistake the user can put right."""
 
+import difflib
+from collections.abc import Iterable
+
 
 class UserError(ValueError):
     """Names the cause and the remedy. The command prints it with no traceback."""
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    known = list(known)
+    close = [key for key in known if key.endswith(f".{word}")]
+    close = close or difflib.get_close_matches(word, known, 1)
+    return f" Did you mean {close[0]}?" if close else ""

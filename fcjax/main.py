@@ -1,5 +1,6 @@
 """The command: flags in, short errors out. JAX is imported only once the settings are sound."""
 
+import io
 import logging
 import os
 import signal
@@ -11,10 +12,10 @@ from typing import Any, NoReturn
 from absl import flags
 
 from fcjax import __version__
-from fcjax.config import Settings, read_setting, resolve, suggestion
+from fcjax.config import Settings, resolve
 from fcjax.config.presets import PRESETS
 from fcjax.config.schema import SETTINGS
-from fcjax.errors import UserError
+from fcjax.errors import UserError, suggestion
 from fcjax.report.text import printable
 
 USAGE = f"""fcjax {__version__} forecasts how PEM fuel cell stacks age.
@@ -42,13 +43,14 @@ def _help() -> str:
 def _parse(arguments: Sequence[str]) -> tuple[Any, dict[str, Any], str | None]:
     """The config's name, the changes to it, and the workdir."""
     values = flags.FlagValues()
-    for name in ("config", "workdir", *(f"config.{key}" for key in SETTINGS)):
+    # Any --config.KEY is a flag, since a config file may register a model with keys of its own.
+    typed = [text.lstrip("-").partition("=")[0] for text in arguments if text.startswith("-")]
+    keys = {*SETTINGS, *(name[7:] for name in typed if name.startswith("config."))}
+    for name in ("config", "workdir", *(f"config.{key}" for key in keys)):
         flags.DEFINE_string(name, None, "See --help.", flag_values=values)
     try:
         extra = values(["fcjax", *arguments])[1:]
     except flags.UnrecognizedFlagError as error:
-        if error.flagname.startswith("config."):
-            read_setting(error.flagname.removeprefix("config."), None)
         hint = suggestion(error.flagname, values).replace("mean ", "mean --")
         raise UserError(f"There is no flag --{error.flagname}.{hint} --help lists them.") from None
     except flags.Error as error:
@@ -61,7 +63,7 @@ def _parse(arguments: Sequence[str]) -> tuple[Any, dict[str, Any], str | None]:
     if not values["config"].value:
         raise UserError(f"--config is missing.\n\n{USAGE}")
     changes = {
-        key: values[f"config.{key}"].value for key in SETTINGS if values[f"config.{key}"].present
+        key: values[f"config.{key}"].value for key in keys if values[f"config.{key}"].present
     }
     return values["config"].value, changes, values["workdir"].value or None
 
@@ -70,18 +72,21 @@ def _execute(name: str, changes: dict[str, str], settings: Settings, workdir: st
     from fcjax import api, runtime
     from fcjax.report.console import progress_bars, show
 
-    # The libraries' chatter, and an unwritable compile cache, are not the user's concern.
-    logging.disable(logging.ERROR)
+    # Orbax's chatter, and an unwritable compile cache, are not the user's concern. JAX's own
+    # warnings are: one says that a GPU was passed over.
+    logging.getLogger("absl").setLevel(logging.CRITICAL)
     warnings.filterwarnings("ignore", "Error (writing|reading) persistent compilation cache")
     runtime.use_all_cores(settings["runtime.devices"])
     runtime.use_compile_cache()
     cluster = [settings[f"runtime.{key}"] for key in ("coordinator", "processes", "process")]
     if any(value is not None for value in cluster):
-        runtime.join_cluster(cluster[0] or "", *cluster[1:])
+        from fcjax.cluster import join_cluster
+
+        join_cluster(cluster[0] or "", *cluster[1:])
     with progress_bars(quiet=not runtime.is_chief()) as progress:
         done = api.run(None, name, changes, workdir=workdir, under="runs", progress=progress)
     if done.workdir:
-        show(done.report, done.workdir)
+        show(done.report, done.workdir, done.summary["runtime"])
 
 
 def _interrupt(number: int, frame: object) -> NoReturn:
@@ -119,6 +124,8 @@ def main(arguments: Sequence[str]) -> int:
 def run() -> NoReturn:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _interrupt)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a console may have no µ or ²
+        sys.stdout.reconfigure(errors="backslashreplace")
     status = main(sys.argv[1:])
     if status and "jax" in sys.modules:
         # A normal exit would wait for computations in flight, and for the rest of a cluster.

@@ -44,6 +44,15 @@ class PopulationMap:
 
     The number of members is traced, so a smaller population neither compiles again nor pays
     for the empty places. Every process of a cluster makes the same call and gets all results.
+
+    Args:
+        function: Takes one member's tree of arrays, and the tree that all share.
+        capacity: The most members in a call.
+        member_bytes: Roughly what one member works in. It sets how many are vmapped at once.
+        devices: Where to run. Unset: everywhere.
+
+    >>> PopulationMap(lambda x, power: x**power, 4, 8)(np.arange(3), 2).tolist()
+    [0, 1, 4]
     """
 
     def __init__(

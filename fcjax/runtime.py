@@ -1,7 +1,6 @@
-"""Devices, the compile cache and clusters. The only writer of `jax.config`; nothing on import."""
+"""Devices and the compile cache. Nothing happens on import."""
 
 import contextlib
-import ipaddress
 import os
 from pathlib import Path
 from typing import TypeVar
@@ -9,14 +8,8 @@ from typing import TypeVar
 import jax
 from jax.experimental import multihost_utils
 
-from fcjax.errors import UserError
-
 T = TypeVar("T")
 
-# How long a silent process has before the others give it up.
-HEARTBEAT_S = 20
-# The others wait this long for the chief, which still has the report to write.
-FAREWELL_S = 3600
 CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 
 
@@ -34,7 +27,10 @@ def usable_cores() -> int:
 def use_all_cores(devices: int | None = None) -> None:
     """Makes each core a JAX device, so that populations spread over them.
 
-    Call it before any other JAX work. It leaves a count that the user gave JAX alone.
+    Call it before any other JAX work.
+
+    Args:
+        devices: How many to make. Unset: one for each core, or the count that JAX was given.
     """
     chosen = jax.config.values["jax_num_cpu_devices"] > 0 or "device_count" in os.environ.get(
         "XLA_FLAGS", ""
@@ -54,6 +50,9 @@ def use_compile_cache() -> None:
         if hasattr(os, "getuid") and folder.stat().st_uid != os.getuid():
             return
         folder.chmod(0o700)
+        # An entry whose time stamp was lost in a kill would fail every later write.
+        for entry in folder.glob("*-cache"):
+            entry.with_name(entry.name.replace("-cache", "-atime")).touch()
     except (OSError, RuntimeError):
         return
     if os.access(folder, os.W_OK):
@@ -62,38 +61,14 @@ def use_compile_cache() -> None:
         jax.config.update("jax_compilation_cache_max_size", 2**30)
 
 
-def join_cluster(coordinator: str, processes: int | None, index: int | None) -> None:
-    """`coordinator` is host:port, or "auto" to let JAX read it from Slurm or MPI."""
-    if coordinator == "auto":
-        try:
-            jax.distributed.initialize(
-                heartbeat_timeout_seconds=HEARTBEAT_S, shutdown_timeout_seconds=FAREWELL_S
-            )
-        except ValueError:
-            raise UserError(
-                "runtime.coordinator=auto found no scheduler. Give it as host:port, with "
-                "runtime.processes and runtime.process."
-            ) from None
-        return
-    host, _, port = coordinator.rpartition(":")
-    if not host or not port.isdigit() or processes is None or index is None or index >= processes:
-        raise UserError(
-            "A cluster needs runtime.coordinator=host:port, runtime.processes, and "
-            "runtime.process from 0 up to one less than that."
-        )
-    host = "127.0.0.1" if host == "localhost" else host
-    with contextlib.suppress(ValueError):  # a host name
-        if ipaddress.ip_address(host).is_loopback:
-            os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
-    jax.distributed.initialize(
-        f"{host}:{port}",
-        processes,
-        index,
-        cluster_detection_method="deactivate",
-        coordinator_bind_address=f"{host}:{port}",  # the default is every interface
-        heartbeat_timeout_seconds=HEARTBEAT_S,
-        shutdown_timeout_seconds=FAREWELL_S,
-    )
+def describe() -> dict[str, str | int]:
+    """What runs the computations."""
+    return {
+        "backend": jax.default_backend(),
+        "device_kind": jax.devices()[0].device_kind,
+        "devices": jax.device_count(),
+        "processes": jax.process_count(),
+    }
 
 
 def is_chief() -> bool:

@@ -9,7 +9,16 @@ import numpy as np
 
 @dataclass(frozen=True)
 class Dimension:
-    """A range with both ends included."""
+    """A range with both ends included. A search space is a dict of them.
+
+    Attributes:
+        low: The least value.
+        high: The greatest.
+        kind: "linear", "log" or "integer".
+
+    >>> Dimension(1, 100, "log").decode(0.5)
+    10.0
+    """
 
     low: float
     high: float

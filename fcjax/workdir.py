@@ -15,12 +15,12 @@ import pandas as pd
 
 from fcjax.errors import UserError
 
-# It also tells the log reader that this folder is not input.
+# It also tells the log reader which of the folder's files are not input.
 MARKER = "fcjax-run.json"
 FORMAT = 1
 OUTPUTS = (
-    *("forecast.csv", "search.csv", "recoveries.csv", "sweep.csv", "report.html", "summary.json"),
-    *("model", "checkpoints", "cells"),
+    *("forecast.csv", "search.csv", "recoveries.csv", "sweep.csv", "polarisation.csv"),
+    *("report.html", "summary.json", "model", "checkpoints", "cells"),
 )
 
 
@@ -48,6 +48,8 @@ def replacing(path: Path) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     draft, old = (path.with_name(f".{path.name}.{suffix}") for suffix in ("part", "old"))
     _remove(draft)
+    if old.is_dir() and not path.exists():  # a kill came between the two renames below
+        old.rename(path)
     try:
         yield draft
         for file in [draft, *draft.rglob("*")]:
@@ -121,7 +123,7 @@ def claim(folder: Path, identity: Mapping[str, Any], inputs: Sequence[str] = ())
         ) from None
     try:
         _check_ours(folder, plain(identity))
-        write_json(folder / MARKER, {"format": FORMAT, "identity": identity})
+        write_json(folder / MARKER, {"format": FORMAT, "identity": identity, "outputs": OUTPUTS})
         yield folder
     finally:
         lock.release()

@@ -4,9 +4,15 @@ from pathlib import Path
 
 import pytest
 from hypothesis import Phase, settings
+from jaxtyping import install_import_hook
 
+import fcjax
+import tests.named_axes  # noqa: F401
 from fcjax import runtime
-from fcjax.data.simulate.stack import simulate_stack
+
+install_import_hook(
+    ["fcjax.models", "fcjax.swarms", "fcjax.tuning.shapley"], "tests.named_axes.checked"
+)
 
 # No shrinking: with examples that take seconds each, one failure would stall the run.
 settings.register_profile(
@@ -41,4 +47,4 @@ def pytest_configure(config):
 @pytest.fixture(scope="session")
 def stack():
     """A small simulated record with three recoveries, and its truth."""
-    return simulate_stack(250, seed=1, spacing_h=70)
+    return fcjax.simulate_stack(250, seed=1, spacing_h=70)

@@ -52,3 +52,34 @@ def test_what_is_stored_does_not_say_where(tmp_path):
     checkpoint.save_tree(tmp_path / "model", {"weights": np.ones(3)}, {})
     stored = b"".join(file.read_bytes() for file in tmp_path.rglob("*") if file.is_file())
     assert tmp_path.name.encode() not in stored
+
+
+@pytest.mark.parametrize("name", ["Stack [2024]", "a*b?", "Prüfstand {1} 100%"])
+def test_any_folders_name_reads_back(tmp_path, name):
+    checkpoint.save_step(tmp_path / name, 1, tree(1))
+    assert newest_step(tmp_path / name) == 1
+
+
+def test_a_save_that_does_not_read_back_leaves_the_old_one(folder, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="read back"):
+        patch.setattr(checkpoint, "load_tree", lambda _: (tree(0), {}))
+        checkpoint.save_step(folder, 3, tree(4))
+    assert newest_step(folder) == 3
+
+
+def test_a_users_files_are_neither_damage_nor_removed(folder):
+    theirs = [folder / "000003" / name for name in ("notes.txt", "arrays/desktop.ini")]
+    for file in theirs:
+        file.write_text("mine")
+    assert newest_step(folder) == 3
+    for step in (3, 4, 5):
+        checkpoint.save_step(folder, step, tree(step))
+        assert [file.read_text() for file in theirs] == ["mine"] * 2
+    assert newest_step(folder) == 5 and not (folder / "000002").exists()
+
+
+def test_a_renamed_file_is_damage(folder):
+    file = max((folder / "000003" / "arrays" / "d").iterdir())
+    file.rename(file.with_name("f" * 32))
+    with pytest.raises(UserError, match="checksum"):
+        checkpoint.load_tree(folder / "000003")

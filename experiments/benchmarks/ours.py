@@ -14,7 +14,7 @@ import fcjax
 from benchmarks.processes import Timed, timed
 from fcjax.config import resolve
 from fcjax.data.prepare import prepare
-from fcjax.forecast.issue import keys
+from fcjax.forecast.fit import keys
 from fcjax.models import lstm, rolled, transformer
 from fcjax.models.training import train
 from fcjax.pipeline.job import Job, make_job
@@ -50,7 +50,7 @@ def matrix_product_gflops() -> float:
 
 def plain_lstm(rates: np.ndarray, batch: int, length: int, steps: int, rounds: int) -> tuple:
     fcjax.use_all_cores()
-    rng, layer = np.random.default_rng(0), fcjax.LSTM(HIDDEN)
+    rng, layer = np.random.default_rng(0), fcjax.LSTM(HIDDEN, reverse_only=True)
     inputs = rng.normal(size=(length, batch, INPUTS)).astype("float32")
     parameters = {
         "lstm": layer.init(jax.random.key(0), inputs),
@@ -124,24 +124,24 @@ def _default_job(changes: dict) -> Job:
     return make_job(settings, read_source(settings))
 
 
-def search_lesson(changes: dict) -> dict:
+def search_training_set(changes: dict) -> dict:
     """What each candidate of the default search is trained on and scored on."""
     job = _default_job(changes)
     validation, shape = job.tuning.validation, job.shape
-    lesson = lstm.make_lesson(
+    training = lstm.make_training_set(
         keys(job.settings["seed"])[0],
         lstm.LSTMRegressor(shape["hidden"], shape["dense"]),
         jax.tree.map(jnp.asarray, validation.training),
         *(shape[name] for name in ("steps", "batch", "stretch")),
     )
-    windows = jax.vmap(lambda history: lstm.newest_inputs(history, lesson.unit, shape["window"]))
+    windows = jax.vmap(lambda history: lstm.newest_inputs(history, training.unit, shape["window"]))
     scoring = {
         "windows": windows(validation.histories).swapaxes(0, 1),
         "measured": validation.measured[:, 0],
         "scale": validation.scale,
-        "stretch": min(shape["stretch"], len(lesson.inputs)),
+        "stretch": min(shape["stretch"], len(training.inputs)),
     }
-    return jax.device_get({**lesson._asdict(), **scoring})
+    return jax.device_get({**training._asdict(), **scoring})
 
 
 def search_trace(changes: dict) -> list[tuple[float, float]]:

@@ -1,34 +1,32 @@
 """Presets and their validation. No JAX, so that a mistake is reported at once."""
 
-import difflib
 import runpy
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from ml_collections import ConfigDict
 
+from fcjax.config.conflicts import Settings, asked, check_together, model_settings
 from fcjax.config.presets import PRESETS
-from fcjax.config.schema import SETTINGS
-from fcjax.errors import UserError
-from fcjax.models.registry import settings_of
+from fcjax.config.schema import SETTINGS, setting_named
+from fcjax.errors import UserError, suggestion
 
-# Every key of the schema, such as "data.path", and "preset".
-Settings = dict[str, Any]
-
-MOST_CANDIDATES = 1_000_000
-
-
-def suggestion(word: str, known: Iterable[str]) -> str:
-    known = list(known)
-    close = [key for key in known if key.endswith(f".{word}")] or difflib.get_close_matches(
-        word, known, 1
-    )
-    return f" Did you mean {close[0]}?" if close else ""
+__all__ = ["Settings", "asked", "model_settings", "preset", "read_setting", "resolve"]
 
 
 def preset(name: str) -> ConfigDict:
-    """A preset, to change and then run. A mistyped key is refused when it is run."""
+    """A preset, to change and then pass to `run`, which refuses a mistyped key.
+
+    Args:
+        name: Such as "prognosis" or "ensaco".
+
+    Returns:
+        Every setting, by section.
+
+    >>> preset("ensaco").search.ants
+    20
+    """
     if name not in PRESETS:
         raise UserError(
             f"There is no preset {name!r}.{suggestion(name, PRESETS)} "
@@ -67,44 +65,13 @@ def _flatten(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, A
 
 
 def read_setting(key: str, value: Any) -> Any:
-    if key not in SETTINGS:
-        raise UserError(f"There is no setting {key}.{suggestion(key, SETTINGS)} --help lists them.")
+    setting = setting_named(key)
     if value is None or (isinstance(value, str) and not value):
-        return SETTINGS[key].default
+        return setting.default
     try:
-        return SETTINGS[key].read(value)
+        return setting.read(value)
     except (ValueError, TypeError) as error:
         raise UserError(f"{key} is {value!r}, but must be {error}.") from None
-
-
-def model_settings(settings: Settings) -> dict[str, Any]:
-    """The `model.*` values that were set, other than the model's name and path."""
-    return {
-        key.removeprefix("model."): value
-        for key, value in settings.items()
-        if key.startswith("model.")
-        and value is not None
-        and key not in ("model.name", "model.path")
-    }
-
-
-def _check_together(settings: Settings) -> None:
-    name, kind = settings["model.name"], settings["preset"]
-    if (kind == "apply") != bool(settings["model.path"]):
-        raise UserError("The apply preset needs model.path, and no other preset takes it.")
-    for key in model_settings(settings):
-        if kind == "apply":
-            raise UserError(f"model.{key} cannot be set: a saved model is applied as it is.")
-        if kind != "sweep" and key not in settings_of(name):
-            raise UserError(
-                f"The {name} model has no setting model.{key}. "
-                f"It takes: {', '.join(settings_of(name)) or 'none'}."
-            )
-    for key, value in settings.items():
-        if kind != "sweep" and key.startswith("sweep.") and value:
-            raise UserError(f"{key} needs --config=sweep.")
-    if (settings["search.ants"] or 1) * (settings["search.generations"] or 1) > MOST_CANDIDATES:
-        raise UserError(f"search.ants × search.generations may be at most {MOST_CANDIDATES:,}.")
 
 
 def resolve(config: str | ConfigDict, changes: Mapping[str, Any] | None = None) -> Settings:
@@ -116,5 +83,5 @@ def resolve(config: str | ConfigDict, changes: Mapping[str, Any] | None = None) 
     del given["preset"]
     given.update(_flatten(changes or {}))
     settings = {"preset": name, **{key: read_setting(key, value) for key, value in given.items()}}
-    _check_together(settings)
+    check_together(settings)
     return settings

@@ -18,3 +18,9 @@ PRESETS: dict[str, dict[str, Any]] = {
     "inspect": {},
     "apply": {},
 }
+# The settings that a preset has no use for, and so refuses.
+UNREAD = {
+    "sweep": ("life.",),
+    "inspect": ("forecast.", "features.", "model.", "search.", "life."),
+    "apply": ("features.", "model.", "search.", "seed"),
+}

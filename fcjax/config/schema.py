@@ -17,6 +17,7 @@ from fcjax.config.values import (
     whole,
     yes_or_no,
 )
+from fcjax.errors import UserError, suggestion
 from fcjax.models.registry import MODELS, settings_of
 
 
@@ -28,6 +29,10 @@ class Setting(NamedTuple):
 
 _seed = whole(0, 2**32 - 1)
 _hours = several(number("a number of hours"))
+
+
+def _model(value: Any) -> str:
+    return one_of(*MODELS)(value)  # as they are now, since a config file may register one
 
 
 def _plans(value: Any) -> tuple:
@@ -54,19 +59,19 @@ _TABLE: list[tuple[str, Reader, Any, str]] = [
     ("data.time", text, None, "The time column's name"),
     ("data.current", text, None, "The current column's name"),
     ("data.voltage", text, None, "The stack voltage column's name"),
-    ("data.time_unit", text, None, "ms, s, min, h or d, for a file that does not say"),
+    ("data.time_unit", text, None, "ms, s, min, h, d or cycles, for a file that does not say"),
     ("data.date_order", text, None, "dmy, mdy or ymd, where dates fit more than one"),
     ("data.timezone", text, None, "The zone of stamps that name none, such as Europe/Berlin"),
-    ("data.stack", text, None, "The column that says which stack a row belongs to"),
+    ("data.stack", text, None, "The column that tells stacks apart; none if all rows are one's"),
     ("data.decimal", text, None, "point or comma, where numbers fit both"),
     ("data.encoding", text, None, "For text that is not UTF-8, UTF-16 or Windows-1252"),
-    ("data.sheet", text, None, "The sheet to read in a workbook"),
+    ("data.sheet", text, None, "The sheet to read in a workbook, or the group in a TDMS file"),
     ("data.cells", whole(1, 10_000), None, "Cells in the stack. Unset: from the columns"),
     ("data.area_cm2", positive, None, "Active area, for current density"),
     ("data.end_h", number(), None, "Where to stop reading"),
     ("data.exclude_h", spans, (), "Spans to leave out, such as 0-24,400-450"),
     ("data.age_offset_h", non_negative, None, "The stack's age at the first row"),
-    ("data.step_h", positive, None, "The resampling step. Unset: 1"),
+    ("data.step_h", positive, None, "The resampling step. Unset: 1, or a sparser log's pace"),
     ("data.recoveries", _hours, None,
      "Hours of the first reading after each recovery, past and planned, or none. Unset: detected"),
     ("data.control", one_of("current", "power", "voltage"), None,
@@ -86,7 +91,7 @@ _TABLE: list[tuple[str, Reader, Any, str]] = [
     ("features.share", share, 0.05, "The LSTM reads sensors with this share of the Shapley total"),
     ("features.most", whole(0, 32), 5, "The most sensors that it reads"),
 
-    ("model.name", one_of(*MODELS), "lstm", ", ".join(MODELS)),
+    ("model.name", _model, "lstm", ", ".join(MODELS)),
     ("model.path", text, None, "For apply: a saved model, or the workdir that holds it"),
     ("model.window", whole(1, 1024), None, "Steps that a forecast reads"),
     ("model.steps", whole(1, 100_000), None, "Adam steps"),
@@ -103,7 +108,7 @@ _TABLE: list[tuple[str, Reader, Any, str]] = [
     ("model.rollout", whole(1, 1024), None, "Steps in each training forecast"),
     ("model.members", whole(1, 64), None, "Networks averaged"),
     ("model.signal", yes_or_no, None, "Whether the model is told of recoveries"),
-    ("model.bound", positive, None, "The most a network adds per step, in typical departures"),
+    ("model.bound", non_negative, None, "The most a network adds per step, in typical departures"),
     ("model.pull", share, None, "The share of a departure from the trend that fades each step"),
     ("model.units", whole(1, 4096), None, "Size of the reservoir"),
     ("model.spectral_radius", positive, None, "The reservoir's spectral radius"),
@@ -134,7 +139,7 @@ _TABLE: list[tuple[str, Reader, Any, str]] = [
     ("life.other_recoveries", _hours, None,
      "A second schedule to compare, in hours, or none. Unset: twice as often"),
 
-    ("sweep.models", several(one_of(*MODELS)), (), "Models to compare"),
+    ("sweep.models", several(_model), (), "Models to compare"),
     ("sweep.optimisers", several(text), (), "Values of search.method"),
     ("sweep.seeds", several(_seed), (), "Values of seed"),
     ("sweep.origins_h", _hours, (), "Values of forecast.origin_h"),
@@ -150,7 +155,14 @@ _TABLE: list[tuple[str, Reader, Any, str]] = [
 # fmt: on
 
 SETTINGS = {key: Setting(*rest) for key, *rest in _TABLE}  # type: ignore[arg-type]
-# A model's setting with no line above is a plain number.
-for _name in MODELS:
-    for _key in settings_of(_name):
-        SETTINGS.setdefault(f"model.{_key}", Setting(number(), None, f"A setting of {_name}"))
+
+
+def setting_named(key: str) -> Setting:
+    """A model's setting with no line above, as a user's own model has, is a plain number."""
+    if key in SETTINGS:
+        return SETTINGS[key]
+    of_models = [f"model.{setting}" for name in MODELS for setting in settings_of(name)]
+    if key not in of_models:
+        hint = suggestion(key, [*SETTINGS, *of_models])
+        raise UserError(f"There is no setting {key}.{hint} --help lists them.")
+    return Setting(number(), None, "")

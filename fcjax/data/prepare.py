@@ -1,6 +1,6 @@
 """Turns what was known at one moment into model inputs. The only road from record to model."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -9,7 +9,7 @@ import numpy as np
 from fcjax.data.record import Floats, Record
 from fcjax.data.schedule import Plan, Schedule, schedule_of
 from fcjax.data.smoothing import smooth_between
-from fcjax.errors import UserError
+from fcjax.errors import UserError, suggestion
 
 MIN_TRAINING_ROWS = 16
 # Sensors enter as departures from their mean over this many rows. Their slow drifts would
@@ -22,15 +22,21 @@ SMOOTHING_ROWS = 21
 class History(NamedTuple):
     """The past as models see it: float32, padded on the left, the newest row last.
 
-    Values are (reading - newest reading) / scale. Gaps and padding repeat a neighbour.
+    Attributes:
+        values: [rows] (reading - newest reading) / scale. Gaps and padding repeat a neighbour.
+        smooth: [rows] centred Savitzky-Golay within each stretch between recoveries.
+        observed: [rows] True for a real reading.
+        valid: [rows] False for padding.
+        recovery: [rows] 1 on the first row after a recovery.
+        sensors: [rows, inputs] scaled departures from each one's recent mean.
     """
 
-    values: Any  # [rows]
-    smooth: Any  # [rows] centred Savitzky-Golay within each stretch between recoveries
-    observed: Any  # [rows] bool: a real reading
-    valid: Any  # [rows] bool: not padding
-    recovery: Any  # [rows] 1 on the first row after a recovery
-    sensors: Any  # [rows, inputs]
+    values: Any
+    smooth: Any
+    observed: Any
+    valid: Any
+    recovery: Any
+    sensors: Any
 
 
 @dataclass(frozen=True)
@@ -92,30 +98,58 @@ def prepare(
     scaling: Scaling | None = None,
     length: int | None = None,
 ) -> Prepared:
-    """Everything that a model may know at `as_of_h`.
+    """Everything that a model may know at one time.
 
-    Without `scaling`, one is fitted to the past of the target and of `inputs`. The history
-    is cut or padded to `length` rows.
+    Args:
+        record: What it holds from `as_of_h` on is not seen.
+        as_of_h: That time, on the record's clock.
+        plan: The hours of recoveries, past and planned. None detects them.
+        inputs: The names of the sensors to include.
+        scaling: The units of an earlier fit. Unset, they come from the past.
+        length: The rows to cut or pad the history to.
+
+    Returns:
+        The `past` record, its `history` and its `schedule`. `to_unit` undoes the scaling.
     """
     past = record.before(as_of_h)
-    readings = int(np.isfinite(past.values).sum())
-    if readings < MIN_TRAINING_ROWS:
+    _check(past, as_of_h, inputs)
+    return next(prepare_each(past, [as_of_h], plan, scaling or fit_scaling(past, inputs), length))
+
+
+def prepare_each(
+    record: Record, times_h: Sequence[float], plan: Plan, scaling: Scaling, length: int | None
+) -> Iterator[Prepared]:
+    """`prepare` for rising times. What looks only back is derived once for them all."""
+    record = record.as_of(times_h[0])
+    _check(record.before(times_h[0]), times_h[0], list(scaling.sensors))
+    held, sensors = hold_gaps(record.values), np.zeros((len(record), len(scaling.sensors)))
+    for column, (name, scale) in enumerate(scaling.sensors.items()):
+        sensors[:, column] = departures(record.sensors[name]) / scale
+    for as_of_h in times_h:
+        past = record.before(as_of_h)
+        rows, schedule = len(past), schedule_of(past, as_of_h, plan)
+        values = (held[:rows] - held[rows - 1]) / scaling.scale
+        history = _history(past, values, sensors[:rows], schedule, length or padded_length(rows))
+        yield Prepared(past, history, schedule, scaling, float(held[rows - 1]))
+
+
+def _check(past: Record, as_of_h: float, inputs: Sequence[str]) -> None:
+    if (readings := int(np.isfinite(past.values).sum())) < MIN_TRAINING_ROWS:
         raise UserError(
-            f"Too short a record: {readings} steps of {record.step_h:g} h have a reading before "
+            f"Too short a record: {readings} steps of {past.step_h:g} h have a reading before "
             f"{as_of_h:g} h, and a forecast needs {MIN_TRAINING_ROWS}. Use a longer log, a later "
             "forecast.origin_h or a smaller data.step_h."
         )
-    scaling = scaling or fit_scaling(past, inputs)
-    schedule = schedule_of(past, as_of_h, plan)
-    held = hold_gaps(past.values)
-    history = _history(past, (held - held[-1]) / scaling.scale, schedule, scaling, length)
-    return Prepared(past, history, schedule, scaling, float(held[-1]))
+    if missing := [name for name in inputs if name not in past.sensors]:
+        raise UserError(
+            f"The model reads {', '.join(missing)}, which this record lacks or holds constant."
+            f"{suggestion(missing[0], past.sensors)} With features.most=0, a run reads no sensors."
+        )
 
 
 def _history(
-    past: Record, values: Floats, schedule: Schedule, scaling: Scaling, length: int | None
+    past: Record, values: Floats, sensors: Floats, schedule: Schedule, length: int
 ) -> History:
-    length = length or padded_length(len(past))
     observed = np.isfinite(past.values)
     # A recovery shows on the first reading after it, which a gap may put off.
     reading_rows = np.flatnonzero(observed)
@@ -125,9 +159,6 @@ def _history(
     # The filter reaches no further back than this, and a long record is forecast from often.
     recent = slice(-length - SMOOTHING_ROWS, None)
     smooth = smooth_between(values[recent], np.flatnonzero(recovery[recent]), SMOOTHING_ROWS)
-    sensors = np.zeros((len(past), len(scaling.sensors)))
-    for column, (name, scale) in enumerate(scaling.sensors.items()):
-        sensors[:, column] = departures(past.sensors[name]) / scale
 
     def fit(rows: np.ndarray, mode: Any, dtype: Any = np.float32) -> np.ndarray:
         rows = rows[-length:]
@@ -140,5 +171,5 @@ def _history(
         observed=fit(observed, "constant", bool),
         valid=fit(np.ones(len(past)), "constant", bool),
         recovery=fit(recovery, "constant"),
-        sensors=fit(sensors.clip(-SENSOR_CLIP, SENSOR_CLIP), "constant"),
+        sensors=fit(sensors[-length:].clip(-SENSOR_CLIP, SENSOR_CLIP), "constant"),
     )

@@ -13,9 +13,10 @@ from scipy.special import ndtri
 
 from fcjax.data.record import Floats, Record
 from fcjax.data.schedule import Plan
-from fcjax.forecast.hindcast import MEDIAN, Trial, point_and_offsets, run_trials
-from fcjax.forecast.issue import Fitted, Forecast
-from fcjax.models.protocol import QUANTILES
+from fcjax.forecast.fit import FitJob, Fitted, fit_together
+from fcjax.forecast.hindcast import Hindcast, early_job, hindcasts_after
+from fcjax.forecast.issue import Forecast
+from fcjax.models.protocol import MEDIAN, QUANTILES
 
 # What each starting guess is worth, in forecasts that do not overlap.
 SPREAD_PRIOR, WIDENING_PRIOR = 2.0, 6.0
@@ -34,43 +35,64 @@ class Calibration:
     leads: list[float]  # in steps
     spread: list[float]  # the standard deviation of the error at each lead
     widening: list[float]  # a factor for each of QUANTILES
-    trials: int
+    trials: int  # the hindcasts that it rests on
 
 
 def calibrate(
     fitted: Fitted, record: Record, origin_h: float, steps: int, plan: Plan = None
 ) -> Calibration:
-    """Calibrates for forecasts of about `steps`, at the cost of one more fit."""
-    past = record.before(origin_h)
-    return calibration_from(run_trials(fitted, past, steps, plan), past, fitted.scaling.scale)
+    """Sizes a model's intervals by its hindcasts, at the cost of one more fit.
+
+    Args:
+        fitted: From `fit_at`. Its hyperparameters are taken to have been known from the start.
+        record: What it holds from `origin_h` on is not seen.
+        origin_h: The origin, on the record's clock.
+        steps: About how long the forecasts will be.
+        plan: The hours of recoveries, past and planned. None detects them.
+
+    Returns:
+        The calibration, for `quantiles`.
+    """
+    model, inputs = fitted.forecaster, tuple(fitted.scaling.sensors)
+    job = FitJob(record, origin_h, plan, fitted.hyperparameters, inputs, fitted.seed)
+    early = early_job(model, job)
+    hindcasts = hindcasts_after(fit_together(model, [early])[0], early, steps) if early else []
+    return calibration_from(hindcasts, record.before(origin_h), fitted.scaling.scale)
 
 
-def quantiles(forecast: Forecast, calibration: Calibration) -> Floats:
-    """[len(QUANTILES), horizon], in the target's unit."""
-    return calibrated(*point_and_offsets(forecast), calibration)
+def quantiles(forecast: Forecast | Hindcast, calibration: Calibration) -> Floats:
+    """A forecast's calibrated intervals.
 
+    Args:
+        forecast: From `forecast_at`.
+        calibration: From `calibrate`.
 
-def calibrated(point: Floats, offsets: Floats | None, calibration: Calibration) -> Floats:
+    Returns:
+        [len(QUANTILES), horizon], in the target's unit.
+    """
+    offsets = forecast.offsets
     if offsets is None:
         spread = calibration.scale * np.array(calibration.spread)
-        offsets = _normal_offsets(np.array(calibration.leads), spread, len(point))
-    return point + np.sort(np.array(calibration.widening)[:, None] * offsets, axis=0)
+        offsets = _normal_offsets(np.array(calibration.leads), spread, len(forecast.point))
+    return forecast.point + np.sort(np.array(calibration.widening)[:, None] * offsets, axis=0)
 
 
-def calibration_from(trials: Sequence[Trial], past: Record, scale: float) -> Calibration:
-    trials = [trial for trial in trials if np.isfinite(trial.measured).any()]
+def calibration_from(hindcasts: Sequence[Hindcast], past: Record, scale: float) -> Calibration:
+    hindcasts = [one for one in hindcasts if np.isfinite(one.measured - one.point).any()]
     leads = np.unique(np.round(np.geomspace(1, max(len(past) // 3, 2), 12)).astype(int))
-    spread = np.maximum(_holding_spread(past, leads), 1e-6 * scale)
+    spread = np.maximum(
+        _persistence_spread(past, leads), 1e-9 * (np.nanmax(np.abs(past.values)) or 1)
+    )
     widening = np.ones(len(QUANTILES))
-    if trials:
-        errors = np.array([trial.measured - trial.point for trial in trials])
-        issued = np.array([trial.issued_h for trial in trials]) / past.step_h
+    if hindcasts:
+        errors = np.array([one.measured - one.point for one in hindcasts])
+        issued = np.array([one.issued_h for one in hindcasts]) / past.step_h
         spread = _model_spread(errors, issued, leads, spread)
         normal = _normal_offsets(leads, spread, errors.shape[1])
-        offsets = np.array([normal if trial.offsets is None else trial.offsets for trial in trials])
+        offsets = np.array([normal if one.offsets is None else one.offsets for one in hindcasts])
         widening = _widening(errors, offsets, _independent(issued, errors.shape[1] / 2))
     return Calibration(
-        float(scale), leads.tolist(), (spread / scale).tolist(), widening.tolist(), len(trials)
+        float(scale), leads.tolist(), (spread / scale).tolist(), widening.tolist(), len(hindcasts)
     )
 
 
@@ -81,23 +103,23 @@ def _normal_offsets(leads: np.ndarray, spread: Floats, steps: int) -> Floats:
 
 
 def _independent(issued: Floats, lead: float) -> float:
-    """How many forecasts of this lead the trials are worth, given how they overlap."""
+    """How many forecasts of this lead the hindcasts are worth, given how they overlap."""
     return float(1 + np.minimum(np.diff(issued) / lead, 1).sum())
 
 
-def _holding_spread(past: Record, leads: np.ndarray) -> Floats:
+def _persistence_spread(past: Record, leads: np.ndarray) -> Floats:
     """The error of holding the last value, which needs no model: the starting guess."""
     values = past.values[np.isfinite(past.values)]
     changes = [np.abs(values[lead:] - values[:-lead]) for lead in leads.clip(max=len(values) - 1)]
     return MEAN_ERROR_TO_SD * np.maximum.accumulate([change.mean() for change in changes])
 
 
-def _model_spread(errors: Floats, issued: Floats, leads: np.ndarray, holding: Floats) -> Floats:
+def _model_spread(errors: Floats, issued: Floats, leads: np.ndarray, persistence: Floats) -> Floats:
     """The model's error at each lead, as a multiple of the error of holding the last value."""
     ahead = np.arange(1, errors.shape[1] + 1)
-    relative = MEAN_ERROR_TO_SD * np.abs(errors) / np.interp(ahead, leads, holding)
+    relative = MEAN_ERROR_TO_SD * np.abs(errors) / np.interp(ahead, leads, persistence)
     ratio, spread = 1.0, []
-    for lead, guess in zip(leads, holding, strict=True):
+    for lead, guess in zip(leads, persistence, strict=True):
         near = relative[:, (ahead > lead / 1.5) & (ahead < lead * 1.5)]
         tried = np.isfinite(near).any(axis=1)
         if tried.any():

@@ -1,19 +1,18 @@
-"""Many fits of one forecaster, as one population across the devices."""
+"""Fits a forecaster on what precedes an origin: one fit, or many as a population."""
 
 import functools
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import jax
 import numpy as np
 
-from fcjax.data.prepare import prepare
+from fcjax.data.prepare import Scaling, prepare
 from fcjax.data.record import Record
 from fcjax.data.schedule import Plan
-from fcjax.forecast.issue import Fitted, fit_at, keys
-from fcjax.models.protocol import Forecaster, Hyperparameters
+from fcjax.models.protocol import Forecaster, Hyperparameters, State
 from fcjax.parallel import PopulationMap, member, shapes, stack
 
 # Fits in one call. Each brings its own history, so this bounds their memory.
@@ -28,49 +27,98 @@ class FitJob:
     hyperparameters: Hyperparameters = field(default_factory=dict)
     inputs: Sequence[str] = ()
     seed: int = 0
+    length: int | None = None  # fits padded to the same length share compiled code
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    """A forecaster with all that it needs to forecast."""
+
+    forecaster: Forecaster
+    hyperparameters: Hyperparameters
+    state: State
+    scaling: Scaling
+    seed: int = 0
+
+
+def keys(seed: int) -> tuple[jax.Array, jax.Array]:
+    """The keys for fitting and for predicting."""
+    fit_key, predict_key = jax.random.split(jax.random.key(seed))
+    return fit_key, predict_key
+
+
+@functools.lru_cache(maxsize=64)
+def compiled(function: Callable, traceable: bool) -> Callable:
+    return jax.jit(function) if traceable else function
+
+
+def plan_for(forecaster: Forecaster, plan: Plan) -> Plan:
+    """Spares a model that ignores recoveries their detection."""
+    return plan if forecaster.uses_recoveries else ()
+
+
+def fit_at(
+    forecaster: Forecaster,
+    record: Record,
+    origin_h: float,
+    plan: Plan = None,
+    *,
+    hyperparameters: Hyperparameters | None = None,
+    inputs: Sequence[str] = (),
+    seed: int = 0,
+) -> Fitted:
+    """Fits a model on what precedes an origin.
+
+    Args:
+        forecaster: The model.
+        record: What it holds from `origin_h` on is not seen.
+        origin_h: The origin, on the record's clock.
+        plan: The hours of recoveries, past and planned. None detects them.
+        hyperparameters: Changes to the model's `defaults`.
+        inputs: The names of the sensors to put in its `History`.
+        seed: The source of its random numbers.
+
+    Returns:
+        The fitted model, for `forecast_at`.
+    """
+    job = FitJob(record, origin_h, plan, hyperparameters or {}, inputs, seed)
+    return fit_together(forecaster, [job])[0]
 
 
 @functools.lru_cache(maxsize=16)
 def _population(forecaster: Forecaster, capacity: int, devices: tuple) -> PopulationMap:
     def fit(job: Any, _: None) -> Any:
-        seed, hyperparameters, history = job
-        return forecaster.fit(keys(seed)[0], hyperparameters, history)
+        return forecaster.fit(keys(job[0])[0], *job[1:])
 
     return PopulationMap(fit, capacity, forecaster.working_bytes, devices)
+
+
+def _states(forecaster: Forecaster, jobs: Sequence[tuple], devices: tuple) -> list[State]:
+    if len(jobs) == 1 or not (forecaster.traceable and forecaster.trains):
+        fit = compiled(forecaster.fit, forecaster.traceable)
+        return [fit(keys(seed)[0], *rest) for seed, *rest in jobs]
+    states = _population(forecaster, 1 << (len(jobs) - 1).bit_length(), devices)(stack(jobs))
+    return [member(states, place) for place in range(len(jobs))]
 
 
 def fit_together(
     forecaster: Forecaster, jobs: Sequence[FitJob], devices: Sequence[Any] | None = None
 ) -> list[Fitted]:
     """What `fit_at` gives for each job. Jobs of one shape share a compiled call."""
-    if len(jobs) == 1 or not forecaster.traceable:
-        return [
-            fit_at(
-                forecaster,
-                job.record,
-                job.origin_h,
-                job.plan,
-                hyperparameters=job.hyperparameters,
-                inputs=job.inputs,
-                seed=job.seed,
-            )
-            for job in jobs
-        ]
-    groups = defaultdict(list)
-    for index, job in enumerate(jobs):
-        inputs = job.inputs if forecaster.uses_sensors else ()
-        prepared = prepare(job.record, job.origin_h, job.plan, inputs=inputs)
-        chosen = {**forecaster.defaults, **job.hyperparameters}
-        arrays = (np.uint32(job.seed), jax.tree.map(np.float32, chosen), prepared.history)
-        groups[shapes(arrays)].append((index, chosen, prepared.scaling, arrays))
-    fitted = {}
+    groups, fitted, places = defaultdict(list), {}, tuple(devices or jax.local_devices())
+    for job in jobs:
+        forecaster.check(job.hyperparameters)
+        plan, chosen = (
+            plan_for(forecaster, job.plan),
+            {**forecaster.defaults, **job.hyperparameters},
+        )
+        prepared = prepare(job.record, job.origin_h, plan, inputs=job.inputs, length=job.length)
+        given = jax.tree.map(np.float32, chosen) if forecaster.traceable else chosen
+        arrays = (np.uint32(job.seed), given, prepared.history)
+        groups[shapes(arrays)].append((job, chosen, prepared.scaling, arrays))
     for group in groups.values():
-        capacity = min(CAPACITY, 1 << (len(group) - 1).bit_length())
-        population = _population(forecaster, capacity, tuple(devices or jax.local_devices()))
-        for first in range(0, len(group), CAPACITY):
-            batch = group[first : first + CAPACITY]
-            states = population(stack([arrays for *_, arrays in batch]))
-            for place, (index, chosen, scaling, _) in enumerate(batch):
-                state = member(states, place)
-                fitted[index] = Fitted(forecaster, chosen, state, scaling, jobs[index].seed)
-    return [fitted[index] for index in range(len(jobs))]
+        for batch in (group[at : at + CAPACITY] for at in range(0, len(group), CAPACITY)):
+            states = _states(forecaster, [arrays for *_, arrays in batch], places)
+            for (job, chosen, scaling, _), state in zip(batch, states, strict=True):
+                fitted[job] = Fitted(forecaster, chosen, state, scaling, job.seed)
+    return [fitted[job] for job in jobs]

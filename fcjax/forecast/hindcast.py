@@ -1,5 +1,6 @@
-"""Forecasts that a model would have issued before the origin, beside what then happened."""
+"""Forecasts from times that a record has passed, beside what then happened."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -7,76 +8,76 @@ import numpy as np
 from fcjax.data.prepare import MIN_TRAINING_ROWS, padded_length
 from fcjax.data.record import Floats, Record
 from fcjax.data.schedule import Plan
-from fcjax.forecast.issue import Fitted, Forecast, fit_at, forecast_at
-from fcjax.models.protocol import QUANTILES
-from fcjax.models.statespace import StateSpace
+from fcjax.errors import UserError
+from fcjax.forecast.fit import FitJob, Fitted
+from fcjax.forecast.issue import forecasts_at
+from fcjax.models.protocol import Forecaster
 
-TRIALS = 24
-# The share of the past before the first trial. The state-space model learns as it goes, so it
-# can start sooner than one that is fitted once.
-FIRST_SHARE, FIRST_SHARE_STATE_SPACE = 0.4, 0.25
-# A shorter forecast shows too few errors, so trials are longer or, where cheap, more frequent.
-MIN_STEPS, MOST_TRIALS = 24, 192
-# Fewer paths than this are an ensemble of point forecasts, not a distribution.
-MIN_PATHS = 50
-MEDIAN = len(QUANTILES) // 2
+HINDCASTS = 24
+# The share of the past before the first. A model that needs no training can start sooner.
+FIRST_SHARE, FIRST_SHARE_UNTRAINED = 0.4, 0.25
+# A shorter forecast shows too few errors, so hindcasts are longer or, where cheap, more frequent.
+MIN_STEPS, MOST_HINDCASTS = 24, 192
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
+class Hindcast:
     issued_h: float
     time_h: Floats
-    point: Floats
+    point: Floats  # NaN where the forecast failed
     offsets: Floats | None  # [quantiles, horizon] the model's own, from the point
     measured: Floats
     last_value: float
 
-    def as_known_at(self, as_of_h: float, step_h: float) -> "Trial":
+    def as_known_at(self, as_of_h: float, step_h: float) -> "Hindcast":
         known = self.time_h + step_h / 2 < as_of_h
         return replace(self, measured=np.where(known, self.measured, np.nan))
 
 
-def point_and_offsets(forecast: Forecast) -> tuple[Floats, Floats | None]:
-    if len(forecast.paths) < MIN_PATHS:
-        return forecast.point, None
-    levels = np.quantile(forecast.paths, QUANTILES, axis=0)
-    return levels[MEDIAN], levels - levels[MEDIAN]
+def hindcasts_at(
+    fitted: Fitted,
+    record: Record,
+    times_h: Sequence[float],
+    steps: int,
+    plan: Plan,
+    length: int | None = None,
+) -> list[Hindcast]:
+    record = record.as_of(times_h[0])  # so that what is forecast is also what is measured
+    return [
+        Hindcast(f.issued_h, f.time_h, f.point, f.offsets, record.values_at(f.time_h), f.last_value)
+        for f in forecasts_at(fitted, record, times_h, steps, plan, length)
+    ]
 
 
-def run_trials(fitted: Fitted, past: Record, steps: int, plan: Plan) -> list[Trial]:
-    """Fits once more, early in `past`, and forecasts from evenly spread times after that."""
-    readings = np.flatnonzero(np.isfinite(past.values))
-    share = FIRST_SHARE_STATE_SPACE if isinstance(fitted.forecaster, StateSpace) else FIRST_SHARE
-    readings = readings[max(MIN_TRAINING_ROWS, int(share * len(readings))) :]
-    if not len(readings):
-        return []
-    count = TRIALS
-    if fitted.forecaster.context and steps < MIN_STEPS:
-        count = min(TRIALS * MIN_STEPS // steps, MOST_TRIALS)
-    else:
-        steps = max(steps, MIN_STEPS)
-    picks = np.unique(np.linspace(0, len(readings), count, endpoint=False).astype(int))
-    times_h = past.time_h[readings[picks]].tolist()
+def early_job(forecaster: Forecaster, job: FitJob) -> FitJob | None:
+    """The same fit, made early enough to be tried on the rest of the past; if it is that long."""
+    past = job.record.before(job.origin_h)
+    times_h = past.time_h[np.isfinite(past.values)]
+    share = FIRST_SHARE if forecaster.trains else FIRST_SHARE_UNTRAINED
+    first = max(MIN_TRAINING_ROWS, int(share * len(times_h)))
+    if forecaster.calibrated or first >= len(times_h):
+        return None
+    try:
+        past = past.as_of(times_h[first])
+    except UserError:  # the log gave no record yet
+        return None
+    known = past.before(times_h[first])
+    if np.isfinite(known.values).sum() < MIN_TRAINING_ROWS or set(job.inputs) - set(known.sensors):
+        return None
     # The length of the fit at the origin, whose compiled code is then used again.
     length = padded_length(len(past))
-    early = fit_at(
-        fitted.forecaster,
-        past,
-        times_h[0],
-        plan,
-        hyperparameters=fitted.hyperparameters,
-        inputs=tuple(fitted.scaling.sensors),
-        seed=fitted.seed,
-        length=length,
-    )
-    steps = min(steps, length)
-    trials = []
-    for issued_h in times_h:
-        forecast = forecast_at(early, past, issued_h, steps, plan, length)
-        if np.isfinite(forecast.paths).all():
-            point, offsets = point_and_offsets(forecast)
-            measured = past.values_at(forecast.time_h)
-            trials.append(
-                Trial(issued_h, forecast.time_h, point, offsets, measured, forecast.last_value)
-            )
-    return trials
+    return replace(job, record=past, origin_h=float(times_h[first]), length=length)
+
+
+def hindcasts_after(fitted: Fitted, early: FitJob, steps: int) -> list[Hindcast]:
+    """From evenly spread times between an early fit's origin and the end of its record."""
+    past, count = early.record, HINDCASTS
+    if fitted.forecaster.context and steps < MIN_STEPS:
+        count = min(HINDCASTS * MIN_STEPS // steps, MOST_HINDCASTS)
+    else:
+        steps = min(max(steps, MIN_STEPS), padded_length(len(past)))
+    times_h = past.time_h[np.isfinite(past.values) & (past.time_h >= early.origin_h)]
+    if not len(times_h):
+        return []
+    picks = np.unique(np.linspace(0, len(times_h), count, endpoint=False).astype(int))
+    return hindcasts_at(fitted, past, times_h[picks].tolist(), steps, early.plan, early.length)

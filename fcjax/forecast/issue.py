@@ -1,27 +1,16 @@
-"""Fits a forecaster at an origin and issues forecasts from it, each from its own past."""
+"""Issues forecasts from a fitted model, each from its own past."""
 
-import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-import jax
 import numpy as np
 
-from fcjax.data.prepare import Prepared, Scaling, padded_length, prepare
+from fcjax.data.prepare import prepare_each
 from fcjax.data.record import TIME_TOLERANCE, Floats, Record
 from fcjax.data.schedule import Plan
-from fcjax.models.protocol import Forecaster, Hyperparameters, State
+from fcjax.forecast.fit import Fitted, compiled, keys, plan_for
 
-
-@dataclass(frozen=True, eq=False)
-class Fitted:
-    """A forecaster with all that it needs to forecast."""
-
-    forecaster: Forecaster
-    hyperparameters: Hyperparameters
-    state: State
-    scaling: Scaling
-    seed: int = 0
+RUNAWAY = 1e6  # standard deviations of the record
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,56 +19,33 @@ class Forecast:
 
     issued_h: float
     time_h: Floats  # [horizon]
-    paths: Floats  # [paths, horizon]
+    paths: Floats  # [paths, horizon]; the quantiles, for a model that gives those
+    point: Floats  # their median; NaN throughout where the forecast failed
+    offsets: Floats | None  # [quantiles, horizon] the model's own, from the point
     last_value: float
 
-    @property
-    def point(self) -> Floats:
-        return np.median(self.paths, axis=0)
 
-
-def keys(seed: int) -> tuple[jax.Array, jax.Array]:
-    """The keys for fitting and for predicting."""
-    fit_key, predict_key = jax.random.split(jax.random.key(seed))
-    return fit_key, predict_key
-
-
-@functools.lru_cache(maxsize=64)
-def _compiled(function: Callable, traceable: bool) -> Callable:
-    return jax.jit(function) if traceable else function
-
-
-def fit_at(
-    forecaster: Forecaster,
+def forecasts_at(
+    fitted: Fitted,
     record: Record,
-    origin_h: float,
+    times_h: Sequence[float],
+    steps: int,
     plan: Plan = None,
-    *,
-    hyperparameters: Hyperparameters | None = None,
-    inputs: Sequence[str] = (),
-    seed: int = 0,
     length: int | None = None,
-) -> Fitted:
-    """Fits on what precedes `origin_h`. Fits padded to the same `length` share compiled code."""
-    chosen = {**forecaster.defaults, **(hyperparameters or {})}
-    inputs = inputs if forecaster.uses_sensors else ()
-    prepared = prepare(record, origin_h, plan, inputs=inputs, length=length)
-    traced = {name: np.float32(value) for name, value in chosen.items()}
-    fit = _compiled(forecaster.fit, forecaster.traceable)
-    state = fit(keys(seed)[0], traced, prepared.history)
-    return Fitted(forecaster, chosen, state, prepared.scaling, seed)
-
-
-def prepare_issue(
-    forecaster: Forecaster,
-    scaling: Scaling,
-    record: Record,
-    issued_h: float,
-    plan: Plan,
-    length: int | None = None,
-) -> Prepared:
-    length = forecaster.context or length or padded_length(int(record.row_at(issued_h)))
-    return prepare(record, issued_h, plan, scaling=scaling, length=length)
+) -> Iterator[Forecast]:
+    """A forecast from each of the rising times. One that is not finite or runs away has failed."""
+    model, key = fitted.forecaster, keys(fitted.seed)[1]
+    predict, length = compiled(model.predict, model.traceable), model.context or length
+    for known in prepare_each(record, times_h, plan_for(model, plan), fitted.scaling, length):
+        schedule = known.schedule
+        rows = model.rows(predict(key, fitted.state, known.history, schedule.signal(steps)), steps)
+        time_h = schedule.as_of_h + record.step_h * np.arange(steps)
+        rows = np.asarray(rows)[:, schedule.steps_ahead(time_h)]
+        paths = known.to_unit(rows)
+        point, offsets = np.full(steps, np.nan), None
+        if np.isfinite(rows).all() and np.abs(rows.mean(axis=0)).max() < RUNAWAY:
+            point, offsets = model.summarise(paths)
+        yield Forecast(schedule.as_of_h, time_h, paths, point, offsets, known.centre)
 
 
 def forecast_at(
@@ -90,21 +56,29 @@ def forecast_at(
     plan: Plan = None,
     length: int | None = None,
 ) -> Forecast:
-    """Forecasts `steps` clock steps, the first of them at `issued_h`."""
-    forecaster = fitted.forecaster
-    prepared = prepare_issue(forecaster, fitted.scaling, record, issued_h, plan, length)
-    predict = _compiled(forecaster.predict, forecaster.traceable)
-    signal = prepared.schedule.signal(steps)
-    paths = np.atleast_2d(predict(keys(fitted.seed)[1], fitted.state, prepared.history, signal))
-    if paths.shape[1] != steps:
-        raise ValueError(f"predict must give [paths, {steps}], but gave {list(paths.shape)}.")
-    time_h = issued_h + record.step_h * np.arange(steps)
-    on_clock = paths[:, prepared.schedule.steps_ahead(time_h)]
-    return Forecast(issued_h, time_h, prepared.to_unit(on_clock), prepared.centre)
+    """Issues one forecast.
+
+    Args:
+        fitted: From `fit_at`.
+        record: What it holds from `issued_h` on is not seen.
+        issued_h: The time of the first step that is forecast.
+        steps: How many steps of the clock to forecast.
+        plan: The hours of recoveries, past and planned. None detects them.
+        length: The rows to cut or pad the history to. Equal lengths share compiled code.
+
+    Returns:
+        A forecast with `time_h`, `paths` and their median `point`, which is NaN if it failed.
+
+    >>> from fcjax import build, fit_at
+    >>> record = Record.from_values(100.0 - np.arange(20))
+    >>> forecast_at(fit_at(build("drift"), record, 20), record, 20, 2).point.round(3)
+    array([80., 79.])
+    """
+    return next(forecasts_at(fitted, record, [issued_h], steps, plan, length))
 
 
-def issue_times(record: Record, origin_h: float, steps: int) -> Floats:
+def issue_times(record: Record, origin_h: float, steps: int) -> list[float]:
     """The origin, then every horizon after it until the record ends."""
     horizon_h = steps * record.step_h
     count = int(np.ceil((record.end_h - origin_h) / horizon_h - TIME_TOLERANCE))
-    return origin_h + horizon_h * np.arange(max(count, 1))
+    return (origin_h + horizon_h * np.arange(max(count, 1))).tolist()

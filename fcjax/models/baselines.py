@@ -12,7 +12,7 @@ def mean_change(history: History) -> Array:
     return (history.values[-1] - history.values[0]) / jnp.maximum(history.valid.sum() - 1, 1)
 
 
-def _nothing_to_fit(key: Array, hyperparameters: Hyperparameters, history: History) -> State:
+def nothing_to_fit(key: Array, hyperparameters: Hyperparameters, history: History) -> State:
     return {}
 
 
@@ -22,7 +22,7 @@ def last_value() -> Forecaster:
     def predict(key: Array, state: State, history: History, future_recoveries: Array) -> Array:
         return jnp.full((1, len(future_recoveries)), history.values[-1])
 
-    return Forecaster(_nothing_to_fit, predict, context=1)
+    return Forecaster(nothing_to_fit, predict, context=1, uses_recoveries=False)
 
 
 def drift() -> Forecaster:
@@ -32,4 +32,4 @@ def drift() -> Forecaster:
         ahead = jnp.arange(1, len(future_recoveries) + 1)
         return (history.values[-1] + mean_change(history) * ahead)[None]
 
-    return Forecaster(_nothing_to_fit, predict)
+    return Forecaster(nothing_to_fit, predict, uses_recoveries=False)

@@ -15,8 +15,16 @@ HIDDEN = -1e9
 def recovery_bias(signal: Float[Array, "*batch time"], s: ArrayLike) -> Float[Array, "*batch time"]:
     """ln s for each position before the latest recovery, 0 elsewhere. Add it to attention scores.
 
-    `signal` is 1 at the first reading after a recovery. s = 0 hides the earlier positions and
-    s = 1 masks nothing. s is traced, so it can be swept or differentiated.
+    Args:
+        signal: [..., time], 1 at the first reading after a recovery.
+        s: 0 hides the earlier positions and 1 masks nothing. It is traced, so it can be swept
+            or differentiated.
+
+    Returns:
+        The bias, shaped like `signal`.
+
+    >>> print(jnp.exp(recovery_bias(jnp.array([0.0, 1.0, 0.0]), 0.5)))
+    [0.5 1.  1. ]
     """
     recovered = jnp.asarray(signal) > 0
     later_recoveries = recovered.sum(axis=-1, keepdims=True) - recovered.cumsum(axis=-1)
@@ -26,7 +34,15 @@ def recovery_bias(signal: Float[Array, "*batch time"], s: ArrayLike) -> Float[Ar
 
 
 def sinusoidal_positions(length: int, width: int) -> np.ndarray:
-    """Sines in the even columns and cosines in the odd ones."""
+    """The Transformer's fixed encoding of position.
+
+    Args:
+        length: The number of positions.
+        width: The size of a token.
+
+    Returns:
+        [length, width], with sines in the even columns and cosines in the odd ones.
+    """
     columns = np.arange(width)
     angles = np.arange(length)[:, None] / 10000 ** (columns // 2 * 2 / width)
     return np.where(columns % 2 == 0, np.sin(angles), np.cos(angles)).astype(np.float32)
@@ -60,7 +76,16 @@ class EncoderLayer(nn.Module):
 
 
 class RecoveryEncoder(nn.Module):
-    """Encodes a window of readings as its last position sees it."""
+    """Encodes a window of readings as its last position sees it.
+
+    Called on inputs [..., time, features], with the `signal` and `s` of `recovery_bias`, it
+    gives [..., width].
+
+    Attributes:
+        width: The size of a token.
+        heads: Attention heads; they must divide the width.
+        layers: Encoder layers.
+    """
 
     width: int = 16
     heads: int = 2

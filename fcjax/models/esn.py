@@ -23,6 +23,16 @@ WARM_UP = 256
 STATE_WEIGHT = 0.1
 
 
+def _spectral_radius(matrix: Array) -> Array:
+    """Gelfand's formula, by repeated squaring: eigenvalues cannot be traced on every device."""
+
+    def square(power: Array, _: None) -> tuple[Array, Array]:
+        norm = jnp.linalg.norm(power)
+        return jnp.dot(power / norm, power / norm, precision=EXACT), jnp.log(norm)
+
+    return jnp.exp((jax.lax.scan(square, matrix, length=12)[1] / 2 ** jnp.arange(12)).sum())
+
+
 def make_reservoir(
     key: Array,
     units: int,
@@ -31,11 +41,23 @@ def make_reservoir(
     input_scale: ArrayLike = 1.0,
     leak: ArrayLike = 1.0,
 ) -> Reservoir:
-    """A Gaussian reservoir. By the circular law its radius is close to the one asked for,
-    with no eigenvalues to compute, so the radius can be traced on any device."""
+    """Draws a Gaussian reservoir of leaky units.
+
+    Args:
+        key: The source of its weights.
+        units: Its size.
+        features: The number of inputs.
+        spectral_radius: The largest modulus of the recurrent weights' eigenvalues. It is met to
+            0.2 %, from below. This and the next two may be traced.
+        input_scale: The standard deviation of the input weights.
+        leak: The share of the state that each step renews.
+
+    Returns:
+        A dict of `recurrent`, `input`, `bias` and `leak`, for `run_reservoir`.
+    """
     weights = jax.random.normal(key, (units + features + 1, units))
     return {
-        "recurrent": weights[:units] * spectral_radius / units**0.5,
+        "recurrent": weights[:units] * spectral_radius / _spectral_radius(weights[:units]),
         "input": weights[units:-1] * input_scale,
         "bias": weights[-1] * 0.2,
         "leak": jnp.asarray(leak, weights.dtype),
@@ -54,13 +76,22 @@ def _drive(reservoir: Reservoir, inputs: Array) -> Array:
 def run_reservoir(
     reservoir: Reservoir, inputs: Float[Array, "time features"]
 ) -> Float[Array, "time units"]:
-    """The state after each input, from rest."""
+    """Drives a reservoir from rest.
+
+    Args:
+        reservoir: From `make_reservoir`.
+        inputs: [time, features].
+
+    Returns:
+        The state after each input, [time, units].
+    """
 
     def step(state: Array, drive: Array) -> tuple[Array, Array]:
         state = _advance(reservoir, state, drive)
         return state, state
 
-    return jax.lax.scan(step, jnp.zeros_like(reservoir["bias"]), _drive(reservoir, inputs))[1]
+    drives = _drive(reservoir, inputs)
+    return jax.lax.scan(step, jnp.zeros(drives.shape[1:], drives.dtype), drives)[1]
 
 
 def _readout_features(states: Array, inputs: Array) -> Array:
@@ -120,4 +151,5 @@ def esn(units: int = 100, signal: bool = True) -> Forecaster:
             "ridge": Dimension(1e-4, 10.0, "log"),
         },
         working_bytes=4 * 4 * 1024 * units,
+        label="ESN",
     )

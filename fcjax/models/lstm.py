@@ -8,18 +8,18 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from jaxtyping import Array
+from scipy.signal import savgol_coeffs
 
 from fcjax.data.prepare import BASELINE_ROWS, History
-from fcjax.data.smoothing import trailing_weights
 from fcjax.models.baselines import mean_change
 from fcjax.models.protocol import Forecaster, Hyperparameters, State
 from fcjax.models.recurrence import LSTM, Carry
-from fcjax.models.training import cut, masked_mean, train, typical_size
+from fcjax.models.training import cut, masked_mean, train, typical_size, widened
 from fcjax.space import Dimension
 
 INPUT_CLIP = 5.0
-# The network is trained one step ahead, so its own bias would pile up when rolled. Its say
-# shrinks by this factor each step, which leaves the record's mean drift in the long run.
+# The network is trained one step ahead, so its own bias would pile up when rolled. Its weight
+# decays by this factor each step, which leaves the record's mean drift in the long run.
 FADE = 0.9
 
 
@@ -32,14 +32,14 @@ class LSTMRegressor(nn.Module):
         self, inputs: Array, keep: Array | float = 1.0, carry: Carry | None = None
     ) -> tuple[Array, Carry]:
         """`keep` is the dropout mask, already scaled: `nn.Dropout` takes no traced rate."""
-        outputs, carry = LSTM(self.hidden, name="lstm")(inputs, carry)
+        outputs, carry = LSTM(self.hidden, reverse_only=True, name="lstm")(inputs, carry)
         dropped = nn.Dense(self.dense, name="dense")(outputs) * keep
         # Zero at first, so that an untrained network holds the last value.
         regression = nn.Dense(1, kernel_init=nn.initializers.zeros, name="regression")
         return regression(dropped)[..., 0], carry
 
 
-class Lesson(NamedTuple):
+class TrainingSet(NamedTuple):
     """All that training reads, so that another framework can be given exactly the same."""
 
     parameters: Any
@@ -57,7 +57,7 @@ def _own_features() -> np.ndarray:
     """From the last BASELINE_ROWS values: the newest less the one before, less the paper's
     Savitzky-Golay estimate, and less their mean."""
     newest = np.eye(BASELINE_ROWS)[-1]
-    smoothed = np.pad(trailing_weights(window=11, order=2), (BASELINE_ROWS - 11, 0))
+    smoothed = np.pad(savgol_coeffs(11, 2, pos=10, use="dot"), (BASELINE_ROWS - 11, 0))
     references = [np.roll(newest, -1), smoothed, np.full(BASELINE_ROWS, 1 / BASELINE_ROWS)]
     return np.stack([newest - reference for reference in references], axis=1, dtype=np.float32)
 
@@ -74,9 +74,9 @@ def newest_inputs(history: History, unit: Array, rows: int) -> Array:
     return _features(recent, history.sensors[-rows:], unit)
 
 
-def make_lesson(
+def make_training_set(
     key: Array, network: LSTMRegressor, history: History, steps: int, batch: int, stretch: int
-) -> Lesson:
+) -> TrainingSet:
     rows = len(history.values)
     stretch = min(stretch, rows)
     changes, drift = jnp.diff(history.values, append=0.0), mean_change(history)
@@ -88,7 +88,7 @@ def make_lesson(
     uniform = jax.random.uniform(draw_key, (steps * (batch + 1) + 2 * mask_size,))
     starts, offsets, noise = jnp.split(uniform, [steps * batch, steps * (batch + 1)])
     earliest = jnp.minimum(rows - history.valid.sum(), rows - stretch)
-    return Lesson(
+    return TrainingSet(
         parameters=network.init(init_key, inputs[:1, None]),
         inputs=inputs,
         targets=(changes - drift) / unit,
@@ -115,46 +115,48 @@ def lstm(
     network = LSTMRegressor(hidden, dense)
 
     def fit(key: Array, hyperparameters: Hyperparameters, history: History) -> State:
-        lesson = make_lesson(key, network, history, steps, batch, stretch)
+        training = make_training_set(key, network, history, steps, batch, stretch)
         length, rate = min(stretch, len(history.values)), hyperparameters["dropout"]
-        masks = (lesson.noise >= rate) / (1 - rate)
+        masks = (training.noise >= rate) / (1 - rate)
 
         def loss(parameters: Any, draw: tuple[Array, Array]) -> Array:
             starts, offset = draw
             keep = jax.lax.dynamic_slice_in_dim(masks, offset, length * batch * dense)
-            inputs = cut(lesson.inputs, starts, length)
+            inputs = cut(training.inputs, starts, length)
             changes, _ = network.apply(parameters, inputs, keep.reshape(length, batch, dense))
             # Huber, so that recoveries and dips, which nothing foretells, do not rule the fit.
-            errors = optax.huber_loss(changes, cut(lesson.targets, starts, length), delta=2.0)
-            return masked_mean(errors, cut(lesson.counted, starts, length))
+            errors = optax.huber_loss(changes, cut(training.targets, starts, length), delta=2.0)
+            return masked_mean(errors, cut(training.counted, starts, length))
 
         parameters = train(
             loss,
-            lesson.parameters,
-            (lesson.starts, lesson.offsets),
+            training.parameters,
+            (training.starts, training.offsets),
             hyperparameters["learning_rate"],
             hyperparameters.get("effort", 1.0),
         )
-        return {"network": parameters, "unit": lesson.unit, "drift": lesson.drift}
+        return {"network": parameters, "unit": training.unit, "drift": training.drift}
 
     def predict(key: Array, state: State, history: History, future_recoveries: Array) -> Array:
-        def advance(recent: Array, output: Array, say: Array | float) -> Array:
-            change = state["drift"] + say * state["unit"] * output
+        history = widened(history)
+
+        def advance(recent: Array, output: Array, weight: Array | float) -> Array:
+            change = state["drift"] + weight * state["unit"] * output
             return jnp.append(recent[1:], recent[-1] + change)
 
-        def roll(carry: Any, say: Array) -> tuple[Any, Array]:
+        def roll(carry: Any, weight: Array) -> tuple[Any, Array]:
             recent, memory = carry
             # Future sensor readings are unknown, so they stay at their recent mean.
             row = _features(recent, jnp.zeros_like(history.sensors[-1]), state["unit"])
             output, memory = network.apply(state["network"], row[None, None], carry=memory)
-            recent = advance(recent, output[0, 0], say)
+            recent = advance(recent, output[0, 0], weight)
             return (recent, memory), recent[-1]
 
         inputs = newest_inputs(history, state["unit"], window)[:, None]
         outputs, memory = network.apply(state["network"], inputs)
         recent = advance(history.values[-BASELINE_ROWS:], outputs[-1, 0], 1.0)
-        says = FADE ** jnp.arange(1, len(future_recoveries))
-        return jnp.append(recent[-1], jax.lax.scan(roll, (recent, memory), says)[1])[None]
+        decay_weights = FADE ** jnp.arange(1, len(future_recoveries))
+        return jnp.append(recent[-1], jax.lax.scan(roll, (recent, memory), decay_weights)[1])[None]
 
     return Forecaster(
         fit,
@@ -164,5 +166,8 @@ def lstm(
         context=window + BASELINE_ROWS,
         uses_sensors=True,
         stoppable=True,
+        uses_recoveries=False,
+        one_step=True,
+        label="LSTM",
         working_bytes=4 * 16 * hidden * max(stretch * batch, 400),
     )

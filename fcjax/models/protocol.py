@@ -1,42 +1,113 @@
-"""What every forecaster provides."""
+"""What every forecaster provides, and what it says of itself."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from fcjax.errors import UserError, suggestion
+
 if TYPE_CHECKING:  # the registry imports this module, and must start fast
-    from jaxtyping import Array, Float
+    from jaxtyping import Array
 
     from fcjax.data.prepare import History
     from fcjax.space import Dimension
 
 QUANTILES = np.array([0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95])
 MEDIAN = len(QUANTILES) // 2
+# Fewer paths than this are an ensemble of point forecasts, not a distribution.
+MIN_PATHS = 50
 
 Hyperparameters = Mapping[str, Any]
 State = Any  # a tree of dicts whose leaves are arrays
 
 
+class Levels(NamedTuple):
+    """Sample paths of the level that underlies the readings, from which remaining life follows.
+
+    Attributes:
+        begin: `(key, state, history)` gives where each path stands now.
+        advance: `(key, paths, rows, recovery)` takes steps of `rows` each. It gives where the
+            paths then stand, and their recovered and operating levels as [steps, 2, paths].
+    """
+
+    begin: Callable[[Array, State, History], Any]
+    advance: Callable[[Array, Any, Array, Array], tuple[Any, Array]]
+
+
 @dataclass(frozen=True, eq=False)
 class Forecaster:
-    """Two pure functions. A factory's arguments fix shapes; hyperparameters are traced.
+    """Two pure functions, and what they can do. Shapes are fixed; hyperparameters are traced.
 
-    `fit(key, hyperparameters, history)` gives a state, and
-    `predict(key, state, history, future_recoveries)` gives paths in the history's units.
-    `future_recoveries` is 1 on each coming step that follows a recovery; its length is the
-    horizon. A point forecaster returns one path.
+    Attributes:
+        fit: `(key, hyperparameters, history)` gives a state.
+        predict: `(key, state, history, future_recoveries)` gives a forecast [horizon], or sample
+            paths [paths, horizon], in the history's units. `future_recoveries` is 1 on each
+            coming step that follows a recovery, and its length is the horizon.
+        defaults: Every hyperparameter, with its default value.
+        space: The ranges of those that a search may vary.
+        context: The rows that `predict` reads; None for all.
+        uses_sensors: Whether a run should choose sensors for it.
+        stoppable: Whether `fit` takes the hyperparameter "effort", a share of its steps.
+        working_bytes: Roughly what one fit holds. It sets how many run at once.
+        traceable: False for plain Python, which is then called with NumPy arrays.
+        uses_recoveries: False where it ignores them, so that none need be detected.
+        trains: False where its state holds only its settings.
+        one_step: Whether it is meant to forecast one step, rather than a week.
+        gives_quantiles: Whether several rows from `predict` are QUANTILES, not paths.
+        calibrated: Whether its own intervals are to be taken as they are.
+        levels: Its underlying level, where it has one.
+        label: Its name in a report.
     """
 
     fit: Callable[[Array, Hyperparameters, History], State]
-    predict: Callable[[Array, State, History, Array], Float[Array, "paths horizon"]]
+    predict: Callable[[Array, State, History, Array], Any]
     defaults: Hyperparameters = field(default_factory=dict)
-    space: Mapping[str, Dimension] = field(default_factory=dict)  # what a search may vary
-    context: int | None = None  # the rows that `predict` reads; None for all
+    space: Mapping[str, Dimension] = field(default_factory=dict)
+    context: int | None = None
     uses_sensors: bool = False
-    stoppable: bool = False  # `fit` takes the hyperparameter "effort", a share of its steps
-    working_bytes: int = 2**24  # roughly what one fit holds; it sets how many run at once
-    traceable: bool = True  # False for plain Python, which is then called with NumPy arrays
+    stoppable: bool = False
+    working_bytes: int = 2**24
+    traceable: bool = True
+    uses_recoveries: bool = True
+    trains: bool = True
+    one_step: bool = False
+    gives_quantiles: bool = False
+    calibrated: bool = False
+    levels: Levels | None = None
+    label: str = ""
+
+    def check(self, names: Iterable[str]) -> None:
+        """Refuses the name of a hyperparameter that the model would not read."""
+        known = list({**self.defaults, **self.space})
+        for name in names:
+            if name not in known + ["effort"] * self.stoppable:
+                raise UserError(
+                    f"The model has no hyperparameter {name!r}.{suggestion(name, known)} Its "
+                    f"`defaults` list: {', '.join(known) or 'none'}. A size goes to `build`."
+                )
+
+    def rows(self, predicted: Any, steps: int) -> Any:
+        """What `predict` gave, as [paths or quantiles, steps]. Any other shape is refused."""
+        rows = predicted if hasattr(predicted, "shape") else np.asarray(predicted)
+        rows = rows[None] if rows.ndim == 1 else rows
+        count = len(QUANTILES) if self.gives_quantiles else "paths"
+        if rows.shape[1:] != (steps,) or (self.gives_quantiles and len(rows) not in (1, count)):
+            shape = list(np.shape(predicted))
+            raise UserError(f"predict must give [{count}, {steps}], but gave {shape}.")
+        return rows
+
+    def summarise(self, rows: Any) -> tuple[Any, Any]:
+        """The median of NumPy or JAX `rows`, and QUANTILES as offsets from it, or None."""
+        xp = rows.__array_namespace__()
+        if len(rows) >= (2 if self.gives_quantiles else MIN_PATHS):
+            bands = (
+                xp.sort(rows, axis=0)
+                if self.gives_quantiles
+                else xp.quantile(rows, QUANTILES, axis=0)
+            )
+            return bands[MEDIAN], bands - bands[MEDIAN]
+        return rows[0] if len(rows) == 1 else xp.median(rows, axis=0), None

@@ -38,7 +38,8 @@ def _as_one_kernel(loop: Callable[..., Any], wanted: bool) -> Callable[..., Any]
 
     @jax.custom_batching.custom_vmap
     def kernel(*arguments: Any) -> Any:
-        results = jax.jit(loop)(*arguments)
+        # XLA aborts the process if it folds a large constant into such a function.
+        results = jax.jit(loop)(*jax.lax.optimization_barrier(arguments))
         return set_xla_metadata(results, xla_cpu_small_call="true", inlineable="false")
 
     @kernel.def_vmap
@@ -92,20 +93,33 @@ def _backward(saved: Any, cotangents: tuple[Array, Carry]) -> tuple[Array, Carry
     return d_weights, d_carry, d_gates @ weights[:features].T
 
 
-@jax.custom_vjp
 def _recur(weights: Array, carry: Carry, inputs: Array) -> tuple[Array, Carry]:
     halved = _halved(weights)
     last, rows = jax.lax.scan(lambda carry, row: _step(halved, carry, row), carry, inputs)
     return rows[2], last
 
 
-_recur.defvjp(_forward, _backward)
+_recur_in_reverse = jax.custom_vjp(_recur)
+_recur_in_reverse.defvjp(_forward, _backward)
 
 
 class LSTM(nn.Module):
-    """One LSTM layer over time-major inputs. Gates are ordered as in PyTorch: i, f, g, o."""
+    """One LSTM layer over time-major inputs. Gates are ordered as in PyTorch: i, f, g, o.
+
+    Called on inputs [time, batch, features] and an optional carry, it gives the outputs
+    [time, batch, hidden] and the last carry.
+
+    Attributes:
+        hidden: The number of units.
+        reverse_only: Uses our own backward pass, which trains faster but takes no `jvp`.
+
+    >>> (outputs, _), _ = LSTM(4).init_with_output(jax.random.key(0), jnp.ones((9, 2, 3)))
+    >>> outputs.shape
+    (9, 2, 4)
+    """
 
     hidden: int
+    reverse_only: bool = False
 
     @nn.compact
     def __call__(
@@ -115,14 +129,17 @@ class LSTM(nn.Module):
 
         def initial(key: Array) -> Array:
             shape, limit = (features + 1 + self.hidden, 4 * self.hidden), self.hidden**-0.5
-            return jax.random.uniform(key, shape, minval=-limit, maxval=limit)
+            return jax.random.uniform(key, shape, jnp.float32, -limit, limit)
 
         # Rows: the inputs, then the bias, then the hidden state.
         weights = self.param("weights", initial)
         inputs = jnp.concatenate([inputs, jnp.ones((steps, batch, 1), weights.dtype)], axis=-1)
-        if carry is None:
-            carry = (jnp.zeros((batch, self.hidden), inputs.dtype),) * 2
+        rest = (jnp.zeros((batch, self.hidden), inputs.dtype),) * 2
+        hidden, cell = rest if carry is None else carry
+        dtype = jnp.result_type(inputs, hidden)
+        weights, inputs = weights.astype(dtype), inputs.astype(dtype)
+        carry = (hidden.astype(dtype), cell.astype(dtype))
         if steps == 1:  # inside a caller's own scan
             carry, _ = _step(_halved(weights), carry, inputs[0])
             return carry[0][None], carry
-        return _recur(weights, carry, inputs)
+        return (_recur_in_reverse if self.reverse_only else _recur)(weights, carry, inputs)

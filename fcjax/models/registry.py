@@ -6,14 +6,16 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from fcjax.errors import UserError
+from fcjax.errors import UserError, suggestion
 from fcjax.models.protocol import Forecaster
+
+Factory = Callable[..., Forecaster]
 
 _ROLLED = "window rollout batch steps members signal learning_rate bound pull"
 _STATE_SPACE = "paths candidates trust level_change slope_change passing_time rate_change"
 
-# name: (module and factory, the `model.*` settings that it takes). A new model takes one line.
-MODELS: dict[str, tuple[str, str]] = {
+# name: (factory, the `model.*` settings that it takes). A new model takes one line.
+MODELS: dict[str, tuple[str | Factory, str]] = {
     "last_value": ("baselines.last_value", ""),
     "drift": ("baselines.drift", ""),
     "trend": ("trend.ageing_trend", ""),
@@ -23,35 +25,77 @@ MODELS: dict[str, tuple[str, str]] = {
     "esn": ("esn.esn", "units signal spectral_radius input_scale leak ridge"),
     "state_space": ("statespace.state_space", _STATE_SPACE),
 }
+OURS = tuple(MODELS)
 BASELINES = ("last_value", "drift")  # in every comparison
+LIFE_MODEL = "state_space"  # stands in for a model that has no underlying level
+
+
+def register(name: str, model: Forecaster | Factory) -> None:
+    """Lets runs, sweeps and backtests in this process take a model of your own by name.
+
+    Args:
+        name: What `model.name` and `sweep.models` will call it, in lower case.
+        model: A Forecaster, or a function that makes one and whose arguments have defaults.
+            Those arguments and the hyperparameters become its `model.*` settings.
+    """
+    if name in OURS or name != name.lower():
+        raise UserError(f"A model cannot be named {name!r}: use lower case, and none of {OURS}.")
+    factory = (lambda: model) if isinstance(model, Forecaster) else model
+    made = factory()
+    MODELS[name] = (factory, " ".join({**_arguments(factory), **made.defaults, **made.space}))
 
 
 def settings_of(name: str) -> list[str]:
     if name not in MODELS:
-        raise UserError(f"There is no model {name!r}. Choose from: {', '.join(MODELS)}.")
+        raise UserError(
+            f"There is no model {name!r}. Choose from: {', '.join(MODELS)}; or `register` yours."
+        )
     return MODELS[name][1].split()
 
 
-def _factory(name: str) -> Callable[..., Forecaster]:
+def _factory(name: str) -> Factory:
     settings_of(name)
-    module, function = MODELS[name][0].split(".")
+    if callable(factory := MODELS[name][0]):
+        return factory
+    module, function = factory.split(".")
     return getattr(importlib.import_module(f"fcjax.models.{module}"), function)
+
+
+def _arguments(factory: Factory) -> dict[str, Any]:
+    parameters = inspect.signature(factory).parameters
+    return {key: parameter.default for key, parameter in parameters.items() if key != "step_h"}
 
 
 def shape_defaults(name: str) -> dict[str, Any]:
     """The settings that are arguments of the model's factory. The others are hyperparameters."""
-    parameters = inspect.signature(_factory(name)).parameters
-    return {key: parameter.default for key, parameter in parameters.items() if key != "step_h"}
+    return _arguments(_factory(name))
 
 
 def build(name: str, step_h: float = 1.0, **shape: Any) -> Forecaster:
-    """The same arguments give the same object, and so share its compiled code."""
-    factory, shape = _factory(name), {**shape_defaults(name), **shape}
+    """Makes a model. The same arguments give the same object, and so share its compiled code.
+
+    Args:
+        name: One of MODELS.
+        step_h: The record's step, for a model that counts in hours.
+        **shape: Sizes, such as `hidden`. Hyperparameters go to `fit_at`.
+
+    Returns:
+        The Forecaster.
+
+    >>> sorted(build("lstm", hidden=8).space)
+    ['dropout', 'learning_rate']
+    """
+    factory, sizes = _factory(name), shape_defaults(name)
+    for key in shape.keys() - sizes.keys():
+        raise UserError(
+            f"The {name} model has no size {key!r}.{suggestion(key, sizes)} Its sizes are: "
+            f"{', '.join(sizes) or 'none'}. A hyperparameter goes to `fit_at`."
+        )
     if "step_h" in inspect.signature(factory).parameters:
         shape["step_h"] = step_h
-    return _built(factory, tuple(sorted(shape.items())))
+    return _built(factory, tuple(sorted({**sizes, **shape}.items())))
 
 
 @functools.lru_cache(maxsize=64)
-def _built(factory: Callable[..., Forecaster], shape: tuple) -> Forecaster:
+def _built(factory: Factory, shape: tuple) -> Forecaster:
     return factory(**dict(shape))

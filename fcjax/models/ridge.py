@@ -13,6 +13,17 @@ def ridge(
 
     By QR of [X y; √penalty I 0]: the normal equations square the condition number, and give
     NaN in float32 for a reservoir's states. With y as a column, Q is never needed.
+
+    Args:
+        features: X, [rows, features].
+        targets: y, [rows].
+        penalty: Above zero. It may be traced.
+
+    Returns:
+        The weights w, [features].
+
+    >>> round(float(ridge(jnp.ones((3, 1)), jnp.full(3, 2.0), 1.0)[0]), 3)
+    1.5
     """
     width = features.shape[1]
     stacked = jnp.concatenate(

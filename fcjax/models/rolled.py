@@ -9,7 +9,7 @@ from jaxtyping import Array
 
 from fcjax.data.prepare import History
 from fcjax.models.protocol import Forecaster, Hyperparameters, State
-from fcjax.models.training import cut, masked_mean, train, typical_size
+from fcjax.models.training import cut, masked_mean, train, typical_size, widened
 from fcjax.models.trend import trend
 from fcjax.space import Dimension
 
@@ -92,11 +92,12 @@ def rolled_forecaster(
     members: int,
     signal: bool,
     floats_per_step: int,
+    label: str,
 ) -> Forecaster:
     """The mean of `members` networks, each trained on forecasts `rollout` steps long."""
 
     def fit(key: Array, hyperparameters: Hyperparameters, history: History) -> State:
-        series, unit = make_series(history, window, rollout)
+        series, unit = make_series(widened(history), window, rollout)
         series = series._replace(recovery=series.recovery * signal)
 
         def loss(parameters: Any, starts: Array) -> Array:
@@ -116,6 +117,7 @@ def rolled_forecaster(
         }
 
     def predict(key: Array, state: State, history: History, future_recoveries: Array) -> Array:
+        history = widened(history)
         level, future_level = trend(history, len(future_recoveries))
 
         def newest(rows: Array) -> Array:
@@ -135,4 +137,5 @@ def rolled_forecaster(
         space=SPACE,
         stoppable=True,
         working_bytes=4 * floats_per_step * rollout * batch,
+        label=label,
     )

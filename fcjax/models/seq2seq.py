@@ -33,7 +33,7 @@ def seq2seq(
     members: int = 3,
     signal: bool = True,
 ) -> Forecaster:
-    encoder: Any = LSTM(hidden)
+    encoder: Any = LSTM(hidden, reverse_only=True)
     decoder: Any = DecoderStep(hidden)
 
     def init(key: Array) -> Any:
@@ -67,4 +67,5 @@ def seq2seq(
         members=members,
         signal=signal,
         floats_per_step=32 * hidden,
+        label="Seq2seq LSTM",
     )

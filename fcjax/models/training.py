@@ -49,3 +49,9 @@ def masked_mean(values: Array, mask: Array) -> Array:
 def typical_size(values: Array, history: History) -> Array:
     """The root mean square over real readings, kept above zero for a constant record."""
     return jnp.maximum(jnp.sqrt(masked_mean(values**2, history.observed)), 1e-4)
+
+
+def widened(history: History) -> History:
+    """As JAX arrays, with values of the default float, so that a loop's carry keeps its type."""
+    floats = {name: jnp.asarray(getattr(history, name), float) for name in ("values", "recovery")}
+    return jax.tree.map(jnp.asarray, history._replace(**floats))

@@ -80,4 +80,5 @@ def transformer(
         members=members,
         signal=signal,
         floats_per_step=window * width * (3 + 16 * (layers - 1)),
+        label="Transformer",
     )

@@ -5,7 +5,8 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from fcjax.data.prepare import History
-from fcjax.models.protocol import Forecaster, Hyperparameters, State
+from fcjax.models.baselines import nothing_to_fit
+from fcjax.models.protocol import Forecaster, State
 from fcjax.models.training import masked_mean, typical_size
 
 # Loss grows as age to one of these powers: below 1 it slows, above 1 it speeds up.
@@ -45,10 +46,7 @@ def trend(history: History, horizon: int) -> tuple[Array, Array]:
 def ageing_trend() -> Forecaster:
     """The trend alone: what the networks would forecast had they learnt nothing."""
 
-    def fit(key: Array, hyperparameters: Hyperparameters, history: History) -> State:
-        return {}
-
     def predict(key: Array, state: State, history: History, future_recoveries: Array) -> Array:
         return trend(history, len(future_recoveries))[1][None]
 
-    return Forecaster(fit, predict)
+    return Forecaster(nothing_to_fit, predict, uses_recoveries=False)

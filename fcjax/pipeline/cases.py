@@ -1,16 +1,16 @@
-"""The cells of a sweep: every combination of the values asked for."""
+"""The cases of a sweep: every combination of the values asked for."""
 
 import itertools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from fcjax.config import Settings, model_settings, read_setting
+from fcjax.config import Settings, asked, model_settings, read_setting
 from fcjax.errors import UserError
 from fcjax.models.registry import BASELINES, settings_of
 from fcjax.pipeline.source import Data
 
-MOST_CELLS = 100_000
+MOST_CASES = 100_000
 # A sweep that names nothing to vary shows what sweeps do.
 DEMONSTRATION = {"model.name": ("trend", "esn", "seq2seq", "transformer"), "seed": (0, 1, 2)}
 _AXES = {
@@ -22,13 +22,15 @@ _AXES = {
 
 
 @dataclass(frozen=True, eq=False)
-class Cell:
+class Case:
     record: str
     settings: Settings
-    varied: dict[str, Any]  # None where a setting means nothing to this cell's model
+    varied: dict[str, Any]  # None where a setting means nothing to this case's model
 
 
 def named_records(settings: Settings, data: Data | Mapping[str, Data]) -> dict[str, Data]:
+    if data is not None and settings["sweep.records"]:
+        raise UserError("The run was given data, so unset sweep.records.")
     if isinstance(data, Mapping):
         return dict(data)
     if settings["sweep.records"]:
@@ -42,8 +44,7 @@ def _axes(settings: Settings) -> dict[str, tuple]:
         if key.startswith(("sweep.", "runtime.", "life.")) or key in ("data.path", "model.path"):
             raise UserError(f"sweep.vary cannot vary {key}. For records, use sweep.records.")
         axes[key] = tuple(read_setting(key, value) for value in values)
-    untouched = settings["model.name"] == "lstm" and not model_settings(settings)
-    axes = axes or (dict(DEMONSTRATION) if untouched else {})
+    axes = axes or ({} if asked(settings, "model.") else dict(DEMONSTRATION))
     models = axes.get("model.name", (settings["model.name"],))
     taken = {f"model.{key}" for model in models for key in (*settings_of(model), "name")}
     for key in (*axes, *(f"model.{key}" for key in model_settings(settings))):
@@ -54,7 +55,7 @@ def _axes(settings: Settings) -> dict[str, tuple]:
 
 
 def _for_model(settings: Settings) -> Settings:
-    """Unsets what this cell's model has no use for, so that like cells become one."""
+    """Unsets what this case's model has no use for, so that like cases become one."""
     taken = settings_of(settings["model.name"])
     unused = [f"model.{key}" for key in model_settings(settings) if key not in taken]
     if not taken:
@@ -62,15 +63,15 @@ def _for_model(settings: Settings) -> Settings:
     return {**settings, **dict.fromkeys(unused)}
 
 
-def expand(settings: Settings, records: list[str]) -> Iterator[Cell]:
+def expand(settings: Settings, records: list[str]) -> Iterator[Case]:
     axes, plans = _axes(settings), settings["sweep.recoveries"]
     if plans and len(plans) != len(records):
         raise UserError(f"sweep.recoveries has {len(plans)} lists for {len(records)} records.")
     count = len(records)
     for values in axes.values():
         count *= len(values)
-    if count > MOST_CELLS:
-        raise UserError(f"This sweep has {count:,} cells; the most is {MOST_CELLS:,}. Split it.")
+    if count > MOST_CASES:
+        raise UserError(f"This sweep has {count:,} cases; the most is {MOST_CASES:,}. Split it.")
     base = {
         key: read_setting(key, None) if key.startswith("sweep.") else value
         for key, value in settings.items()
@@ -79,8 +80,8 @@ def expand(settings: Settings, records: list[str]) -> Iterator[Cell]:
         plan = {"data.recoveries": plans[number]} if plans else {}
         seen = set()
         for values in itertools.product(*axes.values()):
-            cell = _for_model({**base, **plan, **dict(zip(axes, values, strict=True))})
-            varied = {key: cell[key] for key in axes}
+            case = _for_model({**base, **plan, **dict(zip(axes, values, strict=True))})
+            varied = {key: case[key] for key in axes}
             if (mark := tuple(varied.values())) not in seen:
                 seen.add(mark)
-                yield Cell(record, cell, varied)
+                yield Case(record, case, varied)

@@ -2,20 +2,22 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import jax
+import numpy as np
 import pandas as pd
 
-from fcjax.config import Settings, model_settings
+from fcjax.config import Settings, asked, model_settings
 from fcjax.data.prepare import prepare
 from fcjax.data.record import Record
-from fcjax.data.schedule import WEEK_H, Plan
+from fcjax.data.schedule import WEEK_H
 from fcjax.errors import UserError
-from fcjax.forecast.fit import FitJob, fit_together
-from fcjax.forecast.issue import Fitted
+from fcjax.evaluate.scoring import Task
+from fcjax.forecast.fit import FitJob
+from fcjax.forecast.hindcast import early_job
+from fcjax.forecast.issue import issue_times
 from fcjax.models.protocol import Forecaster
 from fcjax.models.registry import build, shape_defaults
 from fcjax.parallel import shapes
@@ -24,51 +26,62 @@ from fcjax.tuning.population import Population, Tuning
 from fcjax.tuning.resumable import run_searches
 from fcjax.tuning.search import Search
 from fcjax.tuning.sensors import rank_sensors
-from fcjax.tuning.validation import make_validation
+from fcjax.tuning.validation import MIN_SEARCH_ROWS, make_validation
 
-# The model that gives remaining life, and so forecasts from the end of the record.
-LIFE_MODEL = "state_space"
 MOST_STEPS_AHEAD = 50_000
 # A search that was asked for with no size. Rolled training is costly.
 DEFAULT_ANTS, DEFAULT_GENERATIONS = 12, 3
+# Hindcasts get a search of their own, with this share of the generations.
+EARLY_SHARE = 0.04
 
 
 @dataclass(frozen=True, eq=False)
 class Job:
     settings: Settings
     source: Source
-    record: Record
-    origin_h: float
-    steps: int  # of each forecast
-    model: str
     shape: dict[str, Any]
-    fixed: dict[str, float]  # hyperparameters that the user set
+    steps: int  # of each forecast
+    fit: FitJob  # with the hyperparameters that the user set
+    early: FitJob | None = None  # for hindcasts, with sensors chosen before its own origin
     features: pd.DataFrame | None = None
     tuning: Tuning | None = None
+    early_tuning: Tuning | None = None
+
+    @property
+    def record(self) -> Record:
+        return self.fit.record
+
+    @property
+    def origin_h(self) -> float:
+        return self.fit.origin_h
 
     @property
     def forecaster(self) -> Forecaster:
-        return build(self.model, self.record.step_h, **self.shape)
-
-    @property
-    def plan(self) -> Plan:
-        return self.settings["data.recoveries"]
-
-    @property
-    def inputs(self) -> list[str]:
-        return _kept(self.features)
+        return build(self.settings["model.name"], self.record.step_h, **self.shape)
 
     @property
     def search(self) -> Search | None:
         return self.tuning.search if self.tuning else None
 
+    def task(self) -> Task:
+        """Each fit with the best that its search found. Where all failed, the defaults stand."""
 
-def _kept(features: pd.DataFrame | None) -> list[str]:
-    return [] if features is None else list(features.index[features["kept"]])
+        def tuned(fit: Any, tuning: Tuning | None) -> Any:
+            best = tuning and tuning.search.best
+            return replace(fit, hyperparameters={**fit.hyperparameters, **best}) if best else fit
+
+        fits = tuned(self.fit, self.tuning), tuned(self.early, self.early_tuning)
+        return Task(*fits, issue_times(self.record, self.origin_h, self.steps), self.steps)
 
 
-def default_origin(settings: Settings, record: Record, model: str) -> float:
-    fraction = settings["forecast.train_fraction"] or (1.0 if model == LIFE_MODEL else 0.8)
+def is_prognosis(settings: Settings, forecaster: Forecaster) -> bool:
+    """Whether a run gives remaining life unasked, and so starts from the end of the record."""
+    kind = settings["preset"]
+    return kind == "prognosis" or (kind != "sweep" and forecaster.levels is not None)
+
+
+def default_origin(settings: Settings, record: Record, forecaster: Forecaster) -> float:
+    fraction = settings["forecast.train_fraction"] or (0.8, 1.0)[is_prognosis(settings, forecaster)]
     return choose_origin(record, settings["forecast.origin_h"], fraction)
 
 
@@ -85,67 +98,67 @@ def _search(settings: Settings, forecaster: Forecaster, fixed: dict[str, float])
     ants, generations = settings["search.ants"], settings["search.generations"]
     method = (settings["search.method"] or ("ensaco" if ants or generations else "none")).lower()
     space = {name: side for name, side in forecaster.space.items() if name not in fixed}
-    if method == "none" or generations == 0 or not space:
+    if method == "none" or generations == 0:
         return None
+    if not space:
+        _refuse(settings, "search.", "has no hyperparameter left to search")
+        return None
+    size = (ants or DEFAULT_ANTS, generations or DEFAULT_GENERATIONS)
     frugal = settings["search.frugal"]
-    return Search(
-        space,
-        method,
-        ants or DEFAULT_ANTS,
-        generations or DEFAULT_GENERATIONS,
-        settings["seed"],
-        frugal=frugal,
-        prune=frugal and forecaster.stoppable,
-    )
+    return Search(space, method, *size, settings["seed"], frugal, frugal and forecaster.stoppable)
+
+
+def _refuse(settings: Settings, section: str, reason: str) -> None:
+    """In a sweep, a setting is for the models that take it."""
+    if settings["preset"] != "sweep" and (keys := asked(settings, section)):
+        raise UserError(f"The {settings['model.name']} model {reason}, so unset {keys[0]}.")
 
 
 def make_job(settings: Settings, source: Source) -> Job:
-    model, plan = settings["model.name"], settings["data.recoveries"]
-    origin_h = default_origin(settings, source.record(), model)
-    record = source.record(origin_h)
-    default_horizon_h = record.step_h if model == "lstm" else WEEK_H
+    name, whole, chosen = settings["model.name"], source.record(), model_settings(settings)
+    shape = shape_defaults(name)
+    shape.update({key: type(shape[key])(chosen[key]) for key in shape if key in chosen})
+    model = build(name, whole.step_h, **shape)
+    fixed = {
+        key: value for key, value in chosen.items() if key in {**model.defaults, **model.space}
+    }
+    origin_h = default_origin(settings, whole, model)
+    record = whole.as_of(origin_h)
+    default_horizon_h = record.step_h if model.one_step else WEEK_H
     steps = horizon_steps(record, settings["forecast.horizon_h"] or default_horizon_h)
-    past = prepare(record, origin_h, plan).past
+    past = prepare(record, origin_h, ()).past
 
-    chosen, shape = model_settings(settings), shape_defaults(model)
-    shape.update({name: type(shape[name])(chosen[name]) for name in shape if name in chosen})
-    forecaster = build(model, record.step_h, **shape)
-    fixed = {name: value for name, value in chosen.items() if name in forecaster.defaults}
-
-    features = tuning = None
-    if forecaster.uses_sensors:
+    fit = FitJob(record, origin_h, settings["data.recoveries"], fixed, (), settings["seed"])
+    early, features = early_job(model, fit), None
+    if model.uses_sensors:
         features = rank_sensors(past, settings["features.share"], settings["features.most"])
-    if search := _search(settings, forecaster, fixed):
-        validation = make_validation(forecaster, record, origin_h, steps, plan, _kept(features))
-        tuning = Tuning(search, validation, fixed)
-    return Job(settings, source, record, origin_h, steps, model, shape, fixed, features, tuning)
+        fit = replace(fit, inputs=list(features.index[features["kept"]]))
+        if early and fit.inputs:  # as many, so that it is the same network
+            ranked = rank_sensors(early.record.before(early.origin_h))
+            early = replace(early, inputs=list(ranked.index[: len(fit.inputs)]))
+    else:
+        _refuse(settings, "features.", "reads no sensors")
+
+    def tuning_of(job: FitJob, search: Search, like: Any = None) -> Tuning:
+        arguments = (job.record, job.origin_h, steps, job.plan, job.inputs, like)
+        return Tuning(search, make_validation(model, *arguments), fixed)
+
+    tuning = early_tuning = None
+    if search := _search(settings, model, fixed):
+        tuning = tuning_of(fit, search)
+        if early and np.isfinite(past.before(early.origin_h).values).sum() >= MIN_SEARCH_ROWS:
+            short = replace(search, generations=max(1, round(EARLY_SHARE * search.generations)))
+            early_tuning = tuning_of(early, short, tuning.validation)
+    return Job(settings, source, shape, steps, fit, early, features, tuning, early_tuning)
 
 
 def tune(jobs: Sequence[Job], folders: Sequence[Path | None], progress: Progress) -> None:
     """Runs the jobs' searches. Those of one model and shape share a population."""
     groups = defaultdict(list)
     for job, folder in zip(jobs, folders, strict=True):
-        if job.tuning:
-            groups[job.forecaster, shapes(job.tuning.validation)].append((job.tuning, folder))
+        for tuning, place in ((job.tuning, folder), (job.early_tuning, None)):
+            if tuning:
+                groups[job.forecaster, shapes(tuning.validation)].append((tuning, place))
     for (forecaster, _), group in groups.items():
         tunings, places = zip(*group, strict=True)
         run_searches(Population(forecaster, tunings), places, lambda *n: progress("Searching", *n))
-
-
-def fit(jobs: Sequence[Job]) -> list[Fitted]:
-    """Fits jobs of one forecaster at their origins, each with the best that its search found.
-
-    Where every candidate failed, the model's defaults stand.
-    """
-    fits = [
-        FitJob(
-            job.record,
-            job.origin_h,
-            job.plan,
-            {**job.fixed, **((job.search and job.search.best) or {})},
-            job.inputs,
-            job.settings["seed"],
-        )
-        for job in jobs
-    ]
-    return fit_together(jobs[0].forecaster, fits, jax.devices())

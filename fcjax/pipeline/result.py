@@ -3,29 +3,21 @@
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
+from fcjax.config import asked
 from fcjax.data.schedule import Schedule, schedule_of
 from fcjax.errors import UserError
 from fcjax.evaluate import metrics
-from fcjax.forecast.calibrate import Calibration, calibrate, quantiles
-from fcjax.forecast.issue import Fitted, forecast_at, issue_times
-from fcjax.pipeline.job import LIFE_MODEL, Job
-from fcjax.pipeline.source import Progress, no_progress
+from fcjax.evaluate.scoring import Evaluation, scores_of
+from fcjax.pipeline.job import Job, is_prognosis
 from fcjax.prognosis.outlook import Outlook, outlook
 from fcjax.prognosis.rates import Rates, Recovery, degradation_rates
-
-QUANTILE_COLUMNS = [f"q{round(100 * level):02d}" for level in metrics.QUANTILES]
-RUNAWAY = 1e6  # standard deviations of the record
 
 
 @dataclass(frozen=True, eq=False)
 class Result:
     job: Job
-    fitted: Fitted
-    calibration: Calibration
-    # issued_h, time_h, measured, forecast, QUANTILE_COLUMNS, and held: the last value.
-    forecasts: pd.DataFrame
+    evaluation: Evaluation
     schedule: Schedule  # as known at the origin
     recoveries_h: np.ndarray  # over the whole record
     recoveries: tuple[Recovery, ...]  # likewise
@@ -35,61 +27,42 @@ class Result:
 
     @property
     def scores(self) -> dict[str, float]:
-        """NaN where nothing was measured after the origin."""
-        measured = self.forecasts["measured"].to_numpy()
-        bands = self.forecasts[QUANTILE_COLUMNS].to_numpy().T
-        return {
-            **scores_of(self.forecasts, "forecast"),
-            "crps": float(metrics.crps(measured, bands)),
-            "coverage": float(metrics.coverage(measured, bands)),
-        }
+        return scores_of(self.evaluation.forecasts)
 
     @property
     def baseline(self) -> dict[str, float]:
-        return scores_of(self.forecasts, "held")
+        return persistence_scores(self.evaluation)
 
 
-def scores_of(forecasts: pd.DataFrame, column: str) -> dict[str, float]:
-    return metrics.point_scores(forecasts["measured"].to_numpy(), forecasts[column].to_numpy())
+def persistence_scores(evaluation: Evaluation) -> dict[str, float]:
+    return metrics.point_scores(*evaluation.forecasts[["measured", "persistence"]].to_numpy().T)
 
 
-def issue_forecasts(
-    job: Job, fitted: Fitted, calibration: Calibration | None, progress: Progress = no_progress
-) -> pd.DataFrame:
-    """Forecasts at the origin and every horizon after it, with intervals if calibrated."""
-    times, blocks = issue_times(job.record, job.origin_h, job.steps), []
-    for done, issued_h in enumerate(times):
-        progress("Forecasting", done, len(times))
-        forecast = forecast_at(fitted, job.record, float(issued_h), job.steps, job.plan)
-        reach = np.abs(forecast.point - forecast.last_value) / fitted.scaling.scale
-        if not (np.isfinite(forecast.paths).all() and reach.max() < RUNAWAY):
-            raise UserError(
-                f"The {job.model} model diverged: its forecast from {issued_h:g} h runs away. "
-                "Lower model.learning_rate, or leave the model's settings unset."
-            )
-        bands = list(quantiles(forecast, calibration)) if calibration else []
-        measured = job.record.values_at(forecast.time_h)
-        columns = [issued_h, forecast.time_h, measured, forecast.point, *bands, forecast.last_value]
-        blocks.append(np.column_stack(np.broadcast_arrays(*columns)))
-    progress("Forecasting", len(times), len(times))
-    names = ["issued_h", "time_h", "measured", "forecast", *QUANTILE_COLUMNS * bool(calibration)]
-    return pd.DataFrame(np.concatenate(blocks), columns=[*names, "held"])
+def succeeded(job: Job, outcome: Evaluation | Exception) -> Evaluation:
+    """Raises where a forecast failed."""
+    if isinstance(outcome, Exception):
+        raise outcome
+    if len(failed_h := outcome.forecasts["issued_h"][outcome.forecasts["forecast"].isna()]):
+        raise UserError(
+            f"The {job.settings['model.name']} model diverged: its forecast from "
+            f"{failed_h.iloc[0]:g} h runs away. Lower model.learning_rate, or leave the model's "
+            "settings unset."
+        )
+    return outcome
 
 
-def _outlook(job: Job, fitted: Fitted) -> Outlook | None:
+def _outlook(job: Job, evaluation: Evaluation) -> Outlook | None:
     settings = job.settings
-    asked = any(
-        value not in (None, ()) for key, value in settings.items() if key.startswith("life.")
-    )
-    if job.model != LIFE_MODEL and not asked:
+    if not (is_prognosis(settings, job.forecaster) or asked(settings, "life.")):
         return None
     percents, thresholds = settings["life.loss_percent"], settings["life.threshold"]
     return outlook(
-        fitted,
+        evaluation.fitted,
+        evaluation.calibration,
         job.record,
         job.origin_h,
         job.steps,
-        job.plan,
+        job.fit.plan,
         loss_percent=percents or (() if thresholds else (10.0,)),
         thresholds=thresholds,
         initial=settings["life.initial"],
@@ -97,50 +70,36 @@ def _outlook(job: Job, fitted: Fitted) -> Outlook | None:
     )
 
 
-def _notes(job: Job, schedule: Schedule, ahead: Outlook | None) -> tuple[str, ...]:
-    notes = job.source.notes(job.record)
+def _notes(job: Job, schedule: Schedule, ahead: Outlook | None) -> list[str]:
+    notes, record = job.source.notes(job.record), job.record
     if job.search and job.search.best is None:
         notes.append("Every candidate of the search diverged, so the model's defaults were used.")
-    if job.steps > 1 and job.model != "lstm" and not ahead:  # an outlook says this itself
-        unplanned = len(schedule.future_h(job.steps * job.record.step_h)) > len(schedule.planned_h)
+    if job.steps > 1 and job.forecaster.uses_recoveries and not ahead:  # an outlook says so itself
+        unplanned = len(schedule.future_h(job.steps * record.step_h)) > len(schedule.planned_h)
         if schedule.spacing_h and (unplanned or not schedule.given):
             notes.append(
                 f"Recoveries that no plan gives are assumed to go on every "
                 f"{schedule.spacing_h:.4g} h, as before. Set data.recoveries to give your own."
             )
-    if job.record.target in ("voltage", "power") and not (
-        job.record.cells or job.record.cell_voltages
-    ):
+    if record.target in ("voltage", "power") and not (record.cells or record.cell_voltages):
         notes.append("The number of cells is unknown. Set data.cells for rates in µV/h per cell.")
     if schedule.duty < 1:
         notes.append(f"Forecasts assume the stack goes on running {schedule.duty:.0%} of the time.")
-    return tuple(notes)
+    return notes
 
 
-def conclude(
-    job: Job, fitted: Fitted, calibration: Calibration | None, progress: Progress
-) -> Result:
-    """Everything that follows the fit. A saved model brings its calibration with it."""
-    record, past = job.record, job.record.before(job.origin_h)
-    progress("Checking against the past", 0, 1)
-    ahead = _outlook(job, fitted)
-    calibration = (
-        calibration
-        or (ahead.calibration if ahead else None)
-        or calibrate(fitted, record, job.origin_h, job.steps, job.plan)
-    )
-    progress("Checking against the past", 1, 1)
-    schedule = schedule_of(past, job.origin_h, job.plan)
-    recoveries_h = schedule_of(record, record.end_h, job.plan).past_h
+def conclude(job: Job, evaluation: Evaluation, *notes: str) -> Result:
+    """What an engineer asks, beside the forecasts."""
+    record, past, plan = job.record, job.record.before(job.origin_h), job.fit.plan
+    ahead, schedule = _outlook(job, evaluation), schedule_of(past, job.origin_h, plan)
+    recoveries_h = schedule_of(record, record.end_h, plan).past_h
     return Result(
         job=job,
-        fitted=fitted,
-        calibration=calibration,
-        forecasts=issue_forecasts(job, fitted, calibration, progress),
+        evaluation=evaluation,
         schedule=schedule,
         recoveries_h=recoveries_h,
         recoveries=degradation_rates(record, recoveries_h).recoveries,
         rates=degradation_rates(past, schedule.past_h),
         outlook=ahead,
-        notes=_notes(job, schedule, ahead),
+        notes=(*_notes(job, schedule, ahead), *notes),
     )

@@ -6,44 +6,53 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from fcjax import checkpoint
 from fcjax.config import Settings
 from fcjax.data.prepare import Scaling
-from fcjax.data.record import Record
+from fcjax.data.record import Floats, Record
 from fcjax.errors import UserError
+from fcjax.evaluate.scoring import Evaluation, assess, evaluate
 from fcjax.forecast.calibrate import Calibration
-from fcjax.forecast.issue import Fitted
+from fcjax.forecast.fit import FitJob, Fitted
+from fcjax.forecast.hindcast import early_job
+from fcjax.models.protocol import Forecaster
 from fcjax.models.registry import build
 from fcjax.pipeline.job import Job, default_origin, horizon_steps
 from fcjax.pipeline.source import Source
 
-# The mean and spread of this many first readings tell one stack's record from another's.
-SIGNATURE_ROWS = 16
+# The mean and spread of this many readings in a row tell one stack's record from another's.
+SIGNATURE_ROWS, SIGNATURES = 16, 64
 
 
-def _signature(record: Record) -> list[float]:
-    first = record.values[np.isfinite(record.values)][:SIGNATURE_ROWS]
-    return [float(record.time_h[0]), float(first.mean()), float(first.std())]
+def _signatures(record: Record) -> Floats:
+    """The time, mean and spread of each run of readings."""
+    known = np.isfinite(record.values)
+    runs = sliding_window_view(record.values[known], min(SIGNATURE_ROWS, known.sum()))
+    return np.column_stack([record.time_h[known][: len(runs)], runs.mean(axis=1), runs.std(axis=1)])
 
 
-def save_model(folder: Path, job: Job, fitted: Fitted, calibration: Calibration) -> None:
-    record = job.record
+def save_model(folder: Path, job: Job, evaluation: Evaluation) -> None:
+    record, fitted = job.record, evaluation.fitted
+    seen = _signatures(job.source.as_logged())
+    seen = seen[seen[:, 0] < job.origin_h]
     about = {
         "kind": "model",
-        "model": job.model,
+        "model": job.settings["model.name"],
         "shape": job.shape,
         "hyperparameters": fitted.hyperparameters,
         "seed": fitted.seed,
         "scale": fitted.scaling.scale,
         "inputs": list(fitted.scaling.sensors.items()),  # a list, since their order matters
-        "calibration": dataclasses.asdict(calibration),
+        "calibration": dataclasses.asdict(evaluation.calibration),
         "target": record.target,
         "unit": record.unit,
+        "conditions": job.settings["data.conditions"],
         "step_h": record.step_h,
         "horizon_h": job.steps * record.step_h,
         "origin_h": job.origin_h,
-        "signature": _signature(record),
+        "signatures": seen[:: 1 + len(seen) // SIGNATURES],
         "simulated": record.simulated,
     }
     checkpoint.save_tree(folder, fitted.state, about)
@@ -55,6 +64,10 @@ class SavedModel:
     about: dict[str, Any]
     sha256: str
 
+    @property
+    def forecaster(self) -> Forecaster:
+        return build(self.about["model"], self.about["step_h"], **self.about["shape"])
+
     def completed(self, settings: Settings) -> Settings:
         """The settings, with the model's own where the user set none."""
         about = self.about
@@ -62,48 +75,67 @@ class SavedModel:
             raise UserError(
                 f"The saved model works in steps of {about['step_h']:g} h: unset data.step_h."
             )
-        return {
-            **settings,
-            "model.name": about["model"],
+        own = {
             "data.step_h": about["step_h"],
-            "data.target": settings["data.target"] or about["target"],
-            "forecast.horizon_h": settings["forecast.horizon_h"] or about["horizon_h"],
+            "data.target": about["target"],
+            "forecast.horizon_h": about["horizon_h"],
         }
+        if about["conditions"] == [] and self.forecaster.trains:
+            own["data.conditions"] = ()
+        own = {key: value for key, value in own.items() if settings[key] is None}
+        return {**settings, **own, "model.name": about["model"]}
 
-    def job(self, settings: Settings, source: Source) -> Job:
-        about, whole = self.about, source.record()
-        origin_h = default_origin(settings, whole, about["model"])
-        same_stack = np.allclose(_signature(whole), about["signature"], rtol=1e-6, atol=0)
-        if same_stack and origin_h < about["origin_h"]:
+    def _trained_until_h(self, source: Source) -> float | None:
+        """On this record's clock, if it shares any readings with the one that was trained on."""
+        runs = _signatures(source.as_logged())
+        for time_h, *signature in self.about["signatures"]:
+            same = np.isclose(runs[:, 1:], signature, rtol=1e-6, atol=0).all(axis=1)
+            # A stretch that repeats, as a flat one does, could be any stack's.
+            if same.sum() == 1 and signature[1] > 1e-9 * abs(signature[0]):
+                return float(self.about["origin_h"] + runs[same, 0][0] - time_h)
+        return None
+
+    def job(self, settings: Settings, source: Source) -> tuple[Job, bool]:
+        """The job, and whether its record is the stack that the model was trained on."""
+        whole, model = source.record(), self.forecaster
+        origin_h, seen_h = default_origin(settings, whole, model), self._trained_until_h(source)
+        if seen_h is not None and origin_h < seen_h - whole.step_h / 2:
             if settings["forecast.origin_h"] or settings["forecast.train_fraction"]:
                 raise UserError(
-                    f"The model was trained on this record up to {about['origin_h']:g} h, so a "
-                    f"forecast from {origin_h:g} h would have seen its future. Start later."
+                    f"The model was trained on this record up to {seen_h:g} h, so a forecast from "
+                    f"{origin_h:g} h would have seen its future. Start later."
                 )
-            origin_h = min(about["origin_h"], whole.end_h)
-        record = source.record(origin_h)
+            origin_h = min(whole.on_grid(seen_h + whole.step_h / 2), whole.end_h)
+        record = whole.as_of(origin_h)
+        if (record.unit, record.step_h) != (self.about["unit"], self.about["step_h"]):
+            raise UserError(
+                f"The saved model forecasts {self.about['unit']} in steps of "
+                f"{self.about['step_h']:g} h, but this record has {record.unit} in steps of "
+                f"{record.step_h:g} h."
+            )
+        chosen, inputs = self.about["hyperparameters"], list(dict(self.about["inputs"]))
+        fit = FitJob(
+            record, origin_h, settings["data.recoveries"], chosen, inputs, self.about["seed"]
+        )
+        # Hindcasts of the hours that it was trained on would flatter it.
+        its_own = seen_h is not None and model.trains
+        early = None if its_own else early_job(model, fit)
         steps = horizon_steps(record, settings["forecast.horizon_h"])
-        return Job(settings, source, record, origin_h, steps, about["model"], about["shape"], {})
+        return Job(settings, source, self.about["shape"], steps, fit, early), its_own
 
-    def fitted_for(self, record: Record) -> tuple[Fitted, Calibration]:
-        """The model, with its scale carried over to a stack of another size."""
-        about, sensors = self.about, dict(self.about["inputs"])
-        if (record.unit, record.step_h) != (about["unit"], about["step_h"]):
-            raise UserError(
-                f"The saved model forecasts {about['unit']} in steps of {about['step_h']:g} h, but "
-                f"this record has {record.unit} in steps of {record.step_h:g} h."
-            )
-        if missing := [name for name in sensors if name not in record.sensors]:
-            raise UserError(
-                f"The saved model reads {', '.join(missing)}, which this record lacks or holds "
-                "constant. Train with --config.features.most=0 for a model that needs no sensors."
-            )
-        sized = about["target"] in ("voltage", "power")
-        ratio = abs(_signature(record)[1] / about["signature"][1]) if sized else 1.0
-        scaling = Scaling(about["scale"] * ratio, sensors)
-        forecaster = build(about["model"], about["step_h"], **about["shape"])
-        fitted = Fitted(forecaster, about["hyperparameters"], self.state, scaling, about["seed"])
-        return fitted, Calibration(**{**about["calibration"], "scale": scaling.scale})
+    def applied(self, job: Job, its_own: bool) -> Evaluation | Exception:
+        """Another stack may be of another size and noise, so it has its own scale and band."""
+        if not job.forecaster.trains:  # it stores only settings
+            return evaluate(job.forecaster, [job.task()])[0]
+        about, ratio = self.about, 1.0
+        if about["target"] in ("voltage", "power") and not its_own:
+            ratio = abs(_signatures(job.record)[0, 1] / about["signatures"][0][1])
+        scaling = Scaling(about["scale"] * ratio, dict(about["inputs"]))
+        fitted = Fitted(
+            job.forecaster, about["hyperparameters"], self.state, scaling, about["seed"]
+        )
+        stored = Calibration(**about["calibration"]) if its_own else None
+        return assess(job.task(), fitted, fitted, stored)
 
 
 def load_model(path: str | Path) -> SavedModel:
@@ -112,7 +144,10 @@ def load_model(path: str | Path) -> SavedModel:
     folder = folder / "model" if (folder / "model").is_dir() else folder
     if not any((folder / name).exists() for name in ("manifest.json", "arrays")):
         raise UserError(f"There is no saved model at {path}. Give a run's model/ folder.")
-    manifest = checkpoint.read_manifest(folder)
-    if manifest["about"].get("kind") != "model":
+    state, manifest = checkpoint.load_tree(folder)
+    about = manifest["about"]
+    if about.get("kind") != "model":
         raise UserError(f"{path} is a search's checkpoint. Give the run's model/ folder.")
-    return SavedModel(*checkpoint.load_tree(folder), manifest["sha256"])
+    if manifest["format"] == 1:  # it signed only its first readings, and corrected for nothing
+        about = {**about, "signatures": [about["signature"]], "conditions": []}
+    return SavedModel(state, about, manifest["sha256"])

@@ -5,18 +5,18 @@ import hashlib
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import pandas as pd
 
-from fcjax.config import Settings
+from fcjax.config import Settings, asked
 from fcjax.data.logs import Log, LogSettings, describe, read_log, to_record
 from fcjax.data.record import Record
 from fcjax.data.simulate.cycle import CELLS, simulate_cycle
 from fcjax.data.simulate.stack import simulate_stack
 from fcjax.errors import UserError
 
-Data: TypeAlias = str | os.PathLike | pd.DataFrame | Record | None
+Data: TypeAlias = str | os.PathLike | pd.DataFrame | pd.Series | Record | None
 # (what is being done, how much of it is done, out of how much)
 Progress = Callable[[str, int, int], None]
 
@@ -30,7 +30,7 @@ class Source:
     """A log as it was read, or a record that the user made."""
 
     content: Log | Record
-    simulated: bool
+    origin: Any = None  # what the log was read from
 
     @property
     def log(self) -> Log | None:
@@ -40,11 +40,17 @@ class Source:
     def files(self) -> tuple[str, ...]:
         return self.log.files if self.log else ()
 
-    def record(self, as_of_h: float | None = None) -> Record:
-        """Choices that need statistics, such as the reference current, stop at `as_of_h`."""
-        if isinstance(self.content, Record):
-            return self.content if as_of_h is None else self.content.as_of(as_of_h)
-        return to_record(self.content, as_of_h)
+    def record(self) -> Record:
+        return self.content if isinstance(self.content, Record) else to_record(self.content)
+
+    def as_logged(self) -> Record:
+        """With nothing left out or corrected, so that any reading of one log gives the same."""
+        if not (log := self.log):
+            return self.record()
+        bare = dataclasses.replace(log.settings, exclude_h=(), conditions=())
+        if log.settings.exclude_h:
+            return to_record(read_log(self.origin, bare))
+        return to_record(dataclasses.replace(log, settings=bare))
 
     def notes(self, record: Record) -> list[str]:
         """What was inferred, and what was set aside."""
@@ -77,23 +83,23 @@ def log_settings(settings: Settings) -> LogSettings:
 def read_source(settings: Settings, data: Data = None, progress: Progress = no_progress) -> Source:
     """Reads `data` or, without it, `data.path` or, without that, a simulated stack."""
     how = log_settings(settings)
+    if data is not None and (keys := asked(settings, "data.path", "data.simulator")):
+        raise UserError(f"The run was given data, so unset {keys[0]}.")
     if isinstance(data, Record):
-        return Source(data, data.simulated)
+        for key in set(asked(settings, "data.")) - {"data.recoveries"}:
+            if settings[key] not in ((), getattr(data, key.removeprefix("data."), None)):
+                raise UserError(f"A Record has been read already, so give {key} to read_record.")
+        return Source(data)
     data = settings["data.path"] if data is None else data
-    if data is None:
-        if settings["data.simulator"] == "cycle":  # its log has no cell columns to count
-            how = dataclasses.replace(how, cells=how.cells or CELLS)
-        log = read_log(_simulated_log(settings["data.simulator"], how.step_h), how)
-        return Source(
-            dataclasses.replace(
-                log, name=f"simulated {settings['data.simulator']}", simulated=True
-            ),
-            True,
-        )
-    source = data if isinstance(data, pd.DataFrame) else os.fspath(data)
-    return Source(
-        read_log(source, how, lambda done, total: progress("Reading", done, total)), False
-    )
+    if data is not None:
+        data = os.fspath(data) if isinstance(data, os.PathLike) else data
+        return Source(read_log(data, how, lambda *sizes: progress("Reading", *sizes)), data)
+    kind = settings["data.simulator"]
+    if kind == "cycle":  # its log has no cell columns to count
+        how = dataclasses.replace(how, cells=how.cells or CELLS)
+    frame = _simulated_log(kind, how.step_h or 1.0)
+    log = dataclasses.replace(read_log(frame, how), name=f"simulated {kind}", simulated=True)
+    return Source(log, frame)
 
 
 def choose_origin(record: Record, origin_h: float | None, train_fraction: float) -> float:

@@ -5,21 +5,27 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import jax
+
+from fcjax.checkpoint import can_store
 from fcjax.config import Settings
 from fcjax.errors import UserError
+from fcjax.evaluate.scoring import evaluate
 from fcjax.pipeline.identity import identity_of
 from fcjax.pipeline.inspection import Inspection, inspect_source
-from fcjax.pipeline.job import fit, make_job, tune
-from fcjax.pipeline.result import Result, conclude
+from fcjax.pipeline.job import make_job, tune
+from fcjax.pipeline.result import Result, conclude, succeeded
 from fcjax.pipeline.saved import load_model, save_model
 from fcjax.pipeline.source import Data, Progress, fingerprint, read_source
 from fcjax.pipeline.sweep import SweepResult, plan_sweep, run_sweep
 
 Outcome = Result | SweepResult | Inspection
 
+UNSAVED = "The model was not saved: only a state of arrays in dicts and lists can be."
+
 
 @dataclass(frozen=True)
-class Task:
+class PlannedRun:
     """A run whose input is read and checked, and that has yet to write anything."""
 
     identity: dict[str, Any]
@@ -27,42 +33,46 @@ class Task:
     execute: Callable[[Path | None], Outcome]  # takes the workdir
 
 
-def _forecast(settings: Settings, data: Data, progress: Progress) -> Task:
+def _forecast(settings: Settings, data: Data, progress: Progress) -> PlannedRun:
     job = make_job(settings, read_source(settings, data, progress))
 
     def execute(workdir: Path | None) -> Result:
         tune([job], [workdir], progress)
-        progress("Fitting", 0, 1)
-        [fitted] = fit([job])
-        progress("Fitting", 1, 1)
-        result = conclude(job, fitted, None, progress)
-        if workdir:
-            save_model(workdir / "model", job, fitted, result.calibration)
+        progress("Forecasting", 0, 1)
+        evaluation = succeeded(job, *evaluate(job.forecaster, [job.task()], jax.devices()))
+        unsaved = [UNSAVED] if workdir and not can_store(evaluation.fitted.state) else []
+        if workdir and not unsaved:
+            save_model(workdir / "model", job, evaluation)
+        result = conclude(job, evaluation, *unsaved)
+        progress("Forecasting", 1, 1)
         return result
 
-    return Task(identity_of(settings, data=fingerprint(job.record)), job.source.files, execute)
+    return PlannedRun(
+        identity_of(settings, data=fingerprint(job.record)), job.source.files, execute
+    )
 
 
-def _apply(settings: Settings, data: Data, progress: Progress) -> Task:
+def _apply(settings: Settings, data: Data, progress: Progress) -> PlannedRun:
     saved = load_model(settings["model.path"])
-    settings = saved.completed(settings)
-    job = saved.job(settings, read_source(settings, data, progress))
-    fitted, calibration = saved.fitted_for(job.record)
-    identity = identity_of(settings, data=fingerprint(job.record), model=saved.sha256)
-    return Task(identity, job.source.files, lambda _: conclude(job, fitted, calibration, progress))
+    own = saved.completed(settings)
+    job, its_own = saved.job(own, read_source(own, data, progress))
+    evaluation = succeeded(job, saved.applied(job, its_own))
+    own = {**own, "data.conditions": settings["data.conditions"]}
+    identity = identity_of(own, data=fingerprint(job.record), model=saved.sha256)
+    return PlannedRun(identity, job.source.files, lambda _: conclude(job, evaluation))
 
 
-def _inspect(settings: Settings, data: Data, progress: Progress) -> Task:
+def _inspect(settings: Settings, data: Data, progress: Progress) -> PlannedRun:
     source = read_source(settings, data, progress)
     seen = inspect_source(settings, source)
     content = fingerprint(seen.record) if seen.record else list(seen.notes)
-    return Task(identity_of(settings, data=content), source.files, lambda _: seen)
+    return PlannedRun(identity_of(settings, data=content), source.files, lambda _: seen)
 
 
-def plan_task(settings: Settings, data: Data | Mapping[str, Data], progress: Progress) -> Task:
+def plan_run(settings: Settings, data: Data | Mapping[str, Data], progress: Progress) -> PlannedRun:
     if settings["preset"] == "sweep":
         sweep = plan_sweep(settings, data, progress)
-        return Task(
+        return PlannedRun(
             sweep.identity, sweep.files, lambda workdir: run_sweep(sweep, workdir, progress)
         )
     if isinstance(data, Mapping):

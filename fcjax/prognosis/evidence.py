@@ -1,7 +1,6 @@
-"""How a forecaster did on a record's own past, and the scores that prognostics uses."""
+"""How predictions of life did on a record's own past, in the scores that prognostics uses."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,36 +10,15 @@ from fcjax.data.direction import health_sign
 from fcjax.data.prepare import MIN_TRAINING_ROWS, padded_length, prepare
 from fcjax.data.record import Floats, Record
 from fcjax.data.schedule import Plan
-from fcjax.evaluate import metrics
-from fcjax.forecast.calibrate import calibrated, calibration_from
-from fcjax.forecast.hindcast import Trial
-from fcjax.forecast.issue import Fitted
+from fcjax.forecast.fit import Fitted
 from fcjax.prognosis.life import end_of_life
 from fcjax.prognosis.remaining_life import project
 
 ALPHA = 0.2
-LIFE_TRIALS = 8
+HINDCASTS = 8
 # In hindsight, the level is a running median over this share of the record.
 LEVEL_SHARE = 0.1
 MIN_LOSS = 5.0  # in multiples of the readings' mean distance from that level
-
-
-@dataclass(frozen=True)
-class Skill:
-    rmse: float
-    crps: float
-    coverage: float  # of the 5–95 % band
-
-
-@dataclass(frozen=True)
-class TrackRecord:
-    """Means over forecasts issued before the origin, each calibrated on its own past only."""
-
-    forecasts: int
-    first_issued_h: float
-    horizon_h: float
-    model: Skill
-    last_value: Skill
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +41,13 @@ class AlphaLambda:
 def phm_score(true_h: ArrayLike, predicted_h: ArrayLike) -> float:
     """The IEEE PHM 2014 score, from 0 to 1. Being late costs four times as much as being early.
 
+    Args:
+        true_h: The remaining lives.
+        predicted_h: A prediction of each.
+
+    Returns:
+        The mean of their scores.
+
     >>> phm_score([100], [120]), phm_score([100], [80])
     (0.0625, 0.5)
     """
@@ -79,39 +64,6 @@ def prognostic_horizon(true_h: Floats, predicted_h: Floats, tolerance_h: float) 
     return float(np.max(true_h[stayed], initial=0.0))
 
 
-def track_record(
-    trials: Sequence[Trial], past: Record, steps: int, scale: float
-) -> TrackRecord | None:
-    if not trials:
-        return None
-    holding = [
-        replace(trial, point=np.full_like(trial.point, trial.last_value), offsets=None)
-        for trial in trials
-    ]
-    steps = min(steps, len(trials[0].point))
-    return TrackRecord(
-        forecasts=len(trials),
-        first_issued_h=trials[0].issued_h,
-        horizon_h=steps * past.step_h,
-        model=_skill(trials, past, steps, scale),
-        last_value=_skill(holding, past, steps, scale),
-    )
-
-
-def _skill(trials: Sequence[Trial], past: Record, steps: int, scale: float) -> Skill:
-    scores, weights = [], []
-    for count, trial in enumerate(trials):
-        earlier = [other.as_known_at(trial.issued_h, past.step_h) for other in trials[:count]]
-        calibration = calibration_from(earlier, past.before(trial.issued_h), scale)
-        bands = calibrated(trial.point, trial.offsets, calibration)[:, :steps]
-        measured = trial.measured[:steps]
-        error = metrics.rmse(measured, trial.point[:steps]) ** 2
-        scores.append([error, metrics.crps(measured, bands), metrics.coverage(measured, bands)])
-        weights.append(np.isfinite(measured).sum())  # the origin cuts the last ones short
-    squared, crps, coverage = np.average(scores, axis=0, weights=weights).tolist()
-    return Skill(squared**0.5, crps, coverage)
-
-
 def alpha_lambda(fitted: Fitted, past: Record, initial: float, plan: Plan) -> AlphaLambda | None:
     """None where the record is too short, or has lost too little to tell from its scatter."""
     rows = np.flatnonzero(np.isfinite(past.values))
@@ -124,7 +76,7 @@ def alpha_lambda(fitted: Fitted, past: Record, initial: float, plan: Plan) -> Al
     if level[0] - limit <= MIN_LOSS * np.abs(health - level).mean() or reached < 2 * first:
         return None
     (threshold,) = end_of_life(past, initial, (), [sign * limit])
-    issued = rows[np.linspace(first, reached, LIFE_TRIALS, endpoint=False).astype(int)]
+    issued = rows[np.linspace(first, reached, HINDCASTS, endpoint=False).astype(int)]
     predicted = []
     for issued_h in past.time_h[issued]:
         prepared = prepare(past, float(issued_h), plan, length=padded_length(len(past)))

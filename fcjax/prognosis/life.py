@@ -44,7 +44,15 @@ class Life:
 
 
 def initial_value(past: Record, given: float | None = None) -> Initial:
-    """The median of hours 1–5 under load, which leaves out the warm-up."""
+    """The median of hours 1–5 under load, which leaves out the warm-up.
+
+    Args:
+        past: The record.
+        given: A value to take in its place.
+
+    Returns:
+        The `value` from which loss is counted, and the `window_h` that it was read in.
+    """
     if given is not None:
         if not np.isfinite(given):
             raise UserError(f"life.initial is {given}. Give a number, or leave it unset.")

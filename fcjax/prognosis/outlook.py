@@ -9,14 +9,12 @@ from fcjax.data.direction import health_sign
 from fcjax.data.prepare import Prepared, prepare
 from fcjax.data.record import Record
 from fcjax.data.schedule import Plan
-from fcjax.forecast.calibrate import Calibration, calibration_from
-from fcjax.forecast.hindcast import run_trials
-from fcjax.forecast.issue import Fitted
-from fcjax.models.statespace import StateSpace
-from fcjax.prognosis.evidence import AlphaLambda, TrackRecord, alpha_lambda, track_record
+from fcjax.forecast.calibrate import Calibration
+from fcjax.forecast.fit import Fitted
+from fcjax.prognosis.evidence import AlphaLambda, alpha_lambda
 from fcjax.prognosis.life import Initial, Life, end_of_life, initial_value
 from fcjax.prognosis.planning import Planning, replanned, scenario, twice_as_often
-from fcjax.prognosis.remaining_life import Fan, Projection, project
+from fcjax.prognosis.remaining_life import Fan, Projection, life_model, project
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,15 +29,14 @@ class Outlook:
     record_h: float  # hours under load before the origin
     reach_h: float  # how far it looked
     fan: Fan
-    calibration: Calibration  # what `calibrate` gives, so that need not be called as well
     planning: Planning | None  # None without recoveries to learn from or to move
-    track_record: TrackRecord | None  # None where the past is too short
     alpha_lambda: AlphaLambda | None  # None where the past shows too little loss
     notes: tuple[str, ...]
 
 
 def outlook(
     fitted: Fitted,
+    calibration: Calibration,
     record: Record,
     origin_h: float,
     steps: int,
@@ -55,7 +52,8 @@ def outlook(
     `alternative_plan` holds the hours of the recoveries to compare with the present schedule.
     Without it, the comparison is with recovering twice as often.
     """
-    prepared = prepare(record, origin_h, plan)
+    deep = fitted if fitted.forecaster.levels else life_model(record, origin_h, plan, fitted.seed)
+    prepared = prepare(record, origin_h, plan, scaling=deep.scaling)
     past, schedule = prepared.past, prepared.schedule
     start = initial_value(past, initial)
     limits = end_of_life(past, start.value, loss_percent, thresholds)
@@ -64,13 +62,11 @@ def outlook(
     else:
         label, other = "Alternative plan", replanned(schedule, np.asarray(alternative_plan, float))
 
-    projection = project(prepared, limits, fitted, min_rows=steps)
+    projection = project(prepared, limits, deep, min_rows=steps)
     assert projection.fan is not None
-    trials = run_trials(fitted, past, steps, plan)
-    calibration = calibration_from(trials, past, fitted.scaling.scale)
     planning = None
     if other is not None and prepared.history.recovery.any():
-        changed = project(prepared, limits, fitted, schedule=other, min_rows=steps, with_fan=False)
+        changed = project(prepared, limits, deep, schedule=other, min_rows=steps, with_fan=False)
         common = (fitted, prepared, steps, calibration)
         planning = Planning(
             scenario("Present schedule", schedule, projection, *common),
@@ -85,10 +81,8 @@ def outlook(
         record_h=float(past.load_h.sum()),
         reach_h=projection.reach_h,
         fan=projection.fan,
-        calibration=calibration,
         planning=planning,
-        track_record=track_record(trials, past, steps, fitted.scaling.scale),
-        alpha_lambda=alpha_lambda(fitted, past, start.value, plan),
+        alpha_lambda=alpha_lambda(deep, past, start.value, plan),
         notes=_notes(fitted, prepared, projection),
     )
 
@@ -112,6 +106,6 @@ def _notes(fitted: Fitted, prepared: Prepared, projection: Projection) -> tuple[
         notes.append(f"{after} are assumed to go on every {schedule.spacing_h:.3g} h.")
     else:
         notes.append("One recovery gives no spacing, so no more are assumed.")
-    if not isinstance(fitted.forecaster, StateSpace):
+    if not fitted.forecaster.levels:
         notes.append("Remaining life comes from the state-space model, whatever model forecasts.")
     return tuple(notes)

@@ -9,8 +9,9 @@ from fcjax.data.record import Floats
 from fcjax.data.schedule import Schedule, recovery_spacing
 from fcjax.errors import UserError
 from fcjax.forecast.calibrate import Calibration, quantiles
-from fcjax.forecast.hindcast import MEDIAN
-from fcjax.forecast.issue import Fitted, forecast_at
+from fcjax.forecast.fit import Fitted
+from fcjax.forecast.issue import forecast_at
+from fcjax.models.protocol import MEDIAN
 from fcjax.prognosis.life import Life
 from fcjax.prognosis.remaining_life import Projection
 

@@ -1,7 +1,6 @@
-"""Runs the state-space model's paths far ahead, in bounded memory, and notes their crossings."""
+"""Runs a model's paths far ahead, in bounded memory, and notes their crossings."""
 
-import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import jax
@@ -11,10 +10,10 @@ from fcjax.data.direction import health_sign
 from fcjax.data.prepare import Prepared, prepare
 from fcjax.data.record import Floats, Record
 from fcjax.data.schedule import Plan, Schedule
-from fcjax.evaluate.metrics import QUANTILES
-from fcjax.forecast.issue import Fitted, keys
-from fcjax.models.statespace import StateSpace, state_space
-from fcjax.models.statespace.futures import advance
+from fcjax.errors import UserError
+from fcjax.forecast.fit import Fitted, compiled, fit_at, keys
+from fcjax.models.protocol import QUANTILES
+from fcjax.models.registry import LIFE_MODEL, build
 from fcjax.prognosis.life import (
     Life,
     Threshold,
@@ -48,8 +47,9 @@ class Projection:
     fan: Fan | None
 
 
-_default_model = functools.lru_cache(maxsize=8)(state_space)
-_compiled: Callable[[Callable], Callable] = functools.lru_cache(maxsize=16)(jax.jit)
+def life_model(record: Record, origin_h: float, plan: Plan = None, seed: int = 0) -> Fitted:
+    """The model that stands in for one with no underlying level."""
+    return fit_at(build(LIFE_MODEL, record.step_h), record, origin_h, plan, seed=seed)
 
 
 def project(
@@ -61,18 +61,17 @@ def project(
     min_rows: int = 0,
     with_fan: bool = True,
 ) -> Projection:
-    """Looks RECORD_LENGTHS times as far ahead as the past is long, and at least `min_rows`.
-
-    Only the state-space model has levels, so for any other `fitted` its defaults are used.
-    """
+    """Looks RECORD_LENGTHS times as far ahead as the past is long, and at least `min_rows`."""
     past, schedule = prepared.past, schedule or prepared.schedule
-    if fitted and isinstance(fitted.forecaster, StateSpace):
-        model, state = fitted.forecaster, fitted.state
-    else:
-        model = _default_model(past.step_h)
-        state = {name: np.float32(value) for name, value in model.defaults.items()}
-    key = keys(fitted.seed if fitted else 0)[1]
-    futures = _compiled(model.futures)(key, state, prepared.history)
+    fitted = fitted or life_model(past, schedule.as_of_h, ())
+    if not (model := fitted.forecaster).levels:
+        raise UserError(
+            "Remaining life needs a model with `levels`, and this one has none. Leave `fitted` "
+            f"out, or blend it with {LIFE_MODEL}."
+        )
+    begin, advance = (compiled(function, model.traceable) for function in model.levels)
+    key = keys(fitted.seed)[1]
+    futures = begin(key, fitted.state, prepared.history)
 
     reach = max(RECORD_LENGTHS * len(past), min_rows)
     signal = schedule.signal(reach + 1)
@@ -82,13 +81,14 @@ def project(
     steps = np.pad(steps, [(0, 0), (0, CHUNK_STEPS)])  # a step of no length changes nothing
     limits = [(limit.value - prepared.centre) / prepared.scaling.scale for limit in thresholds]
     sign = health_sign(past)
-    lives = np.full((2, len(limits), futures.state.shape[1]), np.inf)
-    fans, last = [], np.empty((0, 2, lives.shape[2]), np.float32)
+    fans = []
     for start in range(0, len(rows), CHUNK_STEPS):
         chunk = slice(start, start + CHUNK_STEPS)
         chunk_key = jax.random.fold_in(key, start)
-        futures, found = _compiled(advance)(chunk_key, futures, *steps[:, chunk])
-        levels = np.asarray(found)[: len(rows[chunk]), :2]
+        futures, found = advance(chunk_key, futures, *steps[:, chunk])
+        levels = np.asarray(found)[: len(rows[chunk])]
+        if not start:
+            lives, last = np.full((2, len(limits), levels.shape[2]), np.inf), levels[:0]
         # The previous chunk's last point comes along, for a crossing that lies between the two.
         times_h, joined = ahead_h[start - len(last) : chunk.stop], np.concatenate([last, levels])
         for kind, index in np.ndindex(lives.shape[:2]):
@@ -117,8 +117,21 @@ def remaining_life(
     initial: float | None = None,
     fitted: Fitted | None = None,
 ) -> Projection:
-    """Lives from what precedes `origin_h`: one for each loss, then for each absolute threshold."""
-    prepared = prepare(record, origin_h, plan)
+    """The hours under load from an origin until the underlying level reaches each threshold.
+
+    Args:
+        record: What it holds from `origin_h` on is not seen.
+        origin_h: The origin, on the record's clock.
+        plan: The hours of recoveries, past and planned. None detects them.
+        loss_percent: Thresholds, as loss from the initial value.
+        thresholds: More of them, in the target's unit.
+        initial: That value. Unset: from the record.
+        fitted: A model that has `levels`. Unset: the state-space model.
+
+    Returns:
+        `life` and `life_recovered`, each with `q05_h`, `q50_h` and `q95_h` for each threshold.
+    """
+    prepared = prepare(record, origin_h, plan, scaling=fitted.scaling if fitted else None)
     start = initial_value(prepared.past, initial).value
     limits = end_of_life(prepared.past, start, loss_percent, thresholds)
     return project(prepared, limits, fitted, with_fan=False)

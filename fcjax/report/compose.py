@@ -39,7 +39,7 @@ def _forecast_report(result: Result) -> Report:
         sections = [
             life.life_section(ahead, record),
             rates.rates_section(result),
-            evidence_section(ahead, record),
+            evidence_section(result, ahead.alpha_lambda),
             forecast.forecast_section(result),
             life.planning_section(ahead, record),
             forecast.record_section(result),

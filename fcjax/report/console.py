@@ -66,12 +66,12 @@ def _table(table: Table) -> rich.table.Table:
     return drawn
 
 
-def show(report: Report, workdir: Path) -> None:
+def show(report: Report, workdir: Path, runtime: dict) -> None:
     console = Console()
     console.print(_plain(report.title, "bold"), soft_wrap=True)
     if report.simulated:
         console.print(_plain("Simulated data. Give your own with --config.data.path.", "yellow"))
-    for note in report.notes:
+    for note in (*report.notes, "Ran on {backend}: {devices} × {device_kind}.".format(**runtime)):
         console.print(_plain(f"- {note}", "dim"), soft_wrap=True)
     for section in report.sections:
         for part in section.parts:

@@ -4,21 +4,25 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from fcjax.data.record import Record
-from fcjax.prognosis.evidence import AlphaLambda, TrackRecord
-from fcjax.prognosis.outlook import Outlook
+from fcjax.evaluate.scoring import track_record
+from fcjax.pipeline.result import Result
+from fcjax.prognosis.evidence import AlphaLambda
 from fcjax.report import style
 from fcjax.report.content import Plot, Section, Table
 from fcjax.report.text import counted, figure, hours
 
 
-def _track_record(track: TrackRecord, unit: str) -> list[str | Table]:
-    rows = [
-        [name, figure(skill.rmse), figure(skill.crps), f"{100 * skill.coverage:.0f} %"]
-        for name, skill in (("This forecaster", track.model), ("Last value held", track.last_value))
-    ]
+def _track_record(result: Result) -> list[str | Table]:
+    job, hindcasts, unit = result.job, result.evaluation.hindcasts, result.job.record.unit
+    if not hindcasts:
+        return ["There are no hindcasts: the record is too short, or the model was trained on it."]
+    past, steps, rows = job.record.before(job.origin_h), min(job.steps, len(hindcasts[0].point)), []
+    for name, persistence in (("This forecaster", False), ("Last value held", True)):
+        rmse, _, _, crps, coverage = track_record(hindcasts, past, steps, persistence).values()
+        rows.append([name, figure(rmse), figure(crps), f"{100 * coverage:.0f} %"])
     return [
-        f"These are {counted(track.forecasts, 'forecast')} of {hours(track.horizon_h)}, issued "
-        f"from {hours(track.first_issued_h)} up to the origin, each from its own past alone.",
+        f"These are {counted(len(hindcasts), 'hindcast')} of {hours(steps * past.step_h)}, issued "
+        f"from {hours(hindcasts[0].issued_h)} up to the origin, each from its own past alone.",
         Table(["Forecast", f"RMSE ({unit})", f"CRPS ({unit})", "In the 90 % interval"], rows),
     ]
 
@@ -69,20 +73,7 @@ def _alpha_lambda(test: AlphaLambda, record: Record) -> list[str | Plot]:
     return [text, Plot("alpha_lambda", caption, draw, record.simulated)]
 
 
-def evidence_section(ahead: Outlook, record: Record) -> Section:
-    track, test = ahead.track_record, ahead.alpha_lambda
-    return Section(
-        "How it did on this record's past",
-        [
-            *(
-                _track_record(track, record.unit)
-                if track
-                else ["The record is too short to test on."]
-            ),
-            *(
-                _alpha_lambda(test, record)
-                if test
-                else ["The record has lost too little to test predictions of life."]
-            ),
-        ],
-    )
+def evidence_section(result: Result, test: AlphaLambda | None) -> Section:
+    too_little = ["The record has lost too little to test predictions of life."]
+    life = _alpha_lambda(test, result.job.record) if test else too_little
+    return Section("How it did on this record's past", [*_track_record(result), *life])

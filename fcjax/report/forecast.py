@@ -11,18 +11,11 @@ from fcjax.report import style
 from fcjax.report.content import Plot, Section, Table
 from fcjax.report.text import counted, figure, hours
 
-MODEL_NAMES = {
-    "lstm": "LSTM",
-    "transformer": "Transformer",
-    "esn": "ESN",
-    "seq2seq": "Seq2seq LSTM",
-    "state_space": "State-space model",
-}
 SENSORS_SHOWN = 12
 
 
 def model_name(result: Result) -> str:
-    return MODEL_NAMES.get(result.job.model, result.job.model)
+    return result.job.forecaster.label or result.job.settings["model.name"]
 
 
 def draw_record(axes: Axes, record: Record, label: str = "Measured") -> None:
@@ -37,15 +30,15 @@ def draw_record(axes: Axes, record: Record, label: str = "Measured") -> None:
 def forecast_sentences(result: Result) -> list[str]:
     job, unit = result.job, result.job.record.unit
     ahead = f"{hours(job.steps * job.record.step_h)} ahead"
-    error, held = result.scores["rmse"], result.baseline["rmse"]
+    error, persistence = result.scores["rmse"], result.baseline["rmse"]
     if np.isfinite(error):
-        ratio = f": {error / held:.2f} times that" if held > 0 else ", against that"
+        ratio = f": {error / persistence:.2f} times that" if persistence > 0 else ", against that"
         return [
             f"Forecasting {'up to ' * (job.steps > 1)}{ahead} from {hours(job.origin_h)} on, the "
             f"RMSE is {figure(error)} {unit}{ratio} of holding the last value "
-            f"({figure(held)} {unit})."
+            f"({figure(persistence)} {unit})."
         ]
-    last = result.forecasts.iloc[job.steps - 1]
+    last = result.evaluation.forecasts.iloc[job.steps - 1]
     return [
         f"At {hours(last['time_h'])}, expect {figure(last['forecast'], 4)} {unit} "
         f"(90 %: {figure(last['q05'], 4)} to {figure(last['q95'], 4)})."
@@ -88,8 +81,8 @@ def forecast_section(result: Result) -> Section:
     job, record = result.job, result.job.record
 
     def draw(canvas: Figure) -> None:
-        axes, rows = canvas.subplots(), _apart(result.forecasts, job.steps)
-        end_h = result.forecasts["time_h"].max() + record.step_h
+        axes, rows = canvas.subplots(), _apart(result.evaluation.forecasts, job.steps)
+        end_h = result.evaluation.forecasts["time_h"].max() + record.step_h
         from_h = job.origin_h - max(
             (end_h - job.origin_h) * (0.1 if job.steps == 1 else 1), 12 * record.step_h
         )
@@ -114,7 +107,9 @@ def forecast_section(result: Result) -> Section:
             lw=0,
             label="90 % interval",
         )
-        axes.plot(time_h, rows["held"], "--", color=style.ORANGE, lw=1, label="Last value held")
+        axes.plot(
+            time_h, rows["persistence"], "--", color=style.ORANGE, lw=1, label="Last value held"
+        )
         axes.plot(time_h, rows["forecast"], color=style.BLUE, marker=dots, label=model_name(result))
         style.legend_below(canvas)
 
@@ -153,7 +148,7 @@ def features_section(result: Result) -> Section | None:
         style.legend_below(canvas)
 
     caption = "How much each sensor says about the next step, on the training data."
-    kept = ", ".join(result.job.inputs) or "nothing"
+    kept = ", ".join(result.job.fit.inputs) or "nothing"
     text = f"Besides the target's own past, the model reads: {kept}."
     plot = Plot("shapley", caption, draw, record.simulated, 1.4 + 0.2 * len(shown))
     return Section("Inputs, by Shapley value", [text, plot])

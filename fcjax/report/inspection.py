@@ -59,7 +59,7 @@ def _log_sections(log: Log, simulated: bool) -> list[Section]:
 
 
 def inspection_report(seen: Inspection) -> Report:
-    log, record, simulated = seen.source.log, seen.record, seen.source.simulated
+    log, record, simulated = seen.source.log, seen.record, seen.source.content.simulated
     answer, sections = [], _log_sections(log, simulated) if log else []
     if log:
         answer.append(

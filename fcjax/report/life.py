@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from fcjax.data.record import Record
-from fcjax.forecast.hindcast import MEDIAN
+from fcjax.models.protocol import MEDIAN
 from fcjax.prognosis.life import Life
 from fcjax.prognosis.outlook import Outlook
 from fcjax.report import style

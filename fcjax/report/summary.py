@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fcjax import __version__
+from fcjax import __version__, runtime
 from fcjax.config import Settings
 from fcjax.data.record import Record
 from fcjax.pipeline.inspection import Inspection
@@ -31,7 +31,7 @@ def tables_of(outcome: Outcome) -> dict[str, pd.DataFrame]:
         return {}
     columns = [field.name for field in dataclasses.fields(Recovery)]
     tables = {
-        "forecast": outcome.forecasts.drop(columns="held"),
+        "forecast": outcome.evaluation.forecasts.drop(columns="persistence"),
         "recoveries": pd.DataFrame(map(vars, outcome.recoveries), columns=columns),
         **({"search": outcome.job.search.table()} if outcome.job.search else {}),
     }
@@ -43,7 +43,7 @@ def _data(source: Source, record: Record | None, recoveries_h: np.ndarray) -> di
     log = source.log
     read = {
         "name": source.content.name,
-        "simulated": source.simulated,
+        "simulated": source.content.simulated,
         "rows": log.rows if log else len(record or ()),
         "recoveries_h": recoveries_h,
         **({"hours": log.last_h - log.start_h} if log else {}),
@@ -60,6 +60,7 @@ def _data(source: Source, record: Record | None, recoveries_h: np.ndarray) -> di
         "start_h": record.time_h[0],
         "end_h": record.end_h,
         "operating_h": record.load_h.sum(),
+        "age_h": record.age_offset_h + record.load_h.sum(),
         "starts": len(record.starts_h),
         "cells": record.cells,
         "reference_current": record.reference_current,
@@ -96,7 +97,11 @@ def _result(result: Result) -> dict[str, Any]:
     return {
         "data": _data(job.source, job.record, result.recoveries_h),
         "forecast": {"origin_h": job.origin_h, "horizon_h": job.steps * job.record.step_h},
-        "model": {"name": job.model, **job.shape, **result.fitted.hyperparameters},
+        "model": {
+            "name": job.settings["model.name"],
+            **job.shape,
+            **result.evaluation.fitted.hyperparameters,
+        },
         "scores": result.scores,
         "baseline": result.baseline,
         "features": {} if job.features is None else job.features.to_dict("index"),
@@ -136,9 +141,16 @@ def summary_of(outcome: Outcome) -> dict[str, Any]:
         table, settings = outcome.table, outcome.settings
         summary = {
             "data": {"simulated": table["simulated"].eq(True).any()},
-            "cells": len(table),
+            "cases": len(table),
             "failed": table["error"].notna().sum(),
         }
     versions = {name: importlib.metadata.version(name) for name in PACKAGES}
     versions = {"fcjax": __version__, "python": platform.python_version(), **versions}
-    return plain({**summary, "settings": _nested(settings), "versions": versions})
+    return plain(
+        {
+            **summary,
+            "runtime": runtime.describe(),
+            "settings": _nested(settings),
+            "versions": versions,
+        }
+    )

@@ -1,15 +1,16 @@
-"""The page that compares a sweep's cells."""
+"""The page that compares a sweep's cases."""
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from fcjax.evaluate.compare import ranking
 from fcjax.pipeline.sweep import SweepResult
 from fcjax.report import style
 from fcjax.report.content import Plot, Report, Section, Table
 from fcjax.report.text import counted, figure
 
-# Scores are averaged over these; every other swept setting makes a contender of its own.
+# Scores are pooled over these; every other swept setting makes a contender of its own.
 POOLED = ("seed", "forecast.origin_h", "forecast.train_fraction")
 LINES_SHOWN, FAILURES_SHOWN = 12, 50
 
@@ -17,17 +18,11 @@ LINES_SHOWN, FAILURES_SHOWN = 12, 50
 def _contenders(sweep: SweepResult) -> pd.Series:
     keys = [key for key in sweep.varied if key not in (*POOLED, "model.name")]
 
-    def name(cell: pd.Series) -> str:
-        chosen = [f"{key.rpartition('.')[2]}={cell[key]}" for key in keys if pd.notna(cell[key])]
-        return ", ".join([cell["model.name"], *chosen])
+    def name(case: pd.Series) -> str:
+        chosen = [f"{key.rpartition('.')[2]}={case[key]}" for key in keys if pd.notna(case[key])]
+        return ", ".join([case["model.name"], *chosen])
 
     return sweep.table.apply(name, axis=1)
-
-
-def _ranking(cells: pd.DataFrame) -> pd.DataFrame:
-    by_seed = cells.groupby(["contender", "seed"])["rmse"].mean()
-    ranking = by_seed.groupby("contender").agg(["median", "min", "max"])
-    return ranking.assign(cells=cells.groupby("contender").size()).sort_values("median")
 
 
 def _lines(
@@ -50,32 +45,41 @@ def _lines(
     return Plot(name, caption, draw, simulated, 4.0)
 
 
-def _record_section(sweep: SweepResult, cells: pd.DataFrame, title: str, suffix: str) -> Section:
-    unit, simulated, ranking = (
-        cells["unit"].iloc[0],
-        bool(cells["simulated"].iloc[0]),
-        _ranking(cells),
-    )
+def _record_section(
+    sweep: SweepResult, cases: pd.DataFrame, ranked: pd.DataFrame, title: str, suffix: str
+) -> Section:
+    unit, simulated = cases["unit"].dropna().iloc[0], bool(cases["simulated"].eq(True).any())
+
+    def spread(row: pd.Series, name: str) -> str:
+        middle, low, high = (figure(row[f"{name}_{part}"]) for part in ("median", "min", "max"))
+        return middle if low == high else f"{middle} ({low} to {high})"
+
     rows = [
-        [str(name), *map(figure, row[["median", "min", "max"]]), f"{row['cells']:.0f}"]
-        for name, row in ranking.iterrows()
+        [
+            str(name),
+            spread(row, "rmse"),
+            spread(row, "crps"),
+            f"{row['coverage']:.0%}",
+            f"{row['failed']:.0f}",
+        ]
+        for name, row in ranked.iterrows()
     ]
+    header = [title, f"RMSE ({unit})", f"CRPS ({unit})", "Coverage", "Failed"]
     parts: list[str | Table | Plot] = [
-        "RMSE is averaged over origins; the median and range are over seeds.",
-        Table(
-            [title, f"Median RMSE ({unit})", "Lowest", "Highest", "Cells"], rows, in_console=True
-        ),
+        "Scores are averaged over origins; the median and range are over seeds. A failed case "
+        "counts as infinitely wrong.",
+        Table(header, rows, in_console=True),
     ]
 
     def by(rows: pd.DataFrame, along: str, value: str, how: str) -> pd.DataFrame:
-        joined = rows.join(cells["contender"], on="cell", how="inner")
-        lines = joined.pivot_table(value, along, "contender", how)
-        return lines[[name for name in ranking.index if name in lines][:LINES_SHOWN]]
+        joined = rows.join(cases["model"], on="case", how="inner")
+        lines = joined.pivot_table(value, along, "model", how)
+        return lines[[name for name in ranked.index if name in lines][:LINES_SHOWN]]
 
     errors = np.sqrt(by(sweep.by_horizon, "lead_h", "mse", "mean"))
     labels = ("Hours ahead (h)", f"RMSE ({unit})")
     parts.append(_lines(f"horizon{suffix}", "Error against horizon.", errors, labels, simulated))
-    if sweep.convergence["cell"].isin(cells.index).any():
+    if sweep.convergence["case"].isin(cases.index).any():
         curves = by(sweep.convergence, "generation", "loss", "median")
         labels = ("Generation", f"Best validation RMSE ({unit})")
         parts.append(
@@ -85,24 +89,28 @@ def _record_section(sweep: SweepResult, cells: pd.DataFrame, title: str, suffix:
 
 
 def sweep_report(sweep: SweepResult) -> Report:
-    table = sweep.table.assign(contender=_contenders(sweep), seed=sweep.table.get("seed", 0))
-    failed, scored = table[table["error"].notna()], table.dropna(subset="rmse")
-    answer = [f"{counted(len(table), 'cell')} ran, and {len(failed):,} failed."]
-    if scored.empty:
+    table = sweep.table.assign(model=_contenders(sweep), seed=sweep.table.get("seed", 0))
+    # By what was asked for, since a case that failed may have no origin or unit.
+    origins = table.filter(["forecast.origin_h", "forecast.train_fraction"])
+    table["origin_h"] = origins.sum(axis=1)
+    failed, sections = table[table["error"].notna()], list[Section]()
+    answer = [f"{counted(len(table), 'case')} ran, and {len(failed):,} failed."]
+    targets = table.get("data.target", table["record"])
+    for (record, _), cases in table.groupby(["record", targets.rename("target")], sort=False):
+        if cases["rmse"].isna().all():
+            continue
+        ranked, unit = ranking(cases).sort_values("crps_median"), cases["unit"].dropna().iloc[0]
+        best = [
+            f"the lowest median {name} is {figure(scores.min())} {unit}, from {scores.idxmin()}"
+            for name, scores in (("RMSE", ranked["rmse_median"]), ("CRPS", ranked["crps_median"]))
+        ]
+        answer.append(f"On {record}, {'; '.join(best)}.")
+        suffix = f"_{len(sections) + 1}" * bool(sections)
+        sections.append(_record_section(sweep, cases, ranked, record, suffix))
+    if not sections:
         answer.append("Nothing was measured after the origins, so there is nothing to compare.")
-    sections = []
-    # By unit as well, since a sweep may vary the target.
-    for number, ((record, unit), cells) in enumerate(
-        scored.groupby(["record", "unit"], sort=False)
-    ):
-        ranking = _ranking(cells)
-        answer.append(
-            f"On {record}, the lowest median RMSE is {figure(ranking['median'].iloc[0])} {unit}, "
-            f"from {ranking.index[0]}."
-        )
-        sections.append(_record_section(sweep, cells, record, f"_{number + 1}" * bool(number)))
     if len(failed):
         causes = failed.groupby(["record", "error"], sort=False).size().head(FAILURES_SHOWN)
         rows = [[record, error, str(count)] for (record, error), count in causes.items()]
-        sections.append(Section("Failed cells", [Table(["Record", "Cause", "Cells"], rows, True)]))
+        sections.append(Section("Failed cases", [Table(["Record", "Cause", "Cases"], rows, True)]))
     return Report("Sweep", bool(table["simulated"].eq(True).any()), answer, sections, [])

@@ -71,7 +71,18 @@ def _colony(
 def aco(
     size: int, dimensions: int, generations: int, *, evaporation: float = 0.9, reach: float = 0.34
 ) -> Swarm:
-    """The textbook colony. `evaporation` is ρ, and `reach` is s, the local step at λ = 1."""
+    """The textbook continuous ant colony.
+
+    Args:
+        size: The members of the population.
+        dimensions: Those of the unit cube.
+        generations: How many will be run.
+        evaporation: ρ.
+        reach: s, the local step at λ = 1.
+
+    Returns:
+        The Swarm.
+    """
     return _colony(size, dimensions, lambda _: 1.0, evaporation, reach, 0.0, retry_locally=False)
 
 
@@ -85,7 +96,20 @@ def ensaco(
     eta: float = 2.41,
     reach: float = 0.74,
 ) -> Swarm:
-    """δ = exp(−βg/G) scales the transition and the evaporation φδ; η pulls towards the best."""
+    """The enhanced colony, in which δ = exp(−βg/G) scales the transition and the evaporation.
+
+    Args:
+        size: The members of the population.
+        dimensions: Those of the unit cube.
+        generations: How many will be run.
+        beta: β.
+        phi: φ, in the evaporation φδ.
+        eta: η, the pull towards the best ant.
+        reach: s, the local step at λ = 1.
+
+    Returns:
+        The Swarm.
+    """
 
     def factor(generation: Array) -> Array:
         return jnp.exp(-beta * generation / generations)

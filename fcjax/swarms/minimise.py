@@ -26,7 +26,23 @@ def minimise(
     size: int = 20,
     generations: int = 50,
 ) -> Minimum:
-    """Minimises `objective(values)`, which is vmapped over the population."""
+    """Runs a whole search as one scan.
+
+    Args:
+        key: The source of its random numbers.
+        objective: From named values to a loss. It is vmapped over the population.
+        space: A Dimension for each name.
+        method: Such as `ensaco` or `pso`.
+        size: Candidates in each generation.
+        generations: How many there are.
+
+    Returns:
+        The best `values`, their `loss`, and the `curve` of the best loss by generation.
+
+    >>> found = minimise(jax.random.key(0), lambda v: (v["x"] - 2) ** 2, {"x": Dimension(-5, 5)})
+    >>> round(float(found.values["x"]), 1)
+    2.0
+    """
     swarm = method(size, len(space), generations)
 
     def generation(state: SwarmState, key: Array) -> tuple[SwarmState, Array]:

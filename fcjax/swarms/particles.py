@@ -16,7 +16,19 @@ def pso(
     attraction: float = 1.91,
     top_speed: float = 0.45,
 ) -> Swarm:
-    """`attraction` weighs both a particle's own best position and the swarm's."""
+    """A particle swarm with one global best.
+
+    Args:
+        size: The members of the population.
+        dimensions: Those of the unit cube.
+        generations: How many will be run.
+        inertia: The share of its velocity that a particle keeps.
+        attraction: Weighs both a particle's own best position and the swarm's.
+        top_speed: The most that it moves along one side.
+
+    Returns:
+        The Swarm.
+    """
 
     def init(key: Array) -> SwarmState:
         positions = jax.random.uniform(key, (size, dimensions))

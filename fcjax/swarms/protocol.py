@@ -12,9 +12,12 @@ SwarmState = dict[str, Array]
 class Swarm(NamedTuple):
     """Three pure functions that minimise on the unit cube. Evaluation stays outside.
 
-    `init(key)` gives a state, `ask(key, state)` the positions to evaluate, and
-    `tell(state, positions, losses)` the next state. Every state has `best_position`,
-    `best_loss` and `generation`, the number of generations told so far.
+    Every state has `best_position`, `best_loss` and `generation`, the number told so far.
+
+    Attributes:
+        init: `(key)` gives a state.
+        ask: `(key, state)` gives the positions to evaluate, [size, dimensions].
+        tell: `(state, positions, losses)` gives the next state.
     """
 
     init: Callable[[Any], SwarmState]

@@ -7,6 +7,17 @@ from fcjax.swarms.protocol import Swarm, SwarmState, first_state, keep_improveme
 
 
 def random_search(size: int, dimensions: int, generations: int) -> Swarm:
+    """Draws every generation afresh.
+
+    Args:
+        size: The members of the population.
+        dimensions: Those of the unit cube.
+        generations: How many will be run.
+
+    Returns:
+        The Swarm.
+    """
+
     def init(key: Array) -> SwarmState:
         return first_state(jax.random.uniform(key, (size, dimensions)))
 

@@ -15,7 +15,13 @@ from fcjax.tuning.validation import Validation, validation_loss
 
 @dataclass(frozen=True, eq=False)
 class Tuning:
-    """A search, what it is scored on, and the hyperparameters that it leaves alone."""
+    """A search, what it is scored on, and the hyperparameters that it leaves alone.
+
+    Attributes:
+        search: Over some of the model's hyperparameters.
+        validation: From `make_validation`.
+        fixed: Changes to the defaults of the others.
+    """
 
     search: Search
     validation: Validation
@@ -26,6 +32,11 @@ class Population:
     """Scores candidates for tunings whose validations have one shape. It compiles once.
 
     All candidates of a search share its seed, so they differ by their hyperparameters alone.
+
+    Args:
+        forecaster: The model. One in plain Python has its candidates trained in turn.
+        tunings: The searches, which `generations()` runs together.
+        devices: Where to train them. Unset: everywhere.
     """
 
     def __init__(
@@ -38,7 +49,9 @@ class Population:
             which, seed, hyperparameters = candidate
             return validation_loss(forecaster, seed, hyperparameters, member(validations, which))
 
-        self.forecaster, self.tunings = forecaster, tunings
+        for tuning in tunings:
+            forecaster.check([*tuning.search.space, *tuning.fixed])
+        self.forecaster, self.tunings, self._loss = forecaster, tunings, loss
         self._validations = stack([tuning.validation for tuning in tunings])
         capacity = sum(tuning.search.size for tuning in tunings)
         self._map = PopulationMap(loss, capacity, forecaster.working_bytes, devices)
@@ -60,8 +73,17 @@ class Population:
             column([self.tunings[which].search.seed for which in requests], np.uint32),
             {name: column([each[name] for each in chosen], np.float32) for name in chosen[0]},
         )
-        losses = self._map(candidates, self._validations)
+        if self.forecaster.traceable:
+            losses = self._map(candidates, self._validations)
+        else:
+            losses = np.array([self._alone(member(candidates, at)) for at in range(sum(counts))])
         return dict(zip(requests, np.split(losses, np.cumsum(counts)[:-1]), strict=True))
+
+    def _alone(self, candidate: Any) -> float:
+        try:
+            return self._loss(candidate, self._validations)
+        except (ArithmeticError, np.linalg.LinAlgError):  # how plain Python diverges
+            return np.inf
 
     def generations(self) -> Iterator[None]:
         """Advances every unfinished search in step, and yields after each generation."""

@@ -56,15 +56,26 @@ def _compiled(method: Callable[..., Swarm], size: int, dimensions: int, generati
 
 @dataclass(eq=False)
 class Search:
-    """`state` is a tree of NumPy arrays, and is all that a checkpoint needs to hold."""
+    """A search for any objective. `run` it, and read `best`, `table()` and `curve()`.
+
+    Attributes:
+        space: A Dimension for each name.
+        method: One of SWARMS.
+        size: Candidates in each generation.
+        generations: How many there are.
+        seed: The source of the swarm's random numbers.
+        frugal: Does not evaluate again what has not moved.
+        prune: Stops hopeless candidates early; the model must be stoppable.
+        state: A tree of NumPy arrays, and all that a checkpoint needs to hold.
+    """
 
     space: Mapping[str, Dimension]
     method: str = "ensaco"
     size: int = 20
     generations: int = 50
     seed: int = 0
-    frugal: bool = True  # do not train again what has not moved
-    prune: bool = False  # stop hopeless candidates early; the model must be stoppable
+    frugal: bool = True
+    prune: bool = False
     state: dict[str, Any] = field(init=False)
     resumed_from: int = field(init=False, default=0)
 
@@ -100,6 +111,10 @@ class Search:
         if not len(positions):
             return np.empty(0, np.float32)
         losses = yield Request(decode(self.space, positions.astype(float)), effort)
+        if np.shape(losses) != (len(positions),):
+            raise UserError(
+                f"{len(positions)} candidates need a loss each, not {np.shape(losses)}."
+            )
         return np.where(np.isfinite(losses), losses, np.inf)
 
     def _hopeless(self, probes: np.ndarray) -> np.ndarray:

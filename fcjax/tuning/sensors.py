@@ -31,7 +31,8 @@ def _importance(key: jax.Array, inputs: jax.Array, targets: jax.Array) -> jax.Ar
         inputs[np.linspace(0, rows - 1, count + 2)[1:-1].astype(int)]
         for count in (POINTS, BACKGROUND)
     )
-    values = shapley_values(explain_key, lambda row: expand(row) @ weights, points, background, 4)
+    with jax.default_matmul_precision("highest"):
+        values = shapley_values(explain_key, lambda x: expand(x) @ weights, points, background, 4)
     return jnp.abs(values).mean(axis=0)
 
 

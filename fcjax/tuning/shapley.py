@@ -23,16 +23,29 @@ def shapley_values(
     An input that is left out takes its values from the background. Up to EXACT_UP_TO inputs,
     every coalition is counted. Past that, `permutations` orders are drawn and each is also run
     backwards, which is still exact where inputs interact no more than in pairs.
+
+    Args:
+        key: The source of those orders.
+        function: From one row of inputs to a number.
+        points: The rows to explain, [points, inputs].
+        background: [rows, inputs].
+        permutations: The orders to draw.
+
+    Returns:
+        [points, inputs].
     """
     inputs = points.shape[1]
+    # Each value is a small difference of worths, so what they share is taken off first.
+    centre = function(background[0])
 
     def worth(point: Array, coalitions: Array) -> Array:
         mixed = jnp.where(coalitions[:, None], point, background)
-        return jax.vmap(jax.vmap(function))(mixed).mean(axis=1)
+        return (jax.vmap(jax.vmap(function))(mixed) - centre).mean(axis=1)
 
     if inputs <= EXACT_UP_TO:
         coalitions, weights = _all_coalitions(inputs)
-        return jax.lax.map(lambda point: worth(point, jnp.asarray(coalitions)) @ weights, points)
+        worths = jax.lax.map(lambda point: worth(point, jnp.asarray(coalitions)), points)
+        return jnp.dot(worths, weights, precision="highest")
 
     ranks = jnp.argsort(jax.random.uniform(key, (permutations, inputs)))
     ranks = jnp.concatenate([ranks, inputs - 1 - ranks])

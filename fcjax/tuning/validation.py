@@ -1,20 +1,20 @@
 """The score that a search minimises: forecasts of a later slice of the training data."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
-from fcjax.data.prepare import MIN_TRAINING_ROWS, History, padded_length, prepare
+from fcjax.data.prepare import MIN_TRAINING_ROWS, History, padded_length, prepare, prepare_each
 from fcjax.data.record import Record
 from fcjax.data.schedule import Plan
 from fcjax.errors import UserError
 from fcjax.evaluate import metrics
-from fcjax.forecast.issue import keys
+from fcjax.forecast.fit import keys, plan_for
 from fcjax.models.protocol import Forecaster, Hyperparameters
-from fcjax.parallel import stack
+from fcjax.parallel import member, stack
 
 VALIDATION_SHARE = 0.2
 MIN_SEARCH_ROWS = MIN_TRAINING_ROWS + 4
@@ -37,8 +37,22 @@ def make_validation(
     steps: int,
     plan: Plan = None,
     inputs: Sequence[str] = (),
+    like: Validation | None = None,
 ) -> Validation:
-    """Splits what precedes the origin. Forecasts are `steps` long, or half the past if less."""
+    """Splits what precedes the origin into a part to train on and later forecasts to score.
+
+    Args:
+        forecaster: The model that will be tuned.
+        record: What it holds from `origin_h` on is not seen.
+        origin_h: The origin, on the record's clock.
+        steps: The length of each forecast, or half the past if that is less.
+        plan: The hours of recoveries, past and planned. None detects them.
+        inputs: The names of the sensors that the model reads.
+        like: A validation of a longer past, whose shape and so whose compiled code to share.
+
+    Returns:
+        Arrays for a `Tuning`.
+    """
     past = record.before(origin_h)
     readings = np.flatnonzero(np.isfinite(past.values))
     if len(readings) < MIN_SEARCH_ROWS:
@@ -52,21 +66,23 @@ def make_validation(
     rows = readings[len(readings) - held_out : len(readings) - steps + 1]
     # Long forecasts overlap, and a model that reads its whole past is dear, so those get fewer.
     count = min(len(rows), max(4, round((256 if forecaster.context else 64) / steps**0.5)))
-    rows = rows[np.linspace(0, len(rows) - 1, count).round().astype(int)]
+    places, horizon = like.measured.shape if like else (count, steps)
+    times_h = past.time_h[rows[np.linspace(0, len(rows) - 1, places).round().astype(int)]]
 
-    inputs = inputs if forecaster.uses_sensors else ()
-    training = prepare(past, past.time_h[rows[0]], plan, inputs=inputs)
-    scaling, length = training.scaling, forecaster.context or padded_length(len(past))
-    issues = [prepare(past, past.time_h[row], plan, scaling=scaling, length=length) for row in rows]
-    measured = [
-        (past.values[row : row + steps] - issue.centre) / scaling.scale
-        for row, issue in zip(rows, issues, strict=True)
-    ]
+    plan, length = plan_for(forecaster, plan), like and len(like.training.values)
+    earlier = past.as_of(times_h[0])
+    past = replace(earlier, sensors={**past.sensors, **earlier.sensors})  # some woke only later
+    training = prepare(past, times_h[0], plan, inputs=inputs, length=length)
+    length = forecaster.context or (like and like.histories.values.shape[1])
+    scaling = training.scaling
+    issues = list(prepare_each(past, times_h, plan, scaling, length or padded_length(len(past))))
+    values = np.append(past.values, np.full(horizon, np.nan))
+    measured = [(values[len(issue.past) :][:horizon] - issue.centre) for issue in issues]
     return Validation(
         training=training.history,
         histories=stack([issue.history for issue in issues]),
-        signals=np.stack([issue.schedule.signal(steps) for issue in issues]),
-        measured=np.stack(measured, dtype=np.float32),
+        signals=np.stack([issue.schedule.signal(horizon) for issue in issues]),
+        measured=(np.stack(measured) / scaling.scale).astype(np.float32),
         scale=np.float32(scaling.scale),
     )
 
@@ -79,9 +95,13 @@ def validation_loss(
     state = forecaster.fit(fit_key, hyperparameters, validation.training)
 
     def forecast(issue: tuple[History, jax.Array]) -> jax.Array:
-        paths = forecaster.predict(predict_key, state, *issue)
-        return paths[0] if len(paths) == 1 else jnp.median(paths, axis=0)
+        rows = forecaster.rows(forecaster.predict(predict_key, state, *issue), len(issue[1]))
+        return forecaster.summarise(rows)[0]
 
     issues = (validation.histories, validation.signals)
-    forecasts = jax.lax.map(forecast, issues, batch_size=ISSUE_CHUNK if forecaster.context else 4)
+    if forecaster.traceable:
+        chunk = ISSUE_CHUNK if forecaster.context else 4
+        forecasts = jax.lax.map(forecast, issues, batch_size=chunk)
+    else:
+        forecasts = np.stack([forecast(member(issues, at)) for at in range(len(issues[1]))])
     return validation.scale * metrics.rmse(validation.measured, forecasts)

@@ -63,3 +63,19 @@ def test_devices_respect_the_cores_that_may_be_used(monkeypatch, tmp_path, quota
     monkeypatch.setattr(runtime, "CPU_QUOTA", tmp_path / "cpu.max")
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 5, 9})
     assert runtime.usable_cores() == cores
+
+
+def test_a_console_without_our_symbols_gets_the_answer_and_the_backend(command):
+    gbk = {**os.environ, "PYTHONIOENCODING": "gbk", "JAX_PLATFORMS": "cpu"}
+    flags = ["--config=esn", "--config.model.name=drift", "--config.data.area_cm2=100"]
+    status, output = command.run(*flags, env=gbk, encoding="gbk")
+    assert status == 0 and "A/cm" in output and "Ran on cpu" in output and "Report:" in output
+
+
+def test_a_lost_time_stamp_does_not_stop_the_compile_cache(tmp_path):
+    (tmp_path / "fcjax").mkdir()
+    (tmp_path / "fcjax" / "jit_old-0-cache").write_bytes(b"x")
+    script = "import jax; from fcjax import runtime; runtime.use_compile_cache(); jax.numpy.ones(3)"
+    cache = {**os.environ, "XDG_CACHE_HOME": str(tmp_path)}
+    subprocess.run([sys.executable, "-c", script], check=True, env=cache)
+    assert len(list(tmp_path.glob("fcjax/*-cache"))) > 1

@@ -80,3 +80,12 @@ def test_losing_one_of_two_processes_ends_the_other_and_they_resume(
         assert [command.finish(process)[0] for process in cluster(command)] == [0, 0]
         assert 0 < resumed_from(tmp_path / "w") < 40
         assert_same_result(tmp_path / "w", uninterrupted, rtol=1e-4)
+
+
+def test_a_cluster_stops_on_sigterm(command, tmp_path):
+    processes = cluster(command)
+    command.wait_for_checkpoint(processes[0], tmp_path / "w")
+    for process in processes:
+        process.terminate()
+    assert 128 + signal.SIGTERM in [command.finish(process)[0] for process in processes]
+    assert not (tmp_path / "w" / "summary.json").exists()

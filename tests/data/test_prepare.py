@@ -2,14 +2,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from scipy.signal import savgol_filter
 
 from fcjax import Record, UserError, smooth, smooth_between
 from fcjax.data.prepare import prepare
 from fcjax.data.schedule import schedule_of
-from fcjax.data.smoothing import trailing_weights
 
 NOISE = np.random.default_rng(0).normal(size=120)
 
@@ -18,7 +16,6 @@ NOISE = np.random.default_rng(0).normal(size=120)
 def test_smoothing_matches_scipy(window, order):
     expected = savgol_filter(NOISE, window, order)
     np.testing.assert_allclose(smooth(NOISE, window, order), expected, atol=1e-10)
-    assert NOISE[-window:] @ trailing_weights(window, order) == pytest.approx(expected[-1])
 
 
 @given(st.lists(st.integers(0, 120), max_size=12))

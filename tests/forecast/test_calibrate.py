@@ -9,7 +9,8 @@ from fcjax.data.logs import read_record
 from fcjax.data.record import Record
 from fcjax.evaluate import metrics
 from fcjax.forecast.calibrate import Calibration, calibrate, quantiles
-from fcjax.forecast.issue import fit_at, forecast_at
+from fcjax.forecast.fit import fit_at
+from fcjax.forecast.issue import forecast_at
 from fcjax.models.protocol import Forecaster
 from fcjax.models.registry import build
 
@@ -37,7 +38,7 @@ def test_a_random_walk_gets_its_known_intervals():
 @pytest.mark.parametrize("claimed", [0.3, 3.0])
 def test_paths_of_the_wrong_width_are_corrected(claimed):
     record = walk(1000)
-    scale = np.std(record.values[:400])  # that of the fit on which the trials are run
+    scale = np.std(record.values[:400])  # that of the fit on which the hindcasts are run
 
     def predict(key, state, history, future):
         shocks = np.random.default_rng(1).normal(size=(400, len(future)))

@@ -2,8 +2,7 @@ import flax.linen as nn
 import jax
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from fcjax import RecoveryEncoder, recovery_bias, sinusoidal_positions
 

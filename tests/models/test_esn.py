@@ -21,9 +21,11 @@ def test_states_match_a_float64_loop(reservoir):
     np.testing.assert_allclose(run_reservoir(reservoir, SERIES[:50, None])[-1], state, atol=1e-5)
 
 
-def test_spectral_radius_is_near_the_one_asked_for(reservoir):
-    radius = np.abs(np.linalg.eigvals(reservoir["recurrent"])).max()
-    assert radius == pytest.approx(0.9, rel=0.1)
+@pytest.mark.parametrize("units", [1, 8, 100])
+def test_spectral_radius_is_the_one_asked_for(units):
+    keys = jax.random.split(jax.random.key(0), 50)
+    weights = jax.vmap(lambda key: make_reservoir(key, units, 1, 0.95)["recurrent"])(keys)
+    np.testing.assert_allclose(np.abs(np.linalg.eigvals(weights)).max(axis=1), 0.95, rtol=2e-3)
 
 
 @pytest.mark.parametrize("penalty", [1e-6, 1e-4, 1.0])

@@ -37,13 +37,32 @@ def test_values_and_gradients_match_flax(steps, batch):
         gradients = jax.jit(jax.grad(loss, (0, 1, 2)))(parameters, inputs, carry)
         return jax.tree.leaves((apply(parameters, inputs, carry), gradients))
 
-    for ours, theirs in zip(everything(LSTM(HIDDEN).apply), everything(flax_lstm), strict=True):
+    for ours, theirs in zip(
+        everything(LSTM(HIDDEN, reverse_only=True).apply), everything(flax_lstm), strict=True
+    ):
         np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-5)
 
 
 def test_composes_with_vmap_and_grad():
     inputs = jax.random.normal(jax.random.key(0), (3, 6, 1, FEATURES))
     parameters = LSTM(HIDDEN).init(jax.random.key(1), inputs[0])
-    gradient = jax.grad(lambda rows: LSTM(HIDDEN).apply(parameters, rows)[0].sum())
+    gradient = jax.grad(
+        lambda rows: LSTM(HIDDEN, reverse_only=True).apply(parameters, rows)[0].sum()
+    )
     one_by_one = [gradient(rows) for rows in inputs]
     np.testing.assert_allclose(jax.jit(jax.vmap(gradient))(inputs), one_by_one, atol=1e-6)
+
+
+def test_it_takes_forward_and_second_derivatives():
+    inputs = jax.random.normal(jax.random.key(0), (4, 1, FEATURES))
+    parameters = LSTM(HIDDEN).init(jax.random.key(1), inputs)
+    carry = (jnp.zeros((1, HIDDEN)),) * 2
+
+    def derivatives(apply):
+        def total(rows):
+            return apply(parameters, rows, carry)[0].sum()
+
+        return jax.jit(lambda x: (jax.jvp(total, (x,), (x,))[1], jax.hessian(total)(x)))(inputs)
+
+    for ours, theirs in zip(derivatives(LSTM(HIDDEN).apply), derivatives(flax_lstm), strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-5)

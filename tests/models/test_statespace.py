@@ -10,12 +10,13 @@ from fcjax.data.record import Record
 from fcjax.data.simulate.stack import simulate_stack
 from fcjax.errors import UserError
 from fcjax.evaluate import metrics
-from fcjax.forecast.issue import fit_at, forecast_at
+from fcjax.forecast.fit import fit_at
+from fcjax.forecast.issue import forecast_at
 from fcjax.models.registry import build
 from fcjax.models.statespace import state_space
 from fcjax.models.statespace.kalman import first_belief, run_filter
 from fcjax.models.statespace.posterior import filter_history
-from fcjax.models.statespace.priors import draw_dynamics, scales_of
+from fcjax.models.statespace.priors import Priors, draw_dynamics, scales_of
 
 
 def forecast(record, origin_h, plan=None, seed=0):
@@ -25,15 +26,15 @@ def forecast(record, origin_h, plan=None, seed=0):
 
 def textbook_filter(history, dynamics, mean, covariance):
     """Dense matrices in float64, written from the model's equations."""
-    fast, slow, passing = np.exp(
-        -1 / np.array([dynamics.fast_rows, dynamics.slow_rows, dynamics.passing_rows])
+    fast, slow, transient = np.exp(
+        -1 / np.array([dynamics.fast_rows, dynamics.slow_rows, dynamics.transient_rows])
     )
-    ordinary = np.diag([1, 1, fast, 1, slow, 1, passing])
+    ordinary = np.diag([1, 1, fast, 1, slow, 1, transient])
     ordinary[0, 1], ordinary[2, 3], ordinary[4, 5] = 1, 1 - fast, 1 - slow
     usual = np.array([dynamics.level, dynamics.slope, 0, 0, 0, 0, 0]) ** 2
     between, at_recovery = usual.copy(), usual.copy()
     between[4] = dynamics.slow**2 * (1 - slow**2) * dynamics.slow_rows / 2
-    between[6] = dynamics.passing**2 * (1 - passing**2)
+    between[6] = dynamics.transient**2 * (1 - transient**2)
     full = dynamics.full_at_recovery
     at_recovery[[0, 2, 3, 5, 6]] += np.square(
         [
@@ -41,7 +42,7 @@ def textbook_filter(history, dynamics, mean, covariance):
             dynamics.fast_at_recovery,
             full,
             full / dynamics.slow_reached / 2,
-            dynamics.passing,
+            dynamics.transient,
         ]
     )
     reads, likelihood = np.array([1.0, 0, 1, 0, 1, 0, 1]), 0.0
@@ -67,9 +68,13 @@ def test_without_tails_and_dips_it_is_a_kalman_filter():
     @jax.jit
     def run(history):
         scales = scales_of(history, 1.0)
-        dynamics = draw_dynamics(scales, state_space().defaults, 1.0, 3)
+        dynamics = draw_dynamics(scales, Priors(), state_space().defaults, 1.0, 3)
         dynamics = dynamics._replace(dip_growth=np.zeros(3), dip_damage=np.zeros(3))
-        return dynamics, first_belief(scales, dynamics), *run_filter(history, scales, dynamics, 1e9)
+        return (
+            dynamics,
+            first_belief(scales, dynamics),
+            *run_filter(history, scales, dynamics, 1e9)[0][:2],
+        )
 
     found = jax.tree.map(lambda leaf: np.asarray(leaf, float), run(history))
     for candidate in range(3):
@@ -156,3 +161,16 @@ def test_the_filter_composes_with_jit_vmap_and_grad():
     assert per_h == pytest.approx(truth.irreversible_per_h, rel=0.3)
     assert np.isfinite(gradients).all() and gradients[0, -100:].sum() > 0
     assert not gradients[0, ~prepared.history.valid].any()
+
+
+def test_it_takes_priors_and_gives_every_step():
+    history = prepare(simulate_stack(200)[0], 200).history
+    noisy, usual = (
+        jax.jit(lambda priors: filter_history(history, candidates=8, priors=priors))(priors)
+        for priors in (Priors(noise=(30.0, 30.0)), Priors())
+    )
+    innovations = [np.std(found.steps.innovation[history.valid]) for found in (noisy, usual)]
+    assert innovations[0] < 0.25 and 0.5 < innovations[1] < 2
+    np.testing.assert_array_equal(usual.steps.belief.mean[-1], usual.belief.mean)
+    assert len(usual.steps.log_likelihood) == len(history.values)
+    assert 1 <= usual.effective_candidates <= 8

@@ -1,3 +1,4 @@
+import importlib
 import json
 import subprocess
 import sys
@@ -101,3 +102,13 @@ def test_tuning_beats_the_untuned_lstm_and_nears_the_last_value_on_fc1(real_data
     assert tuned["baseline"]["rmse"] == pytest.approx(0.381, abs=5e-4)  # the published figure
     assert 0.8 < tuned["scores"]["rmse"] / tuned["baseline"]["rmse"] <= 1.05
     assert tuned["scores"]["rmse"] < fcjax.run(path, "lstm").summary["scores"]["rmse"]
+
+
+def test_the_main_job_derives_its_inputs_once(stack, monkeypatch):
+    calls = []
+    for name in ("schedule.detect_recoveries", "prepare.hold_gaps"):
+        module, function = name.split(".")
+        real = getattr(importlib.import_module(f"fcjax.data.{module}"), function)
+        monkeypatch.setattr(f"fcjax.data.{name}", lambda x, f=real: calls.append(f) or f(x))
+    fcjax.run(stack[0], "ensaco", {**QUICK_SEARCH, "features.most": 0})
+    assert calls.count(fcjax.detect_recoveries) <= 2 and len(calls) < 50

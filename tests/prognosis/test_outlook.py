@@ -3,14 +3,13 @@ from dataclasses import asdict, replace
 import jax
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from fcjax.data.schedule import schedule_of
 from fcjax.data.simulate.stack import simulate_stack
 from fcjax.errors import UserError
-from fcjax.forecast.calibrate import calibrate
-from fcjax.forecast.issue import fit_at
+from fcjax.forecast.calibrate import calibration_from
+from fcjax.forecast.fit import fit_at
 from fcjax.models.registry import build
 from fcjax.prognosis.evidence import phm_score, prognostic_horizon
 from fcjax.prognosis.outlook import outlook
@@ -21,7 +20,10 @@ ORIGIN_H = 1000.0
 
 
 def outlook_of(record, origin_h=ORIGIN_H, model="state_space", **options):
-    return outlook(fit_at(build(model), record, origin_h), record, origin_h, 168, **options)
+    fitted = fit_at(build(model), record, origin_h)
+    return outlook(
+        fitted, calibration_from([], record.before(origin_h), 1.0), record, origin_h, 168, **options
+    )
 
 
 @pytest.fixture(scope="module")
@@ -49,15 +51,7 @@ def test_units_and_the_clock_rescale_and_shift_the_answer(plain, factor, shift_h
     assert found.fan.recovered / factor == pytest.approx(plain.fan.recovered, abs=0.01)
     bands, expected = found.planning.alternative.quantiles, plain.planning.alternative.quantiles
     assert bands / factor == pytest.approx(expected, abs=3e-4)
-    assert found.track_record.model.crps / factor == pytest.approx(
-        plain.track_record.model.crps, rel=0.01
-    )
     assert found.alpha_lambda.q50_h == pytest.approx(plain.alpha_lambda.q50_h, rel=0.02)
-
-
-def test_its_calibration_is_that_of_calibrate(plain):
-    fitted = fit_at(build("state_space"), RECORD, ORIGIN_H)
-    assert plain.calibration == calibrate(fitted, RECORD, ORIGIN_H, 168)
 
 
 def test_recovering_more_often_lifts_the_forecast(plain):
@@ -83,9 +77,7 @@ def test_schedules_are_halved_and_replanned():
 
 
 def test_the_evidence_shows_skill_against_a_loss_that_was_reached(plain):
-    track, alpha = plain.track_record, plain.alpha_lambda
-    assert track.model.crps < 0.7 * track.last_value.crps
-    assert track.model.coverage > 0.8
+    alpha = plain.alpha_lambda
     crossed_h = np.argmax(TRUTH.operating_level <= alpha.threshold)
     assert alpha.reached_h == pytest.approx(crossed_h, abs=30)
     assert alpha.issued_h + alpha.true_h == pytest.approx(alpha.reached_h)
@@ -95,14 +87,13 @@ def test_the_evidence_shows_skill_against_a_loss_that_was_reached(plain):
 def test_a_point_model_borrows_its_remaining_life(plain):
     found = outlook_of(RECORD, model="last_value")
     assert found.life[0].summary() == plain.life[0].summary()
-    assert found.track_record.model.crps == pytest.approx(found.track_record.last_value.crps)
     assert "state-space" in found.notes[-1]
 
 
 def test_the_shortest_record_gets_an_answer_without_evidence():
     found = outlook_of(RECORD, 16.0, model="drift")
     assert found.reach_h == 168
-    assert (found.planning, found.track_record, found.alpha_lambda) == (None, None, None)
+    assert (found.planning, found.alpha_lambda) == (None, None)
 
 
 def test_the_phm_score_punishes_lateness_more():

@@ -57,3 +57,10 @@ def test_sensors_that_matter_rank_first():
 def test_dead_sensors_are_never_kept(stack):
     dead = {"flat": np.ones(250), "blank": np.full(250, np.nan)}
     assert rank_sensors(replace(stack[0], sensors=dead)).empty
+
+
+def test_a_large_offset_costs_no_digits():
+    points, background = np.random.default_rng(0).integers(-8, 8, (2, 4, 8)).astype("float32")
+    # Whole numbers below 2**24 are exact in float32, so any error is the method's.
+    values = shapley_values(jax.random.key(0), lambda row: 1e6 + row.sum(), points, background)
+    np.testing.assert_allclose(values, points - background.mean(axis=0), atol=1e-4)

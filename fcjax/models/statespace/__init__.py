@@ -4,17 +4,14 @@ Many candidate dynamics filter the record side by side. Sample paths are drawn f
 them, in proportion to how well each explained it.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
-
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
 from fcjax.data.prepare import History
 from fcjax.errors import UserError
-from fcjax.models.protocol import Forecaster, Hyperparameters, State
-from fcjax.models.statespace.futures import Futures, begin, readings
+from fcjax.models.protocol import Forecaster, Hyperparameters, Levels, State
+from fcjax.models.statespace.futures import Futures, advance, begin, readings
 from fcjax.models.statespace.posterior import CANDIDATES, DEFAULTS
 from fcjax.space import Dimension
 
@@ -26,13 +23,6 @@ SPACE = {
 }
 
 
-@dataclass(frozen=True, eq=False)
-class StateSpace(Forecaster):
-    """A forecaster that can also hand over its hidden states, as remaining life needs."""
-
-    futures: Callable[[Array, State, History], Futures] = field(kw_only=True)
-
-
 def state_space(
     step_h: float = 1.0,
     paths: int = 1000,
@@ -42,7 +32,7 @@ def state_space(
     slope_change: float = DEFAULTS["slope_change"],
     passing_time: float = DEFAULTS["passing_time"],
     rate_change: float = 0.3,
-) -> StateSpace:
+) -> Forecaster:
     """The state holds only the settings: each forecast filters its own history afresh.
 
     `trust` is the power on the likelihood that weighs the `candidates`. `level_change`,
@@ -56,11 +46,9 @@ def state_space(
         "passing_time": passing_time,
         "rate_change": rate_change,
     }
-    for name, value in {"step_h": step_h, "paths": paths, "candidates": candidates}.items():
-        if not value > 0:
-            raise UserError(f"The state-space model's {name} is {value}. Make it positive.")
-    for name, value in defaults.items():
-        if not value >= 0 or (name == "passing_time" and value == 0):
+    sizes = {"step_h": step_h, "paths": paths, "candidates": candidates}
+    for name, value in {**sizes, **defaults}.items():
+        if not value >= 0 or (value == 0 and name in (*sizes, "passing_time")):
             raise UserError(f"The state-space model's {name} is {value}. Make it positive.")
 
     def fit(key: Array, hyperparameters: Hyperparameters, history: History) -> State:
@@ -74,4 +62,9 @@ def state_space(
         begin_key, readings_key = jax.random.split(key)
         return readings(readings_key, futures(begin_key, state, history), future_recoveries)
 
-    return StateSpace(fit, predict, defaults, SPACE, futures=futures)
+    def levels(key: Array, paths: Futures, rows: Array, recovery: Array) -> tuple[Futures, Array]:
+        later, found = advance(key, paths, rows, recovery)
+        return later, found[:, :2]
+
+    abilities = {"trains": False, "levels": Levels(futures, levels), "label": "State-space model"}
+    return Forecaster(fit, predict, defaults, SPACE, **abilities)  # type: ignore[arg-type]

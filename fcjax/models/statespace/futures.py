@@ -11,15 +11,15 @@ from fcjax.models.protocol import Hyperparameters
 from fcjax.models.statespace.kalman import (
     FAST,
     LEVEL,
-    PASSING,
     SLOPE,
     SLOW,
     STATES,
+    TRANSIENT,
     Belief,
     move,
     shock_variance,
 )
-from fcjax.models.statespace.posterior import filter_history
+from fcjax.models.statespace.posterior import DEFAULTS, filter_history
 from fcjax.models.statespace.priors import Dynamics
 
 # The present slope's excess over the lasting one falls as the stack's age to this power.
@@ -65,7 +65,8 @@ def begin(
     paths: int,
 ) -> Futures:
     """Filters the history, and draws each path's dynamics and present state."""
-    belief, weights, dynamics, scales = filter_history(history, step_h, candidates, settings)
+    own = {name: settings[name] for name in DEFAULTS}
+    belief, weights, dynamics, scales, _ = filter_history(history, step_h, candidates, own)
     evenly = (jnp.arange(paths) // 2 + 0.5) / ((paths + 1) // 2)
     chosen = jnp.searchsorted(jnp.cumsum(weights), evenly).clip(max=candidates - 1)
     state = _draw_states(key, belief, chosen)
@@ -74,7 +75,7 @@ def begin(
         state=state,
         dynamics=jax.tree.map(lambda values: values[chosen], dynamics),
         age=scales.rows,
-        rate_change=jnp.asarray(settings["rate_change"]),
+        rate_change=jnp.asarray(settings["rate_change"], float),
         lasting_slope=(state[SLOPE] + mean_slope) / 2,
     )
 
@@ -82,7 +83,7 @@ def begin(
 def advance(
     key: Array, futures: Futures, rows: Array, recovery: Array
 ) -> tuple[Futures, Float[Array, "steps 3 paths"]]:
-    """Takes steps of `rows` each, and gives the recovered, operating and passing levels."""
+    """Takes steps of `rows` each, and gives the recovered, operating and transient levels."""
     dynamics, paths = futures.dynamics, futures.state.shape[1]
 
     def step(now: Futures, inputs: tuple[Array, Array, Array]) -> tuple[Futures, Array]:
@@ -100,7 +101,7 @@ def advance(
             state=state, age=now.age + rows, lasting_slope=factor * now.lasting_slope
         )
         operating = state[LEVEL] + state[FAST] + state[SLOW]
-        return later, jnp.stack([state[LEVEL], operating, state[PASSING]])
+        return later, jnp.stack([state[LEVEL], operating, state[TRANSIENT]])
 
     return jax.lax.scan(step, futures, (jax.random.split(key, len(rows)), rows, recovery))
 

@@ -1,9 +1,9 @@
 """The model's equations, and a robust Kalman filter that runs all candidates at once.
 
-    reading = level + fast + slow + passing + noise
+    reading = level + fast + slow + transient + noise
 
 `level` falls by `slope` and never comes back. `fast` and `slow` are reversible loss: each
-relaxes towards its own full size, and a recovery sets it to zero. `passing` reverts to zero by
+relaxes towards its own full size, and a recovery sets it to zero. `transient` reverts to zero by
 itself. Candidates lie on the last axis, which keeps the small matrices vectorised.
 """
 
@@ -16,20 +16,26 @@ from jaxtyping import Array, Float
 from fcjax.data.prepare import History
 from fcjax.models.statespace.priors import Dynamics, Scales
 
-LEVEL, SLOPE, FAST, FAST_FULL, SLOW, SLOW_FULL, PASSING = range(7)
+LEVEL, SLOPE, FAST, FAST_FULL, SLOW, SLOW_FULL, TRANSIENT = range(7)
 STATES = 7
-TAIL = 5.0  # degrees of freedom of a surprise
+TAIL = 5.0  # degrees of freedom of an innovation
 OUTLIER = 6.0  # standard deviations beyond which a lone reading is not believed
 
 
 class Belief(NamedTuple):
-    mean: Float[Array, "states candidates"]
-    covariance: Float[Array, "states states candidates"]
+    mean: Float[Array, "*rows states candidates"]
+    covariance: Float[Array, "*rows states states candidates"]
+
+
+class Filtered(NamedTuple):
+    belief: Belief
+    log_likelihood: Float[Array, "*rows candidates"]  # of the readings so far
+    innovation: Float[Array, "*rows candidates"]  # standardised; 0 where there is no reading
 
 
 def move(state: Array, dynamics: Dynamics, rows: Array | float, recovery: Array) -> Array:
     """The expected state `rows` later, after a recovery if `recovery` is 1."""
-    level, slope, fast, fast_full, slow, slow_full, passing = state
+    level, slope, fast, fast_full, slow, slow_full, transient = state
     kept = 1 - recovery
     return jnp.stack(
         [
@@ -39,14 +45,14 @@ def move(state: Array, dynamics: Dynamics, rows: Array | float, recovery: Array)
             fast_full,
             kept * (slow - jnp.expm1(-rows / dynamics.slow_rows) * (slow_full - slow)),
             slow_full,
-            kept * passing * jnp.exp(-rows / dynamics.passing_rows),
+            kept * transient * jnp.exp(-rows / dynamics.transient_rows),
         ]
     )
 
 
 def shock_variance(dynamics: Dynamics, rows: Array | float, recovery: Array, dip: Array) -> Array:
     """What each state's variance gains in `rows`. The deeper a dip, the faster it moves."""
-    renewed = -jnp.expm1(-2 * rows / dynamics.passing_rows)
+    renewed = -jnp.expm1(-2 * rows / dynamics.transient_rows)
     slow_rows = -jnp.expm1(-2 * rows / dynamics.slow_rows) * dynamics.slow_rows / 2
     return jnp.stack(
         [
@@ -58,13 +64,13 @@ def shock_variance(dynamics: Dynamics, rows: Array | float, recovery: Array, dip
             recovery * dynamics.full_at_recovery**2,
             (1 - recovery) * dynamics.slow**2 * slow_rows,
             recovery * (dynamics.full_at_recovery / dynamics.slow_reached / 2) ** 2,
-            (dynamics.passing**2 + dynamics.dip_growth * dip**2) * jnp.maximum(renewed, recovery),
+            (dynamics.transient**2 + dynamics.dip_growth * dip**2) * jnp.maximum(renewed, recovery),
         ]
     )
 
 
 def read(state: Array) -> Array:
-    return state[LEVEL] + state[FAST] + state[SLOW] + state[PASSING]
+    return state[LEVEL] + state[FAST] + state[SLOW] + state[TRANSIENT]
 
 
 def _diagonal(variance: Array) -> Array:
@@ -86,18 +92,18 @@ def first_belief(scales: Scales, dynamics: Dynamics) -> Belief:
 
 def run_filter(
     history: History, scales: Scales, dynamics: Dynamics, tail: float = TAIL
-) -> tuple[Belief, Float[Array, " candidates"]]:
-    """The belief at the newest row, and each candidate's log likelihood.
+) -> tuple[Filtered, Filtered]:
+    """The filter at the newest row, and at every row.
 
-    A surprise widens `passing` just enough to explain itself, which gives Student-t tails. A
+    An innovation widens `transient` just enough to explain itself, which gives Student-t tails. A
     very large one is put down to noise, unless the reading before it agreed.
     """
-    is_passing = jnp.eye(STATES)[:, PASSING, None]
+    is_transient = jnp.eye(STATES)[:, TRANSIENT, None]
 
-    def step(carry: tuple, row: History) -> tuple:
-        (mean, covariance), likelihood, last_surprise = carry
+    def step(carry: Filtered, row: History) -> Filtered:
+        (mean, covariance), likelihood, last_innovation = carry
         recovery, observed = row.recovery, row.observed
-        dip = jnp.maximum(-scales.sign * mean[PASSING], 0)
+        dip = jnp.maximum(-scales.sign * mean[TRANSIENT], 0)
         mean = move(mean, dynamics, 1.0, recovery)
         covariance = move(covariance, dynamics, 1.0, recovery).swapaxes(0, 1)
         covariance = move(covariance, dynamics, 1.0, recovery)
@@ -106,25 +112,24 @@ def run_filter(
         miss = jnp.where(observed, row.values - read(mean), 0)
         shared = read(covariance)
         variance = jnp.maximum(read(shared), 0) + dynamics.noise**2
-        surprise = miss * jax.lax.rsqrt(variance)
+        innovation = miss * jax.lax.rsqrt(variance)
         likelihood -= (
-            observed * (jnp.log(variance) + (tail + 1) * jnp.log1p(surprise**2 / tail)) / 2
+            observed * (jnp.log(variance) + (tail + 1) * jnp.log1p(innovation**2 / tail)) / 2
         )
 
-        extra = variance * jnp.maximum(surprise**2 - 1, 0) / (tail + 1)
-        backing = 2 * jnp.maximum(jnp.sign(surprise) * last_surprise, 0)
-        doubt = jnp.maximum(jnp.abs(surprise) - backing, 0) / OUTLIER
-        widening = is_passing * extra / (1 + doubt**4)
+        extra = variance * jnp.maximum(innovation**2 - 1, 0) / (tail + 1)
+        backing = 2 * jnp.maximum(jnp.sign(innovation) * last_innovation, 0)
+        doubt = jnp.maximum(jnp.abs(innovation) - backing, 0) / OUTLIER
+        widening = is_transient * extra / (1 + doubt**4)
         shared += widening
         weight = observed / (variance + extra)
         mean += shared * weight * miss
         covariance += _diagonal(widening) - shared[:, None] * shared[None] * weight
-        return Belief(mean, covariance), likelihood, surprise
+        return Filtered(Belief(mean, covariance), likelihood, innovation)
 
-    def unless_padding(carry: tuple, row: History) -> tuple[tuple, None]:
-        return jax.lax.cond(row.valid, step, lambda carry, _: carry, carry, row), None
+    def unless_padding(carry: Filtered, row: History) -> tuple[Filtered, Filtered]:
+        return (jax.lax.cond(row.valid, step, lambda carry, _: carry, carry, row),) * 2
 
     zeros = jnp.zeros_like(dynamics.noise)
-    start = (first_belief(scales, dynamics), zeros, zeros)
-    (belief, likelihood, _), _ = jax.lax.scan(unless_padding, start, history)
-    return belief, likelihood
+    start = Filtered(first_belief(scales, dynamics), zeros, zeros)
+    return jax.lax.scan(unless_padding, start, history)

@@ -7,9 +7,11 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from fcjax.data.prepare import History
+from fcjax.errors import UserError
 from fcjax.models.protocol import Hyperparameters
-from fcjax.models.statespace.kalman import LEVEL, SLOPE, Belief, run_filter
-from fcjax.models.statespace.priors import Dynamics, Scales, draw_dynamics, scales_of
+from fcjax.models.statespace.kalman import LEVEL, SLOPE, Belief, Filtered, run_filter
+from fcjax.models.statespace.priors import Dynamics, Priors, Scales, draw_dynamics, scales_of
+from fcjax.models.training import widened
 
 CANDIDATES = 128
 DEFAULTS = {"trust": 0.1, "level_change": 1.0, "slope_change": 1.0, "passing_time": 1.0}
@@ -24,6 +26,12 @@ class Posterior(NamedTuple):
     weights: Float[Array, " candidates"]
     dynamics: Dynamics
     scales: Scales
+    steps: Filtered  # the belief, log likelihood and standardised innovation at every row
+
+    @property
+    def effective_candidates(self) -> Array:
+        """How many candidates carry the weight. Few means that the grid is too coarse."""
+        return 1 / (self.weights**2).sum()
 
     @property
     def level(self) -> Array:
@@ -41,13 +49,28 @@ def filter_history(
     step_h: float = 1.0,
     candidates: int = CANDIDATES,
     settings: Hyperparameters | None = None,
+    priors: Priors | None = None,
 ) -> Posterior:
-    """`settings` changes any of DEFAULTS, and may be traced."""
-    history, settings = jax.tree.map(jnp.asarray, history), {**DEFAULTS, **(settings or {})}
+    """Runs the state-space model's robust Kalman filter, for many candidate dynamics at once.
+
+    Args:
+        history: From `prepare`.
+        step_h: The record's step.
+        candidates: The number of parameter sets.
+        settings: Any of trust, level_change, slope_change and passing_time. They may be traced.
+        priors: The ranges that the candidates are drawn from.
+
+    Returns:
+        Each candidate's `belief` and `weights`, the present `level` and `slope`, every row's
+        state in `steps`, and `effective_candidates`.
+    """
+    if unknown := (settings or {}).keys() - DEFAULTS.keys():
+        raise UserError(f"The filter has no setting {sorted(unknown)}. It has {list(DEFAULTS)}.")
+    history, settings = widened(history), {**DEFAULTS, **(settings or {})}
     # The priors' scales are medians and quantiles, whose gradients mean little.
     scales = scales_of(jax.lax.stop_gradient(history), step_h)
-    dynamics = jax.tree.map(jnp.asarray, draw_dynamics(scales, settings, step_h, candidates))
-    belief, likelihood = run_filter(history, scales, dynamics)
+    dynamics = draw_dynamics(scales, priors or Priors(), settings, step_h, candidates)
+    (belief, likelihood, _), steps = run_filter(history, scales, dynamics)
     trust = settings["trust"] * jnp.minimum(1, MAX_EVIDENCE_ROWS / scales.rows)
     weights = jax.nn.softmax(jnp.where(jnp.isfinite(likelihood), trust * likelihood, -jnp.inf))
-    return Posterior(belief, weights, dynamics, scales)
+    return Posterior(belief, weights, dynamics, scales, steps)

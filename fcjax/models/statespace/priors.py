@@ -4,15 +4,13 @@ Every size is a multiple of one of the record's own scales, so that no unit, cel
 step is built in.
 """
 
-import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
 from fcjax.data.prepare import History
-from fcjax.data.recoveries import MAD_TO_SD
 from fcjax.data.schedule import WEEK_H
 from fcjax.models.protocol import Hyperparameters
 
@@ -20,23 +18,45 @@ WANDER_H, SETTLE_H = 12.0, 3.0
 # Of the record's spread. Below this, float32 covariances lose their meaning.
 NOISE_FLOOR = 3e-3
 SHAPE_ERROR = 0.1
+MAD_TO_SD = 1.4826
 
-# Log-uniform ranges. Each comment gives the scale that the range multiplies.
-RANGES = {
-    "noise": (0.25, 1.1),  # the scatter from one row to the next
-    "passing": (0.3, 1.2),  # the wander over half a day
-    "passing_h": (2.0, 24.0),
-    "dip_growth": (0.3, 4.0),  # the variance that a dip of its depth would have
-    "dip_damage": (0.002, 0.05),  # likewise: the share that stays
-    "level": (0.15, 2.5),  # the wander over half a day, reached in a week
-    "slow": (0.1, 1.0),  # likewise
-    "slope": (0.1, 2.0),  # the mean slope, reached over the record's length
-    "fast_h": (2.0, 30.0),
-    "slow_cycles": (0.3, 20.0),  # the time between recoveries
-    "level_at_recovery": (0.04, 0.6),  # the usual gain at a recovery
-    "fast_at_recovery": (0.05, 0.5),  # likewise
-    "full_at_recovery": (0.05, 0.5),  # likewise
-}
+Range = tuple[Any, Any]
+
+
+class Priors(NamedTuple):
+    """The log-uniform range of each of the filter's parameters. The ends may be traced.
+
+    A time is in hours or cycles, as its name says. A size multiplies one of the record's scales.
+
+    Attributes:
+        noise: Times the scatter from one row to the next.
+        transient: Times the wander over half a day.
+        transient_h: How long a transient lasts.
+        dip_growth: Times the variance that a dip of its depth would have.
+        dip_damage: Likewise: the share that stays.
+        level: Times the wander over half a day, reached in a week.
+        slow: Likewise.
+        slope: Times the mean slope, reached over the record's length.
+        fast_h: How soon the fast reversible loss builds up.
+        slow_cycles: How soon the slow one does, in times between recoveries.
+        level_at_recovery: Times the usual gain at a recovery.
+        fast_at_recovery: Likewise.
+        full_at_recovery: Likewise.
+    """
+
+    noise: Range = (0.25, 1.1)
+    transient: Range = (0.3, 1.2)
+    transient_h: Range = (2.0, 24.0)
+    dip_growth: Range = (0.3, 4.0)
+    dip_damage: Range = (0.002, 0.05)
+    level: Range = (0.15, 2.5)
+    slow: Range = (0.1, 1.0)
+    slope: Range = (0.1, 2.0)
+    fast_h: Range = (2.0, 30.0)
+    slow_cycles: Range = (0.3, 20.0)
+    level_at_recovery: Range = (0.04, 0.6)
+    fast_at_recovery: Range = (0.05, 0.5)
+    full_at_recovery: Range = (0.05, 0.5)
 
 
 class Scales(NamedTuple):
@@ -57,8 +77,8 @@ class Dynamics(NamedTuple):
     """One value for each candidate. Times are in rows; the rest are standard deviations."""
 
     noise: Array
-    passing: Array  # when stationary and out of a dip
-    passing_rows: Array
+    transient: Array  # when stationary and out of a dip
+    transient_rows: Array
     dip_growth: Array
     dip_damage: Array
     level: Array  # per root row
@@ -118,35 +138,28 @@ def scales_of(history: History, step_h: float) -> Scales:
     )
 
 
-@functools.cache
-def _multipliers(candidates: int) -> dict[str, np.ndarray]:
-    """A Latin hypercube over RANGES. It is a quadrature grid, so it follows no seed."""
-    evenly = np.tile((np.arange(candidates)[:, None] + 0.5) / candidates, len(RANGES))
-    unit = np.random.default_rng(0).permuted(evenly, axis=0)
-    return {
-        name: (low * (high / low) ** unit[:, column]).astype(np.float32)
-        for column, (name, (low, high)) in enumerate(RANGES.items())
-    }
-
-
 def draw_dynamics(
-    scales: Scales, settings: Hyperparameters, step_h: float, candidates: int
+    scales: Scales, priors: Priors, settings: Hyperparameters, step_h: float, candidates: int
 ) -> Dynamics:
-    times = _multipliers(candidates)
+    """A Latin hypercube over the priors. It is a quadrature grid, so it follows no seed."""
+    evenly = np.tile((np.arange(candidates)[:, None] + 0.5) / candidates, len(priors))
+    units = np.random.default_rng(0).permuted(evenly, axis=0).T
+    drawn = [low * (high / low) ** unit for (low, high), unit in zip(priors, units, strict=True)]
+    times: Any = Priors._make(map(jnp.asarray, drawn))
     weekly = scales.wander * np.sqrt(min(step_h / WEEK_H, 0.25))
     return Dynamics(
-        noise=times["noise"] * scales.noise,
-        passing=times["passing"] * scales.wander,
-        passing_rows=times["passing_h"] * settings["passing_time"] / min(step_h, 6.0),
-        dip_growth=jnp.asarray(times["dip_growth"]),
-        dip_damage=jnp.asarray(times["dip_damage"]),
-        level=times["level"] * settings["level_change"] * weekly,
-        slow=times["slow"] * weekly * (scales.gain > 0),
-        slope=times["slope"] * settings["slope_change"] * scales.slope / jnp.sqrt(scales.rows),
-        fast_rows=jnp.asarray(times["fast_h"] / step_h),
-        slow_rows=times["slow_cycles"] * scales.cycle,
-        slow_reached=-jnp.expm1(-1 / times["slow_cycles"]),
-        level_at_recovery=times["level_at_recovery"] * scales.gain,
-        fast_at_recovery=times["fast_at_recovery"] * scales.gain,
-        full_at_recovery=times["full_at_recovery"] * scales.gain,
+        noise=times.noise * scales.noise,
+        transient=times.transient * scales.wander,
+        transient_rows=times.transient_h * settings["passing_time"] / min(step_h, 6.0),
+        dip_growth=times.dip_growth,
+        dip_damage=times.dip_damage,
+        level=times.level * settings["level_change"] * weekly,
+        slow=times.slow * weekly * (scales.gain > 0),
+        slope=times.slope * settings["slope_change"] * scales.slope / jnp.sqrt(scales.rows),
+        fast_rows=times.fast_h / step_h,
+        slow_rows=times.slow_cycles * scales.cycle,
+        slow_reached=-jnp.expm1(-1 / times.slow_cycles),
+        level_at_recovery=times.level_at_recovery * scales.gain,
+        fast_at_recovery=times.fast_at_recovery * scales.gain,
+        full_at_recovery=times.full_at_recovery * scales.gain,
     )

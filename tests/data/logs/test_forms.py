@@ -6,8 +6,7 @@ from unittest import mock
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from fcjax.data.logs import LogSettings, read_log, read_record, to_record
 from fcjax.data.logs.formats import layout, text_streams

@@ -1,8 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from fcjax.data.logs import LogSettings, describe, read_log, read_record, to_record
 from fcjax.data.logs.formats import typed_files

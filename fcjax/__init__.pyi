@@ -1,0 +1,58 @@
+# The public API. __init__.py loads each of these names on first use.
+from fcjax.api import Run as Run, run as run
+from fcjax.config import preset as preset
+from fcjax.data.logs import read_record as read_record
+from fcjax.data.prepare import History as History, prepare as prepare
+from fcjax.data.record import Record as Record
+from fcjax.data.recoveries import detect_recoveries as detect_recoveries
+from fcjax.data.schedule import recovery_spacing as recovery_spacing
+from fcjax.data.simulate.cycle import simulate_cycle as simulate_cycle
+from fcjax.data.simulate.stack import simulate_stack as simulate_stack
+from fcjax.data.smoothing import smooth as smooth, smooth_between as smooth_between
+from fcjax.errors import UserError as UserError
+from fcjax.evaluate.backtest import backtest as backtest
+from fcjax.evaluate.metrics import (
+    coverage as coverage,
+    crps as crps,
+    mae as mae,
+    mape_percent as mape_percent,
+    rmse as rmse,
+)
+from fcjax.forecast.blend import blend as blend
+from fcjax.forecast.calibrate import calibrate as calibrate, quantiles as quantiles
+from fcjax.forecast.fit import fit_at as fit_at
+from fcjax.forecast.issue import forecast_at as forecast_at
+from fcjax.models.encoder import (
+    RecoveryEncoder as RecoveryEncoder,
+    recovery_bias as recovery_bias,
+    sinusoidal_positions as sinusoidal_positions,
+)
+from fcjax.models.esn import make_reservoir as make_reservoir, run_reservoir as run_reservoir
+from fcjax.models.protocol import QUANTILES as QUANTILES, Forecaster as Forecaster, Levels as Levels
+from fcjax.models.recurrence import LSTM as LSTM
+from fcjax.models.registry import MODELS as MODELS, build as build, register as register
+from fcjax.models.ridge import ridge as ridge
+from fcjax.models.statespace.posterior import filter_history as filter_history
+from fcjax.models.statespace.priors import Priors as Priors
+from fcjax.parallel import PopulationMap as PopulationMap
+from fcjax.prognosis.evidence import phm_score as phm_score
+from fcjax.prognosis.life import initial_value as initial_value
+from fcjax.prognosis.rates import degradation_rates as degradation_rates
+from fcjax.prognosis.remaining_life import remaining_life as remaining_life
+from fcjax.runtime import use_all_cores as use_all_cores
+from fcjax.space import Dimension as Dimension
+from fcjax.swarms import (
+    SWARMS as SWARMS,
+    Swarm as Swarm,
+    aco as aco,
+    ensaco as ensaco,
+    minimise as minimise,
+    pso as pso,
+    random_search as random_search,
+)
+from fcjax.tuning.population import Population as Population, Tuning as Tuning
+from fcjax.tuning.search import Search as Search
+from fcjax.tuning.shapley import shapley_values as shapley_values
+from fcjax.tuning.validation import make_validation as make_validation
+
+__version__: str

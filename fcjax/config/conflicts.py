@@ -1,0 +1,47 @@
+"""Settings that a run would not read, or that contradict each other."""
+
+from typing import Any
+
+from fcjax.config.presets import PRESETS, UNREAD
+from fcjax.config.schema import setting_named
+from fcjax.errors import UserError
+from fcjax.models.registry import settings_of
+
+# Every key of the schema, such as "data.path", and "preset".
+Settings = dict[str, Any]
+
+MOST_CANDIDATES = 1_000_000
+
+
+def asked(settings: Settings, *sections: str) -> list[str]:
+    """The keys that start so, and whose values are the user's rather than the preset's."""
+    own = PRESETS[settings["preset"]]
+    keys = [key for key in settings if key.startswith(sections)]
+    return [key for key in keys if settings[key] != own.get(key, setting_named(key).default)]
+
+
+def model_settings(settings: Settings) -> dict[str, Any]:
+    """The `model.*` values that were set, other than the model's name and path."""
+    keys = [key for key in asked(settings, "model.") if key not in ("model.name", "model.path")]
+    return {key.removeprefix("model."): settings[key] for key in keys}
+
+
+def check_together(settings: Settings) -> None:
+    name, kind = settings["model.name"], settings["preset"]
+    if (kind == "apply") != bool(settings["model.path"]):
+        raise UserError("The apply preset needs model.path, and no other preset takes it.")
+    if kind != "sweep" and (keys := asked(settings, "sweep.")):
+        raise UserError(f"{keys[0]} needs --config=sweep.")
+    for key in asked(settings, *UNREAD.get(kind, ())):
+        if key != "model.path":
+            raise UserError(f"The {kind} preset would not read {key}. Unset it.")
+    for key in model_settings(settings):
+        if kind != "sweep" and key not in settings_of(name):
+            raise UserError(
+                f"The {name} model has no setting model.{key}. "
+                f"It takes: {', '.join(settings_of(name)) or 'none'}."
+            )
+    if len(keys := asked(settings, "data.path", "data.simulator", "sweep.records")) > 1:
+        raise UserError(f"{keys[0]} and {keys[1]} both choose the data. Unset one.")
+    if (settings["search.ants"] or 1) * (settings["search.generations"] or 1) > MOST_CANDIDATES:
+        raise UserError(f"search.ants × search.generations may be at most {MOST_CANDIDATES:,}.")
