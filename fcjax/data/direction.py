@@ -7,8 +7,11 @@ import numpy as np
 
 from fcjax.data.record import Floats, Record
 
-FALLS = re.compile(r"volt|power|efficien|ecsa|soh|health|^[mµuk]?[vw]$", re.IGNORECASE)
-RISES = re.compile(r"resist|imped|hfr|asr|ohm|Ω|crossover|leak|loss|drop|overpot", re.IGNORECASE)
+FALLS = re.compile(r"volt|power|efficien|ecsa|soh|health|capacit|^[mµuk]?[vw]$", re.IGNORECASE)
+RISES = re.compile(
+    r"resist|imped|hfr|asr|ohm|Ω|crossover|leak|loss|drop|overpot|increase|growth|wear|crack|fade",
+    re.IGNORECASE,
+)
 _ELECTRIC = re.compile(r"[mk]?[vw]", re.IGNORECASE)
 _ELECTROLYSIS = re.compile(r"ele[ck]troly[sz]|\blye|\bkoh\b|lauge|(h2|hydrogen).?produc", re.I)
 WATER_SPLITS_V = 1.23  # no fuel cell gives this under load, and no electrolyser runs on less

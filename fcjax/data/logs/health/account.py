@@ -25,12 +25,8 @@ def reference_notes(
         why = f"since the bench holds the {setting.load}; data.control changes that"
     elif log.settings.reference_current:
         why = "as data.reference_current says"
-    elif len(log.levels) > 1:
-        why = (
-            "the highest current that is still regularly held; data.reference_current changes that"
-        )
     else:
-        why = "the one load level"
+        why = "the highest load that still runs regularly; data.reference_current changes that"
     notes = [f"Health is the settled {target} at {load}, {why}."]
     if translated:
         notes.append(f"{translated:,} steps at other loads are converted to {load}.")

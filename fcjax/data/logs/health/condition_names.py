@@ -70,8 +70,9 @@ def choose_conditions(columns: Iterable[tuple[str, str]]) -> dict[str, Sensed]:
 
 def sensed_by(header: str, unit: str, any_place: bool = False) -> Sensed | None:
     """What a column measures. `any_place` lets in outlets, and sensors away from the stack."""
+    header, unit = (unicodedata.normalize("NFKC", text) for text in (header, unit))
     name = header.replace(unit, " ", 1) if len(unit) > 1 else header
-    name = re.sub(rf"[(\[]\s*{re.escape(unit)}\s*[)\]]", " ", unicodedata.normalize("NFKC", name))
+    name = re.sub(rf"[(\[]\s*{re.escape(unit)}\s*[)\]]", " ", name)
     unit = plain_unit(unit).lstrip("âã")
     *first, last = re.split(r"[\s_/]+", name.strip())
     if not unit and first and _quantity_of_unit(plain_unit(last)):

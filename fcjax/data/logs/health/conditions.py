@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from fcjax.data.logs.columns.lookup import listing
 from fcjax.data.logs.columns.names import squash
-from fcjax.data.logs.columns.roles import listing
 from fcjax.data.logs.columns.units import split_unit
 from fcjax.data.logs.health.condition_names import choose_conditions, on_natural_scale, sensed_by
 from fcjax.data.logs.log import Log

@@ -50,6 +50,7 @@ def to_record(log: Log, as_of_h: float | None = None) -> Record:
     if load == target == "voltage":
         target = role = "current"
     holds = with_load(holds, load, channels.target)
+    holds = holds[holds["load"] > 0]
     reference = _reference(log, holds, known_until) if channels.reads_at_one_current else None
     is_output = channels.target_is_output and load != "voltage"
     readings = read_steps(holds, steps, reference, known_until, step_h, is_output)
@@ -68,8 +69,8 @@ def to_record(log: Log, as_of_h: float | None = None) -> Record:
     setting = Setting(load, role, electrolyser)
     measured = {n: x for n, held, x in means if held == "sensor" and n != target}
     conditions = find_conditions(log, steps, measured, fitted, electrolyser)
-    if electrolyser and (warming := find_warming(log, measured, conditions, fitted)):
-        conditions.append(warming)
+    if electrolyser and setting.is_electric:
+        conditions += filter(None, [find_warming(log, measured, conditions, fitted)])
     corrected = correct(readings, conditions, clock, is_known, setting)
     tails = stray_readings(log, holds, steps[np.isnan(readings.values)], reference, setting)
     cells = {name: column for name, held, column in means if held == "cell"}

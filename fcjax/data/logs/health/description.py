@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fcjax.data.logs.columns.roles import listing
+from fcjax.data.logs.columns.lookup import listing
 from fcjax.data.logs.health.frozen import find_frozen
 from fcjax.data.logs.health.levels import Reference
 from fcjax.data.logs.log import Log

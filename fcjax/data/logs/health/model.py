@@ -61,11 +61,13 @@ def fit_correction(
         test = test.with_rests(rows[found])
         fit = _fit(test, conditions, rows, now)
     # A change of load or conditions hides a recovery's jump, but not the loss that builds up anew.
-    for change in _long_phases(test, fit, rows)[-_MAX_PHASES:]:
-        other_test = test.with_rests(rows[[change]])
-        other = _fit(other_test, conditions, rows, now)
-        if _log_odds(other, fit, ~_stopped(other_test, rows)[1:]) > _MIN_LOG_ODDS:
-            test, fit = other_test, other
+    changes = rows[_long_phases(test, fit, rows)[-_MAX_PHASES:]]
+    counted = ~_stopped(test.with_rests(changes), rows)[1:]
+    masked = np.zeros(len(changes), bool)
+    for flipped in [~masked] * (len(changes) > 1) + list(np.eye(len(changes), dtype=bool)):
+        other = _fit(test.with_rests(changes[masked ^ flipped]), conditions, rows, now)
+        if _log_odds(other, fit, counted) > _MIN_LOG_ODDS:
+            masked, fit = masked ^ flipped, other
     return _correction(fit.terms, fit.posterior, test.fitted)
 
 
@@ -117,7 +119,8 @@ def _long_phases(test: Test, fit: _Fit, rows: NDArray[np.intp]) -> NDArray[np.in
 
 
 def _log_odds(one: _Fit, other: _Fit, counted: NDArray[np.bool_]) -> float:
-    scatters = [scatter_of(whiten(f.residual, f.arma)[counted]) for f in (one, other)]
+    innovations = [whiten(fit.residual, fit.arma)[counted] for fit in (one, other)]
+    scatters = [scatter_of(errors - np.median(errors)) for errors in innovations]
     return float(counted.sum() * np.log(scatters[1] / scatters[0]))
 
 
@@ -147,7 +150,8 @@ def _without_prior(posterior: Posterior, at: int, prior: Normal) -> Normal:
 
 def _correction(terms: list[Term], posterior: Posterior, fitted: NDArray[np.bool_]) -> Correction:
     mean, covariance = posterior
-    effect, doubts, sensitivities = np.zeros(len(fitted)), {}, {}
+    effect, sensitivities = np.zeros(len(fitted)), {}
+    doubts: dict[str, Floats] = {}
     for at, term in enumerate(terms):
         if term.taken is not None:
             effect += mean[at] * term.taken

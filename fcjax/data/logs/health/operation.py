@@ -80,9 +80,8 @@ def known_rows(log: Log, rows: pd.DataFrame, known_until: int) -> pd.DataFrame:
     for column in log.columns:
         if column.role in ("voltage", "current") and column.name in log.without_numbers:
             raise UserError(
-                f"Column {column.name!r} holds no plain numbers; a unit belongs in the header, not "
-                f"in each cell. Name another in data.{column.role}, or set data.current=none for "
-                "a dead current sensor."
+                f"Column {column.name!r} holds no plain numbers. Name another in "
+                f"data.{column.role}, or set data.current=none for a dead current sensor."
             )
     raise UserError(
         f"The log has no usable {log.channels.target} reading under load. Check data.voltage, "

@@ -11,14 +11,20 @@ from fcjax.data.record import Floats
 _OPEN_CIRCUIT_RATIO = 1.2
 _JUMP_SHARE = 0.1
 _RECENT_STEPS = 11
+_FIRST_STEPS = 24
 
 
-def output_limits(known: Floats) -> tuple[float, float]:
-    """The range of a voltage or power under load, from its known values in time order."""
+def output_limits(known: Floats, loaded: bool = False) -> tuple[float, float]:
+    """The range of a voltage or power under load, from its known values in time order.
+
+    `loaded` says that a current shows them all to be under load, so that none is at open circuit.
+    """
     known = known[known > 0.05 * np.quantile(known, 0.75)]
     usual, early = np.median(known), np.median(known[: 1 + len(known) // 4])
     # A stack that aged far started well above its median, but not as far as open circuit.
     top = early if usual < early < 1.35 * usual else usual
+    if loaded:  # the median may be that of a stack that has collapsed
+        top = max(top, np.median(known[:_FIRST_STEPS]))
     return REST_VOLTAGE_SHARE * float(usual), _OPEN_CIRCUIT_RATIO * float(top)
 
 

@@ -50,7 +50,9 @@ def read_steps(
         # Where the load varies, so does its mean within the reference band.
         moved = chosen["value"] + slope * (reference.load - chosen["load"])
         chosen = chosen.assign(value=moved, distance=0.0)
-    chosen = chosen.assign(plausible=_plausible(chosen, known_until) if is_output else True)
+    chosen = chosen.assign(
+        plausible=_plausible(chosen, known_until, bool(reference)) if is_output else True
+    )
     if not chosen["plausible"].all():
         alone = ~chosen.groupby("step")["plausible"].transform("any")
         chosen = chosen[chosen["plausible"] | alone]
@@ -73,9 +75,13 @@ def read_steps(
     return Readings(values, plausible > 0, distance, elsewhere, centre, voltage, *totals.T)
 
 
-def _plausible(holds: pd.DataFrame, known_until: int) -> pd.Series | bool:
+def _plausible(holds: pd.DataFrame, known_until: int, loaded: bool) -> pd.Series | bool:
     by_step = holds[holds["step"] < known_until].groupby("step")["value"].median()
-    return holds["value"].between(*output_limits(by_step.to_numpy())) if len(by_step) else False
+    return (
+        holds["value"].between(*output_limits(by_step.to_numpy(), loaded))
+        if len(by_step)
+        else False
+    )
 
 
 def _settled(holds: pd.DataFrame, known_until: int) -> pd.DataFrame:

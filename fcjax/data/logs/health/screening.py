@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fcjax.data.findings import Finding
-from fcjax.data.logs.columns.roles import listing
+from fcjax.data.logs.columns.lookup import listing
 from fcjax.data.logs.health.collapse import (
     DEPTH,
     MIN_HOURS,

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fcjax.data.logs.columns.roles import LIVE_CELL_VOLTS
+from fcjax.data.logs.columns.physics import LIVE_CELL_VOLTS
 from fcjax.data.logs.health.conditions import Condition
 from fcjax.data.logs.health.control import with_load
 from fcjax.data.logs.health.levels import Reference
