@@ -36,9 +36,9 @@ from fcjax.models.statespace.posterior import filter_history as filter_history
 from fcjax.models.statespace.priors import Priors as Priors
 from fcjax.parallel import PopulationMap as PopulationMap
 from fcjax.prognosis.evidence import phm_score as phm_score
-from fcjax.prognosis.life import initial_value as initial_value
 from fcjax.prognosis.rates import degradation_rates as degradation_rates
 from fcjax.prognosis.remaining_life import remaining_life as remaining_life
+from fcjax.prognosis.status import initial_value as initial_value
 from fcjax.runtime import use_all_cores as use_all_cores
 from fcjax.space import Dimension as Dimension
 from fcjax.swarms import (

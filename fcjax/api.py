@@ -19,11 +19,12 @@ from fcjax.config import resolve
 from fcjax.errors import UserError
 from fcjax.pipeline.identity import short_hash
 from fcjax.pipeline.source import Data, Progress, no_progress
-from fcjax.pipeline.tasks import Outcome, plan_run
+from fcjax.pipeline.tasks import Outcome, plan_resumed
 from fcjax.report.compose import report_of
 from fcjax.report.content import Report
 from fcjax.report.page import render_page
 from fcjax.report.summary import summary_of, tables_of
+from fcjax.report.text import heading, printable
 from fcjax.workdir import claim, write_csv, write_json, write_text
 
 
@@ -64,7 +65,8 @@ class Run:
         return render_page(self.report, self.summary)
 
     def __repr__(self) -> str:
-        return "\n".join([self.report.title, *self.report.answer])
+        findings = [f"{heading(each.kind)} {each.text}" for each in self.report.findings]
+        return "\n".join(map(printable, [self.report.title, *findings, *self.report.answer]))
 
     def _repr_html_(self) -> str:
         # In a frame, so that the page's styles stay out of the notebook.
@@ -109,7 +111,10 @@ def run(
         wanted[1] and not jax.distributed.is_initialized()
     ):
         raise UserError("runtime.* settings are the command's. In Python, call use_all_cores().")
-    planned = plan_run(resolved, data, progress)
+    folders = list(Path(under).expanduser().glob("*")) if under and not workdir else []
+    planned = plan_resumed(
+        resolved, data, progress, [Path(workdir).expanduser()] if workdir else folders
+    )
     if under is not None and workdir is None:
         workdir = Path(under) / f"{resolved['preset']}-{short_hash(planned.identity)}"
     held: contextlib.AbstractContextManager[Path | None] = contextlib.nullcontext()

@@ -17,7 +17,7 @@ from fcjax.errors import UserError
 
 # It also tells the log reader which of the folder's files are not input.
 MARKER = "fcjax-run.json"
-FORMAT = 1
+FORMAT = 2
 OUTPUTS = (
     *("forecast.csv", "search.csv", "recoveries.csv", "sweep.csv", "polarisation.csv"),
     *("report.html", "summary.json", "model", "checkpoints", "cells"),
@@ -88,6 +88,15 @@ def write_csv(path: Path, table: pd.DataFrame) -> None:
     write_text(path, safe.to_csv(index=False, float_format="%.12g", lineterminator="\n"))
 
 
+def first_format_search(folder: Path) -> dict[str, Any] | None:
+    """The identity of the run, if it is a search that format 1 stored."""
+    with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
+        marker = json.loads((folder / MARKER).read_text(encoding="utf-8"))
+        if marker["format"] == 1 and any(folder.rglob("checkpoints")):
+            return marker["identity"]
+    return None
+
+
 def _check_ours(folder: Path, identity: Mapping[str, Any]) -> None:
     if not any((folder / name).exists() for name in OUTPUTS):
         return
@@ -123,7 +132,8 @@ def claim(folder: Path, identity: Mapping[str, Any], inputs: Sequence[str] = ())
         ) from None
     try:
         _check_ours(folder, plain(identity))
-        write_json(folder / MARKER, {"format": FORMAT, "identity": identity, "outputs": OUTPUTS})
+        version = 1 if first_format_search(folder) else FORMAT
+        write_json(folder / MARKER, {"format": version, "identity": identity, "outputs": OUTPUTS})
         yield folder
     finally:
         lock.release()

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fcjax.data.direction import health_sign
 from fcjax.data.record import Floats, Record
 from fcjax.data.schedule import Plan, Schedule, schedule_of
 from fcjax.data.smoothing import smooth_between
@@ -29,6 +30,7 @@ class History(NamedTuple):
         valid: [rows] False for padding.
         recovery: [rows] 1 on the first row after a recovery.
         sensors: [rows, inputs] scaled departures from each one's recent mean.
+        sign: [rows] 1 where a higher value is healthier, and -1 where a lower one is.
     """
 
     values: Any
@@ -37,6 +39,7 @@ class History(NamedTuple):
     valid: Any
     recovery: Any
     sensors: Any
+    sign: Any = None
 
 
 @dataclass(frozen=True)
@@ -97,6 +100,7 @@ def prepare(
     inputs: Sequence[str] = (),
     scaling: Scaling | None = None,
     length: int | None = None,
+    least: int = MIN_TRAINING_ROWS,
 ) -> Prepared:
     """Everything that a model may know at one time.
 
@@ -107,12 +111,13 @@ def prepare(
         inputs: The names of the sensors to include.
         scaling: The units of an earlier fit. Unset, they come from the past.
         length: The rows to cut or pad the history to.
+        least: A past with fewer readings is refused.
 
     Returns:
         The `past` record, its `history` and its `schedule`. `to_unit` undoes the scaling.
     """
     past = record.before(as_of_h)
-    _check(past, as_of_h, inputs)
+    _check(past, as_of_h, inputs, least)
     return next(prepare_each(past, [as_of_h], plan, scaling or fit_scaling(past, inputs), length))
 
 
@@ -121,7 +126,7 @@ def prepare_each(
 ) -> Iterator[Prepared]:
     """`prepare` for rising times. What looks only back is derived once for them all."""
     record = record.as_of(times_h[0])
-    _check(record.before(times_h[0]), times_h[0], list(scaling.sensors))
+    _check(record.before(times_h[0]), times_h[0], list(scaling.sensors), 1)
     held, sensors = hold_gaps(record.values), np.zeros((len(record), len(scaling.sensors)))
     for column, (name, scale) in enumerate(scaling.sensors.items()):
         sensors[:, column] = departures(record.sensors[name]) / scale
@@ -133,11 +138,11 @@ def prepare_each(
         yield Prepared(past, history, schedule, scaling, float(held[rows - 1]))
 
 
-def _check(past: Record, as_of_h: float, inputs: Sequence[str]) -> None:
-    if (readings := int(np.isfinite(past.values).sum())) < MIN_TRAINING_ROWS:
+def _check(past: Record, as_of_h: float, inputs: Sequence[str], least: int) -> None:
+    if (readings := int(np.isfinite(past.values).sum())) < least:
         raise UserError(
             f"Too short a record: {readings} steps of {past.step_h:g} h have a reading before "
-            f"{as_of_h:g} h, and a forecast needs {MIN_TRAINING_ROWS}. Use a longer log, a later "
+            f"{as_of_h:g} h, and a forecast needs {least}. Use a longer log, a later "
             "forecast.origin_h or a smaller data.step_h."
         )
     if missing := [name for name in inputs if name not in past.sensors]:
@@ -172,4 +177,5 @@ def _history(
         valid=fit(np.ones(len(past)), "constant", bool),
         recovery=fit(recovery, "constant"),
         sensors=fit(sensors[-length:].clip(-SENSOR_CLIP, SENSOR_CLIP), "constant"),
+        sign=np.full(length, health_sign(past), np.float32),
     )

@@ -60,5 +60,6 @@ def blend(
         traceable=all(model.traceable for model in models.values()),
         trains=any(model.trains for model in models.values()),
         gives_quantiles=True,
-        levels=levels and levels._replace(begin=lambda k, s, h: levels.begin(k, s[deep], h)),
+        levels=levels
+        and levels._replace(begin=lambda k, s, *rest: levels.begin(k, s[deep], *rest)),
     )

@@ -9,7 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from fcjax.data.prepare import Scaling, prepare
+from fcjax.data.prepare import MIN_TRAINING_ROWS, Scaling, prepare
 from fcjax.data.record import Record
 from fcjax.data.schedule import Plan
 from fcjax.models.protocol import Forecaster, Hyperparameters, State
@@ -17,6 +17,7 @@ from fcjax.parallel import PopulationMap, member, shapes, stack
 
 # Fits in one call. Each brings its own history, so this bounds their memory.
 CAPACITY = 256
+MIN_ROWS_UNTRAINED = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +51,10 @@ def keys(seed: int) -> tuple[jax.Array, jax.Array]:
 @functools.lru_cache(maxsize=64)
 def compiled(function: Callable, traceable: bool) -> Callable:
     return jax.jit(function) if traceable else function
+
+
+def least_readings(forecaster: Forecaster) -> int:
+    return MIN_TRAINING_ROWS if forecaster.trains else MIN_ROWS_UNTRAINED
 
 
 def plan_for(forecaster: Forecaster, plan: Plan) -> Plan:
@@ -112,7 +117,14 @@ def fit_together(
             plan_for(forecaster, job.plan),
             {**forecaster.defaults, **job.hyperparameters},
         )
-        prepared = prepare(job.record, job.origin_h, plan, inputs=job.inputs, length=job.length)
+        prepared = prepare(
+            job.record,
+            job.origin_h,
+            plan,
+            inputs=job.inputs,
+            length=job.length,
+            least=least_readings(forecaster),
+        )
         given = jax.tree.map(np.float32, chosen) if forecaster.traceable else chosen
         arrays = (np.uint32(job.seed), given, prepared.history)
         groups[shapes(arrays)].append((job, chosen, prepared.scaling, arrays))

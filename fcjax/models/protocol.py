@@ -29,12 +29,13 @@ class Levels(NamedTuple):
     """Sample paths of the level that underlies the readings, from which remaining life follows.
 
     Attributes:
-        begin: `(key, state, history)` gives where each path stands now.
+        begin: `(key, state, history, slopes)` gives where each path stands now. `slopes` are
+            draws of the change per row that the recovered level should settle to.
         advance: `(key, paths, rows, recovery)` takes steps of `rows` each. It gives where the
             paths then stand, and their recovered and operating levels as [steps, 2, paths].
     """
 
-    begin: Callable[[Array, State, History], Any]
+    begin: Callable[[Array, State, History, Array], Any]
     advance: Callable[[Array, Any, Array, Array], tuple[Any, Array]]
 
 

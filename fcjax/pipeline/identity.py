@@ -11,10 +11,11 @@ from typing import Any
 from fcjax.config import Settings
 from fcjax.config.schema import setting_named
 from fcjax.models.registry import OURS, build
+from fcjax.pipeline.source import AS_FORMAT_1
 from fcjax.workdir import plain
 
 # Where things are, and what runs them, changes no result.
-_PLACES = ("runtime.", "data.path", "model.path", "sweep.records")
+_PLACES = ("runtime.", "data.path", "model.path", "sweep.records", AS_FORMAT_1)
 
 
 def identity_of(settings: Settings, **contents: Any) -> dict[str, Any]:

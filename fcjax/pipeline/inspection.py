@@ -1,14 +1,17 @@
 """What was read from a log, before anything is forecast."""
 
+import contextlib
 from dataclasses import dataclass
 
 import numpy as np
 
 from fcjax.config import Settings
+from fcjax.data.findings import Finding
 from fcjax.data.record import Record
 from fcjax.data.schedule import schedule_of
 from fcjax.errors import UserError
 from fcjax.pipeline.source import Source
+from fcjax.prognosis.status import status_at
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,6 +21,7 @@ class Inspection:
     record: Record | None  # None where the log gives no health values; the notes say why
     recoveries_h: np.ndarray
     notes: tuple[str, ...]
+    findings: tuple[Finding, ...] = ()
 
 
 def inspect_source(settings: Settings, source: Source) -> Inspection:
@@ -27,4 +31,7 @@ def inspect_source(settings: Settings, source: Source) -> Inspection:
         read = source.log.notes if source.log else ()
         return Inspection(settings, source, None, np.empty(0), (*read, str(error)))
     recoveries_h = schedule_of(record, record.end_h, settings["data.recoveries"]).past_h
-    return Inspection(settings, source, record, recoveries_h, tuple(source.notes(record)))
+    findings = record.findings
+    with contextlib.suppress(UserError):  # too short for rates, and for what they show
+        findings = status_at(record, record.end_h, recoveries_h.tolist()).findings
+    return Inspection(settings, source, record, recoveries_h, tuple(source.notes(record)), findings)

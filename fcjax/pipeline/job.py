@@ -15,7 +15,7 @@ from fcjax.data.record import Record
 from fcjax.data.schedule import WEEK_H
 from fcjax.errors import UserError
 from fcjax.evaluate.scoring import Task
-from fcjax.forecast.fit import FitJob
+from fcjax.forecast.fit import FitJob, least_readings
 from fcjax.forecast.hindcast import early_job
 from fcjax.forecast.issue import issue_times
 from fcjax.models.protocol import Forecaster
@@ -126,7 +126,7 @@ def make_job(settings: Settings, source: Source) -> Job:
     record = whole.as_of(origin_h)
     default_horizon_h = record.step_h if model.one_step else WEEK_H
     steps = horizon_steps(record, settings["forecast.horizon_h"] or default_horizon_h)
-    past = prepare(record, origin_h, ()).past
+    past = prepare(record, origin_h, (), least=least_readings(model)).past
 
     fit = FitJob(record, origin_h, settings["data.recoveries"], fixed, (), settings["seed"])
     early, features = early_job(model, fit), None

@@ -5,25 +5,31 @@ from dataclasses import dataclass
 import numpy as np
 
 from fcjax.config import asked
-from fcjax.data.schedule import Schedule, schedule_of
+from fcjax.data.schedule import Schedule
 from fcjax.errors import UserError
 from fcjax.evaluate import metrics
 from fcjax.evaluate.scoring import Evaluation, scores_of
 from fcjax.pipeline.job import Job, is_prognosis
+from fcjax.prognosis.life import end_of_life
 from fcjax.prognosis.outlook import Outlook, outlook
-from fcjax.prognosis.rates import Rates, Recovery, degradation_rates
+from fcjax.prognosis.rates import Rates, Recovery
+from fcjax.prognosis.remaining_life import EndOfLife
+from fcjax.prognosis.status import Status, status_at
 
 
 @dataclass(frozen=True, eq=False)
 class Result:
     job: Job
     evaluation: Evaluation
-    schedule: Schedule  # as known at the origin
+    status: Status  # as known at the origin
     recoveries_h: np.ndarray  # over the whole record
     recoveries: tuple[Recovery, ...]  # likewise
-    rates: Rates  # from before the origin
     outlook: Outlook | None
     notes: tuple[str, ...]
+
+    @property
+    def rates(self) -> Rates:
+        return self.status.rates
 
     @property
     def scores(self) -> dict[str, float]:
@@ -51,23 +57,19 @@ def succeeded(job: Job, outcome: Evaluation | Exception) -> Evaluation:
     return outcome
 
 
-def _outlook(job: Job, evaluation: Evaluation) -> Outlook | None:
-    settings = job.settings
-    if not (is_prognosis(settings, job.forecaster) or asked(settings, "life.")):
-        return None
-    percents, thresholds = settings["life.loss_percent"], settings["life.threshold"]
-    return outlook(
-        evaluation.fitted,
-        evaluation.calibration,
-        job.record,
-        job.origin_h,
-        job.steps,
-        job.fit.plan,
-        loss_percent=percents or (() if thresholds else (10.0,)),
-        thresholds=thresholds,
-        initial=settings["life.initial"],
-        alternative_plan=settings["life.other_recoveries"],
+def _end_of_life(job: Job) -> EndOfLife:
+    keys = ("loss_percent", "threshold", "cell_threshold", "target_h")
+    percents, values, cell, target_h = (job.settings[f"life.{key}"] for key in keys)
+    return EndOfLife(
+        percents or (() if values or cell is not None else (10.0,)), values, cell, target_h
     )
+
+
+def status_of(job: Job) -> Status:
+    """It comes before any training, so that a threshold in the wrong unit is refused at once."""
+    status = status_at(job.record, job.origin_h, job.fit.plan, job.settings["life.initial"])
+    end_of_life(status, (), job.settings["life.threshold"])
+    return status
 
 
 def _notes(job: Job, schedule: Schedule, ahead: Outlook | None) -> list[str]:
@@ -88,18 +90,19 @@ def _notes(job: Job, schedule: Schedule, ahead: Outlook | None) -> list[str]:
     return notes
 
 
-def conclude(job: Job, evaluation: Evaluation, *notes: str) -> Result:
+def conclude(job: Job, status: Status, evaluation: Evaluation, *notes: str) -> Result:
     """What an engineer asks, beside the forecasts."""
-    record, past, plan = job.record, job.record.before(job.origin_h), job.fit.plan
-    ahead, schedule = _outlook(job, evaluation), schedule_of(past, job.origin_h, plan)
-    recoveries_h = schedule_of(record, record.end_h, plan).past_h
+    record, settings, ahead = job.record, job.settings, None
+    if is_prognosis(settings, job.forecaster) or asked(settings, "life."):
+        fitted, other = (
+            (evaluation.fitted, evaluation.calibration),
+            settings["life.other_recoveries"],
+        )
+        ahead = outlook(*fitted, status, job.steps, _end_of_life(job), other)
+    whole = (
+        status if len(status.past) == len(record) else status_at(record, record.end_h, status.plan)
+    )
+    notes = (*_notes(job, status.schedule, ahead), *notes)
     return Result(
-        job=job,
-        evaluation=evaluation,
-        schedule=schedule,
-        recoveries_h=recoveries_h,
-        recoveries=degradation_rates(record, recoveries_h).recoveries,
-        rates=degradation_rates(past, schedule.past_h),
-        outlook=ahead,
-        notes=(*_notes(job, schedule, ahead), *notes),
+        job, evaluation, status, whole.schedule.past_h, whole.rates.recoveries, ahead, notes
     )

@@ -19,6 +19,8 @@ from fcjax.errors import UserError
 Data: TypeAlias = str | os.PathLike | pd.DataFrame | pd.Series | Record | None
 # (what is being done, how much of it is done, out of how much)
 Progress = Callable[[str, int, int], None]
+# Set by no user: read the log as it was read for the searches that format 1 stored.
+AS_FORMAT_1 = "as_format_1"
 
 
 def no_progress(stage: str, done: int, total: int) -> None:
@@ -77,6 +79,8 @@ def log_settings(settings: Settings) -> LogSettings:
     given = {
         field.name: settings[f"data.{field.name}"] for field in dataclasses.fields(LogSettings)
     }
+    if settings.get(AS_FORMAT_1):
+        given |= {"conditions": (), "step_h": given["step_h"] or 1.0}
     return LogSettings(**{name: value for name, value in given.items() if value is not None})
 
 

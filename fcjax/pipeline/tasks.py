@@ -1,6 +1,6 @@
 """The three things a run can be: a forecast, a sweep, or a look at a log."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,10 +14,11 @@ from fcjax.evaluate.scoring import evaluate
 from fcjax.pipeline.identity import identity_of
 from fcjax.pipeline.inspection import Inspection, inspect_source
 from fcjax.pipeline.job import make_job, tune
-from fcjax.pipeline.result import Result, conclude, succeeded
+from fcjax.pipeline.result import Result, conclude, status_of, succeeded
 from fcjax.pipeline.saved import load_model, save_model
-from fcjax.pipeline.source import Data, Progress, fingerprint, read_source
+from fcjax.pipeline.source import AS_FORMAT_1, Data, Progress, fingerprint, read_source
 from fcjax.pipeline.sweep import SweepResult, plan_sweep, run_sweep
+from fcjax.workdir import first_format_search
 
 Outcome = Result | SweepResult | Inspection
 
@@ -35,6 +36,7 @@ class PlannedRun:
 
 def _forecast(settings: Settings, data: Data, progress: Progress) -> PlannedRun:
     job = make_job(settings, read_source(settings, data, progress))
+    status = status_of(job)
 
     def execute(workdir: Path | None) -> Result:
         tune([job], [workdir], progress)
@@ -43,7 +45,7 @@ def _forecast(settings: Settings, data: Data, progress: Progress) -> PlannedRun:
         unsaved = [UNSAVED] if workdir and not can_store(evaluation.fitted.state) else []
         if workdir and not unsaved:
             save_model(workdir / "model", job, evaluation)
-        result = conclude(job, evaluation, *unsaved)
+        result = conclude(job, status, evaluation, *unsaved)
         progress("Forecasting", 1, 1)
         return result
 
@@ -59,7 +61,9 @@ def _apply(settings: Settings, data: Data, progress: Progress) -> PlannedRun:
     evaluation = succeeded(job, saved.applied(job, its_own))
     own = {**own, "data.conditions": settings["data.conditions"]}
     identity = identity_of(own, data=fingerprint(job.record), model=saved.sha256)
-    return PlannedRun(identity, job.source.files, lambda _: conclude(job, evaluation))
+    return PlannedRun(
+        identity, job.source.files, lambda _: conclude(job, status_of(job), evaluation)
+    )
 
 
 def _inspect(settings: Settings, data: Data, progress: Progress) -> PlannedRun:
@@ -79,3 +83,16 @@ def plan_run(settings: Settings, data: Data | Mapping[str, Data], progress: Prog
         raise UserError('Several records need config="sweep".')
     planner = {"apply": _apply, "inspect": _inspect}.get(settings["preset"], _forecast)
     return planner(settings, data, progress)
+
+
+def plan_resumed(
+    settings: Settings, data: Data | Mapping[str, Data], progress: Progress, folders: Iterable[Path]
+) -> PlannedRun:
+    """A search that format 1 stored goes on with the record that it began with."""
+    planned, earlier = plan_run(settings, data, progress), None
+    for stored in filter(None, map(first_format_search, folders)):
+        if stored != planned.identity and {**stored, "data": 0} == {**planned.identity, "data": 0}:
+            earlier = earlier or plan_run({**settings, AS_FORMAT_1: True}, data, progress)
+            if earlier.identity == stored:
+                return earlier
+    return planned

@@ -1,21 +1,23 @@
 """How predictions of life did on a record's own past, in the scores that prognostics uses."""
 
+import contextlib
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.ndimage import median_filter
 
-from fcjax.data.direction import health_sign
-from fcjax.data.prepare import MIN_TRAINING_ROWS, padded_length, prepare
-from fcjax.data.record import Floats, Record
-from fcjax.data.schedule import Plan
+from fcjax.data.prepare import MIN_TRAINING_ROWS, padded_length
+from fcjax.data.record import Floats
+from fcjax.data.schedule import WEEK_H
+from fcjax.errors import UserError
 from fcjax.forecast.fit import Fitted
-from fcjax.prognosis.life import end_of_life
-from fcjax.prognosis.remaining_life import project
+from fcjax.prognosis.life import Threshold
+from fcjax.prognosis.projection import project
+from fcjax.prognosis.status import Status, status_at
 
 ALPHA = 0.2
-HINDCASTS = 8
+HINDCASTS, MOST_WEEKS = 6, 8
 # In hindsight, the level is a running median over this share of the record.
 LEVEL_SHARE = 0.1
 MIN_LOSS = 5.0  # in multiples of the readings' mean distance from that level
@@ -64,10 +66,28 @@ def prognostic_horizon(true_h: Floats, predicted_h: Floats, tolerance_h: float) 
     return float(np.max(true_h[stayed], initial=0.0))
 
 
-def alpha_lambda(fitted: Fitted, past: Record, initial: float, plan: Plan) -> AlphaLambda | None:
+def _statuses(status: Status, times_h: Floats) -> list[Status]:
+    """What was known at each time. A time at which too little was is left out."""
+    found = []
+    for time_h in times_h.tolist():
+        with contextlib.suppress(UserError):
+            found.append(status_at(status.past, time_h, status.plan))
+    return found
+
+
+def weekly_statuses(status: Status) -> list[Status]:
+    """Up to the present one, a whole number of weeks apart."""
+    past, now_h = status.past, status.schedule.as_of_h
+    span_h = now_h - past.time_h[0]
+    spacing_h = WEEK_H * np.ceil(span_h / WEEK_H / MOST_WEEKS)
+    times_h = np.arange(now_h - spacing_h, past.time_h[0] + spacing_h / 2, -spacing_h)[::-1]
+    return [*_statuses(status, times_h), status]
+
+
+def alpha_lambda(fitted: Fitted, status: Status) -> AlphaLambda | None:
     """None where the record is too short, or has lost too little to tell from its scatter."""
+    past, sign = status.past, status.sign
     rows = np.flatnonzero(np.isfinite(past.values))
-    sign = health_sign(past)
     health = sign * past.values[rows]
     level = median_filter(health, 2 * int(LEVEL_SHARE * len(rows) / 2) + 3, mode="reflect")
     limit = float(np.median(level[-len(rows) // 5 :]))
@@ -75,12 +95,18 @@ def alpha_lambda(fitted: Fitted, past: Record, initial: float, plan: Plan) -> Al
     first = max(MIN_TRAINING_ROWS, reached // 4)
     if level[0] - limit <= MIN_LOSS * np.abs(health - level).mean() or reached < 2 * first:
         return None
-    (threshold,) = end_of_life(past, initial, (), [sign * limit])
+    threshold = Threshold(sign * limit, status.loss_percent(sign * limit))
     issued = rows[np.linspace(first, reached, HINDCASTS, endpoint=False).astype(int)]
-    predicted = []
-    for issued_h in past.time_h[issued]:
-        prepared = prepare(past, float(issued_h), plan, length=padded_length(len(past)))
-        (life,) = project(prepared, [threshold], fitted, with_fan=False).life
+    known, predicted = _statuses(status, past.time_h[issued]), []
+    if not known:
+        return None
+    issued = past.row_at(np.array([then.schedule.as_of_h for then in known]))
+    for then in known:
+        # An earlier hour may have had another reference load, so the limit moves with the level.
+        last = np.flatnonzero(np.isfinite(then.past.values))[-1]
+        moved = np.nan_to_num(then.past.values[last] - past.values_at(then.past.time_h[[last]])[0])
+        own = Threshold(threshold.value + moved, None)
+        (life,) = project(then, [own], fitted, length=padded_length(len(past))).life
         predicted.append([life.q05_h, life.q50_h, life.q95_h])
     q05, q50, q95 = np.nan_to_num(np.array(predicted, float), nan=np.inf).T
     end_h = past.operating_h[rows[reached]]

@@ -1,29 +1,19 @@
 """Remaining life: when the underlying level first crosses a threshold after the origin."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from fcjax.data.direction import health_sign
-from fcjax.data.record import TIME_TOLERANCE, Floats, Record
+from fcjax.data.record import Floats
 from fcjax.errors import UserError
-
-INITIAL_FROM_H, INITIAL_TO_H = 1.0, 5.0
-
-
-@dataclass(frozen=True)
-class Initial:
-    """The value from which loss is counted."""
-
-    value: float
-    window_h: tuple[float, float] | None  # its first and last row's times; None if it was given
+from fcjax.prognosis.status import Status, plausible
 
 
 @dataclass(frozen=True)
 class Threshold:
     value: float
-    loss_percent: float | None  # None only where the initial value is zero
+    loss_percent: float | None  # None where the initial value is zero
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,43 +27,21 @@ class Life:
     q95_h: float | None
     p_not_reached: float
     status: str  # what most paths say: "expected", "not reached" or "already past"
+    at_present_rate_h: float | None  # were the rate never to change, however far that is
     samples_h: Floats = field(repr=False)  # one for each path; inf where not reached
+    cell: str | None = None  # the cell that gets there first, for a threshold on any one cell
+    p_reaches_target: float | None = None
+    allowed_per_h: float | None = None  # the irreversible rate that just reaches the target
 
     def summary(self) -> dict[str, float | str | None]:
         return {name: value for name, value in vars(self).items() if name != "samples_h"}
 
 
-def initial_value(past: Record, given: float | None = None) -> Initial:
-    """The median of hours 1–5 under load, which leaves out the warm-up.
-
-    Args:
-        past: The record.
-        given: A value to take in its place.
-
-    Returns:
-        The `value` from which loss is counted, and the `window_h` that it was read in.
-    """
-    if given is not None:
-        if not np.isfinite(given):
-            raise UserError(f"life.initial is {given}. Give a number, or leave it unset.")
-        return Initial(float(given), None)
-    rows = np.flatnonzero(np.isfinite(past.values))
-    hours, slack = past.operating_h[rows], TIME_TOLERANCE * past.step_h
-    # A record of minutes has no hour 1, so its first fifth stands for the warm-up.
-    from_h = min(INITIAL_FROM_H, hours[-1] / 5)
-    rows, hours = rows[hours >= from_h - slack], hours[hours >= from_h - slack]
-    # Where a gap or a long step hides those hours, the window opens with the next reading.
-    until_h = INITIAL_TO_H if hours[0] <= INITIAL_TO_H else hours[0] + INITIAL_TO_H - from_h
-    rows = rows[hours <= until_h + slack]
-    window_h = (float(past.time_h[rows[0]]), float(past.time_h[rows[-1]]))
-    return Initial(float(np.median(past.values[rows])), window_h)
-
-
 def end_of_life(
-    past: Record, initial: float, loss_percent: Sequence[float], values: Sequence[float]
+    status: Status, loss_percent: Sequence[float], values: Sequence[float]
 ) -> tuple[Threshold, ...]:
     """Thresholds from losses, then from absolute values."""
-    sign = health_sign(past)
+    past, sign, initial = status.past, status.sign, status.initial.value
     if initial == 0 and len(loss_percent):
         raise UserError(
             f"The initial {past.target} is zero, so a loss in percent has no meaning. Set "
@@ -85,15 +53,19 @@ def end_of_life(
                 f"life.loss_percent is {loss:g}. Give the loss in percent of the initial value, "
                 "such as 10, or an absolute value as life.threshold."
             )
-    if not np.isfinite(values).all():
-        raise UserError(f"life.threshold is {list(values)}. Give numbers in the target's unit.")
+    for value in values:
+        if not (sign * (initial - value) > 0 and np.isfinite(value)) or not (
+            plausible(past, value, initial)
+        ):
+            raise UserError(
+                f"life.threshold is {value:g}, but the {past.target} starts at {initial:.4g} "
+                f"{past.unit} and {'falls' if sign > 0 else 'rises'} with age. Give it in that "
+                "unit and for the whole stack, or use life.loss_percent or life.cell_threshold."
+            )
     per_percent = sign * abs(initial) / 100
     return (
         *(Threshold(float(initial - loss * per_percent), float(loss)) for loss in loss_percent),
-        *(
-            Threshold(float(value), float((initial - value) / per_percent) if initial else None)
-            for value in values
-        ),
+        *(Threshold(float(value), status.loss_percent(value)) for value in values),
     )
 
 
@@ -108,9 +80,37 @@ def first_crossings(ahead_h: Floats, margins: Floats) -> Floats:
     return np.where(crossed.any(axis=0), hours, np.inf)
 
 
-def life_from(threshold: Threshold, samples_h: Floats) -> Life:
-    levels = np.quantile(samples_h, [0.05, 0.5, 0.95], method="inverted_cdf")
-    q05, q50, q95 = (float(hours) if np.isfinite(hours) else None for hours in levels)
+def never_recovers(status: Status) -> bool:
+    """Whether reversible loss will go on building up, and so counts as ageing in operation."""
+    schedule = status.schedule
+    return status.rates.maybe_reversible and not (schedule.spacing_h or len(schedule.planned_h))
+
+
+def _margin(status: Status, limit: float, operating: bool) -> tuple[float, float]:
+    """What may yet be lost, and how fast it is going. The operating level ends in a trough."""
+    rates = status.rates
+    if operating and never_recovers(status):
+        return status.sign * (rates.operating_now - limit), rates.overall.per_h
+    trough = rates.deepest_reversible * operating
+    return status.sign * (rates.recovered_now - limit) - trough, rates.present.per_h
+
+
+def at_present_rate(status: Status, limit: float, operating: bool) -> float:
+    """Hours under load to the limit; inf for a stack that is not ageing."""
+    rates, (margin, per_h) = status.rates, _margin(status, limit, operating)
+    now = status.sign * (rates.operating_now - limit)
+    if operating and now <= 0:
+        return 0.0
+    if margin > 0:
+        return margin / per_h if per_h > 0 else np.inf
+    # The next trough is past the limit, but the level has yet to sink into it.
+    sinking = per_h + (rates.reversible.per_h if rates.reversible else 0.0)
+    return now / sinking if operating and sinking > 0 else 0.0
+
+
+def life_from(threshold: Threshold, samples_h: Floats, present_h: float) -> Life:
+    levels = [*np.quantile(samples_h, [0.05, 0.5, 0.95], method="inverted_cdf"), present_h]
+    q05, q50, q95, present = (float(hours) if np.isfinite(hours) else None for hours in levels)
     return Life(
         loss_percent=threshold.loss_percent,
         threshold=threshold.value,
@@ -119,5 +119,20 @@ def life_from(threshold: Threshold, samples_h: Floats) -> Life:
         q95_h=q95,
         p_not_reached=float(np.isinf(samples_h).mean()),
         status="not reached" if q50 is None else "already past" if q50 == 0 else "expected",
+        at_present_rate_h=present,
         samples_h=samples_h,
     )
+
+
+def against_target(life: Life, status: Status, target_h: float | None, operating: bool) -> Life:
+    """The same life, with its chance of lasting to an age and the rate that this allows."""
+    if target_h is None:
+        return life
+    if (needed_h := target_h - status.age_h) <= 0:
+        past, rates = status.past, status.rates
+        then = np.interp(target_h - past.age_offset_h, past.operating_h, rates.recovered_level)
+        lasted = status.sign * (then - life.threshold) > rates.deepest_reversible * operating
+        return replace(life, p_reaches_target=float(lasted or life.status != "already past"))
+    allowed = max(_margin(status, life.threshold, operating)[0], 0.0) / needed_h
+    chance = float(np.mean(life.samples_h > needed_h))
+    return replace(life, p_reaches_target=chance, allowed_per_h=allowed)

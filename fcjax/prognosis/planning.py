@@ -4,8 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fcjax.data.prepare import Prepared
-from fcjax.data.record import Floats
+from fcjax.data.record import Floats, Record
 from fcjax.data.schedule import Schedule, recovery_spacing
 from fcjax.errors import UserError
 from fcjax.forecast.calibrate import Calibration, quantiles
@@ -13,7 +12,6 @@ from fcjax.forecast.fit import Fitted
 from fcjax.forecast.issue import forecast_at
 from fcjax.models.protocol import MEDIAN
 from fcjax.prognosis.life import Life
-from fcjax.prognosis.remaining_life import Projection
 
 ASSUMPTION = (
     "This assumes that each recovery clears the reversible loss as those in the record did, "
@@ -72,9 +70,9 @@ def replanned(schedule: Schedule, plan: Floats) -> Schedule:
 def scenario(
     label: str,
     schedule: Schedule,
-    projection: Projection,
+    life: tuple[Life, ...],
     fitted: Fitted,
-    prepared: Prepared,
+    past: Record,
     steps: int,
     calibration: Calibration,
 ) -> Scenario:
@@ -82,9 +80,7 @@ def scenario(
     coming = schedule.future_h(span_h)
     # A last entry beyond the horizon keeps the plan from being continued within it.
     plan = [*schedule.past_h, *coming, schedule.as_of_h + 2 * span_h / schedule.duty]
-    forecast = forecast_at(fitted, prepared.past, schedule.as_of_h, steps, plan)
+    forecast = forecast_at(fitted, past, schedule.as_of_h, steps, plan)
     bands = quantiles(forecast, calibration)
     mean = float(bands[MEDIAN].mean())
-    return Scenario(
-        label, schedule.spacing_h, coming, forecast.time_h, bands, mean, projection.life
-    )
+    return Scenario(label, schedule.spacing_h, coming, forecast.time_h, bands, mean, life)

@@ -8,11 +8,12 @@ from fcjax.report.content import Report
 from fcjax.report.evidence import evidence_section
 from fcjax.report.inspection import inspection_report
 from fcjax.report.search import search_section
+from fcjax.report.status import operation_section, status_sentence
 from fcjax.report.sweep import sweep_report
 
 
 def _forecast_report(result: Result) -> Report:
-    record, ahead = result.job.record, result.outlook
+    record, status, ahead = result.job.record, result.status, result.outlook
     how = [
         search_section(result.job.search, record.unit, record.simulated),
         forecast.features_section(result),
@@ -27,26 +28,27 @@ def _forecast_report(result: Result) -> Report:
             rates.rates_section(result),
         ]
     else:
-        title, notes = (
-            "Prognosis",
-            [*result.notes, *life.initial_note(ahead, record.unit), *ahead.notes],
-        )
+        title, notes = "Prognosis", [*result.notes, *ahead.notes]
         answer = [
-            *life.life_sentences(ahead, record.unit),
+            *life.life_sentences(ahead),
+            status_sentence(status),
             *rates.rate_sentences(result),
             *forecast.forecast_sentences(result),
         ]
         sections = [
+            forecast.record_section(result),
             life.life_section(ahead, record),
             rates.rates_section(result),
-            evidence_section(result, ahead.alpha_lambda),
+            operation_section(status),
+            evidence_section(result, ahead),
             forecast.forecast_section(result),
             life.planning_section(ahead, record),
-            forecast.record_section(result),
             *how,
         ]
     shown = [section for section in sections if section]
-    return Report(f"{title}: {record.name}", record.simulated, answer, shown, notes)
+    return Report(
+        f"{title}: {record.name}", record.simulated, answer, shown, notes, status.findings
+    )
 
 
 def report_of(outcome: Outcome) -> Report:

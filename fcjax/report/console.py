@@ -13,7 +13,7 @@ from rich.text import Text
 
 from fcjax.pipeline.source import Progress, no_progress
 from fcjax.report.content import Report, Table
-from fcjax.report.text import printable
+from fcjax.report.text import heading, printable
 
 # Where output goes to a file, progress is a line this often.
 LOG_EVERY_S = 10
@@ -77,5 +77,8 @@ def show(report: Report, workdir: Path, runtime: dict) -> None:
         for part in section.parts:
             if isinstance(part, Table) and part.in_console:
                 console.print("", _table(part))
+    for finding in report.findings:
+        line = _plain(f"{heading(finding.kind)} {finding.text}", "bold red")
+        console.print(Text("\n") + line, soft_wrap=True)
     for line in ("", *report.answer, "", f"Report: {workdir / 'report.html'}"):
         console.print(_plain(line), soft_wrap=True)

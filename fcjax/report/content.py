@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import matplotlib
 from matplotlib.figure import Figure
 
+from fcjax.data.findings import Finding
 from fcjax.report.style import STYLE
 
 
@@ -48,6 +49,7 @@ class Report:
     answer: Sequence[str]  # a few plain sentences
     sections: Sequence[Section]
     notes: Sequence[str]  # what was inferred, assumed and set aside
+    findings: Sequence[Finding] = ()  # shown above the answer
 
     @property
     def plots(self) -> list[Plot]:

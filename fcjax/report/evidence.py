@@ -7,9 +7,11 @@ from fcjax.data.record import Record
 from fcjax.evaluate.scoring import track_record
 from fcjax.pipeline.result import Result
 from fcjax.prognosis.evidence import AlphaLambda
+from fcjax.prognosis.outlook import Outlook
 from fcjax.report import style
 from fcjax.report.content import Plot, Section, Table
 from fcjax.report.text import counted, figure, hours
+from fcjax.report.weekly import weekly_plot
 
 
 def _track_record(result: Result) -> list[str | Table]:
@@ -20,9 +22,10 @@ def _track_record(result: Result) -> list[str | Table]:
     for name, persistence in (("This forecaster", False), ("Last value held", True)):
         rmse, _, _, crps, coverage = track_record(hindcasts, past, steps, persistence).values()
         rows.append([name, figure(rmse), figure(crps), f"{100 * coverage:.0f} %"])
+    span, first = (hours(h, past.axis) for h in (steps * past.step_h, hindcasts[0].issued_h))
     return [
-        f"These are {counted(len(hindcasts), 'hindcast')} of {hours(steps * past.step_h)}, issued "
-        f"from {hours(hindcasts[0].issued_h)} up to the origin, each from its own past alone.",
+        f"These are {counted(len(hindcasts), 'hindcast')} of {span}, issued from {first} up to the "
+        "origin, each from its own past alone.",
         Table(["Forecast", f"RMSE ({unit})", f"CRPS ({unit})", "In the 90 % interval"], rows),
     ]
 
@@ -57,15 +60,19 @@ def _alpha_lambda(test: AlphaLambda, record: Record) -> list[str | Plot]:
             label="Predicted",
         )
         axes.set(
-            xlabel="Time of the prediction (h)", ylabel="Time left under load (h)", ylim=(0, top)
+            xlabel=style.time_label(record, "Time of the prediction"),
+            ylabel=style.time_label(record, "Time left under load"),
+            ylim=(0, top),
         )
         style.legend_below(canvas)
 
+    reached = hours(test.reached_h, record.axis)
+    horizon = hours(round(test.prognostic_horizon_h), record.axis)
     text = (
-        f"The level reached {figure(test.threshold, 4)} {record.unit} at {hours(test.reached_h)}. "
+        f"The level reached {figure(test.threshold, 4)} {record.unit} at {reached}. "
         f"Of the earlier predictions of that moment, {100 * test.share_within:.0f} % were within "
         f"{100 * test.alpha:.0f} % of the time left. The prognostic horizon, the time left when "
-        f"they came close and stayed so, is {hours(round(test.prognostic_horizon_h))}."
+        f"they came close and stayed so, is {horizon}."
     )
     caption = (
         "The alpha-lambda plot. A point on the top edge is off the scale, or never reached it."
@@ -73,7 +80,10 @@ def _alpha_lambda(test: AlphaLambda, record: Record) -> list[str | Plot]:
     return [text, Plot("alpha_lambda", caption, draw, record.simulated)]
 
 
-def evidence_section(result: Result, test: AlphaLambda | None) -> Section:
+def evidence_section(result: Result, ahead: Outlook) -> Section:
+    test = ahead.alpha_lambda
     too_little = ["The record has lost too little to test predictions of life."]
     life = _alpha_lambda(test, result.job.record) if test else too_little
-    return Section("How it did on this record's past", [*_track_record(result), *life])
+    return Section(
+        "How it did on this record's past", [*weekly_plot(ahead), *_track_record(result), *life]
+    )

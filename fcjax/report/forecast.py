@@ -24,47 +24,56 @@ def draw_record(axes: Axes, record: Record, label: str = "Measured") -> None:
     times, values = (np.insert(rows, stops, np.nan) for rows in (record.time_h, record.values))
     dots = "." if len(record) < 100 or np.isnan(values).mean() > 0.25 else ""
     axes.plot(times, values, color=style.MEASURED, lw=0.7, marker=dots, ms=2.5, label=label)
-    axes.set(xlabel="Time (h)", ylabel=style.target_label(record))
+    axes.set(xlabel=style.time_label(record), ylabel=style.target_label(record))
 
 
 def forecast_sentences(result: Result) -> list[str]:
-    job, unit = result.job, result.job.record.unit
-    ahead = f"{hours(job.steps * job.record.step_h)} ahead"
+    job, unit, axis = result.job, result.job.record.unit, result.job.record.axis
+    ahead = f"{hours(job.steps * job.record.step_h, axis)} ahead"
     error, persistence = result.scores["rmse"], result.baseline["rmse"]
     if np.isfinite(error):
         ratio = f": {error / persistence:.2f} times that" if persistence > 0 else ", against that"
         return [
-            f"Forecasting {'up to ' * (job.steps > 1)}{ahead} from {hours(job.origin_h)} on, the "
-            f"RMSE is {figure(error)} {unit}{ratio} of holding the last value "
+            f"Forecasting {'up to ' * (job.steps > 1)}{ahead} from {hours(job.origin_h, axis)} "
+            f"on, the RMSE is {figure(error)} {unit}{ratio} of holding the last value "
             f"({figure(persistence)} {unit})."
         ]
     last = result.evaluation.forecasts.iloc[job.steps - 1]
     return [
-        f"At {hours(last['time_h'])}, expect {figure(last['forecast'], 4)} {unit} "
+        f"At {hours(last['time_h'], axis)}, expect {figure(last['forecast'], 4)} {unit} "
         f"(90 %: {figure(last['q05'], 4)} to {figure(last['q95'], 4)})."
     ]
 
 
 def record_section(result: Result) -> Section:
-    record = result.job.record
+    record, status, origin_h = result.job.record, result.status, result.job.origin_h
 
     def draw(canvas: Figure) -> None:
         axes = canvas.subplots()
         draw_record(axes, record)
+        level = status.rates.recovered_level
+        axes.plot(status.past.time_h, level, "--", color=style.GREEN, label="Recovered level")
         style.mark_recoveries(axes, result.recoveries_h)
-        axes.axvline(result.job.origin_h, color=style.VERMILION, ls="--", label="Origin")
+        if origin_h < record.end_h:
+            axes.axvline(origin_h, color=style.BLUE, ls="--", label="Origin")
+        for number, found in enumerate(f for f in status.findings if f.kind != "too_short"):
+            axes.axvline(
+                found.time_h, color=style.VERMILION, ls=":", label="Finding" * (not number)
+            )
         style.legend_below(canvas)
 
-    found = "as given" if result.schedule.given else "detected"
-    age = f" It was {hours(record.age_offset_h)} old at the first row." * bool(record.age_offset_h)
-    text = (
-        f"The record runs from {hours(record.time_h[0])} to {hours(record.end_h)}. The stack was "
-        f"under load for {hours(round(record.load_h.sum(), 1))}, with "
-        f"{counted(len(record.starts_h), 'start')} and "
-        f"{counted(len(result.recoveries_h), 'recovery', 'recoveries')} ({found}).{age}"
+    found = "as given" if status.schedule.given else "detected"
+    start, end, run = (
+        hours(value, record.axis)
+        for value in (record.time_h[0], record.end_h, round(record.load_h.sum(), 1))
     )
-    caption = "The record. The model was fitted on what precedes the origin."
-    return Section("The record", [text, Plot("record", caption, draw, record.simulated, 3.0)])
+    text = (
+        f"The record runs from {start} to {end}. The stack was under load for {run}, with "
+        f"{counted(len(record.starts_h), 'start')} and "
+        f"{counted(len(result.recoveries_h), 'recovery', 'recoveries')} ({found})."
+    )
+    caption = "The record, at the reference load and conditions."
+    return Section("The record", [Plot("record", caption, draw, record.simulated, 3.0), text])
 
 
 def _apart(forecasts: pd.DataFrame, steps: int) -> pd.DataFrame:
@@ -95,6 +104,7 @@ def forecast_section(result: Result) -> Section:
                 time_h=record.time_h[shown],
                 target=record.target,
                 unit=record.unit,
+                axis=record.axis,
             ),
         )
         time_h, dots = rows["time_h"], "o" if len(rows) == 1 else ""

@@ -82,5 +82,10 @@ def inspection_report(seen: Inspection) -> Report:
         plot = Plot("record", "What the forecasts would work from.", draw, simulated, 3.0)
         sections.insert(1, Section("The ageing record", [plot]))
     return Report(
-        f"What was read: {seen.source.content.name}", simulated, answer, sections, seen.notes
+        f"What was read: {seen.source.content.name}",
+        simulated,
+        answer,
+        sections,
+        seen.notes,
+        seen.findings,
     )

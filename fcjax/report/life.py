@@ -7,44 +7,61 @@ from fcjax.data.record import Record
 from fcjax.models.protocol import MEDIAN
 from fcjax.prognosis.life import Life
 from fcjax.prognosis.outlook import Outlook
+from fcjax.prognosis.rates.units import quoted_unit
 from fcjax.report import style
 from fcjax.report.content import Plot, Section, Table
 from fcjax.report.forecast import draw_record
 from fcjax.report.text import figure, hours
 
 
-def _rounded(life_h: float | None) -> str:
+def _rounded(life_h: float | None, axis: str) -> str:
     """Three figures: a life is never known to the hour."""
-    return "not reached" if life_h is None else hours(float(f"{life_h:.3g}"))
+    return "not reached" if life_h is None else hours(float(f"{life_h:.3g}"), axis)
 
 
 def _limit(life: Life, unit: str) -> str:
+    if life.cell:
+        return f"{figure(life.threshold)} V in one cell ({life.cell})"
     value = f"{figure(life.threshold, 4)} {unit}"
     return value if life.loss_percent is None else f"{life.loss_percent:.3g} % loss ({value})"
 
 
-def _range(life: Life, ahead: Outlook) -> str:
-    upper = f"over {_rounded(ahead.reach_h)}" if life.q95_h is None else _rounded(life.q95_h)
-    return f"{_rounded(life.q05_h)} to {upper}"
+def _prediction(life: Life, ahead: Outlook) -> str:
+    axis = ahead.status.past.axis
+    reach, low, middle, high, present = (
+        _rounded(value, axis)
+        for value in (ahead.reach_h, life.q05_h, life.q50_h, life.q95_h, life.at_present_rate_h)
+    )
+    if life.status == "already past":
+        return "is already past."
+    steady = f" At the present rate it takes {present}." * bool(life.at_present_rate_h)
+    if life.q50_h is None:
+        chance = f"{100 * life.p_not_reached:.0f} %"
+        return f"is not reached within {reach} more under load, with probability {chance}.{steady}"
+    high = high if life.q95_h else f"over {reach}"
+    return f"is expected in {middle} under load (90 %: {low} to {high}).{steady}"
 
 
-def life_sentences(ahead: Outlook, unit: str) -> list[str]:
-    sentences = []
-    for life in ahead.life:
-        limit = f"End of life at {_limit(life, unit)}"
-        if life.status == "already past":
-            sentences.append(f"{limit} is already past.")
-        elif life.q50_h is None:
-            sentences.append(
-                f"{limit} is not reached within {_rounded(ahead.reach_h)} more under load, "
-                f"with probability {100 * life.p_not_reached:.0f} %."
-            )
-        else:
-            sentences.append(
-                f"{limit} is expected in {_rounded(life.q50_h)} under load "
-                f"(90 %: {_range(life, ahead)})."
-            )
-    return sentences
+def _target(life: Life, ahead: Outlook) -> str:
+    if ahead.end.target_h is None or life.p_reaches_target is None:
+        return ""
+    past = ahead.status.past
+    factor, unit = (1e6, f"µV/{past.axis}") if life.cell else quoted_unit(past)
+    allowed = (
+        f", which allows {figure(factor * life.allowed_per_h)} {unit}" if life.allowed_per_h else ""
+    )
+    target = hours(ahead.end.target_h, past.axis)
+    return (
+        f" The chance of lasting {target} in all is {100 * life.p_reaches_target:.0f} %{allowed}."
+    )
+
+
+def life_sentences(ahead: Outlook) -> list[str]:
+    unit = ahead.status.past.unit
+    return [
+        f"End of life at {_limit(life, unit)} {_prediction(life, ahead)}{_target(life, ahead)}"
+        for life in ahead.life
+    ]
 
 
 def _shown_h(ahead: Outlook) -> float:
@@ -52,9 +69,8 @@ def _shown_h(ahead: Outlook) -> float:
     lives = [
         life.q95_h or 2 * life.q50_h for life in (*ahead.life, *ahead.life_recovered) if life.q50_h
     ]
-    return min(
-        ahead.reach_h, max(0.5 * ahead.record_h, 1.1 * max(lives, default=3 * ahead.record_h))
-    )
+    record_h = ahead.status.past.load_h.sum()
+    return min(ahead.reach_h, max(0.5 * record_h, 1.1 * max(lives, default=3 * record_h)))
 
 
 def _fan_plot(ahead: Outlook, record: Record) -> Plot:
@@ -77,15 +93,16 @@ def _fan_plot(ahead: Outlook, record: Record) -> Plot:
         axes.plot(
             time_h, fan.recovered[MEDIAN, :count], "--", color=style.GREEN, label="Recovered level"
         )
-        for number, life in enumerate(ahead.life):
+        limits = [life.threshold for life in ahead.life if life.cell is None]
+        for number, limit in enumerate(limits):
             axes.axhline(
-                life.threshold, color=style.VERMILION, ls=":", label="" if number else "End of life"
+                limit, color=style.VERMILION, ls=":", label="" if number else "End of life"
             )
         # The far tail of the fan would otherwise squeeze all that matters into a corner.
         seen = np.concatenate(
             [
                 record.values,
-                [life.threshold for life in ahead.life],
+                limits,
                 operating[MEDIAN, : count // 2 + 1],
             ]
         )
@@ -95,7 +112,7 @@ def _fan_plot(ahead: Outlook, record: Record) -> Plot:
         style.legend_below(canvas)
 
     caption = (
-        "The underlying level, without noise or passing dips. The operating level includes "
+        "The underlying level, without noise or transient dips. The operating level includes "
         "reversible loss; the recovered level is what a recovery would bring the stack back to."
     )
     return Plot("fan", caption, draw, record.simulated, 4.0)
@@ -118,7 +135,7 @@ def _distribution_plot(ahead: Outlook, record: Record) -> Plot:
                     label=name,
                 )
         axes.set(
-            xlabel="Time under load after the origin (h)",
+            xlabel=style.time_label(record, "Time under load after the origin"),
             ylabel="Chance of having reached it (%)",
             ylim=(-2, 102),
         )
@@ -128,42 +145,29 @@ def _distribution_plot(ahead: Outlook, record: Record) -> Plot:
 
 
 def life_section(ahead: Outlook, record: Record) -> Section:
-    window = ahead.initial.window_h
-    source = f"the median of {hours(window[0])} to {hours(window[1])}" if window else "as given"
+    initial, axis = ahead.status.initial, record.axis
     rows = [
         [
             f"{_limit(life, record.unit)}, {level}",
             *(
-                ["already past"] * 3
-                if life.status == "already past"
-                else map(_rounded, (life.q05_h, life.q50_h, life.q95_h))
+                "already past" if value == 0 else _rounded(value, axis)
+                for value in (life.q05_h, life.q50_h, life.q95_h, life.at_present_rate_h)
             ),
-            f"{100 * life.p_not_reached:.0f} %",
         ]
         for levels in zip(ahead.life, ahead.life_recovered, strict=True)
         for level, life in zip(("operating", "recovered"), levels, strict=True)
     ]
+    header = ["Threshold, level", "5 %", "Median", "95 %", "At the present rate"]
     return Section(
         "Remaining life",
         [
             _fan_plot(ahead, record),
-            f"Loss is counted from {figure(ahead.initial.value, 5)} {record.unit}, {source}. Lives "
-            f"are hours under load after the origin, {hours(ahead.origin_h)}.",
-            Table(
-                ["Threshold, level", "5 %", "Median", "95 %", "Not reached"], rows, in_console=True
-            ),
+            f"Loss is counted from {figure(initial.value, 5)} {record.unit}: {initial.source}. "
+            f"Lives count time under load after {hours(ahead.status.schedule.as_of_h, axis)}.",
+            Table(header, rows, in_console=True),
             _distribution_plot(ahead, record),
         ],
     )
-
-
-def initial_note(ahead: Outlook, unit: str) -> list[str]:
-    if not (window := ahead.initial.window_h):
-        return []
-    value = figure(ahead.initial.value, 5)
-    return [
-        f"The initial value is {value} {unit}, the median of {' to '.join(map(hours, window))}."
-    ]
 
 
 def planning_section(ahead: Outlook, record: Record) -> Section | None:
@@ -177,21 +181,21 @@ def planning_section(ahead: Outlook, record: Record) -> Section | None:
             bands = scenario.quantiles
             axes.fill_between(scenario.time_h, bands[0], bands[-1], color=colour, alpha=0.12, lw=0)
             axes.plot(scenario.time_h, bands[MEDIAN], dash, color=colour, label=scenario.label)
-        axes.set(xlabel="Time (h)", ylabel=style.target_label(record))
+        axes.set(xlabel=style.time_label(record), ylabel=style.target_label(record))
         style.legend_below(canvas)
 
     header = [
         "Schedule",
         "Spacing",
         f"Mean ({record.unit})",
-        *(f"Life to {_limit(life, record.unit)}" for life in ahead.life),
+        *(f"Life to {_limit(life, record.unit)}" for life in planning.present.life),
     ]
     rows = [
         [
             each.label,
-            _rounded(each.spacing_h) if each.spacing_h else "–",
+            _rounded(each.spacing_h, record.axis) if each.spacing_h else "–",
             figure(each.mean, 4),
-            *(_rounded(life.q50_h) for life in each.life),
+            *(_rounded(life.q50_h, record.axis) for life in each.life),
         ]
         for each in scenarios
     ]

@@ -11,6 +11,7 @@ import matplotlib
 
 from fcjax.report.content import Plot, Report, Table
 from fcjax.report.style import STYLE
+from fcjax.report.text import heading
 
 # Figures are drawn twice, since a wide one shrunk to fit a phone cannot be read.
 WIDE_INCHES, PHONE_INCHES = 8.0, 4.0
@@ -29,6 +30,7 @@ def render_page(report: Report, summary: dict[str, Any]) -> str:
         loader=jinja2.PackageLoader("fcjax", "report"), autoescape=True, trim_blocks=True
     )
     templates.tests.update(table=lambda part: isinstance(part, Table))
+    templates.filters.update(heading=lambda finding: heading(finding.kind))
     return templates.get_template("page.html").render(
         report=report,
         wide=lambda plot: _image(plot, WIDE_INCHES),

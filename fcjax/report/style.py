@@ -44,10 +44,18 @@ def label(text: object, most: int = 40) -> str:
 
 
 def target_label(record: Record) -> str:
-    name = record.target.capitalize() if record.target in ("voltage", "power") else record.target
+    name = (
+        record.target.capitalize()
+        if record.target in ("voltage", "power", "current")
+        else record.target
+    )
     return label(
         name if record.unit in name and record.unit != name[0] else f"{name} ({record.unit})"
     )
+
+
+def time_label(record: Record, name: str = "Time") -> str:
+    return f"{name} ({record.axis})"
 
 
 def legend_below(figure: Figure, axes: Axes | None = None) -> None:

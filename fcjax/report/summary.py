@@ -63,17 +63,22 @@ def _data(source: Source, record: Record | None, recoveries_h: np.ndarray) -> di
         "age_h": record.age_offset_h + record.load_h.sum(),
         "starts": len(record.starts_h),
         "cells": record.cells,
+        "control": record.control,
+        "axis": record.axis,
         "reference_current": record.reference_current,
     }
 
 
 def _rates(rates: Rates) -> dict[str, Any]:
     summary: dict[str, Any] = {}
-    for name in ("irreversible", "reversible", "overall"):
+    for name in ("irreversible", "reversible", "overall", "present"):
         rate, factor = getattr(rates, name), rates.cell_uv_factor
         summary[f"{name}_per_h"] = rate and rate.per_h
         summary[f"{name}_interval"] = rate and [rate.low, rate.high]
         summary[f"{name}_uv_per_h_per_cell"] = rate.per_h * factor if rate and factor else None
+    start = rates.per_start
+    summary["per_start"] = start and start.value
+    summary["per_start_interval"] = start and [start.low, start.high]
     shown = ("constant", "cell_uv_per_h", "weakest_cell", "fastest_cell", "notes")
     return {**summary, **{name: getattr(rates, name) for name in shown}}
 
@@ -93,7 +98,7 @@ def _search(search: Search) -> dict[str, Any]:
 
 
 def _result(result: Result) -> dict[str, Any]:
-    job, ahead = result.job, result.outlook
+    job, status, ahead = result.job, result.status, result.outlook
     return {
         "data": _data(job.source, job.record, result.recoveries_h),
         "forecast": {"origin_h": job.origin_h, "horizon_h": job.steps * job.record.step_h},
@@ -107,7 +112,15 @@ def _result(result: Result) -> dict[str, Any]:
         "features": {} if job.features is None else job.features.to_dict("index"),
         "search": job.search and _search(job.search),
         "rates": _rates(result.rates),
-        "initial": ahead and vars(ahead.initial),
+        "findings": list(map(vars, status.findings)),
+        "status": {
+            "age_h": status.age_h,
+            "operating_level": status.rates.operating_now,
+            "recovered_level": status.rates.recovered_now,
+            "loss_percent": status.loss_percent(status.rates.operating_now),
+            "recovered_loss_percent": status.loss_percent(status.rates.recovered_now),
+        },
+        "initial": vars(status.initial),
         "life": ahead and [life.summary() for life in ahead.life],
         "life_recovered": ahead and [life.summary() for life in ahead.life_recovered],
         "life_reach_h": ahead and ahead.reach_h,
@@ -120,6 +133,7 @@ def _inspection(seen: Inspection) -> dict[str, Any]:
     return {
         "data": _data(seen.source, seen.record, seen.recoveries_h),
         **{part: [row._asdict() for row in getattr(seen.source.log, part)] for part in parts},
+        "findings": list(map(vars, seen.findings)),
         "notes": seen.notes,
     }
 

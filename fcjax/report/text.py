@@ -11,15 +11,19 @@ def printable(text: object) -> str:
 def figure(value: float | None, digits: int = 3) -> str:
     """A number to `digits` significant figures, written out unless it is tiny."""
     if value is None or not math.isfinite(value):
-        return "–"
+        return "∞" if value == math.inf else "–"
     if value == 0 or abs(value) < 1e-5:
         return f"{value + 0:.{digits}g}"
     return f"{value:,.{max(0, digits - 1 - math.floor(math.log10(abs(value))))}f}"
 
 
-def hours(value: float) -> str:
-    return f"{round(value, 3):,.10g} h"
+def hours(value: float, axis: str = "h") -> str:
+    return f"{round(value, 3):,.10g} {axis}"
 
 
 def counted(count: int, noun: str, plural: str | None = None) -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def heading(kind: str) -> str:
+    return f"{kind.replace('_', ' ').capitalize()}:".replace("Break in", "Break-in")

@@ -4,21 +4,22 @@ import numpy as np
 import pytest
 from hypothesis import given, settings, strategies as st
 
-from fcjax.data.prepare import prepare
 from fcjax.data.record import Record
 from fcjax.data.simulate.stack import simulate_stack
 from fcjax.errors import UserError
-from fcjax.prognosis.life import end_of_life, first_crossings, initial_value
-from fcjax.prognosis.remaining_life import MAX_FAN_POINTS, project
+from fcjax.prognosis.life import end_of_life, first_crossings
+from fcjax.prognosis.projection import MOST_TEETH, project
+from fcjax.prognosis.remaining_life import life_model
+from fcjax.prognosis.status import Initial, initial_value, status_at
 
 HOURS = np.arange(1000.0)
 few = settings(max_examples=8)
 
 
 def projected(record, loss_percent=10, plan=None, with_fan=False):
-    prepared = prepare(record, record.end_h, plan, length=1024)
-    limits = end_of_life(record, initial_value(record).value, [loss_percent], [])
-    return project(prepared, limits, with_fan=with_fan)
+    status = status_at(record, record.end_h, plan)
+    limits = end_of_life(status, [loss_percent], [])
+    return project(status, limits, life_model(status), with_fan=with_fan, length=1024)
 
 
 def test_crossings_are_interpolated_and_the_first_counts():
@@ -98,19 +99,24 @@ def test_a_resistance_ends_by_rising():
 
 def test_the_fan_stays_small_however_many_recoveries_lie_ahead():
     fan = projected(simulate_stack(spacing_h=8)[0], plan=np.arange(8, 1000, 8), with_fan=True).fan
-    assert 500 < len(fan.time_h) <= MAX_FAN_POINTS
+    assert MOST_TEETH < len(fan.time_h) <= 2 * MOST_TEETH + 1
     assert (fan.operating[5] < fan.recovered[5]).mean() > 0.9
 
 
+def starting_at(initial):
+    status = status_at(Record.from_values(4 - 1e-4 * HOURS), 1000)
+    return replace(status, initial=Initial(initial, None, ""))
+
+
 def test_an_absolute_threshold_knows_its_loss():
-    (limit,) = end_of_life(Record.from_values(HOURS), 4.0, [], [3.0])
+    (limit,) = end_of_life(starting_at(4.0), [], [3.0])
     assert (limit.value, limit.loss_percent) == (3.0, 25.0)
 
 
 @pytest.mark.parametrize(
     ("initial", "loss", "value"),
-    [(3, 0, 1), (3, 100, 1), (3, np.nan, 1), (3, 5, np.inf), (0, 5, 1)],
+    [(3, 0, 2), (3, 100, 2), (3, np.nan, 2), (3, 5, 3.1), (3, 5, np.inf), (0, 5, 1)],
 )
 def test_an_impossible_threshold_is_named(initial, loss, value):
     with pytest.raises(UserError, match=r"life\."):
-        end_of_life(Record.from_values(HOURS), initial, [loss], [value])
+        end_of_life(starting_at(initial), [loss], [value])

@@ -55,8 +55,8 @@ def state_space(
         settings = {**defaults, **hyperparameters}
         return {name: jnp.asarray(settings[name], jnp.float32) for name in defaults}
 
-    def futures(key: Array, state: State, history: History) -> Futures:
-        return begin(key, state, history, step_h, int(candidates), int(paths))
+    def futures(key: Array, state: State, history: History, slopes: Array | None = None) -> Futures:
+        return begin(key, state, history, step_h, int(candidates), int(paths), slopes)
 
     def predict(key: Array, state: State, history: History, future_recoveries: Array) -> Array:
         begin_key, readings_key = jax.random.split(key)

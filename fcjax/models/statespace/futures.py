@@ -24,6 +24,7 @@ from fcjax.models.statespace.priors import Dynamics
 
 # The present slope's excess over the lasting one falls as the stack's age to this power.
 SETTLING_POWER = 4.0
+BREAK_IN_H = 200.0
 
 
 class Futures(NamedTuple):
@@ -33,7 +34,7 @@ class Futures(NamedTuple):
     dynamics: Dynamics
     age: Array  # rows since the record began
     rate_change: Array
-    lasting_slope: Array  # what the slope settles to: midway to the record's mean slope
+    lasting_slope: Array  # what the slope settles to; by default, midway to the record's mean
 
 
 def _draw_states(key: Array, belief: Belief, chosen: Array) -> Array:
@@ -63,6 +64,7 @@ def begin(
     step_h: float,
     candidates: int,
     paths: int,
+    slopes: Array | None = None,
 ) -> Futures:
     """Filters the history, and draws each path's dynamics and present state."""
     own = {name: settings[name] for name in DEFAULTS}
@@ -71,12 +73,21 @@ def begin(
     chosen = jnp.searchsorted(jnp.cumsum(weights), evenly).clip(max=candidates - 1)
     state = _draw_states(key, belief, chosen)
     mean_slope = (state[LEVEL] - scales.first) / scales.rows
+    lasting = (state[SLOPE] + mean_slope) / 2
+    # A young stack that gains is breaking in. That is no trend, and hides a loss of unknown pace.
+    sign = scales.sign if history.sign is None else history.sign[-1]
+    youth = jnp.exp(-((scales.rows * step_h / BREAK_IN_H) ** 2)) * (sign * mean_slope > 0)
+    hidden = jnp.abs(jax.random.normal(jax.random.fold_in(key, 1), (paths,)))
+    lasting += youth * (-sign * hidden * scales.slope / 2 - lasting)
+    if slopes is not None:
+        lasting = jnp.resize(slopes, paths).astype(lasting.dtype)
+    state = state.at[SLOPE].add(youth * (lasting - state[SLOPE]))
     return Futures(
         state=state,
         dynamics=jax.tree.map(lambda values: values[chosen], dynamics),
         age=scales.rows,
         rate_change=jnp.asarray(settings["rate_change"], float),
-        lasting_slope=(state[SLOPE] + mean_slope) / 2,
+        lasting_slope=lasting,
     )
 
 

@@ -1,0 +1,121 @@
+"""Where a stack stands at one hour: its rates, its loss so far, and what has happened to it."""
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+
+from fcjax.data.direction import health_sign
+from fcjax.data.findings import Finding
+from fcjax.data.record import TIME_TOLERANCE, Record
+from fcjax.data.recoveries import detect_recoveries
+from fcjax.data.schedule import Plan, Schedule, schedule_of
+from fcjax.errors import UserError
+from fcjax.prognosis.findings import findings_of
+from fcjax.prognosis.rates import Rates, degradation_rates
+
+INITIAL_FROM_H, INITIAL_TO_H, SPARSE_H = 1.0, 5.0, 24.0
+# A value this many times another is in another unit, or is a cell's where the stack's is meant.
+OTHER_UNIT = 2.0
+
+
+@dataclass(frozen=True)
+class Initial:
+    """The value from which loss is counted."""
+
+    value: float
+    window_h: tuple[float, float] | None  # its first and last row's times, if it was read there
+    source: str  # in words
+
+
+@dataclass(frozen=True, eq=False)
+class Status:
+    past: Record
+    plan: Plan
+    schedule: Schedule
+    rates: Rates
+    initial: Initial
+
+    @property
+    def sign(self) -> float:
+        return health_sign(self.past)
+
+    @property
+    def age_h(self) -> float:
+        """Hours under load since the start of life."""
+        return float(self.past.age_offset_h + self.past.load_h.sum())
+
+    @functools.cached_property
+    def findings(self) -> tuple[Finding, ...]:
+        return findings_of(self.past, self.rates)
+
+    def loss_percent(self, level: float) -> float | None:
+        initial = self.initial.value
+        return 100 * self.sign * (initial - level) / abs(initial) if initial else None
+
+
+def status_at(
+    record: Record, as_of_h: float, plan: Plan = None, initial: float | None = None
+) -> Status:
+    past = record.before(as_of_h)
+    if not len(past):
+        raise UserError(f"The record has no reading before {as_of_h:g} h. Use a later origin.")
+    schedule = schedule_of(past, as_of_h, plan)
+    rates = degradation_rates(past, schedule.past_h)
+    return Status(past, plan, schedule, rates, initial_value(past, initial, rates))
+
+
+def initial_value(past: Record, given: float | None = None, rates: Rates | None = None) -> Initial:
+    """The level at the start of life: the median of hours 1–5 under load, after the warm-up.
+
+    After a break-in, it is the level that the broken-in stack would have had then. For a stack
+    that had run before its log, the irreversible rate is followed back over those hours.
+
+    Args:
+        past: The record.
+        given: A value to take in its place.
+        rates: The record's `degradation_rates`, where they are at hand.
+
+    Returns:
+        The `value` from which loss is counted, and its `source`.
+    """
+    first = _first_level(past)
+    if given is not None:
+        if not np.isfinite(given) or not plausible(past, given, first.value):
+            raise UserError(
+                f"life.initial is {given:g}, but the record starts at {first.value:.4g} "
+                f"{past.unit}. Give it in that unit and for the whole stack, or leave it unset."
+            )
+        return Initial(float(given), None, "as given")
+    rates = rates or degradation_rates(past, detect_recoveries(past))
+    if rates.initial is not None:
+        why = "had the stack been broken in" if rates.break_in_gain else "at the present load"
+        first = Initial(rates.initial, None, f"the level at the start, {why}")
+    if not past.age_offset_h:
+        return first
+    lost = max(rates.irreversible.per_h, 0.0) * past.age_offset_h
+    source = f"{first.source}, plus {past.age_offset_h:,g} {past.axis} of ageing at the mean rate"
+    return Initial(first.value + health_sign(past) * lost, None, source)
+
+
+def plausible(past: Record, value: float, beside: float) -> bool:
+    """Whether a stack could show both. Other health columns may change many times over."""
+    most = OTHER_UNIT if past.target in ("voltage", "power") else 100 * OTHER_UNIT
+    if past.target not in ("voltage", "power") and abs(beside) <= np.nanstd(past.values):
+        return True  # it starts near zero, so no ratio means anything
+    return value / beside < most and (value / beside >= 1 / most or most > OTHER_UNIT)
+
+
+def _first_level(past: Record) -> Initial:
+    rows = np.flatnonzero(np.isfinite(past.values))
+    hours, slack = past.operating_h[rows], TIME_TOLERANCE * past.step_h
+    # A record of minutes has no hour 1, so its first fifth stands for the warm-up. The first of
+    # a few check-ups is no warm-up.
+    from_h = min(INITIAL_FROM_H, hours[-1] / 5) * (past.step_h <= SPARSE_H)
+    rows, hours = rows[hours >= from_h - slack], hours[hours >= from_h - slack]
+    # Where a gap or a long step hides those hours, the window opens with the next reading.
+    until_h = INITIAL_TO_H if hours[0] <= INITIAL_TO_H else hours[0] + INITIAL_TO_H - from_h
+    rows = rows[hours <= until_h + slack]
+    start_h, end_h = past.time_h[rows[[0, -1]]].tolist()
+    source = f"the median of {start_h:,g} to {end_h:,g}" if end_h > start_h else f"as at {end_h:,g}"
+    return Initial(float(np.median(past.values[rows])), (start_h, end_h), f"{source} {past.axis}")
