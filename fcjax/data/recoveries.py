@@ -7,6 +7,7 @@ these, a lone outlier the third, and the warm-up has no level before it.
 
 import numpy as np
 from scipy.special import ndtr
+from scipy.stats import false_discovery_control
 
 from fcjax.data.direction import health_sign
 from fcjax.data.record import TIME_TOLERANCE, Floats, Record
@@ -17,6 +18,8 @@ LONGEST_FAULT_ROWS = 200
 # In robust standard deviations. It is enough only with more evidence: a rest, or a schedule.
 MIN_GAIN = 2.0
 CLEAR_GAIN = 8.0  # a smaller one may match an earlier fall by chance
+# The local scatter is that of this many rows, but for those near another step of this gain.
+LOCAL_ROWS, OTHER_GAIN = 16, 4.0
 FALSE_ALARM_SHARE = 0.01
 # Shares of the rise: made at once; kept; above the recent level.
 MIN_ABRUPT, MIN_ABRUPT_TO_NEW_HIGH, MIN_LASTING, MIN_NEW = 1.0, 0.7, 0.3, 0.35
@@ -26,9 +29,20 @@ MAD_TO_SD = 1.4826
 
 
 def detect_recoveries(record: Record) -> Floats:
-    """The time of the first row after each recovery.
+    """Finds the moments at which a stack got reversible loss back, in full or in part.
 
     A recovery is found once five hourly readings follow it; with longer steps, three readings.
+
+    Args:
+        record: The record to search.
+
+    Returns:
+        The time of the first row after each recovery, on the log's clock.
+
+    >>> from fcjax import simulate_stack
+    >>> record, truth = simulate_stack(400)
+    >>> detect_recoveries(record).tolist() == truth.recoveries_h.tolist()
+    True
     """
     rows = np.flatnonzero(np.isfinite(record.values))
     # Short steps are averaged to about an hour, so that one set of rules serves them all.
@@ -55,7 +69,8 @@ def detect_recoveries(record: Record) -> Floats:
         if not taken[at] and not ends_fault:
             taken[at - width : at + width + 1] = True
             steps.append(at)
-    steps = steps[: _beyond_chance(excess[steps], len(values))]
+    strength = _strengths(excess, np.array(steps, int), rests // block, width)
+    steps = [steps[at] for at in _beyond_chance(strength, len(values))]
     steps += _missing_beats(np.sort([*steps, *rests // block]), excess)
     found = np.array([*rests, *(_sharpest(readings, at, block) for at in steps)], int)
     return record.time_h[rows[np.unique(found)]]
@@ -128,14 +143,27 @@ def _undoes_a_fall(values: Floats, gain: Floats, at: int, width: int) -> bool:
     return False
 
 
-def _beyond_chance(excess: Floats, rows: int) -> int:
-    """How many of the falling `excess` to keep, by the Benjamini-Hochberg rule.
+def _strengths(excess: Floats, steps: np.ndarray, rests: np.ndarray, width: int) -> Floats:
+    """Each step's gain, against the record's scatter and that of the rows just before it.
+
+    Those rows never change, so a step found in a calm spell outlasts a rough one that follows.
+    """
+    others = np.append(rests, steps[excess[steps] > OTHER_GAIN])[:, None]
+    calm = np.append(excess, np.nan)
+    calm[np.clip(others + np.arange(1 - width, 2 * width), 0, len(excess))] = np.nan
+    before = calm[np.maximum(steps[:, None] - width - np.arange(LOCAL_ROWS), -1)] ** 2
+    # A row that is missing counts as a usual one.
+    local = np.where(np.isnan(before), 1.0, np.minimum(before, CLEAR_GAIN**2)).mean(axis=1)
+    return excess[steps] / np.sqrt((1 + local) / 2)
+
+
+def _beyond_chance(strength: Floats, rows: int) -> np.ndarray:
+    """Which steps to keep, by the Benjamini-Hochberg rule with a test for each row.
 
     A record with many clear recoveries has its faint ones believed too.
     """
-    by_chance = rows * ndtr(-excess)
-    clear = np.flatnonzero(by_chance < FALSE_ALARM_SHARE * np.arange(1, len(excess) + 1))
-    return int(clear[-1]) + 1 if len(clear) else 0
+    by_chance = np.append(ndtr(-strength), np.ones(rows - len(strength)))
+    return np.flatnonzero(false_discovery_control(by_chance) < FALSE_ALARM_SHARE)
 
 
 def _missing_beats(clear: np.ndarray, excess: Floats) -> list[int]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from fcjax.data.record import TIME_TOLERANCE, Floats, Record
 from fcjax.data.recoveries import detect_recoveries
+from fcjax.data.stops import without_trips
 
 # Hours of the first reading after each recovery, past and planned. None: detect them.
 Plan = Sequence[float] | None
@@ -17,7 +18,17 @@ OVERDUE_WAIT = 0.1
 
 
 def recovery_spacing(hours: Floats) -> float | None:
-    """The usual time between recoveries. A median, so one missed recovery does not move it."""
+    """The usual time between recoveries. A median, so one missed recovery does not move it.
+
+    Args:
+        hours: The times of the recoveries, in order.
+
+    Returns:
+        The spacing in hours; None with fewer than two recoveries.
+
+    >>> recovery_spacing([100, 200, 400, 500])
+    100.0
+    """
     return float(np.median(np.diff(hours))) if len(hours) >= 2 else None
 
 
@@ -42,6 +53,7 @@ class Schedule:
     planned_h: Floats
     spacing_h: float | None  # how they continue once the plan runs out
     given: bool
+    last_full_h: float | None = None  # where trips came after it, the last full recovery
 
     def future_h(self, span_h: float) -> Floats:
         """The planned recoveries within `span_h` of now, then more at the usual spacing."""
@@ -49,7 +61,10 @@ class Schedule:
         hours = self.planned_h
         if self.spacing_h is not None:
             known = np.concatenate([self.past_h, self.planned_h])
-            first = known[-1] + self.spacing_h if len(known) else self.as_of_h + self.spacing_h
+            last = known[-1] if len(known) else self.as_of_h
+            if self.last_full_h is not None and not len(self.planned_h):
+                last = self.last_full_h
+            first = last + self.spacing_h
             if first < self.as_of_h:
                 first = self.as_of_h + max(OVERDUE_WAIT * self.spacing_h, self.step_h)
             hours = np.concatenate([hours, np.arange(first, until_h, self.spacing_h)])
@@ -72,7 +87,10 @@ def schedule_of(past: Record, as_of_h: float, plan: Plan = None) -> Schedule:
     """The schedule from the user's plan or, without one, from what `past` shows."""
     hours = detect_recoveries(past) if plan is None else np.unique(np.asarray(plan, float))
     done = hours < as_of_h - TIME_TOLERANCE * past.step_h
-    spacing_h = recovery_spacing(hours)
+    full_h = hours if plan is not None else without_trips(past, hours)
+    spacing_h = recovery_spacing(full_h)
+    if len(full_h) == 1 < len(hours):
+        spacing_h = float(full_h[0] - past.time_h[0])
     return Schedule(
         as_of_h=as_of_h,
         step_h=past.step_h,
@@ -81,4 +99,5 @@ def schedule_of(past: Record, as_of_h: float, plan: Plan = None) -> Schedule:
         planned_h=hours[~done],
         spacing_h=None if spacing_h is None else max(spacing_h, past.step_h),
         given=plan is not None,
+        last_full_h=float(full_h[-1]) if len(full_h) < len(hours) else None,
     )

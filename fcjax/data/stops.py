@@ -9,6 +9,8 @@ from fcjax.data.direction import health_sign
 from fcjax.data.record import TIME_TOLERANCE, Floats, Record
 
 LEVEL_READINGS = 3
+# Beside the full recoveries, a trip is at most this long, and gives back at most this much.
+TRIP_LENGTH, TRIP_GAIN = 0.75, 0.6
 
 
 class Stops(NamedTuple):
@@ -61,3 +63,24 @@ def stops_of(record: Record, recoveries_h: ArrayLike = ()) -> Stops:
         recovery=np.isin(rows, recovered),
         gain=health_sign(record) * (after - before),
     )
+
+
+def without_trips(record: Record, recoveries_h: Floats) -> Floats:
+    """The recoveries, less those after a kind of stop that is short and gives back a part."""
+    if len(recoveries_h) < 2 or len(record.starts_h) < 2:
+        return recoveries_h
+    stops = stops_of(record, recoveries_h)
+    length_h, gain = stops.length_h[stops.recovery], stops.gain[stops.recovery]
+    if len(gain) != len(recoveries_h):
+        return recoveries_h
+    trips = np.zeros(len(gain), bool)
+    lengths = np.unique(length_h[np.isfinite(length_h)])
+    for long_h in lengths[1:][lengths[:-1] < TRIP_LENGTH * lengths[1:]]:
+        short, long = (length_h < long_h) & ~trips, length_h >= long_h
+        # One long outage gives back more than the usual rest, and does not make that a trip.
+        regular = (
+            long.sum() > 1 or np.ptp(np.diff(recoveries_h)) > 0.3 * np.diff(recoveries_h).min()
+        )
+        if regular and np.median(gain[short]) < TRIP_GAIN * np.median(gain[long]):
+            trips |= short
+    return recoveries_h[~trips]
