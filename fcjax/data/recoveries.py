@@ -154,7 +154,8 @@ def _strengths(excess: Floats, steps: np.ndarray, rests: np.ndarray, width: int)
     before = calm[np.maximum(steps[:, None] - width - np.arange(LOCAL_ROWS), -1)] ** 2
     # A row that is missing counts as a usual one.
     local = np.where(np.isnan(before), 1.0, np.minimum(before, CLEAR_GAIN**2)).mean(axis=1)
-    return excess[steps] / np.sqrt((1 + local) / 2)
+    # So few rows may show twice the usual variance by chance.
+    return excess[steps] / np.sqrt(np.maximum(np.minimum(1 + local, 2), local) / 2)
 
 
 def _beyond_chance(strength: Floats, rows: int) -> np.ndarray:

@@ -8,8 +8,7 @@ from fcjax.data.record import Floats, Record
 from fcjax.prognosis.rates.cells import compare_cells
 from fcjax.prognosis.rates.model import BREAK_IN, DRAWS, IRREVERSIBLE, REVERSIBLE, Fit, fit_model
 from fcjax.prognosis.rates.result import Estimate, Rate, Rates, Recovery
-from fcjax.prognosis.rates.search import MIN_POINTS
-from fcjax.prognosis.rates.series import Points, Series, collapse_row, series_of
+from fcjax.prognosis.rates.series import MIN_POINTS, Points, Series, collapse_row, series_of
 from fcjax.prognosis.rates.units import cell_uv_factor
 from fcjax.prognosis.rates.unseen import chance_of_unseen_loss, unseen_shares
 
@@ -68,6 +67,8 @@ def degradation_rates(past: Record, recoveries_h: Sequence[float] | Floats) -> R
     mean = fit.draws.mean(axis=1)
     operating = (model.columns(end, IRREVERSIBLE + REVERSIBLE + BREAK_IN) @ mean)[0] + shift
     operating += fit.lasting(end.hours, reversible=True)[0]
+    # A recovery does no harm, whatever a poor fit says.
+    recovered -= max(np.median(recovered) - operating, 0.0)
     level = trend @ mean + fit.lasting(points.hours, reversible=False)
     level -= np.median(hidden) * points.hours
     row_h = past.operating_h + past.load_h / 2
@@ -172,7 +173,7 @@ def _recoveries(past: Record, fit: Fit) -> tuple[tuple[Recovery, ...], Rate | No
             level_before=float(low[at]),
             level_after=float(high[at]),
             given_back=float(series.sign * (high[at] - low[at])),
-            complete=bool(full[at]),
+            complete=bool(full[at] or not full.any()),
         )
         for at in listed
     )

@@ -1,15 +1,15 @@
 """The posterior of a stack's loss, averaged over how uneven its ageing and its noise may be."""
 
 import functools
-import itertools
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import softmax
 
 from fcjax.data.record import Floats
-from fcjax.prognosis.rates.regression import LATTICE, WIDE, Noise, Posterior, Regression, climb
-from fcjax.prognosis.rates.search import SCALES, Search, noise_log_prior, residuals_under
+from fcjax.prognosis.rates.priors import priors_for
+from fcjax.prognosis.rates.regression import LATTICE, Noise, Posterior, Regression, climb
+from fcjax.prognosis.rates.search import Search, noise_log_prior, residuals_under
 from fcjax.prognosis.rates.series import Points, Series
 from fcjax.prognosis.rates.terms import (
     Returns,
@@ -23,19 +23,7 @@ from fcjax.prognosis.rates.terms import (
 )
 
 DRAWS = 4000
-NOISE_MODELS = 5
-MOST_STRETCHES, POINTS_PER_STRETCH = 32, 8
-# The standard deviations that a term's coefficients may have, each with its prior probability.
-UNEVENNESS = {
-    # Changes of rate; a rate that explains all of the record's spread is 3.5.
-    "bends": {0.0: 0.85, 0.5: 0.03, 1.5: 0.04, 4.0: 0.04, 12.0: 0.04},
-    # How much more or less builds up in one stretch, as a share of the usual.
-    "severity": {0.0: 0.4, 0.07: 0.2, 0.17: 0.25, 0.4: 0.15},
-    # What one recovery leaves, as a share of the usual reversible loss.
-    "leftover": {0.0: 0.75, 0.06: 0.1, 0.17: 0.1, 0.45: 0.05},
-}
-# How well the search knows the share that a short stop leaves, and break-in's time constant.
-SHAPE_DOUBT = {"kept": 0.15, "break_in_time": 0.3}
+NOISE_MODELS = 7
 IRREVERSIBLE = ("level", "slope", "bends", "starts")
 REVERSIBLE = ("reversible", "severity", "leftover", "kept")
 BREAK_IN = ("break_in", "break_in_time")
@@ -58,9 +46,8 @@ class Model:
         full, kept = shape.returns
         if full.any():
             usual = terms["reversible"] @ self.first_fit["reversible"]
-            most = min(MOST_STRETCHES, len(series) // POINTS_PER_STRETCH)
-            terms["severity"] = usual[:, None] * by_stretch(at, full, most)
-            terms["leftover"] = self.depth * by_stretch(at, full | stops.recovery, most)
+            terms["severity"] = usual[:, None] * by_stretch(series, at, full)
+            terms["leftover"] = self.depth * by_stretch(series, at, full | stops.recovery)
             if kept < 1:
                 nearby = replace(shape, returns=Returns(full, kept - 0.01))
                 moved = reversible_columns(series, at, nearby) @ self.first_fit["reversible"]
@@ -101,7 +88,7 @@ def fit_model(whole: Series, rng: np.random.Generator) -> Fit:
     model = Model(whole, shape, with_starts, search.fit(search.terms(shape), search.noise)[1])
     terms = model.terms(series.points)
     columns = np.hstack(list(terms.values()))
-    priors = _priors(terms)
+    priors = priors_for(terms, whole.span_h)
 
     @functools.cache
     def regression(noise: Noise) -> Regression:
@@ -113,19 +100,15 @@ def fit_model(whole: Series, rng: np.random.Generator) -> Fit:
         prior = noise_log_prior(noise, whole)
         return [(prior + odds + found.log_evidence, found, noise) for odds, found in each]
 
-    def near(start: Noise) -> dict[Noise, float]:
-        scales, odds = priors[int(np.argmax([each[0] for each in posteriors(start)]))]
+    likeliest = priors[int(np.argmax([each[0] for each in posteriors(search.noise)]))][0]
 
-        @functools.cache
-        def score(noise: Noise) -> float:
-            prior = odds + noise_log_prior(noise, whole)
-            return prior if np.isinf(prior) else prior + regression(noise).posterior(scales)[0]
+    @functools.cache
+    def score(noise: Noise) -> float:
+        prior = noise_log_prior(noise, whole)
+        return prior if np.isinf(prior) else prior + regression(noise).posterior(likeliest)[0]
 
-        return {noise: score(noise) for noise in climb(score, start, (1,))}
-
-    scores = {noise: score for start in search.noises for noise, score in near(start).items()}
-    noises = sorted(scores, key=scores.__getitem__, reverse=True)[:NOISE_MODELS]
-    mixture = [each for noise in noises if np.isfinite(scores[noise]) for each in posteriors(noise)]
+    noises = climb(score, search.noise, (1,))[:NOISE_MODELS]
+    mixture = [each for noise in noises if np.isfinite(score(noise)) for each in posteriors(noise)]
     weights = softmax([each[0] for each in mixture])
     pairs = np.diff(np.round(np.cumsum(weights) * DRAWS / 2), prepend=0).astype(int)
     chosen = [(each[1], count) for each, count in zip(mixture, pairs, strict=True) if count]
@@ -145,19 +128,3 @@ def fit_model(whole: Series, rng: np.random.Generator) -> Fit:
         wander / (1 + (LASTING_H / memory_h) ** 4),
         noise.cleared,
     )
-
-
-def _priors(terms: Terms) -> list[tuple[Floats, float]]:
-    """Each prior's standard deviation for each coefficient, and its log probability."""
-    uneven = [name for name in UNEVENNESS if name in terms and terms[name].shape[1]]
-    widths = [columns.shape[1] for columns in terms.values()]
-    priors = []
-    for choice in itertools.product(*(UNEVENNESS[name].items() for name in uneven)):
-        scales = (
-            SCALES
-            | SHAPE_DOUBT
-            | {name: each[0] for name, each in zip(uneven, choice, strict=True)}
-        )
-        spread = np.repeat([scales.get(name, WIDE) for name in terms], widths)
-        priors.append((spread, sum(np.log(chance) for _, chance in choice)))
-    return priors

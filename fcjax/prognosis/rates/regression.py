@@ -43,20 +43,19 @@ class Residuals:
             fresh[1:][recovers] = AFTER_CLEARING * wander
         carried = self.kept * self.white[:-1]
         fresh[1:] += self.kept * carried
-        bands = np.array([self.white + fresh, np.append(-carried, 0)])
-        self.factor = lapack.dpbtrf(bands, lower=1)[0]
+        self.pivots, self.multipliers, _ = lapack.dpttrf(self.white + fresh, -carried)
 
-    def whiten(self, columns: Floats) -> Floats:
+    def solve(self, columns: Floats) -> Floats:
+        """The covariance's inverse times `columns`."""
         steps = np.array(columns, order="F")
         steps[1:] -= self.kept[:, None] * steps[:-1]
-        return lapack.dtbtrs(self.factor, steps, uplo="L", overwrite_b=1)[0]
+        solved = lapack.dpttrs(self.pivots, self.multipliers, steps, overwrite_b=1)[0]
+        solved[:-1] -= self.kept[:, None] * solved[1:]
+        return solved
 
     def wander(self, residuals: Floats) -> Floats:
         """The residuals without their white noise."""
-        solved = lapack.dtbtrs(self.factor, self.whiten(residuals[:, None]), uplo="L", trans="T")
-        weights = solved[0][:, 0]
-        weights[:-1] -= self.kept * weights[1:]
-        return residuals - self.white * weights
+        return residuals - self.white * self.solve(residuals[:, None])[:, 0]
 
 
 class Posterior(NamedTuple):
@@ -68,7 +67,7 @@ class Posterior(NamedTuple):
     freedom: int
 
     def _solve(self, right: Floats) -> Floats:
-        solved = solve_triangular(self.factor[:-1, :-1].T, right, check_finite=False)
+        solved = lapack.dtrtrs(self.factor[:-1, :-1], right, lower=1, trans=1)[0]
         return (self.scales * solved.T).T
 
     @property
@@ -86,16 +85,16 @@ class Regression:
 
     def __init__(self, columns: Floats, readings: Floats, residuals: Residuals) -> None:
         self.residuals = residuals
-        self.whitened = residuals.whiten(np.column_stack([columns, readings]))
-        self.gram = self.whitened.T @ self.whitened
+        self.bordered = np.vstack([columns.T, readings]).T
+        self.gram = self.bordered.T @ residuals.solve(self.bordered)
         diagonal = np.einsum("ii->i", self.gram)
-        diagonal[-1] += LEAST_NOISE**2 * np.sum(residuals.factor[0] ** -2.0)
+        diagonal[-1] += LEAST_NOISE**2 * np.sum(1 / residuals.pivots)
         diagonal *= 1 + 1e-14
         # Columns may repeat each other, so even plain least squares needs a little ridge.
         ridge = np.diag(np.append(1e-11 * (diagonal[:-1] + diagonal[:-1].mean()), 0))
         left = lapack.dpotrf(self.gram + ridge, lower=1)[0][-1, -1]
         self.spread = left / np.sqrt(max(len(readings) - columns.shape[1], 1))
-        self.log_volume = np.log(residuals.factor[0] * self.spread).sum()
+        self.log_volume = np.log(residuals.pivots * self.spread**2).sum() / 2
 
     def posterior(self, scales: Floats) -> Posterior:
         """`scales` are the standard deviations of the coefficients' normal priors."""
@@ -103,7 +102,7 @@ class Regression:
         precision = self.gram * relative * relative[:, None]
         np.einsum("ii->i", precision)[:-1] += 1
         factor = lapack.dpotrf(precision, lower=1, overwrite_a=1)[0]
-        freedom = max(len(self.whitened) - int(np.count_nonzero(scales >= WIDE)), 1)
+        freedom = max(len(self.bordered) - int(np.count_nonzero(scales >= WIDE)), 1)
         logs = np.log(factor.diagonal())
         misfit = freedom * (logs[-1] - np.log(self.spread * np.sqrt(freedom)) + 0.5)
         evidence = -self.log_volume - logs[:-1].sum() - misfit
@@ -111,7 +110,7 @@ class Regression:
 
     def response(self, posterior: Posterior, patterns: Floats) -> Floats:
         """How the coefficients move when each of `patterns` is added to the readings."""
-        pull = self.whitened[:, :-1].T @ self.residuals.whiten(patterns)
+        pull = self.bordered[:, :-1].T @ self.residuals.solve(patterns)
         lower = posterior.factor[:-1, :-1]
         return posterior._solve(
             solve_triangular(lower, posterior.scales[:, None] * pull, lower=True)
@@ -124,7 +123,9 @@ def climb(score: Callable[[Noise], float], start: Noise, strides: Sequence[int])
     for stride in strides:
         best = None
         while best != (best := max(scores, key=scores.__getitem__)):
-            for memory, shock in ((1, 0), (-1, 0), (0, 1), (0, -1)):
+            moves = [(1, 0), (-1, 0), (0, 1), (0, -1)]
+            # The two trade against each other, which matters only at the finest stride.
+            for memory, shock in moves + [(1, -1), (-1, 1)] * (stride == 1):
                 noise = best._replace(
                     memory=best.memory + stride * memory, shock=best.shock + stride * shock
                 )

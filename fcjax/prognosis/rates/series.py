@@ -12,8 +12,9 @@ from fcjax.data.stops import Stops, stops_of
 from fcjax.errors import UserError
 
 MIN_READINGS = 4
+MIN_POINTS = 16  # fewer show no shape but a line, and no dips
 # More rows than this are averaged, as far as leaves this many points between recoveries.
-MOST_POINTS, POINTS_PER_STRETCH = 1500, 40
+MOST_POINTS, POINTS_PER_STRETCH = 1500, 24
 # The units of a cell's electrical output, which is known to have reversible loss.
 OUTPUT_UNITS = ("V", "W", "A", "A/cm2", "A/cm²")
 

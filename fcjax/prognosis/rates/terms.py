@@ -10,6 +10,7 @@ from fcjax.data.record import Floats
 from fcjax.prognosis.rates.series import Points, Series
 
 MOST_BENDS, POINTS_PER_BEND = 7, 4
+MOST_STRETCHES, POINTS_PER_STRETCH = 32, 8
 # Reversible loss is a sum of parts that settle with time constants this far apart.
 TIME_CONSTANT_RATIO, FASTEST_H = 3.3, 8.0
 SLOWEST_SETTLING_H = 100.0
@@ -117,9 +118,9 @@ def kept_shares(series: Series, returns: Returns) -> Floats:
     return np.where(returns.full, 0.0, returns.kept**relative)
 
 
-def by_stretch(at: Points, divides: np.ndarray, most: int) -> Floats:
+def by_stretch(series: Series, at: Points, divides: np.ndarray) -> Floats:
     """A column of ones for each run between the stops in `divides`, or for neighbouring runs."""
     runs = int(divides.sum()) + 1
-    groups = min(runs, most)
+    groups = min(runs, MOST_STRETCHES, len(series) // POINTS_PER_STRETCH)
     run = np.append(0, np.cumsum(divides))[at.stretch]
     return (run[:, None] * groups // runs == np.arange(groups)).astype(float)
