@@ -28,7 +28,7 @@ class LogSettings:
     exclude_h: tuple[tuple[float, float], ...] = ()
     age_offset_h: float | None = None
     target: str = "voltage"
-    step_h: float = 1.0
+    step_h: float | None = None  # unset: an hour, or the pace of a sparser log
     reference_current: float | None = None  # A
     stack: str | None = None  # the column that says which stack a row belongs to
     timezone: str | None = None  # of stamps that name none, such as Europe/Berlin

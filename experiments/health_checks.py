@@ -1,0 +1,106 @@
+"""Checks the road from log to record on simulated benches, whose rigs are drawn at random.
+
+    python experiments/health_checks.py           # 200 uneventful tests, and 40 of each event
+    python experiments/health_checks.py --full    # 1,000 and 200
+    python experiments/health_checks.py --quick   # 2 of each, to check that the script runs
+
+For each event it gives the irreversible rate's error and the coverage of its 90 % interval, beside
+the error with no correction for conditions. With --data it also reads the alkaline electrolyser.
+"""
+
+import json
+from pathlib import Path
+
+import numpy as np
+from common import median_and_range, output_folder, parser_for
+
+import fcjax
+from fcjax.data.simulate.bench import simulate_bench
+from fcjax.data.simulate.programme import Rig
+from fcjax.prognosis.rates import degradation_rates
+
+# Each event, and the kind of finding that it should raise.
+EVENTS = {
+    "none": None,
+    "temperature_step": "condition_changed",
+    "temperature_drift": "condition_changed",
+    "pressure_drift": "condition_changed",
+    "phases": None,
+    "curves": None,
+    "collapse": "collapse",
+    "frozen": "logger_frozen",
+}
+
+
+def random_rig(seed: int) -> Rig:
+    rng = np.random.default_rng([seed, 1])
+    return Rig(
+        hours=rng.uniform(800, 1600),
+        interval_h=rng.choice([0.05, 0.1, 0.25, 1.0]),
+        cells=int(rng.integers(4, 25)),
+        area_cm2=rng.uniform(25, 400),
+        current_density=rng.uniform(0.5, 1.2),
+        rate_uv_per_h=rng.uniform(6, 25),
+        rest_every_h=rng.choice([100, 144, 168]),
+        wander_mv=rng.uniform(0.2, 0.6),
+        mv_per_kelvin=rng.uniform(0.4, 2.2),
+        mv_per_log_pressure=rng.uniform(30, 90),
+        event_size=rng.uniform(0.6, 1.5),
+        event_at=rng.uniform(0.3, 0.8),
+    )
+
+
+def one_test(event: str, seed: int) -> dict[str, float]:
+    events = () if event == "none" else (event,)
+    log, truth = simulate_bench(*events, rig=random_rig(seed), seed=seed)
+    record, true = fcjax.read_record(log), truth.irreversible_per_h
+    rate, plain = (
+        degradation_rates(read, truth.recoveries_h).irreversible
+        for read in (record, fcjax.read_record(log, conditions=()))
+    )
+    return {
+        "right": {finding.kind for finding in record.findings} == {EVENTS[event]} - {None},
+        "covered": bool(rate.low <= true <= rate.high),
+        "error": 100 * abs(rate.per_h / true - 1),
+        "plain_error": 100 * abs(plain.per_h / true - 1),
+    }
+
+
+def electrolyser(path: Path) -> str:
+    record = fcjax.read_record(path)
+    read = np.isfinite(record.values)
+    rise = 1000 * np.polyfit(record.operating_h[read], record.values[read], 1)[0]
+    return (
+        f"Alkaline electrolyser: {record.load_h[read].sum() / record.load_h.sum():.0%} of the "
+        f"hours under load have a value, with a standard deviation of "
+        f"{record.values[read].std():.2f} V and a rise of {rise:.1f} V per 1,000 h."
+    )
+
+
+def main() -> None:
+    arguments = parser_for("health_checks", __doc__).parse_args()
+    folder = output_folder(arguments)
+    seeds = 2 if arguments.quick else 200 if arguments.full else 40
+    lines = [
+        "| Simulated event | Tests | Right findings | Rate's error, % | Uncorrected, % | Covered |",
+        "|---|---|---|---|---|---|",
+    ]
+    for event in EVENTS:
+        path = folder / f"{event}.json"
+        if not path.exists():
+            count = seeds * (5 if event == "none" and not arguments.quick else 1)
+            path.write_text(json.dumps([one_test(event, s) for s in range(count)]), "utf-8")
+        tests = json.loads(path.read_text("utf-8"))
+        right, covered, error, plain = zip(*(test.values() for test in tests), strict=True)
+        lines.append(
+            f"| {event} | {len(tests)} | {sum(right)} | {median_and_range(error, 0)} "
+            f"| {median_and_range(plain, 0)} | {np.mean(covered):.0%} |"
+        )
+    if arguments.data and not arguments.quick:
+        lines += ["", electrolyser(Path(arguments.data) / "benches/alkaline_electrolyser.csv.gz")]
+    (folder / "table.md").write_text("\n".join(lines) + "\n", encoding="utf-8")
+    print(*lines, sep="\n")
+
+
+if __name__ == "__main__":
+    main()
