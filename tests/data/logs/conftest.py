@@ -2,6 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from fcjax.data.logs import LogSettings, read_log
+
 
 def make_frame(hours=30.0, interval_h=0.25, seed=0, start_h=0.0):
     """A simulated 5-cell stack at 70 A, rounded as a bench would log it."""
@@ -26,6 +28,21 @@ def assert_same_record(found, expected):
     assert len(found.sensors) == len(expected.sensors)
 
 
+def assert_reads_as(source, frame, **settings):
+    """The readings of `source` are the time, voltage and current of a frame from make_frame."""
+    log = read_log(source, LogSettings(**settings))
+    time_h, volts, amperes = (column[~np.isnan(log.overview.voltage)] for column in log.overview)
+    np.testing.assert_allclose(time_h, frame["Time (h)"], atol=1e-5)
+    np.testing.assert_allclose(volts, frame["Utot (V)"], rtol=1e-6)
+    np.testing.assert_allclose(amperes, frame.get("I (A)", np.nan), rtol=1e-6)
+    return log
+
+
+@pytest.fixture(scope="session")
+def assert_reads():
+    return assert_reads_as
+
+
 @pytest.fixture(scope="session")
 def simulated():
     return make_frame
@@ -39,6 +56,16 @@ def assert_same():
 @pytest.fixture
 def frame():
     return make_frame()
+
+
+@pytest.fixture
+def cycled():
+    """The same stack, with every second hour at 20 A and so at a higher voltage."""
+    frame = make_frame()
+    low = frame["Time (h)"] % 2 >= 1
+    return frame.assign(
+        **{"I (A)": frame["I (A)"] - 50 * low, "Utot (V)": frame["Utot (V)"] + 0.6 * low}
+    )
 
 
 @pytest.fixture

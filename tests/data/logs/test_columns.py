@@ -16,6 +16,10 @@ from fcjax.errors import UserError
         ("cell", ["U1 (V)", "Cell 12 [mV]", "cell_voltage_001", "CV07", "Cell 3 Voltage"]),
         ("density", ["J (A/cm²)", "current_density", "i (mA/cm2)", "J (A/cmｲ)"]),
         ("", ["T (°C)", "P (bar)", "P", "U (%)", "V (l/min)", "cell_voltage_min", "Step time (s)"]),
+        ("voltage", ["Terminal voltage", "Vfc", "E (V) vs RHE", "Voltage (avg)", "voltageMV"]),
+        ("current", ["mAmps", "Istack", "Stackstrom", "WE(1).Current (A)", "I [µA]"]),
+        ("cycles", ["Cycle", "Cycles", "cycle number", "Cycle_Index", "N cycles"]),
+        ("", ["|Ewe|/V", "Ece/V", "E_iR_Stack (V)", "Lüfterspannung", "Current (Ah)", "Vbat"]),
         ("", ["Battery voltage (V)", "Compressor current (A)", "voltage_set", "C1"]),
     ],
 )

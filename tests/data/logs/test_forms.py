@@ -170,6 +170,58 @@ def test_a_last_number_cut_short_is_not_read(save):
     assert any("cut short" in note for note in log.notes)
 
 
+@pytest.mark.parametrize("last", ["3.3", "3.29", "3"])
+def test_a_whole_last_line_needs_no_line_end(save, last):
+    rows = "".join(f"{hour},70,{3.301 - 0.002 * hour:.3f}\n" for hour in range(9))
+    rows = rows.replace("3.", "2.9") if last == "3" else rows
+    log = read_log(save(f"Time (h),I (A),U (V)\n{rows}9,70,{last}"))
+    assert log.overview.voltage[-1] == float(last)
+
+
+def test_a_short_table_under_a_long_preamble_of_numbers(frame, save, assert_reads):
+    preamble = "".join(f"Limit {n}      {n}.50      0.00      12.00\n" for n in range(80))
+    assert_reads(save(preamble + frame[:6].to_csv(index=False, sep="\t")), frame[:6])
+
+
+def test_names_with_line_breaks(frame, save, assert_reads):
+    wrapped = frame.rename(columns=lambda name: name.replace(" ", "\n"))
+    assert_reads(save("A title\n" + wrapped.to_csv(index=False)), frame)
+
+
+def test_a_series_and_any_time_index(frame, assert_reads):
+    frame = frame[["Time (h)", "Utot (V)"]]
+    elapsed = pd.to_timedelta(frame["Time (h)"].to_numpy(), unit="h")
+    stamps = pd.Timestamp("2024-03-30 12:00") + elapsed
+    for index in (
+        elapsed,
+        stamps,
+        stamps.tz_localize("UTC").tz_convert("Europe/Rome"),
+        stamps.as_unit("s").to_period("min"),
+        stamps.astype("timestamp[ms][pyarrow]"),
+        pd.Index(stamps.to_pydatetime(), dtype=object),
+        stamps.astype(str),
+        pd.MultiIndex.from_arrays([["FC1"] * len(frame), stamps]),
+        pd.Index(frame["Time (h)"]),
+    ):
+        assert_reads(pd.Series(frame["Utot (V)"].to_numpy(), index), frame)
+        assert_reads(frame[["Utot (V)"]].set_axis(index), frame)
+    bare = frame.set_index("Time (h)")["Utot (V)"].rename_axis(None)
+    assert_reads(bare, frame, time_unit="h")
+    assert_reads(bare.set_axis((bare.index * 60).astype(int)), frame, time_unit="min")
+
+
+def test_a_steady_reading_of_nines_is_no_sentinel(frame, assert_reads):
+    milliamps = frame.drop(columns="I (A)").assign(**{"I (mA)": 999.9})
+    assert_reads(milliamps, frame.assign(**{"I (A)": 0.9999}))
+    frame["p (mbar)"] = np.tile([999.8, 999.9, 1000.3, 999.9], 30)
+    frame.loc[8:11, "T (°C)"] = 999.9
+    sensors = read_record(
+        frame.assign(**{"p (mbar)": frame["p (mbar)"] + frame.index // 60})
+    ).sensors
+    assert sensors["p (mbar)"][0] == pytest.approx(999.975)
+    assert np.isnan(sensors["T (°C)"][2])
+
+
 def test_a_header_repeated_with_other_columns_is_followed(frame, save):
     later = frame[60:].assign(Extra=1.0)[["I (A)", "Extra", "Time (h)", "Utot (V)"]]
     record = read_record(save(frame[:60].to_csv(index=False) + later.to_csv(index=False)))

@@ -72,6 +72,52 @@ def test_stray_files_and_workdirs_are_not_read(frame, simulated, save, tmp_path,
     assert before == {path: path.read_bytes() for path in tmp_path.rglob("*.*")}
 
 
+def test_logs_in_a_folder_that_was_once_a_workdir_are_read(frame, save, tmp_path, assert_same):
+    save(frame[:60], "april/log.csv")
+    save(frame[60:], "may/log.csv")
+    save('{"outputs": ["curves.csv"]}', "may/fcjax-run.json")
+    for name in ("curves.csv", "forecast.csv", "model/more.csv"):
+        save(frame.assign(**{"Utot (V)": 0.5}), f"may/{name}")
+    for source in (tmp_path, tmp_path / "**/*.csv"):
+        assert_same(read_record(source), read_record(frame))
+    assert read_log(tmp_path / "may").rows == 60
+
+
+def test_files_that_start_at_zero_follow_the_dates_in_their_names(
+    frame, save, tmp_path, assert_reads
+):
+    for folder, form in {
+        "a": "%d.%m.%Y",
+        "b": "%m-%d-%Y_%H%M",
+        "c": "%d%m%Y",
+        "d": "%d-%b-%y",
+    }.items():
+        for start, day in zip((0, 40, 80), ("2023-12-30", "2024-01-02", "2024-02-01"), strict=True):
+            part = frame[start : start + 40].assign(**{"Time (h)": frame["Time (h)"][:40].values})
+            save(part, f"{folder}/bench {pd.Timestamp(day):{form}}.csv")
+        assert_reads(tmp_path / folder, frame)
+
+
+@pytest.mark.parametrize("later", ["%m/%d/%Y %H:%M", "%d.%m.%y %H:%M", "%Y-%m-%d %H:%M"])
+def test_each_part_has_its_own_order_of_dates(simulated, save, tmp_path, assert_reads, later):
+    frame = simulated(hours=144, interval_h=1.0)
+    stamps = pd.Timestamp("2024-03-04") + pd.to_timedelta(frame["Time (h)"], unit="h")
+    for name, rows, form in (("a", slice(72), "%d/%m/%Y %H:%M"), ("b", slice(72, None), later)):
+        save(frame.assign(**{"Time (h)": stamps.dt.strftime(form)})[rows], f"{name}.csv")
+    assert_reads(tmp_path, frame)
+
+
+def test_a_workbook_is_read_without_its_summaries(frame, tmp_path, assert_reads):
+    with pd.ExcelWriter(tmp_path / "test.xlsx") as book:
+        frame[::24].to_excel(book, sheet_name="Overview", index=False)
+        frame.to_excel(book, sheet_name="Raw", index=False)
+        daily = pd.DataFrame({"Time": [1, 2], "Mean (V)": 3.3, "Last (V)": 3.2})
+        daily.to_excel(book, sheet_name="Days", index=False)
+    log = assert_reads(tmp_path / "test.xlsx", frame)
+    assert sum(note.startswith("Not read") for note in log.notes) == 2
+    assert_reads(tmp_path / "test.xlsx", frame, voltage="Utot", time="Time (h)")
+
+
 def test_two_stacks_in_one_folder_are_refused(simulated, save, tmp_path):
     save(simulated(seed=1), "named/FC1_part1.csv")
     save(simulated(seed=2), "named/FC2_part1.csv")

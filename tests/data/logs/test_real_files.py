@@ -79,3 +79,22 @@ def test_semicolons_and_decimal_commas(real_data):
         to_record(log).values, table["Utot (V)"].to_numpy().reshape(2, 2).mean(1)
     )
     assert to_record(log).cells == 5
+
+
+@pytest.mark.parametrize(
+    ("name", "rows", "second"),
+    [
+        ("decimal_commas", 10, (30, 0.499669, 1.40441e-8)),
+        ("two_tables", 11, (0.6, 0.385265, 4.59059e-6)),
+    ],
+)
+def test_gamry(real_data, name, rows, second):
+    log = read_log(real_data / f"benches/gamry_{name}.dta")
+    time_h, volts, amperes = (column[1] for column in log.overview)
+    assert (log.rows, (3600 * time_h, volts, amperes)) == (rows, pytest.approx(second))
+    assert np.isfinite(to_record(log).values).all()
+
+
+def test_a_fleet_is_no_record(real_data):
+    with pytest.raises(UserError, match=r"'unit'.*'CS2_35', 'CS2_36'"):
+        read_log(real_data / "fleets/calce.csv", LogSettings(target="Capacity (Ah)"))

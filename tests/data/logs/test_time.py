@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 from fcjax.data.logs import Gap, LogSettings, read_log, read_record, to_record
+from fcjax.data.logs.formats import typed_files
 from fcjax.errors import UserError
 
 
@@ -77,9 +78,13 @@ def test_one_wild_stamp_is_set_aside(frame, assert_same, row, wild):
     assert log.end_h == 30
 
 
-def test_one_stamp_of_zero_is_no_restart(frame):
-    frame.loc[80, "Time (h)"] = 0
-    assert read_log(frame).end_h == 30
+@pytest.mark.parametrize("interval_h", [0.25, 1 / 60, 1 / 3600])
+@pytest.mark.parametrize("row", [5, 20, 110, 299, 300, 301])
+def test_one_stamp_of_zero_is_no_restart(simulated, assert_reads, monkeypatch, interval_h, row):
+    monkeypatch.setattr(typed_files, "BLOCK_VALUES", 1)  # blocks of 300 rows
+    frame = simulated(400 * interval_h, interval_h)
+    damaged = frame.assign(**{"Time (h)": frame["Time (h)"].mask(frame.index == row, 0)})
+    assert not assert_reads(damaged, frame.drop(index=row)).gaps
 
 
 def test_limits_on_span_and_steps(frame):
