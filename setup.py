@@ -13,7 +13,11 @@ setup(
     license="MIT",
     python_requires=">=3.11",
     packages=find_packages(include=["fcjax", "fcjax.*"]),
-    package_data={"fcjax": ["py.typed"], "fcjax.report": ["*.html"]},
+    package_data={
+        "fcjax": ["py.typed"],
+        "fcjax.report": ["*.html"],
+        "fcjax.models.pretrained": ["*.npz"],
+    },
     entry_points={"console_scripts": ["fcjax = fcjax.main:run"]},
     # `make test-oldest` installs exactly these lower bounds.
     install_requires=[

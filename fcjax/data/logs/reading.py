@@ -75,7 +75,8 @@ def read_log(
         )
     timeline.check(until_h=end_h + (zero_h or 0.0))
     reduced = reducer.finish()
-    _check_most_are_kept(parts[0], tally, reducer.rows)
+    if settings.end_h is None:  # or the counts would take in rows after the end
+        _check_most_are_kept(parts[0], tally, reducer.rows)
     reader.report(reader.total_bytes)
     columns = summary.columns_of(parts, channels, reducer)
     sample = timeline.sample - np.eye(len(timeline.sample), 1) * (zero_h or 0.0)

@@ -90,6 +90,19 @@ def test_a_date_and_its_time_of_day(frame, save, assert_reads, monkeypatch):
     assert_reads(timed(frame, Date=day, Time=elapsed)[:80], frame[:80])
 
 
+def test_a_stamp_in_several_fields(frame, save, assert_reads):
+    at = stamps(frame).dt
+    fields = {
+        "Year": at.year,
+        "Month": at.month,
+        "Day": at.day,
+        "Hour": at.hour,
+        "Minute": at.minute,
+    }
+    assert_reads(timed(frame, **fields), frame)
+    assert_reads(save(timed(frame, Time=stamps(frame)).to_string(index=False) + "\n"), frame)
+
+
 def test_a_steps_clock_and_one_that_pauses_yield(frame, assert_reads):
     seconds = 3600 * frame["Time (h)"]
     stepped = {"Time (s)": seconds.where(seconds < 4e4, seconds % 9000), "Test (s)": seconds}

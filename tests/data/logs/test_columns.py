@@ -20,6 +20,7 @@ from fcjax.errors import UserError
         ("current", ["mAmps", "Istack", "Stackstrom", "WE(1).Current (A)", "I [µA]"]),
         ("cycles", ["Cycle", "Cycles", "cycle number", "Cycle_Index", "N cycles"]),
         ("", ["|Ewe|/V", "Ece/V", "E_iR_Stack (V)", "Lüfterspannung", "Current (Ah)", "Vbat"]),
+        ("", ["Amp-hr", "mWatt-hr"]),
         ("", ["Battery voltage (V)", "Compressor current (A)", "voltage_set", "C1"]),
     ],
 )

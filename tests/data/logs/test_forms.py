@@ -183,6 +183,11 @@ def test_a_short_table_under_a_long_preamble_of_numbers(frame, save, assert_read
     assert_reads(save(preamble + frame[:6].to_csv(index=False, sep="\t")), frame[:6])
 
 
+def test_units_for_a_header(frame, save, assert_reads):
+    rows = frame.iloc[:, :3].to_csv(index=False, header=False)
+    assert_reads(save(f"Measured:,today\nh,V,A\n{rows}"), frame)
+
+
 def test_names_with_line_breaks(frame, save, assert_reads):
     wrapped = frame.rename(columns=lambda name: name.replace(" ", "\n"))
     assert_reads(save("A title\n" + wrapped.to_csv(index=False)), frame)

@@ -23,7 +23,7 @@ def test_grafanas_series_as_rows(cycled, save, assert_reads, assert_same, order,
     table = long_form(cycled).sort_values(order, ascending=oldest_first)
     path = save("sep=;\n" + table[["Series", "Time", "Value"]].to_csv(index=False, sep=";"))
     assert_reads(table, cycled)
-    assert_same(read_record(path), read_record(cycled))
+    assert_same(read_record(path), read_record(cycled.rename(columns={"T (°C)": "coolant"})))
 
 
 def test_influxdbs_annotated_csv(frame, save, assert_reads):

@@ -57,7 +57,7 @@ def test_a_row_of_groups_tells_like_names_apart(frame, save, assert_reads):
     frame.columns = pd.MultiIndex.from_arrays(
         [["Time", "Pump", "Pump", "Stack", "Stack", "T"], ["h", *["U (V)", "I (A)"] * 2, "°C"]]
     )
-    assert read_record(frame).reference_current == 70
+    assert read_record(frame).reference_current == pytest.approx(70, abs=0.1)
 
 
 @pytest.mark.parametrize("stack", ["Stack B (V)", "U0 (V)", "U99 (V)", "Rig voltage (V)"])

@@ -70,8 +70,8 @@ def no_time_unit(frame, save):
 
 @case
 def days_or_hundredths(frame, save):
-    frame.drop(index=range(90, 120), inplace=True)
-    return frame.assign(**{"Time (h)": stamps(frame).dt.strftime("00:%H:%M:00")}), {
+    frame["Time (h)"] /= 2
+    return frame.assign(**{"Time (h)": stamps(frame).dt.strftime("00:%H:%M:%S")}), {
         "time_unit": "d"
     }
 
@@ -154,16 +154,15 @@ def parts_named_like_stacks(frame, save):
 
 @case
 def two_logging_rates(frame, save):
-    frame.drop(index=[row for row in range(100, 120) if row % 4], inplace=True)
+    frame.loc[100:, "Time (h)"] = 25 + np.arange(20)
     save(frame[:100], "fast.csv")
     return save(from_zero(frame[100:]), "slow.csv").parent, {"stack": "none"}
 
 
 @case
 def a_sensor_that_dies(frame, save):
-    table = frame.assign(**{"Utot (V)": frame["Utot (V)"].mask(frame.index >= 40, 0.0)})
-    frame.drop(index=range(40, 120), inplace=True)
-    return table, {"end_h": 10.0}
+    dead = [frame.assign(**{"Time (h)": frame["Time (h)"] + h, "Utot (V)": -999}) for h in (30, 60)]
+    return pd.concat([frame, *dead]), {"end_h": 30.0}
 
 
 @pytest.mark.parametrize("write", CASES)

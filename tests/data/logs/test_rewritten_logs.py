@@ -53,7 +53,7 @@ def write_parts(table, time_h, folder, rng):
 
 
 def test_the_same_record_or_a_refusal(frame, cycled, tmp_path):
-    logs = [(log, read_record(log)) for log in (frame, cycled)]
+    logs = [(log, read_record(log.drop(columns="T (°C)"))) for log in (frame, cycled)]
     refused = 0
     for seed in range(60):
         rng, (log, expected) = np.random.default_rng(seed), logs[seed % 2]

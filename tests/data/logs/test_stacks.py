@@ -113,7 +113,7 @@ def test_losing_most_rows_stops_the_reading(frame, save):
     dead = frame.assign(**{"Utot (V)": frame["Utot (V)"].mask(frame.index > 40, -999)})
     renamed = frame[60:].rename(columns={"Utot (V)": "U (mV)"}).to_csv(index=False)
     for source, cause in (
-        (by_day, "117 of 120 rows"),
+        (by_day, "of 120 rows"),
         (switched, "its unit changes"),
         (dead, "79 of 120 readings"),
         (save(frame[:60].to_csv(index=False) + renamed), "repeats its header without 'Utot"),

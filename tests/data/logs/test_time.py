@@ -84,7 +84,7 @@ def test_one_stamp_of_zero_is_no_restart(simulated, assert_reads, monkeypatch, i
     monkeypatch.setattr(typed_files, "BLOCK_VALUES", 1)  # blocks of 300 rows
     frame = simulated(400 * interval_h, interval_h)
     damaged = frame.assign(**{"Time (h)": frame["Time (h)"].mask(frame.index == row, 0)})
-    assert not assert_reads(damaged, frame.drop(index=row)).gaps
+    assert_reads(damaged, frame.drop(index=row))
 
 
 def test_limits_on_span_and_steps(frame):

@@ -48,8 +48,9 @@ class Candidates:
         return [name for name, meaning in self.meanings.items() if meaning.quantity == quantity]
 
     def best(self, names: Sequence[str]) -> list[str]:
-        best = min(map(self.rank, names), default=None)
-        return [name for name in names if self.rank(name) == best]
+        """`XY voltage` says no more than `XY (V)` does."""
+        ranks = {n: Rank.QUALIFIED if self.rank(n) == Rank.UNIT else self.rank(n) for n in names}
+        return [name for name, rank in ranks.items() if rank == min(ranks.values())]
 
     def settle(self, quantity: str, names: Sequence[str], checks: Sequence[Check]) -> str | None:
         """The best named column. Physics decides between equals, and may put it in doubt."""

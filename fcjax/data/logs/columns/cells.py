@@ -41,6 +41,12 @@ def cell_series(found: Candidates) -> list[Series]:
             others = [name for name in series if name != top]
             if len(_live(found, others)) > 1 and equal(found[top], total(found, others)):
                 _demote(found, series, [top])
+    # One numbered input beside other voltages is as likely to be anything.
+    voltages = found.of("voltage")
+    for series in by_stem.values():
+        is_alone = len(series) == 1 == len(by_stem) and not _says_cell(found, series)
+        if is_alone and voltages and min(map(found.rank, voltages)) > Rank.PLAIN:
+            _demote(found, series, list(series))
     return [series for series in by_stem.values() if series]
 
 

@@ -12,7 +12,7 @@ from fcjax.data.logs.columns.words import Word, words_in
 _ELAPSED = "(?:elapsed|test|run|running|operating|operation|op|total|age?ing|rel|relative|log"
 _ELAPSED += "|cumulative|unix|epoch|lauf|betriebs|versuchs|运行)*"
 _TIME = "(?:timestamp|datetime|datenum|date|time|elapsed|epoch|duration|age|zeit|temps|时间"
-_TIME += "|hours?|hrs?|minutes|seconds|secs?|days|stunden)"
+_TIME += "|hours?|hrs?|minutes|seconds|secs?|millis|days|stunden)"
 _CYCLES = "(?:n|no|nr|num|number|of|total|ast)*(?:cycles?|cyc|zykl(?:us|en))"
 _CYCLES += "(?:number|num|no|nr|n|index|idx|count|id)?"
 _ELECTRICAL = ("voltage", "current", "power", "density")

@@ -6,7 +6,7 @@ from fcjax.data.record import Floats
 
 LIVE_CELL_VOLTS = 0.05  # a monitor's unused channels stay below this
 MAX_CELL_VOLTS = 2.6  # an electrolyser's
-MAX_STACK_VOLTS = 2000.0
+MIN_STACK_VOLTS, MAX_STACK_VOLTS = 0.3, 2000.0
 SAME_SHARE = 0.05  # cables and calibration part two readings of one quantity by less
 _MIN_ROWS = 10
 _VARYING_SHARE = 0.1
@@ -55,7 +55,21 @@ def product(first: Floats, second: Floats) -> Floats:
 
 
 def proportional(first: Floats, second: Floats) -> bool | None:
-    return equal(first, second * ratio(first, second))
+    """None if both are steady: any two steady readings are in proportion."""
+    first, second = _paired(first, second)
+    on = second > 0.05 * level(second)
+    if on.sum() < _MIN_ROWS:
+        return None
+    if (~on).sum() >= _MIN_ROWS and np.median(first[~on]) > 0.2 * level(first[on]):
+        return False
+    if _varies(first[on] / second[on], 0.1):
+        return False
+    return True if _varies(second[on], 0.1) else None
+
+
+def _varies(values: Floats, tail: float) -> bool:
+    least, most = np.quantile(values, [tail, 1 - tail])
+    return bool(most - least > _VARYING_SHARE * most)
 
 
 def move_together(first: Floats, second: Floats) -> bool:
@@ -68,11 +82,9 @@ def move_together(first: Floats, second: Floats) -> bool:
 def answers(volts: Floats, load: Floats) -> bool | None:
     """Whether the voltage is another at a high load than at a low one, either way round."""
     volts, load = _paired(volts, load)
-    if len(load) < _MIN_ROWS:
+    if len(load) < _MIN_ROWS or not _varies(load, 0.02):
         return None
     least, most = np.quantile(load, [0.02, 0.98])
-    if most - least <= _VARYING_SHARE * most:
-        return None
     at_high = volts[load >= most - (most - least) / 4]
     at_low = volts[load <= least + (most - least) / 4]
     usual = np.median(at_high)

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from fcjax.data.logs.columns.lookup import listing, named_column, says_none
-from fcjax.data.logs.columns.names import squash
+from fcjax.data.logs.columns.names import meaning_of, squash
 from fcjax.data.logs.formats.table import BLANKS, Column, Table, whole
 from fcjax.data.logs.settings import LogSettings
 from fcjax.data.record import Floats
@@ -53,7 +53,7 @@ def stack_columns(table: Table, settings: LogSettings) -> dict[str, bool]:
     columns = {}
     for name, form in table.forms.items():
         key = squash(name)
-        if form == "text" and not _STAGE.search(key):
+        if form == "text" and not _STAGE.search(key) and not meaning_of(name).quantity:
             columns[name] = names_stacks(name, settings) or key in ("stack", "mea", "dut")
         elif form == "number" and (_SURE.fullmatch(key) or _LIKELY.fullmatch(key)):
             values = table.sample_numbers(name)
@@ -114,7 +114,7 @@ class StackWatch:
             self._last[name] = labels[codes[-1]]
             if not changes.any():
                 continue
-            in_turn = _take_turns(codes, changes, steps_to, len(labels))
+            in_turn = _take_turns(codes, changes, steps_to, name)
             again = len(codes) == len(steps) and _start_again(changes, steps, name, table)
             if sure[name] or in_turn or again:
                 found = dict.fromkeys([before, *labels, *stacks_in(table, name)])
@@ -126,13 +126,17 @@ class StackWatch:
             self._states.add(name)
 
 
-def _take_turns(codes: NDArray[np.intp], changes: NDArray[np.bool_], steps: Floats, n: int) -> bool:
+def _take_turns(
+    codes: NDArray[np.intp], changes: NDArray[np.bool_], steps: Floats, name: str
+) -> bool:
     """Whether the labels alternate from row to row: strictly, or at shared times."""
+    n = codes.max() + 1
     if changes.mean() < 0.4 or 3 * n > len(codes):
         return False
     shared = np.abs(steps[1:]) <= 0.1 * np.abs(steps[1:]).mean()
     at_once = changes[1:][shared].mean() > 0.9 if shared.mean() > 0.2 else False
-    return bool(at_once or (codes[n:] == codes[:-n]).mean() > 0.9)
+    in_rotation = (codes[n:] == codes[:-n]).mean() > 0.9
+    return bool(at_once or (in_rotation and (n <= 4 or _LIKELY.fullmatch(squash(name)))))
 
 
 def _start_again(changes: NDArray[np.bool_], steps: Floats, name: str, table: Table) -> bool:

@@ -66,6 +66,8 @@ def quantity_of(unit: str) -> str:
 def split_unit(header: str) -> tuple[str, str]:
     """The name and unit in `U (V)`, `U [V]`, `U/V`, `U in V`, `U_V`, `VoltageMV` or `mAmps`."""
     header = _DECORATION.sub("", header.translate(str.maketrans("（）［］【】", "()[][]"))).strip()
+    if re.fullmatch(r"(?i)[mk]?(amp|watt)s?[ _-]?h(rs?|ours?)", header):  # no time, nor a current
+        return header, "Ah" if "amp" in header.lower() else "Wh"
     for inner in _BRACKETED.finditer(header):
         after = header[inner.end() :]
         if quantity_of(inner[2]) and not re.search(r"[(\[{/]", after):

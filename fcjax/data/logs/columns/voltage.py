@@ -18,7 +18,6 @@ from fcjax.data.logs.columns.names import Rank
 from fcjax.data.record import Floats
 from fcjax.errors import UserError
 
-_MIN_STACK_VOLTS = 0.3
 _MIN_PLAUSIBLE_VOLTS = 0.01
 
 
@@ -107,7 +106,7 @@ def _checks(found: Candidates, added: Floats) -> list[Check]:
 
     def is_a_stacks(name: str) -> bool | None:
         """A shunt's voltage is small, and a transducer's is in proportion to the load."""
-        if physics.level(found[name]) < _MIN_STACK_VOLTS:
+        if physics.level(found[name]) < physics.MIN_STACK_VOLTS:
             return False
         verdict = _answers(found, found[name])
         return verdict and not any(physics.proportional(found[name], i) for i in _loads(found))

@@ -11,7 +11,7 @@ _VOCABULARY = {
     "power": "power pwr watts leistung puissance potencia 功率 pel p",
     "density": "density dens dichte 密度 j",
     "stack": "stack stapel stk st fc fuelcell pemfc pem pile bz brennstoffzellen dut electrolyser "
-    "electrolyzer 电堆 总 total tot gesamt sum",
+    "electrolyzer 电堆 燃料电池 总 total tot gesamt sum",
     "cell": "cell cells zell zelle zellen cellule cv cvm 单体",
     "channel": "ch channel c",
     "mean": "mean avg average gross",
@@ -21,9 +21,9 @@ _VOCABULARY = {
     "applied": "applied",
     "setpoint": "set setpoint sp soll cmd command demand target req request control ctrl",
     # A statistic or a derived value; another device; another quantity, sent as volts or mA.
-    "other": "ref max maximum min minimum lim limit alarm warn warning range std dev diff delta "
-    "ratio open ocv net eis ripple ir comp corrected drop loss error offset est pred predicted "
-    "step loop mode state status cycle index amplitude ece ce counter "
+    "other": "ref max maximum min minimum lim limit alarm warn warning range std deviation "
+    "diff delta ratio open ocv net eis ripple ir comp corrected drop loss error offset est "
+    "pred predicted step loop mode state status cycle index amplitude ece ce counter "
     "pump fan blower lüfter compr bat batt heat humid aux supply bus motor valve dcdc converter "
     "inverter grid mains ac shunt coolant pressure temp thermo flow volumen massen",
 }

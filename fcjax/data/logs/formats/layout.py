@@ -110,15 +110,18 @@ def find_layout(label: str, first_rows: Iterable[Row], settings: LogSettings) ->
     first = next(i for i in range(at + 1, len(rows)) if any(map(is_value, rows[i])))
     body = [row for row in rows[first : first + SAMPLE_ROWS] if any(map(is_value, row))]
     width = Counter(len(row) for row in body).most_common(1)[0][0]
+    header = _with_groups(rows[at], rows[at - 1] if at else [])
+    if len(header) < width and len(rows[first - 1]) == width and all(map(is_unit, rows[first - 1])):
+        header = rows[first - 1]  # a title, and units for names
+    header = _with_time_of_day(header, body[0]) if len(header) == width - 1 else header
     # One row may be garbled, but the fields of most rows have to line up with the names.
-    spilt = [row for row in body if any(map(is_number, row[len(rows[at]) :]))]
-    named = max(index + 1 for index, cell in enumerate(rows[at]) if cell)
+    spilt = [row for row in body if any(map(is_number, row[len(header) :]))]
+    named = max(index + 1 for index, cell in enumerate(header) if cell)
     if 2 * len(spilt) > len(body):
         raise UserError(
-            f"The header of {label} has {len(rows[at])} fields, but its rows have {width}. Name "
+            f"The header of {label} has {len(header)} fields, but its rows have {width}. Name "
             "every column; if commas also mark the decimals, export with semicolons."
         )
-    header = _with_groups(rows[at], rows[at - 1] if at else [])
     names = column_names(header, width)[: max(width, min(named, max(map(len, body))))]
     beside = [*rows[at + 1 : first], *rows[max(at - 1, 0) : at]]
     unit_row = next((row for row in beside if _is_units(row)), [])
@@ -144,6 +147,15 @@ def _with_groups(header: Row, above: Row) -> Row:
         group = _cell(above, index) or group
         names.append(f"{group} {name}" if name and counts[name] > 1 else name)
     return names
+
+
+def _with_time_of_day(header: Row, row: Row) -> Row:
+    """Split at spaces, a stamp is two fields under one name."""
+    forms = list(map(stamp_form, row))
+    for index in range(1, len(forms)):
+        if forms[index - 1 : index + 1] == ["date", "clock"]:
+            return [*header[:index], "Time of day", *header[index:]]
+    return header
 
 
 def _is_units(row: Row) -> bool:

@@ -15,11 +15,11 @@ from fcjax.data.logs.formats.signals import Signal, open_signals
 from fcjax.data.logs.formats.table import STAMP_FORMS, Column, Table, whole
 from fcjax.data.logs.settings import LogSettings
 
-_VALUE = re.compile("values?|val|wert|messwert|reading|valeur|data")
+_VALUE = re.compile(".*(?:values?|wert)|val|reading|valeur|data")
 _CHANNEL = re.compile("series|field|channel|signal|tag|name|variable|metric|param|sensor|entity")
 _UNIT = re.compile("units?|uom|einheit")
 # These change within one channel, or only number the tables of an InfluxDB query.
-_NO_TAG = re.compile("quality|status|state|flag|comment|mode|step|^table$|^result$")
+_NO_TAG = re.compile("quality|validity|status|state|flag|comment|mode|step|^table$|^result$")
 
 Labels = tuple[NDArray[np.intp], list[str]]
 

@@ -32,7 +32,7 @@ def open_frame(data: pd.DataFrame | pd.Series, settings: LogSettings) -> Table:
     if isinstance(data, pd.Series):
         data = data.to_frame("Voltage" if data.name is None else data.name)
     names = list(map(_header_of, data.columns))
-    index = _index_columns(data, names)
+    index = _index_columns(data, names, bool(settings.time_unit and not settings.time))
     columns = [*index.values(), *(column for _, column in data.items())]
     rows = block_rows(len(columns))
 
@@ -77,14 +77,17 @@ def _header_of(name: Any) -> str:
     return f"{first} {last}" if is_name and last[0] not in "([" else f"{first} ({last})"
 
 
-def _index_columns(data: pd.DataFrame, taken: Sequence[str]) -> dict[str, pd.Series]:
-    """The levels of the index that have a name or hold times. Row numbers do neither."""
+def _index_columns(
+    data: pd.DataFrame, taken: Sequence[str], counts_time: bool
+) -> dict[str, pd.Series]:
+    """The levels that have a name or hold times. Whole numbers do so only with a time unit."""
     has_time = any(meaning_of(name).quantity in ("time", "cycles") for name in taken)
     columns = {}
     for level, name in enumerate(data.index.names):
         values = data.index.get_level_values(level)
         is_time = values.dtype.kind in "mM" or isinstance(values, pd.PeriodIndex)
-        if name is None and (is_time or (values.dtype.kind not in "iu" and not has_time)):
+        may_be_time = not has_time and (counts_time or values.dtype.kind not in "iu")
+        if name is None and (is_time or may_be_time):
             name = "Time" if "Time" not in taken else "Index"
         if name is not None and str(name) not in taken:
             columns[str(name)] = pd.Series(values)

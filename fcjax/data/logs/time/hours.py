@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pandas as pd
 
-from fcjax.data.logs.formats.table import Column
+from fcjax.data.logs.formats.table import Column, as_floats
 from fcjax.data.record import Floats
 from fcjax.errors import UserError
 
@@ -16,10 +16,10 @@ Decoder = Callable[[Column, str], Floats]  # takes the order of dates too
 
 @dataclass(frozen=True)
 class TimeColumns:
-    names: tuple[str, ...]  # one column, or a date and its time of day
+    names: tuple[str, ...]  # one column; a date and its time of day; or a date's fields
     kind: str  # "elapsed", "dates", or "clock" for h:m:s with no date
     description: str
-    decoders: tuple[Decoder, ...]
+    decoders: tuple[Decoder, ...]  # one for each column; none for year, month, day and so on
     is_local: bool = False  # a wall clock's time, with no zone of its own
     axis: str = "h"  # or "cycles"
     date_order: str = "dmy"
@@ -48,6 +48,8 @@ class HourReader:
 
     def stamped(self, columns: Mapping[str, Column]) -> Floats:
         time = self._time
+        if not time.decoders:
+            return _from_fields([as_floats(columns[name]) for name in time.names])
         decoded = zip(time.decoders, time.names, strict=True)
         first, *rest = (decode(columns[name], time.date_order) for decode, name in decoded)
         if rest:
@@ -73,6 +75,15 @@ class HourReader:
         self._tick_h, self._in_tick = hours[-1], place[-1] + 1
         most = self._time.rows_per_tick
         return hours + self._time.tick_h * np.minimum(place, most - 1) / most
+
+
+def _from_fields(fields: list[Floats]) -> Floats:
+    """Year, month and day; then hours, and minutes and seconds where there are any."""
+    year, month, day, *clock = fields
+    known = (np.abs(year - 2000) < 200) & (np.abs(month - 6.5) < 6)
+    months = np.where(known, 12 * (year - 1970) + month - 1, 0).astype(int).astype("datetime64[M]")
+    days = np.where(known, months.astype("datetime64[D]").astype(float) + day - 1, np.nan)
+    return 24 * days + sum(field / 60**place for place, field in enumerate(clock))
 
 
 class Zone:

@@ -1,11 +1,12 @@
 """Times written as numbers: an elapsed time, a count of cycles, or a date from some epoch."""
 
+from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from fcjax.data.logs.columns.lookup import meanings_in, unit_of
+from fcjax.data.logs.columns.lookup import listing, meanings_in, unit_of
 from fcjax.data.logs.columns.names import size_of, squash
 from fcjax.data.logs.formats.table import Column, Table, as_floats
 from fcjax.data.logs.settings import LogSettings
@@ -66,6 +67,16 @@ def numeric_time(table: Table, name: str, settings: LogSettings) -> TimeColumns 
         return None
     how = "" if hours_per == stated else f", in {settings.time_unit} as data.time_unit says"
     return TimeColumns((name,), "elapsed", f"Time is column {name!r}{how}.", (_scaled(hours_per),))
+
+
+def time_in_fields(table: Table) -> TimeColumns | None:
+    """A column each for the year, the month, the day, the hour and so on."""
+    by_key = {squash(name): name for name, form in table.forms.items() if form == "number"}
+    keys = takewhile(by_key.__contains__, ("year", "month", "day", "hour", "minute", "second"))
+    if len(names := tuple(by_key[key] for key in keys)) < 4:
+        return None
+    description = f"Time is hours since the first row, by {listing(names)}."
+    return TimeColumns(names, "dates", description, (), is_local=True)
 
 
 def no_unit(table: Table, name: str) -> UserError:

@@ -42,6 +42,13 @@ def are_sequels(first: str, second: str) -> bool:
     return _stem(first) != _stem(second) and len(stems) == 1
 
 
+def are_counted(first: str, second: str) -> bool:
+    """Whether the names differ only in numbers that could count parts, unlike 4711 and 4712."""
+    numbers = [set(map(int, re.findall(r"\d+", _stem(name)))) for name in (first, second)]
+    counts = all(number < 200 for number in numbers[0] ^ numbers[1])
+    return counts and without_numbers(first) == without_numbers(second)
+
+
 def remedy_for(first: str, second: str) -> str:
     """How to read one of two parts alone."""
     in_one_file = first.split(", sheet ")[0] == second.split(", sheet ")[0]

@@ -67,8 +67,18 @@ class _Timed(NamedTuple):
 
 class _Refusal(NamedTuple):
     path: Path | None
-    table: Table | None
+    label: str
+    size_bytes: int
+    has_header: bool
     error: UserError
+
+
+def _refusal(path: Path | None, label: str, table: Table | None, error: UserError) -> _Refusal:
+    error = error.with_traceback(None)
+    if table:
+        return _Refusal(path, table.label, table.size_bytes, True, error)
+    size_bytes = path.stat().st_size if path and not isinstance(error, NotALogError) else 0
+    return _Refusal(path, label, size_bytes, False, error)
 
 
 def open_parts(source: Source, settings: LogSettings) -> tuple[list[Part], list[str]]:
@@ -82,13 +92,14 @@ def open_parts(source: Source, settings: LogSettings) -> tuple[list[Part], list[
         files, notes = find_files(source)
         common = Path(os.path.commonpath([path.absolute().parent for path in files]))
         for path in files:
-            for opener in table_openers(path, str(path.absolute().relative_to(common)), settings):
+            label = str(path.absolute().relative_to(common))
+            for opener in table_openers(path, label, settings):
                 table = None
                 try:
                     table = opener()
                     opened.append(_timed(table, path, settings))
                 except UserError as error:
-                    refusals.append(_Refusal(path, table, error.with_traceback(None)))
+                    refusals.append(_refusal(path, label, table, error))
         if not opened and not refusals:
             raise UserError(f"{files[0].name} is empty.")
     parts = _with_roles(opened, refusals, settings)
@@ -134,33 +145,31 @@ def _with_roles(
             others.pop(roles.target or "", None)
             parts[table] = Part(table, path, time, roles, others, scattered)
         except UserError as error:
-            refusals.append(_Refusal(path, table, error.with_traceback(None)))
+            refusals.append(_refusal(path, table.label, table, error))
     return [parts[found.table] for found in opened if found.table in parts]
 
 
 def _check_none_is_a_part(refusals: Sequence[_Refusal], parts: Sequence[Part]) -> None:
     """Passing over a table that is named like the parts, or outweighs them, would lose readings."""
-    paths = {part.path for part in parts}
-    series = {without_numbers(part.table.label.split("/")[-1]) for part in parts}
+    largest_first = sorted(refusals, key=lambda refusal: -refusal.size_bytes)
+    if not parts:
+        raise largest_first[0].error
+    series = {without_numbers(Path(part.table.label).name) for part in parts}
     read_bytes = sum(part.table.size_bytes for part in parts)
-    largest_first = sorted(refusals, key=lambda r: -r.table.size_bytes if r.table else 0)
-    for path, table, error in largest_first:
-        if not parts:
-            raise next(
-                (r.error for r in largest_first if not isinstance(r.error, NotALogError)), error
-            )
-        is_sheet, has_no_log = path in paths, isinstance(error, NotALogError)
-        label = table.label if table else str(path)
-        matters = table and (
-            without_numbers(label.split("/")[-1]) in series or table.size_bytes > read_bytes
-        )
-        if is_sheet:  # beside the log, a workbook holds settings, statistics and curves
-            stops = matters and not has_no_log
+    for refusal in largest_first:
+        beside = next((part for part in parts if part.path == refusal.path), None)
+        is_alike = without_numbers(Path(refusal.label).name) in series
+        if beside and refusal.has_header:  # a workbook also holds settings, statistics and curves
+            stops = refusal.size_bytes > read_bytes * (0.2 if is_alike else 1)
+        elif isinstance(refusal.error, NoColumnError):
+            stops = is_alike or refusal.size_bytes > read_bytes
         else:
-            stops = not has_no_log or (matters and isinstance(error, NoColumnError))
+            stops = not isinstance(refusal.error, NotALogError)
         if stops:
-            other = next(part for part in parts if part.path == path or not is_sheet).table.label
-            raise UserError(f"{error} Or leave it out. {remedy_for(label, other)}")
+            remedy = remedy_for(
+                refusal.label + ", sheet " * bool(beside), (beside or parts[0]).table.label
+            )
+            raise UserError(f"{refusal.error} Or leave it out. {remedy}")
 
 
 def _is_summary(part: Part, parts: Sequence[Part]) -> bool:

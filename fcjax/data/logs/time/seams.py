@@ -10,146 +10,113 @@ from fcjax.data.logs.columns.physics import level
 from fcjax.data.logs.columns.stacks import ONE_STACK, SeveralStacksError
 from fcjax.data.logs.time import part_names
 from fcjax.data.record import Floats
-from fcjax.errors import UserError
 
 _CHANNELS = max(TIME, TARGET, VOLTAGE, CURRENT) + 1
-_EDGE_ROWS = 30
-_THINNED_ROWS = 200
-_MIN_ROWS = 5
+_FIRST_ROWS = 30
+_THINNED_ROWS = 300
+_EDGE_SHARE, _MIN_EDGE_ROWS = 0.05, 6
 _MIN_TEST_H = 20.0  # shorter stretches of one length are the steps of a protocol
-_MAX_LEVEL_RATIO = 1.4  # ageing, a failed cell or a cold start move a stack by less
-_MIN_STACK_VOLTS = 0.3
 
 
-def _no_rows() -> Floats:
-    return np.empty((_CHANNELS, 0))
-
-
-@dataclass
+@dataclass(eq=False)
 class Stretch:
     """A part, or the rows from a restart of its clock on."""
 
     label: str
     restarted: bool
-    head: Floats = field(default_factory=_no_rows)  # the first rows under load
-    tail: Floats = field(default_factory=_no_rows)
-    thinned: list[Floats] = field(default_factory=list)
-    first_h: float = np.inf
-    last_h: float = -np.inf
+    rows: Floats = field(default_factory=lambda: np.empty((_CHANNELS, 0)))  # evenly thinned
+    first_values: Floats = field(default_factory=lambda: np.empty(0))
+    _seen: int = 0
+    _stride: int = 1
 
     def add(self, readings: Floats) -> None:
-        readings = readings[:_CHANNELS]
-        self.first_h = min(self.first_h, readings[TIME, 0])
-        self.last_h = max(self.last_h, readings[TIME, -1])
-        self.thinned.append(readings[:, :: 1 + readings.shape[1] // _THINNED_ROWS].copy())
-        if len(self.thinned) > 20:
-            self.thinned = [np.concatenate(self.thinned, axis=1)[:, ::10]]
-        at_rest = readings[CURRENT] <= 0.1 * level(self.thinned[-1][CURRENT])
-        rows = np.flatnonzero(~at_rest & (np.abs(readings[TARGET]) > 0))
-        self.head = np.hstack([self.head, readings[:, rows[:_EDGE_ROWS]]])[:, :_EDGE_ROWS]
-        self.tail = np.hstack([self.tail, readings[:, rows[-_EDGE_ROWS:]]])[:, -_EDGE_ROWS:]
+        self.first_values = np.append(self.first_values, readings[TARGET, :_FIRST_ROWS])[
+            :_FIRST_ROWS
+        ]
+        chosen = readings[:_CHANNELS, -self._seen % self._stride :: self._stride]
+        self.rows, self._seen = np.hstack([self.rows, chosen]), self._seen + readings.shape[1]
+        while self.rows.shape[1] > 2 * _THINNED_ROWS:
+            self.rows, self._stride = self.rows[:, ::2].copy(), 2 * self._stride
 
-    def usual(self) -> tuple[Floats, float]:
-        """The voltages at its usual current, and that current: 0 with none."""
-        volts, amperes = np.concatenate(self.thinned, axis=1)[[VOLTAGE, CURRENT]]
-        usual = level(amperes)
-        return volts[np.abs(amperes - usual) <= 0.2 * usual] if usual else volts, usual
+    @property
+    def hours(self) -> float:
+        return float(np.ptp(self.rows[TIME]))
 
 
-def check_seams(stretches: list[Stretch], one_stack: bool) -> None:
-    """`one_stack` is the user's word for it. Then only the scales are compared."""
-    for earlier, later in pairwise(stretches) if not one_stack else ():
-        _check_sequel(earlier, later)
-    if len({stretch.label for stretch in stretches}) > 1:
-        usuals = [(stretch.label, *stretch.usual()) for stretch in stretches]
-        usuals = [usual for usual in usuals if len(usual[1]) >= _MIN_ROWS]
-        for first, second in pairwise(usuals):
-            if first[0] != second[0]:
-                _check_scale(first, second, max(usual[2] for usual in usuals), one_stack)
+def check_sequels(stretches: list[Stretch]) -> None:
+    """Where a clock starts again, only names and levels say that the same stack ran on."""
+    counted, stepping = 0, []
+    for earlier, later in pairwise(stretches):
+        names = earlier.label, later.label
+        other_stacks = part_names.name_other_stacks(*names)
+        if not (later.restarted or other_stacks) or part_names.are_sequels(*names):
+            continue
+        if names[0] != names[1] and _is_copy(earlier.first_values, later.first_values):
+            raise SeveralStacksError(
+                f"{names[1]} begins as a rounded copy of {names[0]}. "
+                f"{part_names.remedy_for(*names)}"
+            )
+        if other_stacks or not part_names.are_counted(*names):
+            _check_only_sequel(earlier, later, stretches)
+            continue
+        counted += 1
+        lengths = earlier.hours, later.hours
+        if min(lengths) > max(_MIN_TEST_H, 0.98 * max(lengths)) and _step(earlier, later):
+            stepping.append((earlier, later))
+    # Among files that each cover the same hours, a step now and then is a recovery.
+    if 2 * len(stepping) > counted:
+        raise _no_sequel(*stepping[0])
 
 
-def _check_sequel(earlier: Stretch, later: Stretch) -> None:
-    names = earlier.label, later.label
-    other_stacks = part_names.name_other_stacks(*names)
-    if not (later.restarted or other_stacks) or part_names.are_sequels(*names):
-        return
-    remedy = part_names.remedy_for(*names)
-    if _is_copy(earlier.head, later.head) and earlier.label != later.label:
+def _check_only_sequel(earlier: Stretch, later: Stretch, stretches: list[Stretch]) -> None:
+    if _step(earlier, later):
+        raise _no_sequel(earlier, later)
+    starts = {stretch.label: stretch for stretch in reversed(stretches)}
+    rivals = [start for label, start in starts.items() if label not in (earlier.label, later.label)]
+    fit_too = [not _step(later, starts[earlier.label]), *(not _step(earlier, s) for s in rivals)]
+    if later.restarted and any(fit_too):
         raise SeveralStacksError(
-            f"{later.label} begins as a rounded copy of {earlier.label}. {remedy}"
-        )
-    lengths = [stretch.last_h - stretch.first_h for stretch in (earlier, later)]
-    same_hours = min(lengths) > max(_MIN_TEST_H, 0.98 * max(lengths))
-    numbered = len(set(map(part_names.without_numbers, names))) == 1 and not other_stacks
-    if (same_hours or not numbered) and (step := _step(earlier.tail, later.head)):
-        what = f"{later.label} does not take up where {earlier.label} ends"
-        if earlier.label == later.label:
-            what = f"The clock in {later.label} runs through the same hours twice"
-        raise SeveralStacksError(
-            f"{what}: the level steps from {step[0]:.4g} to {step[1]:.4g}, as it would between two "
-            f"stacks. {remedy} {ONE_STACK} Parts that each start at zero are then joined in the "
-            "order of their names."
+            f"{earlier.label} and {later.label} both start at zero, and neither their names nor "
+            f"their levels show that one follows the other. {_remedies(earlier, later)}"
         )
 
 
-def _step(before: Floats, after: Floats) -> tuple[float, float] | None:
-    """The two levels at one current, if they differ by more than the readings scatter."""
-    if amperes := level(before[CURRENT]):
-        before, after = (r[:, np.abs(r[CURRENT] / amperes - 1) < 0.02] for r in (before, after))
-    if min(before.shape[1], after.shape[1]) < 2:
+def _no_sequel(earlier: Stretch, later: Stretch) -> SeveralStacksError:
+    what = f"{later.label} does not take up where {earlier.label} ends"
+    if earlier.label == later.label:
+        what = f"The clock in {later.label} runs through the same hours twice"
+    before, after = _step(earlier, later) or (np.nan, np.nan)
+    return SeveralStacksError(
+        f"{what}: the level steps from {before:.4g} to {after:.4g}, as it would between two "
+        f"stacks. {_remedies(earlier, later)}"
+    )
+
+
+def _remedies(earlier: Stretch, later: Stretch) -> str:
+    in_order = " Parts that start at zero then join in the order of their names."
+    remedy = part_names.remedy_for(earlier.label, later.label)
+    return f"{remedy} {ONE_STACK}{in_order * (earlier.label != later.label)}"
+
+
+def _step(earlier: Stretch, later: Stretch) -> tuple[float, float] | None:
+    """The levels on either side at one current, if they differ by more than either wanders."""
+    amperes, edges = level(earlier.rows[CURRENT]), []
+    for rows in (earlier.rows[:, ::-1], later.rows):
+        alike = np.abs(rows[CURRENT] - amperes) < 0.02 * amperes if amperes else True
+        values = rows[TARGET, alike & (np.abs(rows[TARGET]) > 0)]
+        edges.append(values[: max(_MIN_EDGE_ROWS, int(_EDGE_SHARE * len(values)))])
+    if min(map(len, edges)) < 2:
         return None
-    first, second = (float(np.median(rows[TARGET])) for rows in (before, after))
-    scatter = 1.5 * np.median(np.abs([*(before[TARGET] - first), *(after[TARGET] - second)]))
-    return (first, second) if abs(second - first) > max(5 * scatter, 1e-3 * abs(first)) else None
+    first, second = (float(np.median(values)) for values in edges)
+    scatter = 1.5 * np.median(np.abs([*(edges[0] - first), *(edges[1] - second)]))
+    return (first, second) if abs(second - first) > max(5 * scatter, 2e-3 * abs(first)) else None
 
 
 def _is_copy(first: Floats, second: Floats) -> bool:
     """Whether one's values are the other's, to fewer decimals."""
-    rows = min(first.shape[1], second.shape[1])
-    pair = first[TARGET, :rows], second[TARGET, :rows]
+    rows = min(len(first), len(second))
+    pair = first[:rows].round(9), second[:rows].round(9)
     if rows < 10 or min(len(np.unique(values)) for values in pair) < 3:
         return False
-    last_digit = max(np.diff(np.unique(values.round(9))).min(initial=np.inf) for values in pair)
+    last_digit = max(np.diff(np.unique(values)).min() for values in pair)
     return bool(np.abs(pair[0] - pair[1]).max() <= 0.51 * last_digit)
-
-
-def _check_scale(
-    first: tuple[str, Floats, float],
-    second: tuple[str, Floats, float],
-    peak: float,
-    one_stack: bool,
-) -> None:
-    """Another unit, swapped leads or another number of cells put a whole part on another level."""
-    volts = [float(np.median(np.nan_to_num(part[1]))) for part in (first, second)]
-    low, high = sorted(volts)
-    least, most = sorted((first[2], second[2]))
-    if not peak:  # with no current, a part may be all rest or open circuit
-        differ = abs(low) > _MIN_STACK_VOLTS and high > 1.25 * _MAX_LEVEL_RATIO * low
-        differ &= all(
-            np.nanstd(part[1]) < 0.1 * abs(np.nanmean(part[1])) for part in (first, second)
-        )
-    elif most < 1.25 * least:
-        ratio = 100 if one_stack else _MAX_LEVEL_RATIO
-        differ = most > 0.1 * peak and high > max(ratio * low, 0)
-    else:
-        both_on = 500 * least < most < 2000 * least and low > _MIN_STACK_VOLTS
-        differ = both_on and (high < 1.05 * low or high > 500 * low)
-    if differ:
-        at = [f" at {part[2]:.4g} A" if peak else "" for part in (first, second)]
-        raise UserError(
-            f"{first[0]} reads {volts[0]:.4g} V{at[0]}, but {second[0]} reads {volts[1]:.4g} "
-            f"V{at[1]}, so they are not one stack on one scale. Give each header its units, or "
-            f"read them apart. {part_names.remedy_for(first[0], second[0])}"
-        )
-
-
-def check_one_unit(label: str, sample: Floats) -> None:
-    """Refuses a voltage that turns from V to mV on the way, as one of the two would be dropped."""
-    volts = sample[VOLTAGE, sample[CURRENT] > 0.3 * level(sample[CURRENT])]
-    volts = volts[volts > _MIN_STACK_VOLTS]
-    low, high = np.quantile(volts, [0.1, 0.9]) if len(volts) > 4 * _MIN_ROWS else (1, 1)
-    if 700 * low < high < 1400 * low:
-        raise UserError(
-            f"Under load, {label} reads about {low:.4g} V in some rows and {high:.4g} V in others, "
-            "so its unit changes. Split it there, and give each header its unit."
-        )

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from datetime import date
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fcjax.data.logs.columns.units import HOURS_PER
 from fcjax.data.record import Floats
 
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
@@ -27,7 +27,8 @@ DATE = re.compile(
 )
 _DURATION_DAYS = re.compile(r"(\d{1,5}) ?(?:d|days?|[-.])?", re.ASCII)
 _SPELT_DURATION = (
-    r"^\s*(?:(?:[0-9.]+ ?(?:d|h|min|m|s) ?){2,4}|P(?:[0-9]+D)?T(?:[0-9.]+[HMS]){1,3})$"
+    r"(?i)^\s*P?(?:(?P<d>[0-9]+) ?d ?)?T?(?:(?P<h>[0-9]+) ?h ?)?(?:(?P<min>[0-9]+) ?m(?:in)? ?)?"
+    r"(?:(?P<s>[0-9]+(?:\.[0-9]+)?) ?s)?\s*$"
 )
 _STAMP = (
     r"^\s*(?P<day>.*?)[T\s,_]*(?:(?P<hour>[0-9]{1,6}):(?P<minute>[0-9]{1,2})"
@@ -63,11 +64,17 @@ def _fields(cell: str) -> re.Match[str] | None:
     return re.match(_STAMP, cell)
 
 
+def _is_spelt_duration(cell: str) -> bool:
+    """`1d 2h 30m` or `PT2H`. `30 s` is a number with its unit."""
+    found = re.match(_SPELT_DURATION, cell)
+    return bool(found and sum(map(bool, found.groups())) + cell.startswith("P") > 1)
+
+
 def stamp_form(cell: str) -> str:
     """One of "datetime", "date" and "clock" (a time of day or a duration), or else ""."""
     if not 4 <= len(cell) <= 50:
         return ""
-    if re.match(_SPELT_DURATION, cell):
+    if _is_spelt_duration(cell):
         return "clock"
     if not re.search(r":|[-/. 年].+[-/. 月]|^\d{8}\D\d{6}", cell) or not (fields := _fields(cell)):
         return ""
@@ -133,9 +140,12 @@ def stamp_fields(stamps: pa.Array, *more: Respelling) -> pa.Array:
 def stamp_hours(stamps: pa.Array, order: str, *more: Respelling) -> Floats:
     """Hours since 1970, or since midnight where there is no date. NaN where unreadable."""
     if pa.types.is_string(stamps.type):
-        if pc.any(pc.match_substring_regex(stamps[:10], _SPELT_DURATION)).as_py():
-            durations = pd.to_timedelta(pc.utf8_upper(stamps).to_pylist(), errors="coerce")
-            return np.asarray(durations.total_seconds()) / 3600
+        if any(map(_is_spelt_duration, stamps[:20].drop_null().to_pylist())):
+            fields = pc.extract_regex(
+                pc.if_else(pc.equal(stamps, ""), None, stamps), _SPELT_DURATION
+            )
+            units = ("d", "h", "min", "s")
+            return np.sum([HOURS_PER[u] * _numbers(pc.struct_field(fields, u)) for u in units], 0)
         try:
             stamps = stamps.cast(pa.timestamp("us"))
         except pa.ArrowInvalid:
@@ -144,23 +154,28 @@ def stamp_hours(stamps: pa.Array, order: str, *more: Respelling) -> Floats:
     return stamps.cast(pa.int64()).to_numpy(zero_copy_only=False) / (3600 * per_second)
 
 
+def _numbers(cells: pa.Array) -> Floats:
+    """0 for a field that a stamp leaves out."""
+    filled = pc.if_else(pc.equal(cells, ""), "0", cells)
+    return filled.cast(pa.float64()).to_numpy(zero_copy_only=False)
+
+
 def _written_hours(fields: pa.Array, order: str) -> Floats:
     def text(name: str) -> pa.Array:
         return pc.struct_field(fields, name).fill_null("")
 
-    def number(cells: pa.Array) -> Floats:
-        return pc.if_else(pc.equal(cells, ""), "0", cells).cast(pa.float64()).to_numpy()
-
     days, zones = text("day").dictionary_encode(), text("zone_name").dictionary_encode()
     numbers = [day_number(day, order) if day else 0.0 for day in days.dictionary.to_pylist()]
     offsets = [_ZONE_HOURS.get(name, 0.0) for name in zones.dictionary.to_pylist()]
-    hour = number(text("hour"))
+    hour = _numbers(text("hour"))
     half = pc.ascii_lower(text("half"))
     hour = np.where(pc.equal(half, ""), hour, hour % 12 + 12 * np.asarray(pc.equal(half, "pm")))
-    second = number(pc.replace_substring(pc.replace_substring(text("second"), ",", "."), ":", "."))
-    zone = number(text("zone")) + np.array(offsets)[zones.indices.to_numpy()]
-    zone = zone + np.copysign(number(text("zone_minute")) / 60, zone)
+    second = _numbers(
+        pc.replace_substring(pc.replace_substring(text("second"), ",", "."), ":", ".")
+    )
+    zone = _numbers(text("zone")) + np.array(offsets)[zones.indices.to_numpy()]
+    zone = zone + np.copysign(_numbers(text("zone_minute")) / 60, zone)
     hours = 24 * np.array(numbers, float)[days.indices.to_numpy()] + hour - zone
-    hours += number(text("minute")) / 60 + second / 3600
+    hours += _numbers(text("minute")) / 60 + second / 3600
     blank = pc.and_(pc.equal(text("day"), ""), pc.equal(text("hour"), ""))
     return np.where(blank, np.nan, hours)

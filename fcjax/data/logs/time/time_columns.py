@@ -13,7 +13,7 @@ from fcjax.data.logs.formats.table import SAMPLE_ROWS, STAMP_FORMS, Column, NoCo
 from fcjax.data.logs.settings import LogSettings
 from fcjax.data.logs.time.date_order import best_orders, days_in
 from fcjax.data.logs.time.hours import TimeColumns
-from fcjax.data.logs.time.numeric_times import CYCLES, no_unit, numeric_time
+from fcjax.data.logs.time.numeric_times import CYCLES, no_unit, numeric_time, time_in_fields
 from fcjax.data.logs.time.written_times import COUNTS_FROM_START, paired, written_time
 from fcjax.data.record import Floats
 from fcjax.errors import UserError
@@ -35,6 +35,8 @@ def choose_time(table: Table, settings: LogSettings) -> TimeColumns:
     meanings = meanings_in(table)
     asked = named_column(table, "time", settings.time) if settings.time else None
     stamps = [name for name, form in table.forms.items() if form in STAMP_FORMS]
+    if not (asked or stamps) and (in_fields := time_in_fields(table)):
+        return _spread(table, in_fields)
     numbers = [
         name
         for name, form in table.forms.items()

@@ -9,7 +9,8 @@ from fcjax.data.logs.columns.stacks import SeveralStacksError
 from fcjax.data.logs.tally import Tally
 from fcjax.data.logs.time.clock import Clock, wild_stamps
 from fcjax.data.logs.time.part_names import remedy_for
-from fcjax.data.logs.time.seams import Stretch, check_one_unit, check_seams
+from fcjax.data.logs.time.scales import check_one_unit, check_parts_share_a_scale
+from fcjax.data.logs.time.seams import Stretch, check_sequels
 from fcjax.data.record import Floats
 from fcjax.errors import UserError
 
@@ -27,7 +28,7 @@ class Timeline:
         self._held: Floats | None = None
         self._latest_h = -np.inf
         self._passed, self._stride = 0, 1
-        self._lost = 0  # rows set aside that were no copies of others
+        self._rows = self._lost = 0  # lost are those set aside that were no copies of others
         self._overlap = _Overlap("", "", False)
         self._stretches: list[Stretch] = []
         # Every so many readings, in the first channels: for a plot, and to check overlaps against.
@@ -38,7 +39,7 @@ class Timeline:
         for block in blocks:
             wild = wild_stamps(np.append(before, block[TIME]))[len(before) :]
             self._tally.rows["wild"] += int(wild.sum())
-            self._lost += int(wild.sum())
+            self._rows, self._lost = self._rows + len(wild), self._lost + int(wild.sum())
             block = block[:, ~wild] if wild.any() else block
             if not block.size:
                 continue
@@ -64,14 +65,17 @@ class Timeline:
         """Refuses a reading that lost much of the log, or whose parts do not fit together."""
         if not self._stretches:
             return
-        label, rows = self._stretches[0].label, self._lost + self._passed
+        label, rows = self._stretches[0].label, self._rows
         if self._lost > max(5, _MAX_LOST_SHARE * rows):
             raise UserError(
                 f"{self._lost:,} of {rows:,} rows of {label} have other readings for a time that "
                 "came already, or a time far from their neighbours'. If they are several stacks', "
                 "keep the rows of one. Otherwise name a finer time in data.time, or export one."
             )
-        check_seams([s for s in self._stretches if s.first_h < until_h], self._one_stack)
+        stretches = [s for s in self._stretches if (s.rows[TIME] < until_h).any()]
+        if not self._one_stack:
+            check_sequels(stretches)
+        check_parts_share_a_scale(stretches, self._one_stack)
         check_one_unit(label, self.sample[:, self.sample[TIME] < until_h])
 
     def _add(self, readings: Floats) -> Iterator[Floats]:
