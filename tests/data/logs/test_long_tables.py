@@ -31,7 +31,8 @@ def test_influxdbs_annotated_csv(frame, save, assert_reads):
     for number, (field, rows) in enumerate(long_form(frame).groupby("Series")):
         text += "#group,false,false,true,true,false,false,true,true,true\n"
         text += f"#datatype,string,long,{'dateTime:RFC3339,' * 3}double,string,string,string\n"
-        text += "#default,mean,,,,,,,,\n,result,table,_start,_stop,_time,_value,_field,_measurement,host\n"
+        text += "#default,mean,,,,,,,,\n"
+        text += ",result,table,_start,_stop,_time,_value,_field,_measurement,host\n"
         span = "2024-05-01T00:00:00Z,2024-06-01T00:00:00Z"
         for time, value in zip(rows["Time"], rows["Value"], strict=True):
             text += f",,{number},{span},{time:%Y-%m-%dT%H:%M:%SZ},{value},{field},bench,pc1\n"
