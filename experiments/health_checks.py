@@ -54,10 +54,10 @@ def one_test(event: str, seed: int) -> dict[str, float]:
     events = () if event == "none" else (event,)
     log, truth = simulate_bench(*events, rig=random_rig(seed), seed=seed)
     record, true = fcjax.read_record(log), truth.irreversible_per_h
-    rate, plain = (
-        degradation_rates(read, truth.recoveries_h).irreversible
-        for read in (record, fcjax.read_record(log, conditions=()))
-    )
+    rate = plain = degradation_rates(record, truth.recoveries_h).irreversible
+    if EVENTS[event] == "condition_changed":
+        uncorrected = fcjax.read_record(log, conditions=())
+        plain = degradation_rates(uncorrected, truth.recoveries_h).irreversible
     return {
         "right": {finding.kind for finding in record.findings} == {EVENTS[event]} - {None},
         "covered": bool(rate.low <= true <= rate.high),

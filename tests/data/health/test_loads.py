@@ -81,6 +81,14 @@ def test_a_polarisation_curve_is_no_start_and_moves_no_value(curve):
     assert len(read_record(at_loads(shares, 1 / 60, volts_at_rest=0.02)).starts_h) == 5
 
 
+def test_a_daily_curve_does_not_become_the_reference():
+    day = np.ones(240)
+    day[100:130] = np.repeat([1.5, 1.2, 0.9, 0.6, 0.3, 0.1], 5)
+    record = read_record(at_loads(np.tile(day, 20)))
+    assert record.reference_current == 100
+    assert np.nanmax(np.abs(record.values - new_cell_v(1.0) + 1e-5 * record.time_h)) < 3e-4
+
+
 @pytest.mark.parametrize("interval_h", [0.2, 1.0])
 @pytest.mark.parametrize(
     ("events", "control", "target", "sign"),

@@ -118,7 +118,7 @@ def to_record(log: Log, as_of_h: float | None = None) -> Record:
 
 
 def _reference(log: Log, holds: pd.DataFrame, known_until: int) -> Reference:
-    known = known_rows(log, holds, known_until)
+    known = known_rows(log, holds[holds["readings"] > 0], known_until)
     jitter = float(known_rows(log, log.reduced.steps, known_until)["jitter"].median())
     reference = choose_reference(known, jitter, log.settings.reference_current, log.step_h)
     if not reference.holds(known["load"]).any():

@@ -16,6 +16,7 @@ _MIN_LEVEL_DISTANCE = 0.06
 # A regular level takes this share of the time under load, in most stretches of the log.
 _REGULAR_SHARE = 0.02
 _STRETCHES = 10
+_REGULAR_HOURS = 0.12  # and it comes up in this share of the hours, which no curve's point does
 _MAX_RIPPLE = 0.08
 _PRESENT_H = (24.0, 100.0)
 _MAX_SLOPE_DISTANCE = 0.7  # a factor of two in current
@@ -75,12 +76,12 @@ def choose_reference(
     holds: pd.DataFrame, jitter: float, asked: float | None, step_h: float
 ) -> Reference:
     """The load that runs now. One that ran before stays the reference through a brief absence."""
-    reference = _regular_load(holds, jitter, asked)
+    reference = _regular_load(holds, jitter, asked, step_h)
     recent = holds[holds["step"] >= present_from(holds["step"].unique(), step_h)]
     hours = recent["hours"].to_numpy(float)
     if asked or hours @ reference.holds(recent["load"]) >= _REGULAR_SHARE * hours.sum():
         return reference
-    return _regular_load(recent, jitter, None)
+    return _regular_load(recent, jitter, None, step_h)
 
 
 def present_from(steps: np.ndarray, step_h: float) -> int:
@@ -89,7 +90,9 @@ def present_from(steps: np.ndarray, step_h: float) -> int:
     return int(steps[-int(np.ceil(min(count, len(steps) / 3)))])
 
 
-def _regular_load(holds: pd.DataFrame, jitter: float, asked: float | None) -> Reference:
+def _regular_load(
+    holds: pd.DataFrame, jitter: float, asked: float | None, step_h: float
+) -> Reference:
     """The highest load that is regularly held, or else the most used."""
     low, middle, high = (
         weighted_quantile(holds["load"], holds["hours"], q) for q in (0.1, 0.5, 0.9)
@@ -103,10 +106,13 @@ def _regular_load(holds: pd.DataFrame, jitter: float, asked: float | None) -> Re
     levels, stretch = find_levels(holds, "load"), stretch_numbers(holds)
     hours = holds["hours"].to_numpy(float)
     all_hours = np.bincount(stretch, hours)
+    hour = np.floor(holds["step"].to_numpy() * step_h)
+    least_hours = _REGULAR_HOURS * len(np.unique(hour))
     for level in sorted(levels, reverse=True):
         if level.hours >= _REGULAR_SHARE * all_hours.sum():
-            hours_at = np.bincount(stretch, hours * Reference(level.current).holds(holds["load"]))
-            if np.mean(hours_at >= _REGULAR_SHARE / 2 * all_hours) > 0.5:
+            at = Reference(level.current).holds(holds["load"])
+            throughout = np.mean(np.bincount(stretch, hours * at) >= _REGULAR_SHARE / 2 * all_hours)
+            if throughout > 0.5 and len(np.unique(hour[at])) >= least_hours:
                 return Reference(level.current)
     return Reference(levels[0].current)
 
