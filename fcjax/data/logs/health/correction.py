@@ -4,12 +4,11 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
-from scipy.ndimage import median_filter
 
 from fcjax.data.logs.health.conditions import MATERIAL, WARMING, Condition, Normal, lasting_change
 from fcjax.data.logs.health.levels import present_from
-from fcjax.data.logs.health.model import fit_correction
 from fcjax.data.logs.health.readings import Readings
 from fcjax.data.logs.health.terms import LOAD, LOAD_STEP, Test
 from fcjax.data.record import Floats
@@ -113,6 +112,9 @@ def correct(
         values = np.where(readings.elsewhere, np.nan, values)
         return Corrected(values, in_range, np.zeros(len(values)), level, doubts, {}, {})
 
+    # SciPy takes 60 MB and most of a second to import, and most logs need no correction.
+    from fcjax.data.logs.health.model import fit_correction
+
     for condition in conditions:
         in_range &= _in_range(condition, fitted, clock.step_h)
     in_range[1:] &= in_range[:-1].copy()  # the stack follows its conditions a step late
@@ -140,7 +142,7 @@ def correct(
 def _in_range(condition: Condition, fitted: NDArray[np.bool_], step_h: float) -> NDArray[np.bool_]:
     """A cold start lies far from any level that lasted, and is no steady state."""
     known = condition.scaled[fitted]
-    lasting = median_filter(known, max(round(_LASTING_H / step_h), 3), mode="mirror")
+    lasting = pd.Series(known).rolling(max(round(_LASTING_H / step_h), 3)).median().dropna()
     levels = np.append(lasting, np.quantile(known, [0.1, 0.9]))
     reach = _MAX_EXTRAPOLATION / condition.sensitivity.size
     return (condition.scaled > levels.min() - reach) & (condition.scaled < levels.max() + reach)

@@ -5,29 +5,18 @@ sensitivity times the share of the wander that is real, and that share is known 
 """
 
 import numpy as np
-from scipy.ndimage import median_filter
 from scipy.special import expit, ndtri
 
 from fcjax.data.logs.health.conditions import Normal
 from fcjax.data.logs.health.regression import whiten
 from fcjax.data.record import Floats
 
-_JUMP = 6.0  # standard deviations of the change from row to row
 _STANDARD = ndtri((np.arange(41) + 0.5) / 41)
 # Of what may be noise, usually nearly all is, or nearly none.
 _NOISE_SHARES = expit(8 * _STANDARD)
 _SLOW_NOISE_CHANCE = 0.03  # that the sensor has a wander of its own, which no bound shows
 _ALL_NOISE = 0.75  # the bound is itself rough, so one above this rules nothing out
 _MODEL_ERROR = 0.04
-
-
-def jumps_of(values: Floats) -> Floats:
-    """The part of a series that comes in steps far larger than its wander, and stays."""
-    moves = np.diff(values, prepend=values[0])
-    steady = np.diff(median_filter(values, 5, mode="mirror"), prepend=values[0])
-    sizes = np.abs(moves)
-    limit = _JUMP * 1.3 * np.minimum(sizes, np.quantile(sizes, 0.9)).mean()
-    return np.cumsum(np.where((sizes > limit) & (np.abs(steady) > sizes / 2), moves, 0.0))
 
 
 def most_noise(wander: Floats, noise: float, arma: tuple[float, float]) -> float:

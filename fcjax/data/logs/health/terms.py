@@ -4,16 +4,17 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from fcjax.data.logs.health.conditions import Condition, Normal
-from fcjax.data.logs.health.sensitivity import jumps_of
 from fcjax.data.record import Floats
 
 LOAD = "load"
 LOAD_STEP = 0.02
 _REVERSIBLE_H = (5.0, 30.0, 200.0)  # time constants
 _BREAK_IN_H = 25.0
+_JUMP = 6.0  # standard deviations of the change from row to row
 _LEVEL_SPACING, _TILT_SPACING = 0.15, 0.4  # in ln(load)
 
 
@@ -118,6 +119,16 @@ def _condition_terms(
     late = Term(name, moved[rows], Normal(0, prior.size), moved)
     if not condition.changed:
         return [Term(name, away[rows], prior, away, "whole"), late]
-    jumps = jumps_of(away[rows])
+    jumps = _jumps_of(away[rows])
     wander = Term(name, away[rows] - jumps, Normal(0, 10 * prior.size), None, "wander")
     return [Term(name, jumps, prior, away, "jumps"), wander, late]
+
+
+def _jumps_of(values: Floats) -> Floats:
+    """The part of a series that comes in steps far larger than its wander, and stays."""
+    moves = np.diff(values, prepend=values[0])
+    level = pd.Series(values).rolling(5, center=True, min_periods=1).median()
+    steady = np.diff(level, prepend=level[0])
+    sizes = np.abs(moves)
+    limit = _JUMP * 1.3 * np.minimum(sizes, np.quantile(sizes, 0.9)).mean()
+    return np.cumsum(np.where((sizes > limit) & (np.abs(steady) > sizes / 2), moves, 0.0))

@@ -142,7 +142,7 @@ class Reducer:
             readings, counted, step, activity, held, dwell, channels, self._settings, self._tally
         )
         spans, pauses = (
-            _spans(time_h[at], dwell[at], activity[at], readings[VOLTAGE, at], step[at])
+            _spans(time_h[at], dwell[at], activity[at], readings[VOLTAGE][at], step[at])
             for at in (loaded, ~loaded)
         )
         repeats = self._repeats.by_step(readings, step)
