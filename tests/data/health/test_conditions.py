@@ -131,6 +131,7 @@ def test_of_several_columns_the_nearest_to_the_cause_is_chosen():
     headers = ["Coolant set (°C)", "Stack temperature (°C)", "Coolant in (°C)", "Air out (bar)"]
     chosen = choose_conditions((header, split_unit(header)[1]) for header in headers)
     assert list(chosen) == ["Coolant in (°C)", "Air out (bar)"]
+    assert choose_conditions([("TinAIR", "°C")])["TinAIR"].kind == "temperature"
 
 
 @pytest.mark.parametrize("event", ["temperature_step", "phases", "constant_power", "frozen"])

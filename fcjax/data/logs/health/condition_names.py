@@ -65,6 +65,10 @@ def choose_conditions(columns: Iterable[tuple[str, str]]) -> dict[str, Sensed]:
     best: dict[str, str] = {}
     for name in sorted(sensed, key=lambda name: sensed[name].rank):
         best.setdefault(sensed[name].kind.replace("dew point", "humidity"), name)
+    # Benches heat the gases with the stack, so one stands in for it where nothing else does.
+    gas = best.get("cathode gas temperature") or best.get("anode gas temperature")
+    if gas and "temperature" not in best:
+        sensed[gas] = sensed[gas]._replace(kind="temperature")
     return {name: s for name, s in sensed.items() if name in best.values()}
 
 

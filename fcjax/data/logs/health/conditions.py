@@ -36,8 +36,8 @@ SENSITIVITIES = {
     "anode humidity": (Normal(1e-4, 2e-4), Normal(0.0, 2e-4)),
     "cathode dew point": (Normal(4e-4, 8e-4), Normal(0.0, 8e-4)),
     "anode dew point": (Normal(2e-4, 5e-4), Normal(0.0, 5e-4)),
-    "cathode gas temperature": (Normal(0.0, 2e-4), Normal(0.0, 2e-4)),
-    "anode gas temperature": (Normal(0.0, 2e-4), Normal(0.0, 2e-4)),
+    "cathode gas temperature": (Normal(0.0, 3e-4), Normal(0.0, 3e-4)),
+    "anode gas temperature": (Normal(0.0, 3e-4), Normal(0.0, 3e-4)),
 }
 _CELL_VOLTS = (0.64, 1.9)
 WARMING = "the rise from inlet to outlet"
