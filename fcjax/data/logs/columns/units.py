@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 
 
 def _spellings(sizes: dict[str, float]) -> dict[str, float]:
@@ -44,6 +45,7 @@ _DECORATION = re.compile(r"[<>]|\s+vs\.?\s+[^\s()\[\]]+| #\d+$", re.IGNORECASE)
 _GLUED = re.compile(r"(.*(?i:voltage|current|power|time))([A-Z]|[A-Za-z]{2,7})")
 
 
+@lru_cache(maxsize=20_000)
 def plain_unit(unit: str) -> str:
     """One spelling: lower case, with no brackets, spaces or superscripts."""
     unit = unicodedata.normalize("NFKC", _DECORATION.sub("", unit)).lower()
@@ -63,6 +65,7 @@ def quantity_of(unit: str) -> str:
     return next((quantity for quantity, sizes in SIZES.items() if plain in sizes), "")
 
 
+@lru_cache(maxsize=20_000)
 def split_unit(header: str) -> tuple[str, str]:
     """The name and unit in `U (V)`, `U [V]`, `U/V`, `U in V`, `U_V`, `VoltageMV` or `mAmps`."""
     header = _DECORATION.sub("", header.translate(str.maketrans("（）［］【】", "()[][]"))).strip()

@@ -101,7 +101,7 @@ def find_layout(label: str, first_rows: Iterable[Row], settings: LogSettings) ->
             "needs a header, and below it a time and a voltage on each row. If it has, set "
             "data.encoding."
         )
-    numeric = set(readings)
+    numeric = set(readings) - {_header_of_ages(rows, readings)}
     headers = [i for i in range(readings[-1]) if i not in numeric and sum(map(bool, rows[i])) > 1]
     if not headers:
         error = UserError if len(readings) >= _ROWS_OF_A_LOG else NotALogError
@@ -132,6 +132,13 @@ def find_layout(label: str, first_rows: Iterable[Row], settings: LogSettings) ->
         {name: "" if unit in BLANKS else unit for name, unit in units.items()},
         {name: [_cell(row, index) for row in body] for index, name in enumerate(names)},
     )
+
+
+def _header_of_ages(rows: Sequence[Row], readings: Sequence[int]) -> int:
+    """`I (A), 0 h, 48 h` over bare numbers is a header, though `48 h` could be a reading. Or -1."""
+    first, second = (rows[index] for index in (readings[0], readings[min(1, len(readings) - 1)]))
+    pairs = [(cell, below) for cell, below in zip(first, second, strict=False) if is_value(cell)]
+    return readings[0] if all(unit_beside(a) and is_number(b) for a, b in pairs) else -1
 
 
 def _cell(row: Row, index: int) -> str:

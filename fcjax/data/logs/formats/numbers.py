@@ -24,7 +24,7 @@ def is_number(cell: str) -> bool:
 def unit_beside(cell: str) -> str:
     """The unit in a cell such as `3.3 V`, or ""."""
     found = re.match(_WITH_UNIT, cell)
-    return found["unit"].strip() if found and is_unit(found["unit"] or "") else ""
+    return found["unit"].strip() if found and found["unit"] and is_unit(found["unit"]) else ""
 
 
 def unit_in(cells: Sequence[str]) -> str:

@@ -17,7 +17,7 @@ from fcjax.data.logs.limits import MAX_LINE_CHARACTERS, MAX_PREAMBLE_LINES
 from fcjax.data.logs.settings import LogSettings
 from fcjax.errors import UserError
 
-BLOCK_CHARACTERS = 8_000_000
+BLOCK_CHARACTERS = 5_000_000
 _HEAD_CHARACTERS = 2 * MAX_LINE_CHARACTERS
 _HEAD_LINES = MAX_PREAMBLE_LINES + SAMPLE_ROWS
 _ENCODING_BYTES = 65_536

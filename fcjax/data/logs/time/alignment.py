@@ -1,6 +1,6 @@
 """Brings channels that were logged at different times onto the times of one of them."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 import numpy as np
 
@@ -17,10 +17,10 @@ _STALE_INTERVALS = 3
 Timed = tuple[Floats, Mapping[str, Column | Floats]]  # hours, and the columns for those rows
 
 
-def needs_aligning(table: Table, roles: Roles) -> bool:
+def needs_aligning(table: Table, roles: Roles, gappy: Collection[str]) -> bool:
     """Whether most of the rows that have the target lack the load or the other cells."""
     partner = roles.load or next(iter(roles.cells), roles.lead)
-    if table.is_scattered or partner == roles.lead:
+    if table.is_scattered or partner == roles.lead or partner not in gappy:
         return table.is_scattered
     rows = table.survey([roles.lead, partner])
     has_lead, has_partner = (np.isfinite(as_floats(rows[name])) for name in (roles.lead, partner))

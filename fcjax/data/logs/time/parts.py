@@ -63,6 +63,7 @@ class _Timed(NamedTuple):
     path: Path | None
     time: TimeColumns
     labels: dict[str, bool]
+    gappy: set[str]  # the columns with blanks among their first rows
 
 
 class _Refusal(NamedTuple):
@@ -122,9 +123,10 @@ def _timed(table: Table, path: Path | None, settings: LogSettings) -> _Timed:
         choose_roles(table, settings, [])  # with no voltage either, it is no log at all
         raise
     labels = {n: sure for n, sure in stack_columns(table, settings).items() if n not in time.names}
+    gappy = {name for name, cells in table.sample.items() if cells.null_count}
     for name in set(table.sample) - set(time.names):
         del table.sample[name]  # thousands of parts would otherwise fill the memory
-    return _Timed(table, path, time, labels)
+    return _Timed(table, path, time, labels, gappy)
 
 
 def _with_roles(
@@ -133,13 +135,13 @@ def _with_roles(
     """Parts with one header get one reading. The largest decides: a small one may be idle."""
     readings: dict[tuple, tuple[Roles, bool]] = {}
     parts: dict[Table, Part] = {}
-    for table, path, time, labels in sorted(opened, key=lambda found: -found.table.size_bytes):
+    for table, path, time, labels, gappy in sorted(opened, key=lambda found: -found.table.size_bytes):
         header = (*table.units.items(), *table.forms.values(), time.names, table.is_scattered)
         try:
             if header not in readings:
                 times = [*time.names, *other_times(table), *filter(labels.get, labels)]
                 roles = choose_roles(table, settings, times)
-                readings[header] = roles, needs_aligning(table, roles)
+                readings[header] = roles, needs_aligning(table, roles, gappy)
             roles, scattered = readings[header]
             others = {name: sure for name, sure in labels.items() if name not in roles.scales}
             others.pop(roles.target or "", None)
