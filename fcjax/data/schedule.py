@@ -89,8 +89,6 @@ def schedule_of(past: Record, as_of_h: float, plan: Plan = None) -> Schedule:
     done = hours < as_of_h - TIME_TOLERANCE * past.step_h
     full_h = hours if plan is not None else without_trips(past, hours)
     spacing_h = recovery_spacing(full_h)
-    if len(full_h) == 1 < len(hours):
-        spacing_h = float(full_h[0] - past.time_h[0])
     return Schedule(
         as_of_h=as_of_h,
         step_h=past.step_h,

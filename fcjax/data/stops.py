@@ -11,6 +11,7 @@ from fcjax.data.record import TIME_TOLERANCE, Floats, Record
 LEVEL_READINGS = 3
 # Beside the full recoveries, a trip is at most this long, and gives back at most this much.
 TRIP_LENGTH, TRIP_GAIN = 0.75, 0.6
+REGULAR = 0.2  # the share by which the gaps of a schedule differ from the usual one
 
 
 class Stops(NamedTuple):
@@ -66,21 +67,32 @@ def stops_of(record: Record, recoveries_h: ArrayLike = ()) -> Stops:
 
 
 def without_trips(record: Record, recoveries_h: Floats) -> Floats:
-    """The recoveries, less those after a kind of stop that is short and gives back a part."""
-    if len(recoveries_h) < 2 or len(record.starts_h) < 2:
+    """The recoveries, less those that gave back a part and were short or out of turn."""
+    if len(recoveries_h) < 3:
         return recoveries_h
     stops = stops_of(record, recoveries_h)
     length_h, gain = stops.length_h[stops.recovery], stops.gain[stops.recovery]
     if len(gain) != len(recoveries_h):
         return recoveries_h
-    trips = np.zeros(len(gain), bool)
     lengths = np.unique(length_h[np.isfinite(length_h)])
-    for long_h in lengths[1:][lengths[:-1] < TRIP_LENGTH * lengths[1:]]:
-        short, long = (length_h < long_h) & ~trips, length_h >= long_h
+    divides = lengths[1:][lengths[:-1] < TRIP_LENGTH * lengths[1:]]
+    choices = [length_h >= long_h for long_h in divides[::-1]]
+    large = gain > TRIP_GAIN * np.quantile(gain, 0.9)
+    if large.sum() >= 3 and _unevenness(recoveries_h[large]) < REGULAR / 2:
+        choices.append(large)
+    uneven = _unevenness(recoveries_h) > REGULAR
+    for full in choices:
         # One long outage gives back more than the usual rest, and does not make that a trip.
-        regular = (
-            long.sum() > 1 or np.ptp(np.diff(recoveries_h)) > 0.3 * np.diff(recoveries_h).min()
-        )
-        if regular and np.median(gain[short]) < TRIP_GAIN * np.median(gain[long]):
-            trips |= short
-    return recoveries_h[~trips]
+        doubted = full.sum() > 1 and (uneven or full is not large)
+        if (
+            doubted
+            and not full.all()
+            and np.median(gain[~full]) < TRIP_GAIN * np.median(gain[full])
+        ):
+            return recoveries_h[full]
+    return recoveries_h
+
+
+def _unevenness(times_h: Floats) -> float:
+    gaps = np.diff(times_h)
+    return float(np.mean(np.abs(gaps / np.median(gaps) - 1)))

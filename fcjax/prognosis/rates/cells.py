@@ -7,12 +7,11 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import stdtrit
 
+from fcjax.data.direction import WATER_SPLITS_V
 from fcjax.data.record import Record
 
 BLOCKS = 16  # readings are far from independent, so a cell's rate rests on this many levels
 NEWEST_ROWS = 24
-# No fuel cell gives more than water's reversible voltage, and no electrolyser takes less.
-REVERSIBLE_V = 1.23
 FALSE_ALARM_SHARE = 0.01
 # Smaller differences, as shares of the usual cell's voltage and rate, are in any stack.
 NOTABLE_VOLTAGE, NOTABLE_RATE = 0.015, 0.1
@@ -36,7 +35,7 @@ def cell_levels(past: Record, rows: NDArray[np.intp], blocks: int) -> pd.DataFra
 
 def cell_sign(levels: pd.DataFrame) -> float:
     """1 where a cell's voltage falls as it ages, and -1 where it rises."""
-    return -1.0 if levels.iloc[:, :].median(axis=None) > REVERSIBLE_V else 1.0
+    return -1.0 if levels.median(axis=None) > WATER_SPLITS_V else 1.0
 
 
 def compare_cells(past: Record, rows: NDArray[np.intp], stack_uv_per_h: float | None) -> Cells:

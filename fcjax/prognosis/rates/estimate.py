@@ -6,19 +6,18 @@ import numpy as np
 
 from fcjax.data.record import Floats, Record
 from fcjax.prognosis.rates.cells import compare_cells
-from fcjax.prognosis.rates.model import BREAK_IN, DRAWS, IRREVERSIBLE, REVERSIBLE, Fit, fit_model
-from fcjax.prognosis.rates.result import Estimate, Rate, Rates, Recovery
-from fcjax.prognosis.rates.series import MIN_POINTS, Points, Series, collapse_row, series_of
+from fcjax.prognosis.rates.events import break_in_of, clock_h, collapse_loss, recoveries_in
+from fcjax.prognosis.rates.model import BREAK_IN, DRAWS, IRREVERSIBLE, REVERSIBLE, fit_model
+from fcjax.prognosis.rates.result import Estimate, Rate, Rates
+from fcjax.prognosis.rates.series import MIN_POINTS, Points, Series, series_of
 from fcjax.prognosis.rates.units import cell_uv_factor
 from fcjax.prognosis.rates.unseen import chance_of_unseen_loss, unseen_shares
 
 PRESENT_SHARE = 0.25  # the present rate is that of this newest share of the record
 # A change of rate is worth a remark when it is this likely to exceed this share of the rate.
 LIKELY, NOTABLE_CHANGE = 0.6, 0.5
-# A quicker gain is a warm-up, and a smaller share of the level is of no account.
-MIN_BREAK_IN_H, MIN_BREAK_IN_SHARE = 4.0, 0.003
-BREAK_IN_CONSTANTS = 3  # it is over once 95 % is gained
-FIRST_HOURS = 5.0
+FIRST_HOURS = 5.0  # a later first reading does not give the initial level
+NOTABLE_CHANCE = 0.1
 
 
 def degradation_rates(past: Record, recoveries_h: Sequence[float] | Floats) -> Rates:
@@ -61,7 +60,7 @@ def degradation_rates(past: Record, recoveries_h: Sequence[float] | Floats) -> R
     constant = not _differ(early, late) and not _differ(early, present)
 
     end = Points(np.array([series.end_h]), np.array([len(series.stops.rows)]))
-    shift = fit.lasting(end.hours, reversible=False)[0] + _collapse(past, fit)
+    shift = fit.lasting(end.hours, reversible=False)[0] + collapse_loss(past, fit)
     hidden = unseen * fall / scale
     recovered = (model.columns(end, IRREVERSIBLE) @ fit.draws)[0] + shift - hidden * series.end_h
     mean = fit.draws.mean(axis=1)
@@ -76,8 +75,8 @@ def degradation_rates(past: Record, recoveries_h: Sequence[float] | Floats) -> R
     rate_beyond = np.where(beyond_h < 0, np.median(early), np.median(present)) / scale
     level = series.value(np.interp(row_h, points.hours, level) + rate_beyond * beyond_h)
 
-    recoveries, reversible, deepest = _recoveries(past, fit)
-    break_in_end_h, break_in_gain = _break_in(past, fit)
+    recoveries, reversible, deepest = recoveries_in(past, fit)
+    break_in_end_h, break_in_gain = break_in_of(past, fit)
     late_start = points.hours[0] > max(FIRST_HOURS, 2 * series.gap_h)
     factor, rate = cell_uv_factor(past), Rate.of(irreversible)
     cells = compare_cells(past, series.rows, factor and factor * rate.per_h)
@@ -100,16 +99,16 @@ def degradation_rates(past: Record, recoveries_h: Sequence[float] | Floats) -> R
         constant=constant,
         early=Rate.of(early) if halves else None,
         late=Rate.of(late) if halves else None,
-        changed_h=None if constant else _clock_h(past, _sharpest_bend_h(series, trend @ mean)),
+        changed_h=None if constant else clock_h(past, _sharpest_bend_h(series, trend @ mean)),
         break_in_end_h=break_in_end_h,
         break_in_gain=break_in_gain,
         initial=float(level[0]) if break_in_gain or late_start else None,
         recovered_now=float(series.value(np.median(recovered))),
         operating_now=float(series.value(operating)),
         deepest_reversible=scale * max(deepest or float(operating - np.median(recovered)), 0.0),
-        maybe_reversible=chance > 0.1,
+        maybe_reversible=chance > NOTABLE_CHANCE,
         operating_h=series.end_h,
-        notes=_notes(past, series, rate, chance),
+        notes=_notes(past, series, rate),
         recovered_level=level,
         posterior=np.array([series.value(recovered), present]),
     )
@@ -138,67 +137,7 @@ def _sharpest_bend_h(series: Series, loss: Floats) -> float:
     return float(hours[np.abs(loss - chord).argmax()])
 
 
-def _clock_h(past: Record, operating_h: float) -> float:
-    ahead_h = max(operating_h - past.operating_h[-1], 0.0)
-    return past.on_grid(float(np.interp(operating_h, past.operating_h, past.time_h)) + ahead_h)
-
-
-def _collapse(past: Record, fit: Fit) -> float:
-    """How much more the stack has lost now than before its collapse."""
-    series, since = fit.model.series, past.values[collapse_row(past) :]
-    since = since[np.isfinite(since)]
-    if not len(since):
-        return 0.0
-    before = series.value(np.median(series.loss[-3:]))
-    return float(series.sign * (before - since[-1]) / series.scale)
-
-
-def _recoveries(past: Record, fit: Fit) -> tuple[tuple[Recovery, ...], Rate | None, float | None]:
-    """Each recovery, the reversible rate, and the loss that a full one usually finds."""
-    model, series = fit.model, fit.model.series
-    stops, full, mean = series.stops, model.shape.returns.full, fit.draws.mean(axis=1)
-    if not len(stops.rows):
-        return (), None, None
-    sides = [Points(stops.operating_h, np.arange(len(full)) + side) for side in (0, 1)]
-    before, after = (model.columns(side, REVERSIBLE) for side in sides)
-    rest = model.columns(sides[0], IRREVERSIBLE + BREAK_IN) @ mean
-    rest += fit.lasting(stops.operating_h, reversible=False)
-    low, high = (series.value(rest + side @ mean) for side in (before, after))
-    shown = series.rows[np.searchsorted(series.rows, stops.rows)]
-    listed = np.flatnonzero(stops.recovery)
-    recoveries = tuple(
-        Recovery(
-            time_h=float(past.time_h[shown[at]]),
-            operating_h=float(past.operating_h[shown[at]]),
-            level_before=float(low[at]),
-            level_after=float(high[at]),
-            given_back=float(series.sign * (high[at] - low[at])),
-            complete=bool(full[at] or not full.any()),
-        )
-        for at in listed
-    )
-    deepest = float(np.median(before[full] @ mean)) if full.any() else None
-    if len(listed) < 2 or not full.any():
-        return recoveries, None, deepest
-    given_back = (before - after)[: listed[-1] + 1].sum(axis=0) @ fit.draws
-    hours = recoveries[-1].operating_h - past.operating_h[series.rows[0]]
-    return recoveries, Rate.of(series.scale * given_back / hours), deepest
-
-
-def _break_in(past: Record, fit: Fit) -> tuple[float | None, float | None]:
-    """When it ends on the log's clock, and what it gains."""
-    model, series = fit.model, fit.model.series
-    constant_h = model.shape.break_in_h
-    if not constant_h or constant_h < MIN_BREAK_IN_H:
-        return None, None
-    first = Points(series.points.hours[:1], series.points.stretch[:1])
-    gain = series.scale * float(np.median(model.columns(first, BREAK_IN) @ fit.draws))
-    if gain < MIN_BREAK_IN_SHARE * abs(series.centre):
-        return None, None
-    return _clock_h(past, first.hours[0] + BREAK_IN_CONSTANTS * constant_h), gain
-
-
-def _notes(past: Record, series: Series, irreversible: Rate, chance: float) -> tuple[str, ...]:
+def _notes(past: Record, series: Series, irreversible: Rate) -> tuple[str, ...]:
     notes = []
     if (recoveries := series.stops.recovery.sum()) < 2:
         notes.append(

@@ -1,7 +1,7 @@
 """The posterior of a stack's loss, averaged over how uneven its ageing and its noise may be."""
 
 import functools
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import softmax
@@ -10,13 +10,13 @@ from fcjax.data.record import Floats
 from fcjax.prognosis.rates.priors import priors_for
 from fcjax.prognosis.rates.regression import LATTICE, Noise, Posterior, Regression, climb
 from fcjax.prognosis.rates.search import Search, noise_log_prior, residuals_under
-from fcjax.prognosis.rates.series import Points, Series
+from fcjax.prognosis.rates.series import MIN_POINTS, Points, Series
 from fcjax.prognosis.rates.terms import (
-    Returns,
     Shape,
     Terms,
     by_stretch,
     irreversible_terms,
+    kept_shares,
     passing_terms,
     reversible_columns,
     starts_are_separable,
@@ -24,6 +24,7 @@ from fcjax.prognosis.rates.terms import (
 
 DRAWS = 4000
 NOISE_MODELS = 7
+MOST_PARTIAL, NUDGE = 24, 0.01
 IRREVERSIBLE = ("level", "slope", "bends", "starts")
 REVERSIBLE = ("reversible", "severity", "leftover", "kept")
 BREAK_IN = ("break_in", "break_in_time")
@@ -44,19 +45,29 @@ class Model:
         series, shape, stops = self.series, self.shape, self.series.stops
         terms = irreversible_terms(series, at, self.with_starts) | passing_terms(series, at, shape)
         full, kept = shape.returns
-        if full.any():
+        if shape.returns.any:
             usual = terms["reversible"] @ self.first_fit["reversible"]
             terms["severity"] = usual[:, None] * by_stretch(series, at, full)
             terms["leftover"] = self.depth * by_stretch(series, at, full | stops.recovery)
             if kept < 1:
-                nearby = replace(shape, returns=Returns(full, kept - 0.01))
-                moved = reversible_columns(series, at, nearby) @ self.first_fit["reversible"]
-                terms["kept"] = (usual - moved)[:, None] / 0.01 * min(1, 3 * (1 - kept))
+                terms["kept"] = self._kept_columns(at, usual)
         if shape.break_in_h:
             left = terms["break_in"]
             since = (at.hours[:, None] - series.points.hours[0]) / shape.break_in_h
             terms["break_in_time"] = self.first_fit["break_in"] * left * since
         return terms
+
+    def _kept_columns(self, at: Points, usual: Floats) -> Floats:
+        """How the loss moves with the share that the short stops leave: all, and each if few."""
+        series, returns = self.series, self.shape.returns
+        shares, partial = kept_shares(series, returns), np.flatnonzero(~returns.full)
+        nudges = [kept_shares(series, returns._replace(kept=returns.kept - NUDGE))]
+        if len(partial) <= min(MOST_PARTIAL, len(series) // MIN_POINTS):
+            nudges += [shares - NUDGE * (np.arange(len(shares)) == stop) for stop in partial]
+        moved = [reversible_columns(series, at, self.shape, nudged) for nudged in nudges]
+        columns = (usual - np.array(moved) @ self.first_fit["reversible"]).T / NUDGE
+        # A share near 1 has less room to be wrong.
+        return columns * min(1, 3 * (1 - returns.kept))
 
     @functools.cached_property
     def depth(self) -> float:

@@ -8,6 +8,7 @@ from fcjax.prognosis.rates.series import MIN_POINTS, Series
 from fcjax.prognosis.rates.terms import Returns, spacing_h
 
 KEPT_SHARES = (0.15, 0.35, 0.55, 0.7, 0.85, 0.94, 0.98, 1.0)
+THOROUGH_REST_H = 3.0  # where every stop was shorter, none may have been a full recovery
 MIN_POINTS_BETWEEN = 2.5  # between full recoveries, for the loss that builds up to show
 # The logarithm of the prior odds against a recovery being partial though its stop was no shorter.
 AGAINST_PARTIAL = 1.5
@@ -39,5 +40,8 @@ def possible_returns(series: Series) -> Iterator[tuple[Returns, float]]:
             tried.add(full.tobytes())
             shares = (1.0,) if full.all() else KEPT_SHARES
             yield from ((Returns(full, kept), cost + np.log(len(shares))) for kept in shares)
+    if tried and stops.recovery.sum() > 1 and np.all(stops.length_h < THOROUGH_REST_H):
+        none = np.zeros(len(lengths), bool)
+        yield from ((Returns(none, kept), 2 * AGAINST_PARTIAL) for kept in KEPT_SHARES[1:-2])
     if not tried:
         yield Returns(np.zeros(len(lengths), bool)), 0.0

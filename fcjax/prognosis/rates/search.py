@@ -24,6 +24,7 @@ from fcjax.prognosis.rates.transients import dips, sound_points
 # The logarithms of the prior odds against a log that begins between recoveries, against
 # break-in, and for an early fall that settles.
 AGAINST_EARLIER_RUN, AGAINST_BREAK_IN, FOR_SETTLING = 4.0, 5.0, 2.0
+YOUNG_H = 120.0  # a stack that has gained over so short a test is most likely still breaking in
 # Wander beyond this share of a recovery's gain is likely to be a state that recoveries clear.
 LARGE_WANDER, FOR_CLEARING = 1 / 3, 3.0
 
@@ -132,8 +133,12 @@ class Search:
             beginnings += [(replace(plain, run_before_h=h), AGAINST_EARLIER_RUN) for h in earlier]
         elif series.is_output and series.span_h > 8 * series.gap_h:
             beginnings.append((replace(plain, settles=True), -FOR_SETTLING))
-        constants = np.geomspace(1.5 * series.gap_h, series.span_h / 4, 9)
-        beginnings += [(replace(plain, break_in_h=h), AGAINST_BREAK_IN) for h in constants]
+        reach_h, against = (1.5 * series.gap_h, series.span_h / 4), AGAINST_BREAK_IN
+        first, *_, last = (np.median(part) for part in np.array_split(series.loss, 4))
+        if series.is_output and series.span_h < YOUNG_H and first > last + 1:
+            reach_h, against = (series.span_h / 3, series.span_h), -AGAINST_BREAK_IN
+        constants = np.geomspace(*reach_h, 9)
+        beginnings += [(replace(plain, break_in_h=h), against) for h in constants]
         self.shape = self._best(beginnings)
         if found_h := self.shape.break_in_h:
             finer = found_h * (constants[1] / constants[0]) ** np.linspace(-0.75, 0.75, 7)

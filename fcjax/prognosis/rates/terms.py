@@ -26,6 +26,10 @@ class Returns(NamedTuple):
     full: np.ndarray  # [stops] bool
     kept: float = 1.0  # the share that the usual one of the other stops leaves
 
+    @property
+    def any(self) -> bool:
+        return bool(self.full.any() or self.kept < 1)
+
 
 @dataclass(frozen=True, eq=False)
 class Shape:
@@ -78,24 +82,29 @@ def spacing_h(series: Series, returns: Returns) -> float:
     """The length of the stretch between full recoveries in which the usual hour lies."""
     edges = [0.0, *series.stops.operating_h[returns.full], series.points.hours[-1]]
     lengths = np.diff(edges)
-    return float(np.sum(lengths**2) / np.sum(lengths))
+    # With partial recoveries only, slower parts than this would pass for irreversible loss.
+    runs = 2 if returns.any and not returns.full.any() else 1
+    return float(np.sum(lengths**2) / np.sum(lengths) / runs)
 
 
-def reversible_columns(series: Series, at: Points, shape: Shape) -> Floats:
+def reversible_columns(
+    series: Series, at: Points, shape: Shape, kept: Floats | None = None
+) -> Floats:
     """Parts that build up under load, each at its own pace, and that stops take back."""
-    full = shape.returns.full
-    if not (full.any() or shape.settles):
+    returns = shape.returns.any
+    if not (returns or shape.settles):
         return np.empty((len(at.hours), 0))
     spacing = spacing_h(series, shape.returns)
-    slowest = spacing / 2 if full.any() else min(spacing / 4, SLOWEST_SETTLING_H)
+    slowest = spacing / 2 if returns else min(spacing / 4, SLOWEST_SETTLING_H)
     fastest = max(min(spacing / 20, FASTEST_H), series.gap_h)
     count = int(np.log(slowest / fastest) / np.log(TIME_CONSTANT_RATIO) + 1.5)
     constants = list(np.geomspace(slowest, fastest, count)) if slowest > fastest else []
-    if full.any():
+    if returns:
         constants.append(1e9 * spacing)  # a part that keeps growing
 
     began_h = np.append(series.began_h - shape.run_before_h, series.stops.operating_h)
-    lengths, kept = np.diff(began_h), kept_shares(series, shape.returns)
+    lengths = np.diff(began_h)
+    kept = kept_shares(series, shape.returns) if kept is None else kept
     since_h = at.hours - began_h[at.stretch]
     columns = np.empty((len(at.hours), len(constants)))
     for column, constant in enumerate(constants):

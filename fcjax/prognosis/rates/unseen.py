@@ -4,9 +4,8 @@ import numpy as np
 
 from fcjax.data.record import Floats
 from fcjax.prognosis.rates.model import Model
+from fcjax.prognosis.rates.returns import THOROUGH_REST_H
 
-# A shorter stop may give back only a part, so alone it does not show how much there is.
-THOROUGH_REST_H = 3.0
 # Reversible loss levels off, so a fall that keeps up is less and less likely to be that. The
 # chance halves by these hours: for a fall that began fast, as reversible loss does, and not.
 SETTLED_HALF_H, STRAIGHT_HALF_H = 600.0, 250.0
@@ -22,7 +21,7 @@ def chance_of_unseen_loss(model: Model) -> float:
     thorough = np.sum(full & ~(series.stops.length_h < THOROUGH_REST_H))
     if thorough:
         return LONE_RECOVERY_CHANCE if thorough == 1 else 0.0
-    if model.shape.settles or series.stops.recovery.any():
+    if model.shape.settles or model.shape.break_in_h or series.stops.recovery.any():
         return 1 / (1 + (series.span_h / SETTLED_HALF_H) ** 2)
     return STRAIGHT_CHANCE / (1 + (series.span_h / STRAIGHT_HALF_H) ** 2)
 

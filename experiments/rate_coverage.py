@@ -1,0 +1,140 @@
+"""How often the rates' 90 % intervals hold the truth, and how often findings and recoveries err.
+
+All tests are simulated and uneventful, but for the last two tables: events on random rigs, and,
+where the data are given, the recoveries of FC1 and FC2 as their records grow.
+"""
+
+import argparse
+import json
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from common import output_folder, parser_for, stacks
+from scipy.stats import linregress
+
+import fcjax
+from fcjax.data.simulate.bench import simulate_bench
+from fcjax.data.simulate.programme import Rig
+from fcjax.prognosis.findings import findings_of
+
+RATES = ("irreversible", "reversible", "overall")
+ALARMS = {"break_in", "cell_failing", "collapse", "condition_changed", "logger_frozen"}
+# Each event with the finding that it should raise, if any.
+EVENTS = {
+    "break_in": "break_in",
+    "trips": None,
+    "screening": "too_short",
+    "start_stop": None,
+    "long_life": None,
+    "electrolyser": None,
+    "failing_cell": "cell_failing",
+}
+Row = dict[str, float | None]
+
+
+def uneventful(simulator: str, hours: int, seed: int) -> Row:
+    if simulator == "simulate_stack":
+        record, stack = fcjax.simulate_stack(hours, seed)
+        overall = -linregress(record.time_h, stack.operating_level).slope
+        true = (stack.irreversible_per_h, stack.reversible_per_h, overall)
+        known_h = stack.recoveries_h
+    else:
+        log, bench = simulate_bench(rig=Rig(hours=hours, interval_h=0.25, cells=4), seed=seed)
+        record, known_h = fcjax.read_record(log), bench.recoveries_h
+        true = (bench.irreversible_per_h, bench.reversible_per_h, bench.overall_per_h)
+    found_h = fcjax.detect_recoveries(record)
+    rates = fcjax.degradation_rates(record, found_h)
+    kinds = {finding.kind for finding in findings_of(record, rates)}
+    near = np.abs(found_h[:, None] - known_h) <= 1
+    line = linregress(record.operating_h, record.values, nan_policy="omit")
+    row: Row = {}
+    for name, value in zip(RATES, true, strict=True):
+        rate = getattr(rates, name)
+        row[name] = rate and float(rate.low <= value <= rate.high)
+    return row | {
+        "straight line": float(abs(-line.slope - true[0]) <= 1.645 * line.stderr),
+        "median error": abs(rates.irreversible.per_h / true[0] - 1),
+        "alarm": float(bool(kinds & ALARMS)),
+        "rate_changed": float("rate_changed" in kinds),
+        "recoveries found": float(near.any(axis=0).mean()),
+        "a false recovery": float(not near.any(axis=1).all()),
+    }
+
+
+def eventful(event: str, seed: int) -> Row:
+    rng = np.random.default_rng(seed)
+    rig = Rig(
+        hours=int(rng.integers(100, 200) if event == "screening" else rng.integers(700, 1500)),
+        interval_h=0.25,
+        cells=int(rng.integers(4, 25)),
+        rate_uv_per_h=rng.uniform(5, 25),
+        rest_every_h=int(rng.integers(90, 240)),
+        reversible_mv=rng.uniform(4, 12),
+        event_size=rng.uniform(0.5, 1.5),
+        event_at=rng.uniform(0.35, 0.65),
+    )
+    log, truth = simulate_bench(event, rig=rig, seed=seed)
+    record = fcjax.read_record(log)
+    rates = fcjax.degradation_rates(record, fcjax.detect_recoveries(record))
+    kinds = {finding.kind for finding in findings_of(record, rates)}
+    row: Row = {"found": EVENTS[event] and float(EVENTS[event] in kinds)}
+    if event == "failing_cell":  # the cell's own loss is part of the stack's rate
+        return row
+    loss, true = rates.irreversible, truth.irreversible_per_h
+    middle = loss.per_h
+    if event == "start_stop" and rates.per_start:
+        loss, true, middle = rates.per_start, truth.per_start, rates.per_start.value
+    return row | {
+        "covered": float(loss.low <= true <= loss.high),
+        "median error": abs(middle / true - 1),
+    }
+
+
+def summarised(path: Path, seeds: int, one: Callable[..., Row], *case: object) -> pd.Series:
+    """Means over the seeds, in percent. The rows are kept in `path`, so that a run resumes."""
+    rows = json.loads(path.read_text("utf-8")) if path.exists() else []
+    rows += [one(*case, seed) for seed in range(len(rows), seeds)]
+    path.write_text(json.dumps(rows), "utf-8")
+    table = pd.DataFrame(rows, dtype=float)
+    return 100 * table.agg({name: "median" if "median" in name else "mean" for name in table})
+
+
+def wrong_cuts(arguments: argparse.Namespace) -> Iterator[str]:
+    for name, (record, recoveries_h) in stacks(arguments).items():
+        cuts, wrong = np.arange(168, record.end_h, 84), []
+        for cut_h in cuts:
+            due_h = np.array([hour for hour in recoveries_h if hour + 5 <= cut_h])
+            found_h = fcjax.detect_recoveries(record.before(cut_h))
+            if len(found_h) != len(due_h) or np.any(np.abs(found_h - due_h) > 1):
+                wrong.append(f"{cut_h:g} h")
+        yield f"{name}: detection is wrong at {len(wrong)} of {len(cuts)} cuts {wrong}"
+
+
+def main() -> None:
+    arguments = parser_for("rate_coverage", __doc__).parse_args()
+    folder = output_folder(arguments)
+    seeds = 1 if arguments.quick else 1000 if arguments.full else 200
+    lengths = (400,) if arguments.quick else (300, 1000, 4000)
+    coverage = {
+        (simulator, hours): summarised(
+            folder / f"{simulator}_{hours}.json", seeds, uneventful, simulator, hours
+        )
+        for simulator in ("simulate_stack", "simulate_bench")
+        for hours in lengths
+    }
+    events = {
+        event: summarised(folder / f"{event}.json", max(seeds // 5, 1), eventful, event)
+        for event in (["trips"] if arguments.quick else EVENTS)
+    }
+    parts = [pd.DataFrame(table).T.round(1).to_string() for table in (coverage, events)]
+    if arguments.data or arguments.quick:
+        parts.append("\n".join(wrong_cuts(arguments)))
+    text = "\n\n".join(["Simulated tests, in percent.", *parts])
+    (folder / "results.txt").write_text(text + "\n", "utf-8")
+    print(text)
+
+
+if __name__ == "__main__":
+    main()
