@@ -24,6 +24,8 @@ from fcjax.prognosis.rates.terms import (
 
 DRAWS = 4000
 NOISE_MODELS = 7
+# The search chose the shape and the dips from the same readings. Measured in simulation.
+FOR_SEARCHING = 1.06
 MOST_PARTIAL, NUDGE = 24, 0.01
 IRREVERSIBLE = ("level", "slope", "bends", "starts")
 REVERSIBLE = ("reversible", "severity", "leftover", "kept")
@@ -124,7 +126,7 @@ def fit_model(whole: Series, rng: np.random.Generator) -> Fit:
     pairs = np.diff(np.round(np.cumsum(weights) * DRAWS / 2), prepend=0).astype(int)
     chosen = [(each[1], count) for each, count in zip(mixture, pairs, strict=True) if count]
     means = np.repeat(np.array([each.mean for each, _ in chosen]).T, pairs[pairs > 0], axis=1)
-    departures = np.hstack([each.departures(count, rng) for each, count in chosen])
+    departures = FOR_SEARCHING * np.hstack([each.departures(count, rng) for each, count in chosen])
 
     _, best, noise = mixture[int(weights.argmax())]
     if doubts := series.doubts.shape[1]:

@@ -21,11 +21,11 @@ HOURS_PER_CHANGE, MOST_LIKELY_CHANGE = 12_000.0, 0.25
 # The probability of each pair: how much more or less builds up in one stretch, and what one
 # recovery leaves. Both are shares of the usual reversible loss.
 UNEVEN_STRETCHES = {
-    (0.0, 0.0): 0.4,
-    (0.07, 0.0): 0.15,
-    (0.12, 0.0): 0.13,
-    (0.2, 0.0): 0.13,
-    (0.4, 0.0): 0.08,
+    (0.0, 0.0): 0.55,
+    (0.07, 0.0): 0.09,
+    (0.12, 0.0): 0.1,
+    (0.2, 0.0): 0.11,
+    (0.4, 0.0): 0.04,
     (0.07, 0.06): 0.02,
     (0.2, 0.06): 0.03,
     (0.07, 0.17): 0.005,
