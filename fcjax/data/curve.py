@@ -1,7 +1,7 @@
 """Polarisation curves: voltage against current, at several ages of one stack."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -22,6 +22,7 @@ class Curve:
         resistance: The high-frequency resistance at each current, or empty.
         open_circuit: The voltage from the moment that the load came off, or empty.
         label: Where the curve came from.
+        is_comparable: False for one taken another way than the rest. It is shown, but not fitted.
     """
 
     age_h: float
@@ -31,6 +32,7 @@ class Curve:
     resistance: Floats = field(default_factory=lambda: np.empty(0))
     open_circuit: Floats = field(default_factory=lambda: np.empty(0))
     label: str = ""
+    is_comparable: bool = True
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +67,9 @@ class Curves:
 
     def __len__(self) -> int:
         return len(self.curves)
+
+    def comparable(self) -> "Curves":
+        return replace(self, curves=[curve for curve in self.curves if curve.is_comparable])
 
     @property
     def ages_h(self) -> Floats:

@@ -16,6 +16,7 @@ from fcjax.data.record import Floats
 AMPS, VOLTS, OHMS, CELLS = range(4)
 
 _BANDS = 48  # even in the root of the current, so narrowest where the curve bends most
+_TOP_BAND = 0.99  # a narrow one, so that a sweep keeps its end
 _OPEN_CIRCUIT_SHARE = 0.002  # of the highest current
 _PASSING_SHARE = 0.1  # of the usual stay: less is the way from one step to the next
 _WILD_SHARE = 0.05  # of the voltage
@@ -62,7 +63,7 @@ def _mean(readings: Floats) -> Floats:
 
 def _settled(readings: Floats) -> Floats:
     """A point for the later half of each stay in one band of current, in time order."""
-    root = np.sqrt(readings[AMPS] / readings[AMPS].max())
+    root = np.sqrt(readings[AMPS] / (_TOP_BAND * readings[AMPS].max()))
     # A table of settled points has a point in each row, however close two of them lie.
     bands = _BANDS if len(root) > _BANDS else 4 * _BANDS
     moves, _ = band_moves((root * bands).astype(np.int64))

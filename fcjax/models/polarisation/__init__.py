@@ -1,0 +1,1 @@
+"""The polarisation curve's equation, and its fit over all ages together."""

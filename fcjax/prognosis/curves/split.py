@@ -1,0 +1,134 @@
+"""Where the loss is: the shares of activation, ohmic and transport, as far as the curves tell."""
+
+from dataclasses import dataclass
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from fcjax.data.curve import Curves
+from fcjax.data.record import Floats
+from fcjax.models.polarisation.equation import TERMS
+from fcjax.models.polarisation.fit import Ohmic, fit_curves
+from fcjax.prognosis.curves.levels import common_grid, pooled, voltages_at
+from fcjax.prognosis.curves.ohmic import StackResistance
+
+MIN_CURRENTS = 5
+WIDEST_SHARE = 0.5  # a share whose interval is wider says too little to be quoted
+_LEVELS = (0.05, 0.5, 0.95)
+_DRAWS = 20_000
+_MOST_AGES = 24
+_PADDING = 8  # sizes are rounded up to this, so that other stacks seldom compile again
+_ODDS_OF_GAIN = 0.2  # that a term improves with age, against its worsening
+# The chance that some of the loss which is in proportion to the current lies in the electrode, and
+# not in the membrane or contacts. Curves cannot tell; a measured resistance does.
+_LINEAR_TRANSPORT = 0.4
+_USUAL_CELL_VOLTS = 0.7
+
+
+class Estimate(NamedTuple):
+    """A median and its 90 % interval."""
+
+    low: float
+    median: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Part:
+    terms: tuple[str, ...]  # one, or several that the curves cannot tell apart
+    loss: Estimate  # V for the stack
+    share: Estimate
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """The loss at the rated current, from the first curve to the last."""
+
+    total: Estimate  # V for the stack
+    terms: dict[str, Part]  # each on its own, however wide its interval
+    parts: tuple[Part, ...]  # what can be quoted: empty where the curves separate nothing
+    by_curve: Floats  # [curves, terms]: the fitted loss by each curve's age
+    resistance: StackResistance | None
+
+    @property
+    def is_loss(self) -> bool:
+        return self.total.low > 0
+
+    def is_separate(self, term: str) -> bool:
+        return any(part.terms == (term,) for part in self.parts)
+
+
+def _padded(values: Floats, fill: float | None = None) -> Floats:
+    widths = [(0, -size % _PADDING) for size in values.shape]
+    if fill is None:
+        return np.pad(values, widths, "edge")
+    return np.pad(values, widths, constant_values=fill)
+
+
+def split_loss(
+    curves: Curves, rated: float, resistance: StackResistance | None = None
+) -> Split | None:
+    """None with one age, or with too few currents to show a curve's shape."""
+    grid = common_grid(curves, rated)
+    ages_h, volts = pooled(curves.ages_h, voltages_at(curves, grid), _MOST_AGES)
+    shown = np.isfinite(volts).sum(axis=0) > 1
+    if shown.sum() < MIN_CURRENTS or grid[shown][-1] < 0.95 * rated:
+        return None
+    grid, volts, ages_h = grid[shown], volts[:, shown], ages_h - curves.ages_h[0]
+    cells = curves.cells or float(np.nanmedian(volts)) / _USUAL_CELL_VOLTS
+    ohmic = resistance and Ohmic(
+        _padded(resistance.age_h - curves.ages_h[0]),
+        _padded(resistance.value / cells, np.nan),
+        resistance.error / cells,
+    )
+    volts = _padded(curves.sign * volts / cells, np.nan)
+    fit = fit_curves(_padded(ages_h), _padded(grid), volts, min(rated, grid[-1]), ohmic)
+    weights, means, covariances, paths = (np.asarray(part, float) for part in fit[:4])
+
+    rng = np.random.default_rng(0)
+    chosen = rng.choice(len(weights), _DRAWS, p=weights / weights.sum())
+    sizes, axes = np.linalg.eigh(covariances)
+    noise = np.sqrt(np.maximum(sizes, 0))[chosen] * rng.standard_normal((_DRAWS, len(TERMS)))
+    draws = cells * (means[chosen] + np.einsum("dij,dj->di", axes[chosen], noise))
+    total = draws.sum(axis=1)
+    # A term seldom improves while the whole worsens; a small gain is as likely as a small loss.
+    gains = np.maximum(-draws / np.abs(total).mean(), 0)
+    odds = (_ODDS_OF_GAIN + (1 - _ODDS_OF_GAIN) * np.exp(-((gains / 0.1) ** 2))).prod(axis=1)
+    if resistance is None:
+        moved = draws[:, 1] * rng.random(_DRAWS) * (rng.random(_DRAWS) < _LINEAR_TRANSPORT)
+        draws += np.outer(moved, [0, -1, 1])
+
+    def estimate(values: Floats) -> Estimate:
+        return Estimate(*np.quantile(values, _LEVELS, weights=odds, method="inverted_cdf").tolist())
+
+    def part(*indices: int) -> Part:
+        loss = draws[:, indices].sum(axis=1)
+        return Part(tuple(TERMS[i] for i in indices), estimate(loss), estimate(loss / total))
+
+    terms = [part(index) for index in range(len(TERMS))]
+    pairs = [part(*pair) for pair in combinations(range(len(TERMS)), 2)]
+    path = cells * np.average(paths[chosen, : len(ages_h)], axis=0, weights=odds)
+    path += np.outer(
+        (ages_h - ages_h[0]) / np.ptp(ages_h), [t.loss.median for t in terms] - path[-1]
+    )
+    by_curve = [np.interp(curves.ages_h - curves.ages_h[0], ages_h, column) for column in path.T]
+    whole = estimate(total)
+    return Split(
+        whole,
+        dict(zip(TERMS, terms, strict=True)),
+        _quotable(terms, pairs) if whole.low > 0 else (),
+        np.column_stack(by_curve),
+        resistance,
+    )
+
+
+def _quotable(terms: list[Part], pairs: list[Part]) -> tuple[Part, ...]:
+    """Each term; or else the best known one, and the other two as one."""
+    widths = [term.share.high - term.share.low for term in terms]
+    if max(widths) <= WIDEST_SHARE:
+        return tuple(terms)
+    if min(widths) > WIDEST_SHARE:
+        return ()
+    best = terms[int(np.argmin(widths))]
+    return best, next(pair for pair in pairs if best.terms[0] not in pair.terms)
