@@ -95,7 +95,9 @@ def _paths(age: Array) -> Array:
     return jnp.stack([age, jnp.sin(jnp.pi * age), jnp.sin(2 * jnp.pi * age)], -1) * _BENDS
 
 
-def _design(paths: Array, load: Array, rated: Array, spreads: Array, size: Array, misfit: Array):
+def _design(
+    paths: Array, load: Array, rated: Array, spreads: Array, size: Array, misfit: Array
+) -> tuple[Array, Array]:
     """What each coefficient adds to [ages, points] voltages, and to the [bends, terms] losses.
 
     The columns that every candidate shares come first. `spreads` are those of a change in E, in b,

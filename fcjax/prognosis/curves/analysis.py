@@ -20,7 +20,7 @@ from fcjax.prognosis.curves.forecast import (
 )
 from fcjax.prognosis.curves.ohmic import column_resistances, stack_resistance
 from fcjax.prognosis.curves.rates import CurrentRate, Trend, peak_power, rates_at, trend
-from fcjax.prognosis.curves.split import MIN_CURRENTS, Split, split_loss
+from fcjax.prognosis.curves.split import MIN_CURRENTS, Estimate, Split, split_loss
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,12 +39,23 @@ class Polarisation:
     life: Sequence[RatedLife]
     notes: tuple[str, ...]
 
+    @property
+    def resistance_rise(self) -> Estimate | None:
+        """What the ohmic term stands for, in Ω cm², where the area and the cells are known."""
+        curves = self.curves
+        area_cm2 = curves.area_cm2 if curves.current_unit == "A" else 1.0
+        if not (self.split and area_cm2 and curves.cells):
+            return None
+        factor = area_cm2 / curves.cells / self.rated.current
+        return Estimate(*(factor * loss for loss in self.split.terms["ohmic"].loss))
+
 
 def analyse_curves(
     curves: Curves,
     currents: Sequence[float] = (),
     *,
     rated_current: float | None = None,
+    usual_current: float | None = None,
     forecast_age_h: float | None = None,
     impedance: Source | None = None,
     stack_name: str | None = None,
@@ -56,8 +67,9 @@ def analyse_curves(
     Args:
         curves: As `read_curves` gives them.
         currents: In A. By default a low, a middle and a high one.
-        rated_current: In A: where the loss is split and life is read. By default the highest of
-            `currents`.
+        rated_current: In A: where the loss is split and life is read. By default
+            `usual_current`, or else the highest of `currents`.
+        usual_current: In A: the load at which the stack aged. It may lie beyond the curves.
         forecast_age_h: The age of the curve to come. By default half the curves' span ahead.
         impedance: Impedance spectra, as a file, folder, glob or DataFrame.
         stack_name: Which stack's spectra to take, where they are of several.
@@ -75,6 +87,13 @@ def analyse_curves(
     [rated] = (
         levels.in_own_unit(curves, "rated_current", [rated_current]) if rated_current else at[-1:]
     )
+    low, high = levels.usual_range(curves)
+    if (
+        not rated_current
+        and curves.current_unit == "A"
+        and low < (usual_current or 0) < 1.01 * high
+    ):
+        rated = usual_current or rated
     ages_h, notes = np.unique(curves.ages_h), [*curves.notes, *_stopped_early(curves, at)]
     if set_aside:
         which = "; ".join(f"{curve.label}, at {curve.age_h:g} h" for curve in set_aside[:10])

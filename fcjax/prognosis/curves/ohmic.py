@@ -68,7 +68,7 @@ def stack_resistance(
 
 
 def _near(rated: float, ages_h: Floats, currents: Floats, values: Floats) -> tuple[Floats, Floats]:
-    """Each age's resistance at one current that most ages have, since it varies with the current."""
+    """Each age's resistance at one current that most ages have: it varies with the current."""
     if not len(values):
         return ages_h, values
     currents = np.nan_to_num(currents, nan=rated)

@@ -1,7 +1,7 @@
 """How fast the voltage falls at fixed currents. This needs no model of the curve."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 import numpy as np
 from scipy.special import stdtrit
@@ -21,6 +21,9 @@ class Trend:
     per_h: float  # NaN with one age
     low: float  # the 90 % interval; NaN with under three ages
     high: float
+
+    def times(self, factor: float) -> "Trend":
+        return Trend(*(factor * part for part in astuple(self)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +73,8 @@ def peak_power(curves: Curves) -> tuple[Trend, bool]:
 
     A curve that stopped before both has none.
     """
+    if curves.sign < 0:  # an electrolyser gives none
+        return trend(curves.ages_h, curves.ages_h * np.nan), False
     low, high = usual_range(curves)
     currents = np.linspace(low, high, 200)
     power = np.nan_to_num(voltages_at(curves, currents) * currents, nan=-np.inf)

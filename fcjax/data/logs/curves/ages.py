@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fcjax.data.logs.columns.roles import listing
+from fcjax.data.logs.columns.lookup import listing
 from fcjax.data.logs.curves.passes import Pass
 from fcjax.data.logs.curves.sheets import numbers_in_names
 from fcjax.data.record import Floats

@@ -5,13 +5,14 @@ from dataclasses import replace
 import numpy as np
 
 from fcjax.data.curve import Curves
-from fcjax.data.logs.columns.roles import LIVE_CELL_VOLTS, MAX_CELL_VOLTS
+from fcjax.data.logs.columns.physics import LIVE_CELL_VOLTS, MAX_CELL_VOLTS
 from fcjax.data.record import Floats
 from fcjax.errors import UserError
 
 _AGREEMENT = 0.005  # of the voltage
 _CABLE_SHARE = 0.05  # the most that leads and contacts explain
-_CELL_VOLTS = (0.3, 2.6)
+_CELL_VOLTS = (0.3, MAX_CELL_VOLTS)
+_MAX_FUEL_CELL_VOLTS = 1.0
 
 
 def reconciled(found: Curves, voltage_name: str) -> Curves:
@@ -83,9 +84,9 @@ def _times(found: Curves, cells: int) -> Curves:
 
 def _scaled_to_stack(found: Curves, voltage_name: str) -> Curves:
     usual = float(np.median([np.median(curve.voltage) for curve in found.curves]))
-    is_one_cell = usual < (MAX_CELL_VOLTS / 1.5 if found.sign > 0 else _CELL_VOLTS[1])
+    is_one_cell = usual < (_MAX_FUEL_CELL_VOLTS if found.sign > 0 else MAX_CELL_VOLTS)
     if is_one_cell and (found.cells or 1) > 1:
-        note = f"Column {voltage_name!r} is one cell's voltage, so the stack's is {found.cells} times that."
+        note = f"Column {voltage_name!r} is one cell's, so it is multiplied by {found.cells}."
         return replace(_times(found, found.cells or 1), notes=(*found.notes, note))
     if found.cells and not _CELL_VOLTS[0] < usual / found.cells < _CELL_VOLTS[1]:
         raise UserError(

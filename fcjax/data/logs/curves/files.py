@@ -1,15 +1,15 @@
 """Reads polarisation curves from files of their own: one for each curve, or a table of many."""
 
-import os
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
 
 from fcjax.data.curve import MIN_POINTS, Curve, Curves
-from fcjax.data.logs.columns.roles import listing
+from fcjax.data.logs.columns.lookup import listing
 from fcjax.data.logs.curves import sheets
 from fcjax.data.logs.curves.ages import ages_of, share_a_clock
 from fcjax.data.logs.curves.cells import reconciled
@@ -143,5 +143,7 @@ def _name_of(tables: Sequence[str], paths: Sequence[Path]) -> str:
     stems = sorted({re.sub(r"(?i)\.\w+(\.gz)?(, sheet .*)?$", "", table) for table in tables})
     if len(stems) == 1:
         return stems[0] if paths else "table"
-    shared = re.sub(r"[\W_]+[^\W_]*$", "", os.path.commonprefix(stems))
+    pairs = zip(stems[0], stems[-1], strict=False)  # sorted, so these two differ soonest
+    prefix = "".join(letter for letter, _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
+    shared = re.sub(r"[\W_]+[^\W_]*$", "", prefix)
     return shared if len(shared) > 2 else paths[0].absolute().parent.name

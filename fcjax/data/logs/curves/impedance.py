@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from fcjax.data.curve import Curves
+from fcjax.data.logs.columns.lookup import listing, meanings_in, unit_of
 from fcjax.data.logs.columns.names import size_of
-from fcjax.data.logs.columns.roles import best_fits, listing, unit_of
 from fcjax.data.logs.curves import sheets
 from fcjax.data.logs.curves.resistance import resistance_column
 from fcjax.data.logs.formats.table import NotALogError, Table
@@ -112,7 +112,7 @@ def _resistances(table: Table, curves: Curves, stack: str | None) -> Iterator[tu
     rows, parts, settings = sheets.as_frame(columns), _parts(table), LogSettings()
     age = sheets.age_column(table, rows, settings, stands_still=bool(parts))
     ages_h = sheets.ages_in(table, rows, age, settings) if age else np.full(len(rows), np.nan)
-    stacks = sheets.stacks_in(rows, sheets.stack_column(table, settings))
+    stacks = sheets.stacks_of(table, columns, settings)
     own = (stacks == _own_stack(table.label, stacks, ages_h, curves, stack)).to_numpy()
     known = [_value_column(table), *(parts[part] for part in _COLUMNS if parts)]
     own = own & rows[known].notna().all(axis=1).to_numpy()
@@ -131,7 +131,8 @@ def _resistances(table: Table, curves: Curves, stack: str | None) -> Iterator[tu
 
 def _current(table: Table, rows: pd.DataFrame, curves: Curves) -> Floats:
     quantity = "current" if curves.current_unit == "A" else "density"
-    for name in best_fits(table, quantity, list(table.units))[:1]:
+    ranks = {n: meant.rank for n, meant in meanings_in(table).items() if meant.quantity == quantity}
+    if name := min(ranks, key=ranks.__getitem__, default=None):
         return np.abs(rows[name].to_numpy(float)) * (size_of(quantity, unit_of(table, name)) or 1)
     return np.full(len(rows), np.nan)
 

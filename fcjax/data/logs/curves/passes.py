@@ -6,21 +6,20 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from fcjax.data.curve import MIN_POINTS
 from fcjax.data.logs.columns.channels import CURRENT, VOLTAGE, fill_channels, join_channels
+from fcjax.data.logs.columns.lookup import listing, unit_of
 from fcjax.data.logs.columns.names import meaning_of
-from fcjax.data.logs.columns.roles import Roles, choose_roles, listing, unit_of
+from fcjax.data.logs.columns.roles import Roles, choose_roles
 from fcjax.data.logs.columns.units import split_unit
 from fcjax.data.logs.curves import sheets
 from fcjax.data.logs.curves.points import AMPS, band_moves
 from fcjax.data.logs.curves.resistance import resistance_column
-from fcjax.data.logs.formats.table import NoColumnError, Table
+from fcjax.data.logs.formats.table import Column, NoColumnError, Table
 from fcjax.data.logs.formats.typed_files import open_frame
 from fcjax.data.logs.settings import LogSettings
 from fcjax.data.logs.tally import Tally
-from fcjax.data.logs.time.stamps import days_in, find_date_order
 from fcjax.data.logs.time.time_columns import choose_time, other_times
 from fcjax.data.record import Floats
 from fcjax.errors import UserError
@@ -60,22 +59,26 @@ class Pass:
 
 
 def passes_in(
-    table: Table, columns: dict[str, pa.Array], settings: LogSettings, stack: str | None
+    table: Table, columns: dict[str, Column], settings: LogSettings, stack: str | None
 ) -> list[Pass]:
     rows = sheets.as_frame(columns)
     if side_by_side := list(_side_by_side(table, rows, settings, stack)):
         return side_by_side
-    age, names = sheets.age_column(table, rows, settings), sheets.stack_column(table, settings)
-    stacks = sheets.stacks_in(rows, names)
+    age, stacks = (
+        sheets.age_column(table, rows, settings),
+        sheets.stacks_of(table, columns, settings),
+    )
     chosen = sheets.choose_stack(table.label, list(stacks.dropna().unique()), stack)
-    whole = _whole(table, columns, settings, [*filter(None, [age]), *other_times(table)])
+    whole = _whole(
+        table, columns, settings, [*filter(None, [age, stacks.name]), *other_times(table)]
+    )
     ages_h = _stated_ages(table, rows, age, settings)
     clock_h, dated = _clock(table, columns, settings) if age is None else (ages_h * np.nan, False)
     kept = np.flatnonzero((stacks == chosen) & (np.isfinite(ages_h) | np.isnan(ages_h).all()))
     groups = [
         kept[part] for part in pd.Series(kept).groupby(ages_h[kept], dropna=False).indices.values()
     ]
-    others = [name for name in table.units if name not in (age, names)]
+    others = [name for name in table.units if name not in (age, stacks.name)]
     marks = rows[[n for n in others if whole.roles.role_of(n) in (None, "sensor")]]
     found = []
     for group in groups:
@@ -103,7 +106,7 @@ def _stated_ages(
 
 
 def _whole(
-    table: Table, columns: dict[str, pa.Array], settings: LogSettings, times: Sequence[str]
+    table: Table, columns: dict[str, Column], settings: LogSettings, times: Sequence[str]
 ) -> Pass:
     settings = replace(settings, target="voltage", reference_current=None)
     roles = choose_roles(table, settings, times)
@@ -141,17 +144,12 @@ def _area(amps: Floats, density: Floats) -> float | None:
     return float(f"{np.median(amps[loaded] / density[loaded]):.4g}") if loaded.any() else None
 
 
-def _clock(
-    table: Table, columns: dict[str, pa.Array], settings: LogSettings
-) -> tuple[Floats, bool]:
+def _clock(table: Table, columns: dict[str, Column], settings: LogSettings) -> tuple[Floats, bool]:
     """Each row's time, and whether it is a date. A curve needs none, so none is no mistake."""
     try:
         time = choose_time(table, settings)
-        order = settings.date_order or "dmy"
-        if time.kind == "dates" and not settings.date_order:
-            days = days_in(columns[time.names[0]])
-            order = find_date_order(iter([days])) if days else order
-        return time.hours(columns, order), time.kind == "dates"
+        hours = np.asarray(time.hours(columns))
+        return hours * (1 if time.axis == "h" else np.nan), time.kind == "dates"
     except UserError:
         return np.full(len(next(iter(columns.values()))), np.nan), False
 

@@ -68,7 +68,7 @@ def curves_in(
     settings, channels = log.settings, log.channels
     curves = log.sweeps.curves(as_of_h if as_of_h <= log.last_h else np.inf)
     curves = [c for c in curves if not any(a <= c.age_h < b for a, b in settings.exclude_h)]
-    if not curves:
+    if not curves or log.axis != "h":
         return None
     times_h = np.array([curve.age_h for curve in curves])
     if len(ages_h) and len(ages_h) != len(curves):

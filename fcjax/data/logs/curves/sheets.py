@@ -7,21 +7,21 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
-from fcjax.data.logs.columns.names import meaning_of, size_of
-from fcjax.data.logs.columns.roles import listing, named_column, unit_of
-from fcjax.data.logs.formats.sources import find_files, table_openers
-from fcjax.data.logs.formats.table import NotALogError, Table
+from fcjax.data.logs.columns.lookup import listing, meanings_in, named_column, unit_of
+from fcjax.data.logs.columns.names import size_of
+from fcjax.data.logs.columns.stacks import labels_of, stack_columns
+from fcjax.data.logs.formats.registry import table_openers
+from fcjax.data.logs.formats.sources import find_files
+from fcjax.data.logs.formats.table import Column, NotALogError, Table
 from fcjax.data.logs.formats.typed_files import open_frame
 from fcjax.data.logs.settings import LogSettings
 from fcjax.data.logs.time.parts import Source
 from fcjax.data.record import Floats
 from fcjax.errors import UserError
 
-MAX_VALUES = 20_000_000
+MAX_VALUES = 10_000_000
 _AGE = re.compile(r"(?i)(?<![a-z])(age|age?ing|alter|life ?time)(?![a-z])|hours|stunden")
-_STACK = re.compile(r"(?i)(stack|stapel|mea|sample|specimen)[\W_]*(id|name|no|nr|number)?\W*")
 _HOURS_IN_NAME = re.compile(r"(?i)(?<![\d.])(\d+(?:\.\d+)?) ?(?:h|hrs?|hours?)(?![a-z])")
 
 
@@ -29,7 +29,7 @@ def tables_in(
     source: Source, settings: LogSettings, refusals: list[NotALogError]
 ) -> Iterator[tuple[Table, Path | None]]:
     """Each file's tables, in natural order. What holds no table goes into `refusals`."""
-    if isinstance(source, pd.DataFrame):
+    if isinstance(source, pd.DataFrame | pd.Series):
         yield open_frame(source, settings), None
         return
     files, _ = find_files(source)
@@ -42,20 +42,17 @@ def tables_in(
                 refusals.append(refusal)
 
 
-def read_whole(table: Table, most_values: int = MAX_VALUES) -> dict[str, pa.Array] | None:
-    """Every column; or None for a table that is too large."""
-    names, blocks, values = list(table.units), [], 0
-    for block in table.read(names):
-        blocks.append(pa.table({name: block.columns[name] for name in names}))
-        values += len(names) * blocks[-1].num_rows
-        if values > most_values:
-            return None
-    whole = pa.concat_tables(blocks)
-    return {name: whole[name].combine_chunks() for name in names}
+def read_whole(table: Table, most_values: int = MAX_VALUES) -> dict[str, Column] | None:
+    """Every column, with text kept as text; or None for a table that is too large."""
+    most = max(most_values // len(table.units), 1)
+    text = [name for name, form in table.forms.items() if form == "text"]
+    columns = table.columns(list(table.units), text, most)
+    return columns if len(next(iter(columns.values()))) < most else None
 
 
-def as_frame(columns: dict[str, pa.Array]) -> pd.DataFrame:
-    return pa.table(columns).to_pandas()
+def as_frame(columns: dict[str, Column]) -> pd.DataFrame:
+    frame = pd.DataFrame({name: column.to_pandas() for name, column in columns.items()})
+    return frame.mask(frame.eq(""))
 
 
 def age_column(
@@ -67,7 +64,8 @@ def age_column(
     most = max(len(rows) / 2, 1) if stands_still else len(rows)
     still = [name for name in numbers if 1 <= rows[name].nunique() <= most]
     named = [name for name in still if _AGE.search(name)]
-    times = [name for name in still if meaning_of(name, table.units[name]).quantity == "time"]
+    meanings = meanings_in(table)
+    times = [name for name in still if meanings[name].quantity == "time"]
     in_hours = [name for name in times if (size_of("time", unit_of(table, name)) or 0) >= 1]
     return next(iter(still if settings.time else named or in_hours), None)
 
@@ -84,17 +82,14 @@ def ages_in(table: Table, rows: pd.DataFrame, name: str, settings: LogSettings) 
     return rows[name].ffill().to_numpy(float) * size
 
 
-def stack_column(table: Table, settings: LogSettings) -> str | None:
-    if settings.stack and settings.stack in table.units:
-        return settings.stack
-    return next((name for name in table.units if _STACK.fullmatch(name)), None)
-
-
-def stacks_in(rows: pd.DataFrame, column: str | None) -> pd.Series:
-    """Each row's stack, as text; "" throughout where no column says."""
-    if column is None or rows[column].nunique() > len(rows) / 2:  # a stack's voltage, say
-        return pd.Series("", rows.index)
-    return rows[column].ffill().map(lambda name: f"{name:g}" if isinstance(name, float) else name)
+def stacks_of(table: Table, columns: dict[str, Column], settings: LogSettings) -> pd.Series:
+    """Each row's stack, named for its column; "" throughout where no column says."""
+    found = stack_columns(table, settings)
+    name = next((name for name in found if found[name] or name.casefold() == "stack"), None)
+    codes, labels = labels_of(columns[name]) if name else (np.empty(0, int), [])
+    if not labels:
+        return pd.Series("", range(len(next(iter(columns.values())))))
+    return pd.Series(np.array(labels)[codes], name=name).mask(codes < 0).ffill()
 
 
 def choose_stack(label: str, stacks: Sequence[str], asked: str | None) -> str:

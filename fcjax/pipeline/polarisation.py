@@ -1,0 +1,104 @@
+"""Polarisation curves in a run: on their own, or beside a log's prognosis.
+
+What analyses them is imported only once there are some, so a run without curves pays nothing.
+"""
+
+import dataclasses
+import hashlib
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fcjax.config import Settings, asked
+from fcjax.data.curve import Curves
+from fcjax.data.record import Record
+from fcjax.errors import UserError
+from fcjax.pipeline.source import Data, Progress, Source, log_settings, read_source
+
+if TYPE_CHECKING:
+    from fcjax.prognosis.curves.analysis import Polarisation
+
+
+@dataclass(frozen=True, eq=False)
+class CurveStudy:
+    """The outcome of the polarisation preset."""
+
+    settings: Settings
+    polarisation: "Polarisation"
+
+
+def study_curves(settings: Settings, data: Data, progress: Progress) -> CurveStudy:
+    from fcjax.data.logs.curves.files import read_curve_files
+    from fcjax.data.logs.curves.reading import all_curves_in
+    from fcjax.data.simulate.curves import simulate_curves
+
+    if isinstance(data, Record):
+        raise UserError(
+            "A Record holds no polarisation curves. Give the log, or the curves' files."
+        )
+    if data is not None and asked(settings, "data.path"):
+        raise UserError("The run was given data, so unset data.path.")
+    source = settings["data.path"] if data is None else data
+    ages_h, record = settings["polarisation.ages_h"], None
+    curves = read_curve_files(
+        simulate_curves(seed=settings["seed"])[0] if source is None else source,
+        log_settings(settings),
+        ages_h,
+        settings["polarisation.stack"],
+    )
+    if curves is None:
+        log = read_source(settings, data, progress).log
+        assert log is not None
+        curves, record = all_curves_in(log, ages_h)
+        curves = dataclasses.replace(curves, notes=(*log.notes, *curves.notes))
+    elif source is None:
+        curves = dataclasses.replace(curves, name="simulated curves", simulated=True)
+    return CurveStudy(settings, _analysed(settings, curves, record))
+
+
+def curves_beside(
+    settings: Settings, source: Source, record: Record | None, as_of_h: float = np.inf
+) -> "Polarisation | None":
+    """What the curves that a log held at `as_of_h` show. None without any."""
+    curves = None
+    if source.log and source.log.sweeps.sweeps:
+        from fcjax.data.logs.curves.reading import curves_in
+
+        curves = curves_in(source.log, record, as_of_h, settings["polarisation.ages_h"])
+    if curves is None and (keys := asked(settings, "polarisation.")):
+        when = f" before {as_of_h:g} h" if record and as_of_h < record.end_h else ""
+        raise UserError(
+            f"{keys[0]} is set, but no polarisation curve was found in the log{when}. Unset it, or "
+            "give the curves' own files to --config=polarisation."
+        )
+    return curves and _analysed(settings, curves, record)
+
+
+def _analysed(settings: Settings, curves: Curves, record: Record | None) -> "Polarisation":
+    from fcjax.prognosis.curves.analysis import analyse_curves
+
+    # In a prognosis, life.threshold is in the unit of its target, at its own current.
+    own = settings["preset"] == "polarisation"
+    thresholds = settings["life.threshold"] if own else ()
+    return analyse_curves(
+        curves,
+        settings["polarisation.currents"],
+        rated_current=settings["polarisation.rated_current"],
+        usual_current=record.reference_current if record else settings["data.reference_current"],
+        forecast_age_h=settings["polarisation.forecast_age_h"],
+        impedance=settings["polarisation.impedance"],
+        stack_name=settings["polarisation.stack"],
+        loss_percent=settings["life.loss_percent"] or (() if thresholds else (10.0,)),
+        thresholds=thresholds,
+    )
+
+
+def curve_identity(found: "Polarisation | None") -> dict[str, Any]:
+    """What the curves add to a run's identity. A file's name and form are no part of it."""
+    if found is None:
+        return {}
+    arrays = [np.r_[curve.age_h, curve.current, curve.voltage] for curve in found.curves.curves]
+    if found.split and found.split.resistance:
+        arrays.append(found.split.resistance.value)
+    return {"curves": hashlib.sha256(np.concatenate(arrays).astype("float32")).hexdigest()}

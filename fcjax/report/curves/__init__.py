@@ -1,0 +1,1 @@
+"""The outputs on polarisation curves. Imported only by a run that has some."""

@@ -1,0 +1,166 @@
+"""The section on polarisation curves, and the page that holds it alone."""
+
+import numpy as np
+
+from fcjax.prognosis.curves.analysis import Polarisation
+from fcjax.prognosis.curves.forecast import FARTHEST_SPANS, MIN_AGES, RatedLife
+from fcjax.prognosis.curves.rates import Trend
+from fcjax.prognosis.curves.split import Estimate, Split
+from fcjax.report.content import Plot, Report, Section, Table
+from fcjax.report.curves import plots
+from fcjax.report.curves.plots import current_text
+from fcjax.report.text import counted, figure, hours
+
+
+def _listed(words: list[str]) -> str:
+    return " and ".join([", ".join(words[:-1]), words[-1]] if len(words) > 1 else words)
+
+
+def _per_cell(found: Polarisation) -> tuple[float, str]:
+    """What turns the stack's volts into those that engineers quote, and the words for that."""
+    cells = found.curves.cells
+    return 1 / (cells or 1), " per cell" if cells else " for the stack"
+
+
+def _trend(trend: Trend, factor: float) -> str:
+    rate = trend.times(factor)
+    interval = (
+        f" ({figure(rate.low, 2)} to {figure(rate.high, 2)})" if np.isfinite(rate.low) else ""
+    )
+    return f"{figure(rate.per_h)}{interval}"
+
+
+def _percent(share: Estimate) -> str:
+    low, middle, high = (round(100 * value) for value in share)
+    return f"{middle} % ({low} to {high})"
+
+
+def _rate_sentence(found: Polarisation) -> str:
+    curves, (factor, whose) = found.curves, _per_cell(found)
+    ages_h = np.unique(curves.ages_h)
+    rates = [
+        f"{figure(1e6 * factor * rate.stack.per_h)} at {current_text(found, rate.current)}"
+        for rate in found.rates
+        if np.isfinite(rate.stack.per_h)
+    ]
+    if not rates:
+        read = [
+            f"{figure(np.nanmean(rate.stack.values), 4)} V at {current_text(found, rate.current)}"
+            for rate in found.rates
+        ]
+        return (
+            f"{counted(len(curves), 'polarisation curve')} at {hours(round(ages_h[0]))}: "
+            f"{_listed(read)}. A rate takes curves at two ages, and a forecast at {MIN_AGES}."
+        )
+    few = "" if len(ages_h) >= MIN_AGES else " An interval or a forecast takes a third age."
+    return (
+        f"Over {len(curves)} polarisation curves from {ages_h[0]:,.0f} to {ages_h[-1]:,.0f} h, the "
+        f"loss in µV/h{whose} is {_listed(rates)}.{few}"
+    )
+
+
+def _split_sentence(found: Polarisation, split: Split) -> str:
+    factor, whose = _per_cell(found)
+    at = current_text(found, found.rated.current)
+    if not split.is_loss:
+        return f"The curves show no clear loss at {at}, so there is none to split."
+    lost = f"the {figure(1e3 * factor * split.total.median, 2)} mV{whose} lost at {at}"
+    remedy = "" if split.resistance else " Impedance spectra or a resistance column would help."
+    if not split.parts:
+        return f"The curves cannot tell activation, ohmic and transport apart in {lost}.{remedy}"
+    if len(split.parts) == len(split.terms):
+        shares = [f"{part.terms[0]} {_percent(part.share)}" for part in split.parts]
+        return f"Of {lost}, the shares are {_listed(shares)}."
+    single, pair = split.parts
+    return (
+        f"Of {lost}, {_percent(single.share)} is {single.terms[0]}. The rest is "
+        f"{' or '.join(pair.terms)}, which the curves cannot tell apart.{remedy}"
+    )
+
+
+def _life_sentence(found: Polarisation, life: RatedLife) -> str:
+    what = (
+        f"{figure(life.loss_percent, 2)} % loss at {current_text(found, found.rated.current)} "
+        f"({figure(life.threshold, 4)} V)"
+    )
+    if life.already_past:
+        return f"By the curves, the stack is already past {what}."
+    span_h = float(np.ptp(found.curves.ages_h))
+    low, middle, high = (
+        f"{float(f'{h:.2g}'):,.0f}" if np.isfinite(h) else "" for h in life.quantiles_h
+    )
+    if not middle:
+        sooner = f", though it may in {low} h" if low else ""
+        return (
+            f"By the curves, {what} does not come within {FARTHEST_SPANS * span_h:,.0f} h{sooner}."
+        )
+    interval = f"{low} to {high} h" if high else f"{low} h or more"
+    return (
+        f"By the curves, {what} comes {middle} h after the last one (90 %: {interval}), which is "
+        f"{figure(life.quantiles_h[1] / span_h, 2)} times the ages that they span."
+    )
+
+
+def curve_sentences(found: Polarisation) -> list[str]:
+    split = [_split_sentence(found, found.split)] if found.split else []
+    return [_rate_sentence(found), *split, *(_life_sentence(found, life) for life in found.life)]
+
+
+def _rates_table(found: Polarisation) -> Table:
+    cells = found.curves.cells
+    factors = {"Stack, mV per 1,000 h": 1e6, **({"Per cell, µV/h": 1e6 / cells} if cells else {})}
+    trends = {current_text(found, rate.current): rate.stack for rate in found.rates}
+    if np.isfinite(found.open_circuit.per_h):
+        trends = {"Open circuit": found.open_circuit, **trends}
+    rows = [[at, *(_trend(trend, f) for f in factors.values())] for at, trend in trends.items()]
+    return Table(["Loss at", *factors], rows, in_console=True)
+
+
+def _power(found: Polarisation) -> list[str]:
+    power = found.peak_power
+    if not np.isfinite(power.per_h):
+        return []
+    unit = "W" if found.curves.current_unit == "A" else "W/cm²"
+    what = (
+        "Peak power" if found.power_peaks else "The power still rises at the curves' end, where it"
+    )
+    return [f"{what} loses {_trend(power, 1e3)} {unit} per 1,000 h."]
+
+
+def _resistance(found: Polarisation, split: Split) -> list[str]:
+    if not (rise := found.resistance_rise):
+        return []
+    low, middle, high = (figure(1e3 * value, 2) for value in rise)
+    if split.resistance or split.is_separate("ohmic"):
+        return [f"The ohmic term stands for a change of {middle} mΩ cm² ({low} to {high})."]
+    return [f"The resistance has changed by between {low} and {high} mΩ cm²."]
+
+
+def curve_section(found: Polarisation, alone: bool = False) -> Section:
+    parts: list[str | Table | Plot] = [] if alone else [*curve_sentences(found)]
+    parts.append(plots.overlay(found))
+    if np.ptp(found.curves.ages_h):
+        parts += [
+            plots.loss_by_current(found),
+            "Each rate is a straight line through the curves, with a 90 % interval. A loss is "
+            "positive.",
+            _rates_table(found),
+            *_power(found),
+            plots.against_age(found),
+        ]
+        if len(found.curves.cell_names) > 1:
+            parts.append(plots.cell_rates(found))
+    if found.split and found.split.is_loss:
+        parts += [plots.shares(found, found.split), *_resistance(found, found.split)]
+    return Section("Polarisation curves", parts)
+
+
+def curve_report(found: Polarisation) -> Report:
+    curves = found.curves
+    return Report(
+        f"Polarisation: {curves.name}",
+        curves.simulated,
+        curve_sentences(found),
+        [curve_section(found, alone=True)],
+        found.notes,
+    )
