@@ -164,10 +164,11 @@ def fit_curves(
     size = _size_of_loss(age, millivolts, seen)
     low = _size_of_loss(age, millivolts, seen & (load <= load.min() + 0.2))
     alternatives = _alternatives()
+    ohmic = ohmic or Ohmic(np.zeros(1), np.full(1, np.nan), 1.0)
 
     def solve(noise: Array, offset: Array, tilt: Array, tafel: Array, misfit: Array) -> tuple:
         # Beside a measured resistance, what else is linear in the current is not called ohmic.
-        linear = size * _OHMIC * (ohmic is not None)
+        linear = size * _OHMIC * jnp.isfinite(jnp.asarray(ohmic.resistance)).any()
         spreads = jnp.array([size * _ACTIVATION, tafel * low, size * _OHMIC, linear])
         design, losses = _design(_paths(age), load, rated, spreads, size, misfit)
         shared = design.shape[-1] - alternatives.max() - 1
@@ -181,10 +182,9 @@ def fit_curves(
             return LinearModel.of(rows, rows[:0]).integrated(strays.shape[1])
 
         curves = jax.vmap(without_strays)(design, millivolts, seen)
-        rows = jnp.concatenate(curves.rows)
-        if ohmic is not None:
-            moved = _paths((jnp.asarray(ohmic.age_h) - first_h) / span_h)
-            rows = jnp.concatenate([rows, _ohmic_rows(ohmic, moved, losses[1::3] / rated, top)])
+        moved = _paths((jnp.asarray(ohmic.age_h) - first_h) / span_h)
+        measured = _ohmic_rows(ohmic, moved, losses[1::3] / rated, top)
+        rows = jnp.concatenate([jnp.concatenate(curves.rows), measured])
         fresh = np.eye(4, design.shape[-1]) * _FRESH_MV[:, None]
         fresh[3] = _FRESH_MV[3] * np.isin(np.arange(len(fresh.T)) - shared, range(len(_LIMITS)))
         queries = jnp.pad(jnp.concatenate([losses, fresh]), ((0, 0), (0, 1)))
@@ -227,7 +227,9 @@ def _ohmic_rows(ohmic: Ohmic, paths: Array, rises: Array, top: Array) -> Array:
     known = jnp.isfinite(jnp.asarray(ohmic.resistance))[:, None]
     drops = 1e3 * top * jnp.where(known[:, 0], jnp.asarray(ohmic.resistance), 0)
     rows = jnp.column_stack([(paths[:, :, None] * rises).sum(axis=1), drops]) * known
-    return (rows - rows.sum(axis=0) / known.sum()) * known / (1e3 * top * ohmic.error)
+    return (
+        (rows - rows.sum(axis=0) / jnp.maximum(known.sum(), 1)) * known / (1e3 * top * ohmic.error)
+    )
 
 
 def _size_of_loss(age: Array, millivolts: Array, seen: Array) -> Array:

@@ -18,7 +18,6 @@ from fcjax.prognosis.curves.levels import pooled, voltages_at
 MIN_AGES = 3
 LEVELS = (0.05, 0.5, 0.95)
 FARTHEST_SPANS = 100.0
-_MOST_AGES = 24
 _PATHS = 2000
 # Ages are in spans of the curves, and voltages in the loss over one span.
 _SCATTERS = np.geomspace(2e-4, 1e-2, 8)  # of the voltage itself
@@ -103,7 +102,7 @@ def forecast_curve(
     Returns:
         The 5, 50 and 95 % quantiles of the stack's voltage at each current.
     """
-    ages_h, volts = pooled(curves.ages_h, voltages_at(curves, currents), _MOST_AGES)
+    ages_h, volts = pooled(curves.ages_h, voltages_at(curves, currents))
     quantiles = np.full((len(LEVELS), len(currents)), np.nan)
     for index, column in enumerate(volts.T):
         if ahead := _posterior(ages_h, column, np.array([age_h])):
@@ -121,7 +120,7 @@ def rated_life(
 ) -> list[RatedLife]:
     """Loss counts from the first curve that reaches `rated`. Empty with too few ages."""
     measured = voltages_at(curves, [rated])
-    ages_h, volts = pooled(curves.ages_h, measured, _MOST_AGES)
+    ages_h, volts = pooled(curves.ages_h, measured)
     span_h = np.ptp(curves.ages_h)
     ahead_h = span_h * np.append(0, np.geomspace(0.02, FARTHEST_SPANS, 60))
     ahead = _posterior(ages_h, volts[:, 0], curves.ages_h[-1] + ahead_h)

@@ -1,7 +1,7 @@
 """The curves' voltages at common currents, and which currents those are."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from scipy.interpolate import PchipInterpolator
@@ -10,8 +10,9 @@ from fcjax.data.curve import Curve, Curves
 from fcjax.data.record import Floats
 from fcjax.errors import UserError
 
+GRID_POINTS = 16
+MOST_AGES = 24
 _REACH = 0.015  # of the highest current: a step is seldom met exactly
-_GRID_POINTS = 16
 _LOWEST_SHARE = 0.02  # below this, crossover bends the curve
 
 
@@ -44,9 +45,9 @@ def usual_range(curves: Curves) -> tuple[float, float]:
     return float(widest.current[0]), float(widest.current[-1])
 
 
-def _rounded(current: float, how: object = round) -> float:
+def _rounded(current: float, how: Callable[[float], float] = round) -> float:
     step = 10.0 ** (math.floor(math.log10(current)) - 1)
-    return float(f"{how(current / step) * step:.3g}")  # type: ignore[operator]
+    return float(f"{how(current / step) * step:.3g}")
 
 
 def default_currents(curves: Curves) -> list[float]:
@@ -81,15 +82,15 @@ def common_grid(curves: Curves, also: float) -> Floats:
     low, high = max(low, _LOWEST_SHARE * high), max(high, also)
     fullest = max(curves.curves, key=lambda curve: len(curve.current)).current
     own = fullest[(fullest >= 0.9 * low) & (fullest <= 1.02 * high)]
-    if len(fullest) > _GRID_POINTS or len(own) < 3 or own[-1] < 0.98 * high:
-        return np.linspace(low**0.75, high**0.75, min(_GRID_POINTS, len(fullest))) ** (4 / 3)
+    if len(fullest) > GRID_POINTS or len(own) < 3 or own[-1] < 0.98 * high:
+        return np.linspace(low**0.75, high**0.75, min(GRID_POINTS, len(fullest))) ** (4 / 3)
     return own
 
 
-def pooled(ages_h: Floats, values: Floats, most: int) -> tuple[Floats, Floats]:
-    """Means over equal ages, and over neighbouring ones where there are more than `most`."""
+def pooled(ages_h: Floats, values: Floats) -> tuple[Floats, Floats]:
+    """Means over equal ages, and over neighbouring ones where there are more than MOST_AGES."""
     distinct, group = np.unique(ages_h, return_inverse=True)
-    group = group * min(most, len(distinct)) // len(distinct)
+    group = group * min(MOST_AGES, len(distinct)) // len(distinct)
     member = np.eye(group.max() + 1)[group].T
     known = np.isfinite(values)
     with np.errstate(invalid="ignore"):

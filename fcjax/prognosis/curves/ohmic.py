@@ -13,7 +13,6 @@ from fcjax.prognosis.curves.levels import pooled, usual_range, voltages_at
 # The ohmic drop is part of a curve's slope, and seldom a small part.
 _SLOPE_SHARES = (0.1, 1.25)
 _USUAL_ERROR, _USUAL_WEIGHT = 0.01, 2  # of one measurement; and as how many it counts
-_MOST_AGES = 32
 _AGE_MARGIN = 0.1  # of the curves' span of ages
 
 
@@ -79,7 +78,7 @@ def _near(rated: float, ages_h: Floats, currents: Floats, values: Floats) -> tup
     for age in ages:
         near |= (ages_h == age) & (distance <= distance[ages_h == age].min() + 0.05 * rated)
     near &= distance <= np.median(distance[near]) + 0.15 * rated
-    ages, means = pooled(ages_h[near], values[near, None], _MOST_AGES)
+    ages, means = pooled(ages_h[near], values[near, None])
     return ages, means[:, 0]
 
 

@@ -10,15 +10,14 @@ from fcjax.data.curve import Curves
 from fcjax.data.record import Floats
 from fcjax.models.polarisation.equation import TERMS
 from fcjax.models.polarisation.fit import Ohmic, fit_curves
-from fcjax.prognosis.curves.levels import common_grid, pooled, voltages_at
+from fcjax.prognosis.curves.levels import GRID_POINTS, MOST_AGES, common_grid, pooled, voltages_at
 from fcjax.prognosis.curves.ohmic import StackResistance
 
 MIN_CURRENTS = 5
-WIDEST_SHARE = 0.5  # a share whose interval is wider says too little to be quoted
+WIDEST_SHARE = 0.6  # a share whose interval is wider says too little to be quoted
 _LEVELS = (0.05, 0.5, 0.95)
 _DRAWS = 20_000
-_MOST_AGES = 24
-_PADDING = 8  # sizes are rounded up to this, so that other stacks seldom compile again
+_AGES_AT_A_TIME = 12
 _ODDS_OF_GAIN = 0.2  # that a term improves with age, against its worsening
 # The chance that some of the loss which is in proportion to the current lies in the electrode, and
 # not in the membrane or contacts. Curves cannot tell; a measured resistance does.
@@ -59,11 +58,12 @@ class Split:
         return any(part.terms == (term,) for part in self.parts)
 
 
-def _padded(values: Floats, fill: float | None = None) -> Floats:
-    widths = [(0, -size % _PADDING) for size in values.shape]
-    if fill is None:
-        return np.pad(values, widths, "edge")
-    return np.pad(values, widths, constant_values=fill)
+def _padded(values: Floats, *sizes: int, blank: bool = False) -> Floats:
+    """Up to a multiple of each size, so that one compilation serves most stacks."""
+    widths = [(0, -length % size) for length, size in zip(values.shape, sizes, strict=True)]
+    return (
+        np.pad(values, widths, constant_values=np.nan) if blank else np.pad(values, widths, "edge")
+    )
 
 
 def split_loss(
@@ -71,19 +71,25 @@ def split_loss(
 ) -> Split | None:
     """None with one age, or with too few currents to show a curve's shape."""
     grid = common_grid(curves, rated)
-    ages_h, volts = pooled(curves.ages_h, voltages_at(curves, grid), _MOST_AGES)
+    ages_h, volts = pooled(curves.ages_h, voltages_at(curves, grid))
     shown = np.isfinite(volts).sum(axis=0) > 1
     if shown.sum() < MIN_CURRENTS or grid[shown][-1] < 0.95 * rated:
         return None
     grid, volts, ages_h = grid[shown], volts[:, shown], ages_h - curves.ages_h[0]
     cells = curves.cells or float(np.nanmedian(volts)) / _USUAL_CELL_VOLTS
-    ohmic = resistance and Ohmic(
-        _padded(resistance.age_h - curves.ages_h[0]),
-        _padded(resistance.value / cells, np.nan),
-        resistance.error / cells,
+    known = resistance or StackResistance(curves.ages_h[:1], np.full(1, np.nan), 1.0, "")
+    ohmic = Ohmic(
+        _padded(known.age_h - curves.ages_h[0], MOST_AGES),
+        _padded(known.value / cells, MOST_AGES, blank=True),
+        float(known.error / cells),
     )
-    volts = _padded(curves.sign * volts / cells, np.nan)
-    fit = fit_curves(_padded(ages_h), _padded(grid), volts, min(rated, grid[-1]), ohmic)
+    fit = fit_curves(
+        _padded(ages_h, _AGES_AT_A_TIME),
+        _padded(grid, GRID_POINTS),
+        _padded(curves.sign * volts / cells, _AGES_AT_A_TIME, GRID_POINTS, blank=True),
+        float(min(rated, grid[-1])),
+        ohmic,
+    )
     weights, means, covariances, paths = (np.asarray(part, float) for part in fit[:4])
 
     rng = np.random.default_rng(0)
@@ -117,18 +123,17 @@ def split_loss(
     return Split(
         whole,
         dict(zip(TERMS, terms, strict=True)),
-        _quotable(terms, pairs) if whole.low > 0 else (),
+        _quotable(terms, pairs, resistance is not None) if whole.low > 0 else (),
         np.column_stack(by_curve),
         resistance,
     )
 
 
-def _quotable(terms: list[Part], pairs: list[Part]) -> tuple[Part, ...]:
-    """Each term; or else the best known one, and the other two as one."""
-    widths = [term.share.high - term.share.low for term in terms]
-    if max(widths) <= WIDEST_SHARE:
-        return tuple(terms)
-    if min(widths) > WIDEST_SHARE:
-        return ()
-    best = terms[int(np.argmin(widths))]
-    return best, next(pair for pair in pairs if best.terms[0] not in pair.terms)
+def _quotable(terms: list[Part], pairs: list[Part], measured: bool) -> tuple[Part, ...]:
+    """Each term; or else one that is known, and the other two as one."""
+    known = [term for term in terms if term.share.high - term.share.low <= WIDEST_SHARE]
+    if len(known) in (0, len(terms)):
+        return tuple(known)
+    # Without a measured resistance, it is ohmic and transport that trade most.
+    single = terms[1] if measured and terms[1] in known else known[0]
+    return single, next(pair for pair in pairs if single.terms[0] not in pair.terms)

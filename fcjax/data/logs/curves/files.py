@@ -66,7 +66,8 @@ def _of_one_stack(passes: list[Pass], asked: str | None) -> list[Pass]:
     named = [_STACK_IN_NAME.search(one.table) for one in passes]
     stacks = [found[0].upper() if found else "" for found in named]
     # In stack_0.csv, stack_100.csv and so on, the number is the age.
-    if not 1 < len(set(stacks) - {""}) < len({one.table for one in passes}):
+    files = {one.table for one, stack in zip(passes, stacks, strict=True) if stack}
+    if not 1 < len(set(stacks) - {""}) < len(files):
         return passes
     chosen = sheets.choose_stack("By its files' names, data.path", sorted(set(stacks)), asked)
     return [one for one, stack in zip(passes, stacks, strict=True) if stack == chosen]

@@ -67,7 +67,9 @@ def _settled(readings: Floats) -> Floats:
     # A table of settled points has a point in each row, however close two of them lie.
     bands = _BANDS if len(root) > _BANDS else 4 * _BANDS
     moves, _ = band_moves((root * bands).astype(np.int64))
-    starts = np.append(0, moves)
+    # A sweep that turns at its top crosses one edge twice, which alone would pass for noise.
+    at_top = np.maximum.reduceat(np.arange(1, len(root) + 1) * (root >= 1), np.append(0, moves))
+    starts = np.union1d(np.append(0, moves), at_top[at_top < len(root)])
     rows = np.diff(starts, append=len(root))
     inner = np.sort(rows)[: max(len(rows) - 2, 1)]  # either end may be held for long
     usual = np.quantile(inner, 0.5, weights=inner, method="inverted_cdf")
@@ -91,8 +93,11 @@ def _branches(points: Floats) -> list[Floats]:
     most = max(run.shape[1] for run in runs)
     wide = _FULL_BRANCH * np.ptp(points[AMPS])
     full = [run for run in runs if np.ptp(run[AMPS]) >= wide and 3 * run.shape[1] >= 2 * most]
-    if 2 * sum(run.shape[1] for run in full) < points.shape[1]:
-        full = [points]
+    covered = sum(run.shape[1] for run in full) / points.shape[1]
+    together = _by_current(points)
+    is_list = together.shape[1] == points.shape[1] <= _BANDS  # each current once, in any order
+    if is_list or covered < (0.5 if len(runs) <= 3 else 0.8):
+        return [together]
     return [_by_current(run) for run in full]
 
 
