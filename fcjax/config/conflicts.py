@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fcjax.config.presets import PRESETS, UNREAD
+from fcjax.config.presets import PRESETS, UNREAD, WITH_CURVES
 from fcjax.config.schema import setting_named
 from fcjax.errors import UserError
 from fcjax.models.registry import settings_of
@@ -32,6 +32,8 @@ def check_together(settings: Settings) -> None:
         raise UserError("The apply preset needs model.path, and no other preset takes it.")
     if kind != "sweep" and (keys := asked(settings, "sweep.")):
         raise UserError(f"{keys[0]} needs --config=sweep.")
+    if kind not in WITH_CURVES and (keys := asked(settings, "polarisation.")):
+        raise UserError(f"{keys[0]} needs one of the presets {', '.join(WITH_CURVES)}.")
     for key in asked(settings, *UNREAD.get(kind, ())):
         if key != "model.path":
             raise UserError(f"The {kind} preset would not read {key}. Unset it.")

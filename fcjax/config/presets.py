@@ -16,11 +16,18 @@ PRESETS: dict[str, dict[str, Any]] = {
     "prognosis": {"model.name": "state_space"},
     "sweep": {"forecast.horizon_h": 168.0},
     "inspect": {},
+    "polarisation": {},
     "apply": {},
 }
+WITH_CURVES = ("polarisation", "prognosis", "inspect")
 # The settings that a preset has no use for, and so refuses.
 UNREAD = {
     "sweep": ("life.",),
     "inspect": ("forecast.", "features.", "model.", "search.", "life."),
+    "polarisation": (
+        *("forecast.", "features.", "model.", "search."),
+        *("life.cell_threshold", "life.target_h", "life.initial", "life.other_recoveries"),
+        *("data.simulator", "data.target", "data.recoveries", "data.conditions"),
+    ),
     "apply": ("features.", "model.", "search.", "seed"),
 }

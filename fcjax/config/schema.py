@@ -141,6 +141,17 @@ _TABLE: list[tuple[str, Reader, Any, str]] = [
     ("life.other_recoveries", _hours, None,
      "A second schedule to compare, in hours, or none. Unset: twice as often"),
 
+    ("polarisation.currents", several(positive), (),
+     "The currents, in A, at which to give rates. Unset: a low, a middle and a high one"),
+    ("polarisation.ages_h", several(non_negative), (),
+     "The age of each curve file, in the files' natural order"),
+    ("polarisation.rated_current", positive, None,
+     "Where the loss is split and life is read, in A. Unset: the log's load, or the highest above"),
+    ("polarisation.forecast_age_h", non_negative, None,
+     "The age of the curve to come. Unset: half the curves' span ahead"),
+    ("polarisation.impedance", text, None, "A file, folder or glob of impedance spectra"),
+    ("polarisation.stack", text, None, "Which stack to take, where the files hold several"),
+
     ("sweep.models", several(_model), (), "Models to compare"),
     ("sweep.optimisers", several(text), (), "Values of search.method"),
     ("sweep.seeds", several(_seed), (), "Values of seed"),

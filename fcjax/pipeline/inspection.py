@@ -2,6 +2,7 @@
 
 import contextlib
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,6 +14,9 @@ from fcjax.errors import UserError
 from fcjax.pipeline.source import Source
 from fcjax.prognosis.status import status_at
 
+if TYPE_CHECKING:
+    from fcjax.prognosis.curves.analysis import Polarisation
+
 
 @dataclass(frozen=True, eq=False)
 class Inspection:
@@ -22,6 +26,7 @@ class Inspection:
     recoveries_h: np.ndarray
     notes: tuple[str, ...]
     findings: tuple[Finding, ...] = ()
+    polarisation: "Polarisation | None" = None
 
 
 def inspect_source(settings: Settings, source: Source) -> Inspection:

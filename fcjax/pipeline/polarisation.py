@@ -6,11 +6,12 @@ What analyses them is imported only once there are some, so a run without curves
 import dataclasses
 import hashlib
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fcjax.config import Settings, asked
+from fcjax.config.presets import WITH_CURVES
 from fcjax.data.curve import Curves
 from fcjax.data.record import Record
 from fcjax.errors import UserError
@@ -62,7 +63,7 @@ def curves_beside(
 ) -> "Polarisation | None":
     """What the curves that a log held at `as_of_h` show. None without any."""
     curves = None
-    if source.log and source.log.sweeps.sweeps:
+    if settings["preset"] in WITH_CURVES and source.log and source.log.sweeps.sessions():
         from fcjax.data.logs.curves.reading import curves_in
 
         curves = curves_in(source.log, record, as_of_h, settings["polarisation.ages_h"])
@@ -72,7 +73,7 @@ def curves_beside(
             f"{keys[0]} is set, but no polarisation curve was found in the log{when}. Unset it, or "
             "give the curves' own files to --config=polarisation."
         )
-    return curves and _analysed(settings, curves, record)
+    return _analysed(settings, curves, record) if curves else None
 
 
 def _analysed(settings: Settings, curves: Curves, record: Record | None) -> "Polarisation":
@@ -94,11 +95,9 @@ def _analysed(settings: Settings, curves: Curves, record: Record | None) -> "Pol
     )
 
 
-def curve_identity(found: "Polarisation | None") -> dict[str, Any]:
-    """What the curves add to a run's identity. A file's name and form are no part of it."""
-    if found is None:
-        return {}
+def curve_identity(found: "Polarisation") -> str:
+    """A hash of the curves and resistances. A file's name and form are no part of it."""
     arrays = [np.r_[curve.age_h, curve.current, curve.voltage] for curve in found.curves.curves]
     if found.split and found.split.resistance:
         arrays.append(found.split.resistance.value)
-    return {"curves": hashlib.sha256(np.concatenate(arrays).astype("float32")).hexdigest()}
+    return hashlib.sha256(np.concatenate(arrays).astype("float32").tobytes()).hexdigest()

@@ -1,6 +1,7 @@
 """What a forecasting run found, and the forecasts that it rests on."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,6 +17,9 @@ from fcjax.prognosis.rates import Rates, Recovery
 from fcjax.prognosis.remaining_life import EndOfLife
 from fcjax.prognosis.status import Status, status_at
 
+if TYPE_CHECKING:
+    from fcjax.prognosis.curves.analysis import Polarisation
+
 
 @dataclass(frozen=True, eq=False)
 class Result:
@@ -26,6 +30,7 @@ class Result:
     recoveries: tuple[Recovery, ...]  # likewise
     outlook: Outlook | None
     notes: tuple[str, ...]
+    polarisation: "Polarisation | None" = None
 
     @property
     def rates(self) -> Rates:

@@ -1,7 +1,7 @@
-"""The three things a run can be: a forecast, a sweep, or a look at a log."""
+"""What a run can be: a forecast, a sweep, a look at a log, or a study of its curves."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +14,14 @@ from fcjax.evaluate.scoring import evaluate
 from fcjax.pipeline.identity import identity_of
 from fcjax.pipeline.inspection import Inspection, inspect_source
 from fcjax.pipeline.job import make_job, tune
+from fcjax.pipeline.polarisation import CurveStudy, curve_identity, curves_beside, study_curves
 from fcjax.pipeline.result import Result, conclude, status_of, succeeded
 from fcjax.pipeline.saved import load_model, save_model
 from fcjax.pipeline.source import AS_FORMAT_1, Data, Progress, fingerprint, read_source
 from fcjax.pipeline.sweep import SweepResult, plan_sweep, run_sweep
 from fcjax.workdir import first_format_search
 
-Outcome = Result | SweepResult | Inspection
+Outcome = Result | SweepResult | Inspection | CurveStudy
 
 UNSAVED = "The model was not saved: only a state of arrays in dicts and lists can be."
 
@@ -37,6 +38,7 @@ class PlannedRun:
 def _forecast(settings: Settings, data: Data, progress: Progress) -> PlannedRun:
     job = make_job(settings, read_source(settings, data, progress))
     status = status_of(job)
+    curves = curves_beside(settings, job.source, job.record, job.origin_h)
 
     def execute(workdir: Path | None) -> Result:
         tune([job], [workdir], progress)
@@ -47,7 +49,7 @@ def _forecast(settings: Settings, data: Data, progress: Progress) -> PlannedRun:
             save_model(workdir / "model", job, evaluation)
         result = conclude(job, status, evaluation, *unsaved)
         progress("Forecasting", 1, 1)
-        return result
+        return replace(result, polarisation=curves)
 
     return PlannedRun(
         identity_of(settings, data=fingerprint(job.record)), job.source.files, execute
@@ -69,8 +71,15 @@ def _apply(settings: Settings, data: Data, progress: Progress) -> PlannedRun:
 def _inspect(settings: Settings, data: Data, progress: Progress) -> PlannedRun:
     source = read_source(settings, data, progress)
     seen = inspect_source(settings, source)
+    seen = replace(seen, polarisation=curves_beside(settings, source, seen.record))
     content = fingerprint(seen.record) if seen.record else list(seen.notes)
     return PlannedRun(identity_of(settings, data=content), source.files, lambda _: seen)
+
+
+def _polarisation(settings: Settings, data: Data, progress: Progress) -> PlannedRun:
+    study = study_curves(settings, data, progress)
+    identity = identity_of(settings, data=curve_identity(study.polarisation))
+    return PlannedRun(identity, study.polarisation.curves.files, lambda _: study)
 
 
 def plan_run(settings: Settings, data: Data | Mapping[str, Data], progress: Progress) -> PlannedRun:
@@ -81,8 +90,8 @@ def plan_run(settings: Settings, data: Data | Mapping[str, Data], progress: Prog
         )
     if isinstance(data, Mapping):
         raise UserError('Several records need config="sweep".')
-    planner = {"apply": _apply, "inspect": _inspect}.get(settings["preset"], _forecast)
-    return planner(settings, data, progress)
+    planners = {"apply": _apply, "inspect": _inspect, "polarisation": _polarisation}
+    return planners.get(settings["preset"], _forecast)(settings, data, progress)
 
 
 def plan_resumed(

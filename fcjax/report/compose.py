@@ -1,9 +1,10 @@
 """Chooses and orders the sections of a run's report."""
 
-from fcjax.pipeline.inspection import Inspection
+from fcjax.pipeline.polarisation import CurveStudy
 from fcjax.pipeline.result import Result
+from fcjax.pipeline.sweep import SweepResult
 from fcjax.pipeline.tasks import Outcome
-from fcjax.report import forecast, life, rates
+from fcjax.report import curves, forecast, life, rates
 from fcjax.report.content import Report
 from fcjax.report.evidence import evidence_section
 from fcjax.report.inspection import inspection_report
@@ -52,6 +53,11 @@ def _forecast_report(result: Result) -> Report:
 
 
 def report_of(outcome: Outcome) -> Report:
-    if isinstance(outcome, Result):
-        return _forecast_report(outcome)
-    return inspection_report(outcome) if isinstance(outcome, Inspection) else sweep_report(outcome)
+    if isinstance(outcome, SweepResult):
+        return sweep_report(outcome)
+    if isinstance(outcome, CurveStudy):
+        return curves.report_on(outcome.polarisation)
+    report = (
+        _forecast_report(outcome) if isinstance(outcome, Result) else inspection_report(outcome)
+    )
+    return curves.report_on(outcome.polarisation, report) if outcome.polarisation else report

@@ -12,11 +12,13 @@ from fcjax import __version__, runtime
 from fcjax.config import Settings
 from fcjax.data.record import Record
 from fcjax.pipeline.inspection import Inspection
+from fcjax.pipeline.polarisation import CurveStudy
 from fcjax.pipeline.result import Result
 from fcjax.pipeline.source import Source
 from fcjax.pipeline.sweep import SweepResult
 from fcjax.pipeline.tasks import Outcome
 from fcjax.prognosis.rates import Rates, Recovery
+from fcjax.report import curves
 from fcjax.tuning.search import Search
 from fcjax.workdir import plain
 
@@ -27,13 +29,14 @@ def tables_of(outcome: Outcome) -> dict[str, pd.DataFrame]:
     """By the name of each one's CSV file. A simulated record's are marked in a last column."""
     if isinstance(outcome, SweepResult):
         return {"sweep": outcome.table}
-    if isinstance(outcome, Inspection):
-        return {}
+    if isinstance(outcome, Inspection | CurveStudy):
+        return curves.tables_on(outcome.polarisation)
     columns = [field.name for field in dataclasses.fields(Recovery)]
     tables = {
         "forecast": outcome.evaluation.forecasts.drop(columns="persistence"),
         "recoveries": pd.DataFrame(map(vars, outcome.recoveries), columns=columns),
         **({"search": outcome.job.search.table()} if outcome.job.search else {}),
+        **curves.tables_on(outcome.polarisation),
     }
     mark = {"simulated": True} if outcome.job.record.simulated else {}
     return {name: table.assign(**mark) for name, table in tables.items()}
@@ -151,6 +154,10 @@ def summary_of(outcome: Outcome) -> dict[str, Any]:
         summary, settings = _result(outcome), outcome.job.settings
     elif isinstance(outcome, Inspection):
         summary, settings = _inspection(outcome), outcome.settings
+    elif isinstance(outcome, CurveStudy):
+        read, settings = outcome.polarisation.curves, outcome.settings
+        data = {name: getattr(read, name) for name in ("name", "simulated", "cells", "area_cm2")}
+        summary = {"data": data, "notes": outcome.polarisation.notes}
     else:
         table, settings = outcome.table, outcome.settings
         summary = {
@@ -158,6 +165,8 @@ def summary_of(outcome: Outcome) -> dict[str, Any]:
             "cases": len(table),
             "failed": table["error"].notna().sum(),
         }
+    if not isinstance(outcome, SweepResult):
+        summary |= curves.summary_on(outcome.polarisation)
     versions = {name: importlib.metadata.version(name) for name in PACKAGES}
     versions = {"fcjax": __version__, "python": platform.python_version(), **versions}
     return plain(

@@ -33,7 +33,8 @@ def column_resistances(curves: Curves) -> Resistances | None:
     if not rows:
         return None
     source = f"column {curves.resistance_name!r}"
-    return Resistances(*np.array(rows).T, curves.resistance_unit, source)
+    age_h, current, value = np.array(rows).T
+    return Resistances(age_h, current, value, curves.resistance_unit, source)
 
 
 def stack_resistance(

@@ -14,7 +14,7 @@ from fcjax.prognosis.curves.levels import GRID_POINTS, MOST_AGES, common_grid, p
 from fcjax.prognosis.curves.ohmic import StackResistance
 
 MIN_CURRENTS = 5
-WIDEST_SHARE = 0.6  # a share whose interval is wider says too little to be quoted
+WIDEST_SHARE = 0.5  # a share whose interval is wider says too little to be quoted
 _LEVELS = (0.05, 0.5, 0.95)
 _DRAWS = 20_000
 _AGES_AT_A_TIME = 12

@@ -45,7 +45,7 @@ def overlay(found: Polarisation) -> Plot:
             shape = "-" if curve.is_comparable else ":"
             marker = "." if len(curve.current) <= _MARKED_POINTS else ""
             colour = colours.to_rgba(np.array(curve.age_h))
-            axes.plot(curve.current, curve.voltage, shape + marker, color=colour, lw=1, ms=4)
+            axes.plot(curve.current, curve.voltage, ls=shape, marker=marker, color=colour, lw=1)
         if ahead:
             low, middle, high = ahead.quantiles
             axes.fill_between(ahead.current, low, high, color=style.VERMILION, alpha=0.2, lw=0)
@@ -107,6 +107,8 @@ def against_age(found: Polarisation) -> Plot:
         canvas.supxlabel("Age (h)", size="medium")
 
     caption = "The voltage against age at each current, with the straight line that gives its rate."
+    if np.isfinite(found.open_circuit.values).any():
+        caption += " Open circuit is read after the same wait in each curve, which is the shortest."
     return Plot("curve_ageing", caption, draw, curves.simulated, 0.6 + 2.0 * -(-len(panels) // 3))
 
 

@@ -1,5 +1,7 @@
 """The section on polarisation curves, and the page that holds it alone."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from fcjax.prognosis.curves.analysis import Polarisation
@@ -10,6 +12,8 @@ from fcjax.report.content import Plot, Report, Section, Table
 from fcjax.report.curves import plots
 from fcjax.report.curves.plots import current_text
 from fcjax.report.text import counted, figure, hours
+
+_PLACE = 3  # among the sections of another page
 
 
 def _listed(words: list[str]) -> str:
@@ -45,7 +49,7 @@ def _rate_sentence(found: Polarisation) -> str:
     ]
     if not rates:
         read = [
-            f"{figure(np.nanmean(rate.stack.values), 4)} V at {current_text(found, rate.current)}"
+            f"{figure(float(np.nanmean(rate.stack.values)), 4)} V at {current_text(found, rate.current)}"
             for rate in found.rates
         ]
         return (
@@ -155,12 +159,14 @@ def curve_section(found: Polarisation, alone: bool = False) -> Section:
     return Section("Polarisation curves", parts)
 
 
-def curve_report(found: Polarisation) -> Report:
-    curves = found.curves
-    return Report(
-        f"Polarisation: {curves.name}",
-        curves.simulated,
-        curve_sentences(found),
-        [curve_section(found, alone=True)],
-        found.notes,
+def curve_report(found: Polarisation, beside: Report | None = None) -> Report:
+    """A page of their own; or another page, with a section on them."""
+    if beside is None:
+        title, sections = f"Polarisation: {found.curves.name}", [curve_section(found, alone=True)]
+        return Report(title, found.curves.simulated, curve_sentences(found), sections, found.notes)
+    return replace(
+        beside,
+        answer=[*beside.answer, _rate_sentence(found)],
+        sections=[*beside.sections[:_PLACE], curve_section(found), *beside.sections[_PLACE:]],
+        notes=list(dict.fromkeys([*beside.notes, *found.notes])),
     )

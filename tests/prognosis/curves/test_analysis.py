@@ -59,7 +59,7 @@ def test_terms_that_trade_are_not_quoted_apart():
     rows, _ = simulate_curves(3, noise_mv=2.0)
     found = analyse_curves(read_curves(rows))
     split = curve_summary(found)["split"]
-    assert split["ohmic"]["share"] is None and np.ptp(split["ohmic"]["share_interval"]) > 0.6
+    assert split["ohmic"]["share"] is None and np.ptp(split["ohmic"]["share_interval"]) > 0.5
     assert "cannot tell" in curve_report(found).answer[1]
     assert curve_table(found)["ohmic_loss_v"].isna().all()
 

@@ -6,7 +6,6 @@ import numpy as np
 
 from fcjax.data.curve import Curves
 from fcjax.data.logs.columns.physics import LIVE_CELL_VOLTS, MAX_CELL_VOLTS
-from fcjax.data.record import Floats
 from fcjax.errors import UserError
 
 _AGREEMENT = 0.005  # of the voltage
@@ -64,9 +63,7 @@ def _roughness(found: Curves) -> float:
 def _without_idle_channels(found: Curves) -> Curves:
     if not found.cell_names:
         return found
-    live: Floats = np.any(
-        [(c.cell_voltages > LIVE_CELL_VOLTS).any(axis=1) for c in found.curves], 0
-    )
+    live = np.any([(c.cell_voltages > LIVE_CELL_VOLTS).any(axis=1) for c in found.curves], 0)
     return replace(
         found,
         curves=[replace(curve, cell_voltages=curve.cell_voltages[live]) for curve in found.curves],

@@ -1,7 +1,7 @@
 """Cuts one table into the readings of each curve that it holds."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,14 +10,12 @@ import pandas as pd
 from fcjax.data.curve import MIN_POINTS
 from fcjax.data.logs.columns.channels import CURRENT, VOLTAGE, fill_channels, join_channels
 from fcjax.data.logs.columns.lookup import listing, unit_of
-from fcjax.data.logs.columns.names import meaning_of
 from fcjax.data.logs.columns.roles import Roles, choose_roles
-from fcjax.data.logs.columns.units import split_unit
 from fcjax.data.logs.curves import sheets
 from fcjax.data.logs.curves.points import AMPS, band_moves
 from fcjax.data.logs.curves.resistance import resistance_column
+from fcjax.data.logs.curves.side_by_side import side_by_side
 from fcjax.data.logs.formats.table import Column, NoColumnError, Table
-from fcjax.data.logs.formats.typed_files import open_frame
 from fcjax.data.logs.settings import LogSettings
 from fcjax.data.logs.tally import Tally
 from fcjax.data.logs.time.time_columns import choose_time, other_times
@@ -49,7 +47,7 @@ class Pass:
     def turns_often(self) -> bool:
         amps = self.readings[AMPS, np.isfinite(self.readings[AMPS])]
         _, way = band_moves((amps * 6 / amps.max(initial=1e-9)).astype(np.int64))
-        return len(amps) > 100 and np.count_nonzero(np.diff(way)) > _MAX_TURNS
+        return bool(len(amps) > 100 and np.count_nonzero(np.diff(way)) > _MAX_TURNS)
 
     @property
     def holds_one_load(self) -> bool:
@@ -62,8 +60,12 @@ def passes_in(
     table: Table, columns: dict[str, Column], settings: LogSettings, stack: str | None
 ) -> list[Pass]:
     rows = sheets.as_frame(columns)
-    if side_by_side := list(_side_by_side(table, rows, settings, stack)):
-        return side_by_side
+    if len(by_age := side_by_side(table, rows, settings)) > 1:
+        return [
+            replace(one, age_h=age_h)
+            for age_h, own in by_age.items()
+            for one in passes_in(own, own.columns(list(own.units)), settings, stack)
+        ]
     age, stacks = (
         sheets.age_column(table, rows, settings),
         sheets.stacks_of(table, columns, settings),
@@ -187,26 +189,3 @@ def _by_pause(rows: np.ndarray, clock_h: Floats) -> list[np.ndarray]:
     rows = rows[np.isfinite(clock_h[rows])]
     rows = rows[np.argsort(clock_h[rows], kind="stable")]
     return np.split(rows, np.flatnonzero(np.diff(clock_h[rows]) > _PAUSE_H) + 1)
-
-
-def _side_by_side(
-    table: Table, rows: pd.DataFrame, settings: LogSettings, stack: str | None
-) -> Iterator[Pass]:
-    """A table with a column of voltage for each age, which the column's name gives."""
-    aged = {name: found for name in table.units if (found := sheets.hours_in_name(name))}
-    ages_h = sorted({age_h for age_h, _ in aged.values()})
-    for age_h in ages_h if len(ages_h) > 1 else ():
-        renamed = {}
-        for name, unit in table.units.items():
-            own_h, rest = aged.get(name, (age_h, name))
-            bare, own_unit = split_unit(
-                re.sub(r"(?i)\b(at|after)\b|\(\s*\)|@", "", rest).strip(" _")
-            )
-            if name in aged and not meaning_of(bare, own_unit or unit).quantity:
-                bare = bare if resistance_column([rest]) else "Voltage"
-            if own_h == age_h:
-                unit = own_unit or unit
-                renamed[f"{bare.strip(' _-,')} ({unit})" if unit else bare] = rows[name]
-        one = replace(open_frame(pd.DataFrame(renamed), settings), label=table.label)
-        for found in passes_in(one, sheets.read_whole(one) or {}, settings, stack):
-            yield replace(found, age_h=age_h)
