@@ -1,26 +1,37 @@
-"""Remaining life, rates and recovery detection on simulated stacks, against their truth.
+"""Remaining life against its truth: on simulated stacks and, with --data, on real batteries.
 
-    python experiments/life_coverage.py [--full]
+    python experiments/life_coverage.py [--data DIR] [--full]
 
 Each stack draws its own rate, noise, cell count, recovery spacing and record length. Its
 recoveries are detected, not given, and end of life is 10 % loss. Stacks are padded to one of two
 lengths, so they share compiled code. The baseline is a straight line through the record.
+
+Each battery's life to 20 % loss is predicted from a third and two thirds of its fleet's median
+life. Its true life is when a running median of 15 cycles gets there.
 """
 
 import json
+from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from common import output_folder, parser_for
 
 import fcjax
+import fcjax.runtime
 
 AGEING = ("steady", "accelerating", "slowing", "knee", "steps", "wandering")
 NOT_AGEING = ("none", "improving")
 SPACINGS_H = (24.0, 168.0, 168.0, 168.0, 336.0, None)
 RECORD_H = (600, 1500)
 RECORD_LENGTHS = 10  # how far the search for end of life looks
-SEVERAL = 5  # recoveries
+FLEETS, CAPACITY, BATTERY_LOSS, MOST_BATTERIES = ("hust", "tju_nca"), "Capacity (Ah)", 20, 12
+
+
+def line_life(past: np.ndarray, threshold: float) -> float:
+    slope, start = np.polyfit(np.arange(len(past)), past, 1)
+    return max((threshold - start) / slope - len(past), 0) if slope < 0 else np.inf
 
 
 def try_stack(kind: str, seed: int) -> dict[str, object]:
@@ -37,21 +48,13 @@ def try_stack(kind: str, seed: int) -> dict[str, object]:
         reversible_mv=rng.uniform(4, 10),
         noise_mv=rng.uniform(0.15, 0.5),
     )
-    past, projection = record.before(origin), fcjax.remaining_life(record, origin)
-    found_h, threshold = fcjax.detect_recoveries(past), projection.life[0].threshold
-    rate = fcjax.degradation_rates(past, found_h).irreversible
-    slope, start = np.polyfit(past.time_h, past.values, 1)
-    true_recoveries = truth.recoveries_h[truth.recoveries_h < origin - 5]
-    matches = np.abs(found_h[:, None] - true_recoveries) <= 1
+    projection = fcjax.remaining_life(record, origin)
     row: dict[str, object] = {
         "kind": kind,
         "seed": seed,
-        "recoveries": len(true_recoveries),
-        "found": int(matches.any(axis=0).sum()),
-        "false_alarms": int((~matches.any(axis=1) & (found_h < origin - 5)).sum()),
-        "rate": [rate.low, rate.per_h, rate.high],
-        "true_rate": (truth.recovered_level[0] - truth.recovered_level[origin]) / origin,
-        "line_h": max((threshold - start) / slope - origin, 0) if slope < 0 else np.inf,
+        "origin_h": origin,
+        "recoveries": int((truth.recoveries_h < origin - 5).sum()),
+        "line_h": line_life(record.values[:origin], projection.life[0].threshold),
     }
     for level, (life,), true_level in (
         ("operating", projection.life, truth.operating_level),
@@ -92,29 +95,52 @@ def report(stacks: pd.DataFrame) -> str:
         lines.append(f"| {' | '.join(map(str, cells))} |")
     unreached = np.isinf(still["operating_q50_h"]).sum()
     lines.append(f"\nNot ageing or improving: {unreached} of {len(still)} got 'not reached'.")
-    steady = ageing[(ageing["kind"] == "steady") & (ageing["recoveries"] >= SEVERAL)]
-    if len(steady):
-        low, rate, high = np.array(steady["rate"].tolist()).T / steady["true_rate"].to_numpy()
-        error = np.abs(rate - 1)
-        lines.append(
-            f"Irreversible rate, {len(steady)} steady stacks with {SEVERAL} or more recoveries: "
-            f"median error {np.median(error):.1%}, worst {error.max():.1%}, "
-            f"{np.mean(error <= 0.1):.0%} within 10 %; "
-            f"the 90 % interval covers {np.mean((low <= 1) & (high >= 1)):.0%}."
-        )
-    lines.append(
-        f"Detection: {stacks['found'].sum()} of {stacks['recoveries'].sum()} recoveries, and "
-        f"{stacks['false_alarms'].sum()} false alarms in {len(stacks)} stacks."
-    )
+    late = ageing.query("kind == 'steady' and operating_true_h <= origin_h and operating_q05_h > 0")
+    width = (late["operating_q95_h"] / late["operating_q05_h"]).median()
+    lines.append(f"Steady and past half their life: {len(late)}, median q95/q05 {width:.1f}.")
     return "\n".join(lines)
+
+
+def try_batteries(path: Path) -> Iterator[dict[str, object]]:
+    cells = []
+    for _, rows in pd.read_csv(path).groupby("unit"):
+        values, initial = rows[CAPACITY].to_numpy(), rows[CAPACITY][1:6].median()
+        level = rows[CAPACITY].rolling(15, center=True, min_periods=1).median().to_numpy()
+        if (worn := level < initial * (1 - BATTERY_LOSS / 100)).any():
+            cells.append((values, initial, int(worn.argmax())))
+    for thirds in (1, 2):
+        origin = int(thirds / 3 * np.median([end for *_, end in cells]))
+        running = [cell for cell in cells if cell[2] > 1.1 * origin]
+        for values, initial, end in running[:: -(-len(running) // MOST_BATTERIES)]:
+            record = fcjax.Record.from_values(values[:origin], target=CAPACITY, unit="Ah")
+            options = {"loss_percent": [BATTERY_LOSS], "initial": initial}
+            (life,) = fcjax.remaining_life(record, origin, **options).life
+            bounds = np.array([life.q05_h, life.q50_h, life.q95_h], float)
+            low, middle, high = np.nan_to_num(bounds, nan=np.inf) / (end - origin)
+            yield {
+                "fleet": f"{path.stem}, from {thirds}/3",
+                "covered": low <= 1 <= high,
+                "too late": low > 1,
+                "q95/q05": high / low,
+                "error": abs(middle - 1),
+                "a line's error": abs(line_life(record.values, life.threshold) / (end - origin) - 1),
+            }
+
+
+def battery_report(folder: Path) -> str:
+    lives = pd.DataFrame(row for name in FLEETS for row in try_batteries(folder / f"{name}.csv"))
+    groups = pd.concat([lives, lives.assign(fleet="all")]).groupby("fleet", sort=False)
+    how = {name: "mean" if lives[name].dtype == bool else "median" for name in lives.columns[1:]}
+    return groups.agg(how).assign(cells=groups.size()).round(2).to_string()
 
 
 def main() -> None:
     parser = parser_for("life_coverage", __doc__)
     parser.add_argument("--first-seed", type=int, default=0, help="the design used 1000 onwards")
     arguments = parser.parse_args()
-    count = 1 if arguments.quick else 500 if arguments.full else 60
+    count = 1 if arguments.quick else 500 if arguments.full else 30
     seeds = range(arguments.first_seed, arguments.first_seed + count)
+    fcjax.runtime.use_compile_cache()
     folder, rows = output_folder(arguments), []
     for kind in AGEING + NOT_AGEING:
         path = folder / f"{kind}.{seeds.start}.json"
@@ -125,6 +151,8 @@ def main() -> None:
             partial.replace(path)
         rows += json.loads(path.read_text())
     text = report(pd.DataFrame(rows))
+    if arguments.data and not arguments.quick:
+        text += f"\n\nReal batteries.\n\n{battery_report(Path(arguments.data) / 'fleets')}"
     (folder / "table.md").write_text(text + "\n", encoding="utf-8")
     print(text)
 

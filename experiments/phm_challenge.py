@@ -40,7 +40,7 @@ def score_rows(
 ) -> str:
     lives = []
     for seed in range(seeds):
-        fitted = fcjax.fit_at(fcjax.build("state_space"), record, ORIGIN_H, plan, seed=seed)
+        fitted = fcjax.fit_at(fcjax.build("hybrid"), record, ORIGIN_H, plan, seed=seed)
         found = fcjax.remaining_life(
             record, ORIGIN_H, plan, loss_percent=losses, initial=initial, fitted=fitted
         ).life

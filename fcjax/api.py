@@ -77,7 +77,8 @@ class Run:
 def _write(done: Run, folder: Path) -> None:
     for name, table in done.tables.items():
         write_csv(folder / f"{name}.csv", table)
-    write_text(folder / "report.html", done.html)
+    for name, text in {**done.report.files, "report.html": done.html}.items():
+        write_text(folder / name, text)
     # Last, so that a summary vouches for the rest.
     write_json(folder / "summary.json", done.summary)
 

@@ -20,6 +20,7 @@ MARKER = "fcjax-run.json"
 FORMAT = 2
 OUTPUTS = (
     *("forecast.csv", "search.csv", "recoveries.csv", "sweep.csv", "polarisation.csv"),
+    *("benchmark.csv", "benchmark.tex", "scores.csv"),
     *("report.html", "summary.json", "model", "checkpoints", "cells"),
 )
 

@@ -30,10 +30,11 @@ def check_together(settings: Settings) -> None:
     name, kind = settings["model.name"], settings["preset"]
     if (kind == "apply") != bool(settings["model.path"]):
         raise UserError("The apply preset needs model.path, and no other preset takes it.")
-    if kind != "sweep" and (keys := asked(settings, "sweep.")):
-        raise UserError(f"{keys[0]} needs --config=sweep.")
     if kind not in WITH_CURVES and (keys := asked(settings, "polarisation.")):
         raise UserError(f"{keys[0]} needs one of the presets {', '.join(WITH_CURVES)}.")
+    for own in ("sweep", "benchmark"):
+        if kind != own and (keys := asked(settings, f"{own}.")):
+            raise UserError(f"{keys[0]} needs --config={own}.")
     for key in asked(settings, *UNREAD.get(kind, ())):
         if key != "model.path":
             raise UserError(f"The {kind} preset would not read {key}. Unset it.")

@@ -13,8 +13,9 @@ PRESETS: dict[str, dict[str, Any]] = {
     "transformer": {"model.name": "transformer"},
     "esn": {"model.name": "esn"},
     "seq2seq": {"model.name": "seq2seq"},
-    "prognosis": {"model.name": "state_space"},
+    "prognosis": {"model.name": "hybrid"},
     "sweep": {"forecast.horizon_h": 168.0},
+    "benchmark": {},
     "inspect": {},
     "polarisation": {},
     "apply": {},
@@ -23,6 +24,7 @@ WITH_CURVES = ("polarisation", "prognosis", "inspect")
 # The settings that a preset has no use for, and so refuses.
 UNREAD = {
     "sweep": ("life.",),
+    "benchmark": ("forecast.origin_h", "forecast.train", "features.", "model.", "search.", "life."),
     "inspect": ("forecast.", "features.", "model.", "search.", "life."),
     "polarisation": (
         *("forecast.", "features.", "model.", "search."),

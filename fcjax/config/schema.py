@@ -160,6 +160,12 @@ _TABLE: list[tuple[str, Reader, Any, str]] = [
     ("sweep.recoveries", _plans, (), "data.recoveries for each record, with semicolons between"),
     ("sweep.vary", _axes, {}, "Any other settings, such as 'model.s=0,0.3,1;model.window=24,48'"),
 
+    ("benchmark.models", several(text), ("hybrid", "pretrained", "state_space"),
+     "Models and peers to rank, beside the last value and drift"),
+    ("benchmark.records", paths, (), "Logs, or TOML lists of them; data.path is then their folder"),
+    ("benchmark.origins_h", _hours, (), "Unset: five, from 40 % of each record on"),
+    ("benchmark.reference", text, "last_value", "The model against which skill is measured"),
+
     ("runtime.devices", whole(1, 1024), None, "CPU devices in this process. Unset: one per core"),
     ("runtime.coordinator", text, None, "For a cluster: host:port of process 0, or auto"),
     ("runtime.processes", whole(1, 10_000), None, "Processes in the cluster"),

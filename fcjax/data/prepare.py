@@ -31,6 +31,7 @@ class History(NamedTuple):
         recovery: [rows] 1 on the first row after a recovery.
         sensors: [rows, inputs] scaled departures from each one's recent mean.
         sign: [rows] 1 where a higher value is healthier, and -1 where a lower one is.
+        planned: [rows] True where the user gave the recoveries, and False where they were found.
     """
 
     values: Any
@@ -40,6 +41,7 @@ class History(NamedTuple):
     recovery: Any
     sensors: Any
     sign: Any = None
+    planned: Any = None
 
 
 @dataclass(frozen=True)
@@ -178,4 +180,5 @@ def _history(
         recovery=fit(recovery, "constant"),
         sensors=fit(sensors[-length:].clip(-SENSOR_CLIP, SENSOR_CLIP), "constant"),
         sign=np.full(length, health_sign(past), np.float32),
+        planned=np.full(length, schedule.given),
     )

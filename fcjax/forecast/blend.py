@@ -5,7 +5,8 @@ from typing import Any
 
 from fcjax.data.prepare import History
 from fcjax.errors import UserError
-from fcjax.models.protocol import Forecaster, Hyperparameters, State
+from fcjax.forecast.fit import compiled
+from fcjax.models.protocol import Forecaster, Hyperparameters, Levels, State
 
 
 def blend(
@@ -44,13 +45,16 @@ def blend(
     def predict(key: Any, state: State, history: History, future: Any) -> Any:
         points, spreads = dict[str, Any](), dict[str, Any]()
         for name, model in models.items():
-            rows = model.rows(model.predict(key, state[name], history, future), len(future))
+            own = compiled(model.predict, model.traceable)
+            rows = model.rows(own(key, state[name], history, future), len(future))
             points[name], offsets = model.summarise(rows)
             spreads |= {} if offsets is None else {name: offsets}
         return mean(points) + (mean(spreads) if spreads else 0.0)
 
     deep = next((name for name, model in models.items() if model.levels), None)
     levels = models[deep].levels if deep else None
+    if deep and levels:  # compiled here, since another member may not be traceable
+        levels = Levels(*(compiled(function, models[deep].traceable) for function in levels))
     return Forecaster(
         fit,
         predict,

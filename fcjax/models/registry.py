@@ -24,10 +24,12 @@ MODELS: dict[str, tuple[str | Factory, str]] = {
     "seq2seq": ("seq2seq.seq2seq", f"{_ROLLED} hidden"),
     "esn": ("esn.esn", "units signal spectral_radius input_scale leak ridge"),
     "state_space": ("statespace.state_space", _STATE_SPACE),
+    "pretrained": ("pretrained.pretrained", "s"),
+    "hybrid": ("hybrid.hybrid", f"{_STATE_SPACE} s"),
 }
 OURS = tuple(MODELS)
 BASELINES = ("last_value", "drift")  # in every comparison
-LIFE_MODEL = "state_space"  # stands in for a model that has no underlying level
+LIFE_MODEL = "hybrid"  # stands in for a model that has no underlying level
 
 
 def register(name: str, model: Forecaster | Factory) -> None:

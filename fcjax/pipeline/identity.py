@@ -15,7 +15,7 @@ from fcjax.pipeline.source import AS_FORMAT_1
 from fcjax.workdir import plain
 
 # Where things are, and what runs them, changes no result.
-_PLACES = ("runtime.", "data.path", "model.path", "sweep.records", AS_FORMAT_1)
+_PLACES = ("runtime.", "data.path", "model.path", "sweep.records", "benchmark.records", AS_FORMAT_1)
 
 
 def identity_of(settings: Settings, **contents: Any) -> dict[str, Any]:
@@ -44,7 +44,7 @@ def _digest_of(*parts: Any) -> str:
 
 @functools.cache
 def package_digest() -> str:
-    files = sorted(Path(__file__).parents[1].rglob("*.py"))
+    files = sorted(f for f in Path(__file__).parents[1].rglob("*") if f.suffix in (".py", ".npz"))
     return hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()
 
 

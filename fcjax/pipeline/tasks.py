@@ -1,4 +1,4 @@
-"""What a run can be: a forecast, a sweep, a look at a log, or a study of its curves."""
+"""What a run can be: a forecast, a comparison of models or stacks, or a look at a log."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -11,6 +11,7 @@ from fcjax.checkpoint import can_store
 from fcjax.config import Settings
 from fcjax.errors import UserError
 from fcjax.evaluate.scoring import evaluate
+from fcjax.pipeline.benchmark import BenchmarkResult, plan_benchmark, run_benchmark
 from fcjax.pipeline.identity import identity_of
 from fcjax.pipeline.inspection import Inspection, inspect_source
 from fcjax.pipeline.job import make_job, tune
@@ -21,7 +22,7 @@ from fcjax.pipeline.source import AS_FORMAT_1, Data, Progress, fingerprint, read
 from fcjax.pipeline.sweep import SweepResult, plan_sweep, run_sweep
 from fcjax.workdir import first_format_search
 
-Outcome = Result | SweepResult | Inspection | CurveStudy
+Outcome = Result | SweepResult | BenchmarkResult | Inspection | CurveStudy
 
 UNSAVED = "The model was not saved: only a state of arrays in dicts and lists can be."
 
@@ -88,6 +89,10 @@ def plan_run(settings: Settings, data: Data | Mapping[str, Data], progress: Prog
         return PlannedRun(
             sweep.identity, sweep.files, lambda workdir: run_sweep(sweep, workdir, progress)
         )
+    if settings["preset"] == "benchmark":
+        tried = plan_benchmark(settings, data, progress)
+        identity = tried.identity_of(tried.entries)
+        return PlannedRun(identity, tried.files, lambda into: run_benchmark(tried, into, progress))
     if isinstance(data, Mapping):
         raise UserError('Several records need config="sweep".')
     planners = {"apply": _apply, "inspect": _inspect, "polarisation": _polarisation}

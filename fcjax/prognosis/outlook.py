@@ -118,5 +118,5 @@ def _notes(fitted: Fitted, status: Status, found: Projection) -> tuple[str, ...]
     else:
         notes.append("One recovery gives no spacing, so no more are assumed.")
     if not fitted.forecaster.levels:
-        notes.append("Remaining life comes from the state-space model, whatever model forecasts.")
+        notes.append("Remaining life comes from the hybrid model, whatever model forecasts.")
     return tuple(notes)

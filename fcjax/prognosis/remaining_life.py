@@ -71,7 +71,7 @@ def remaining_life(
         cell_threshold: One more, in V, for whichever cell gets there first.
         target_h: A required life, in hours under load from the start of life.
         initial: The value from which loss is counted. Unset: from the record.
-        fitted: A model that has `levels`. Unset: the state-space model.
+        fitted: A model that has `levels`. Unset: the hybrid model.
 
     Returns:
         `life` and `life_recovered`, each with `q05_h`, `q50_h`, `q95_h`, `at_present_rate_h` and

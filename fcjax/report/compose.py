@@ -1,6 +1,8 @@
 """Chooses and orders the sections of a run's report."""
 
 from fcjax.pipeline.polarisation import CurveStudy
+from fcjax.pipeline.benchmark import BenchmarkResult
+from fcjax.report.benchmark import benchmark_report
 from fcjax.pipeline.result import Result
 from fcjax.pipeline.sweep import SweepResult
 from fcjax.pipeline.tasks import Outcome
@@ -55,6 +57,8 @@ def _forecast_report(result: Result) -> Report:
 def report_of(outcome: Outcome) -> Report:
     if isinstance(outcome, SweepResult):
         return sweep_report(outcome)
+    if isinstance(outcome, BenchmarkResult):
+        return benchmark_report(outcome)
     if isinstance(outcome, CurveStudy):
         return curves.report_on(outcome.polarisation)
     report = (

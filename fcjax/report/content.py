@@ -1,8 +1,8 @@
 """A report as plain content. The page and the console each show it their own way."""
 
 import warnings
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import matplotlib
 from matplotlib.figure import Figure
@@ -50,6 +50,7 @@ class Report:
     sections: Sequence[Section]
     notes: Sequence[str]  # what was inferred, assumed and set aside
     findings: Sequence[Finding] = ()  # shown above the answer
+    files: Mapping[str, str] = field(default_factory=dict)  # more texts to write, by name
 
     @property
     def plots(self) -> list[Plot]:

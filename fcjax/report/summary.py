@@ -11,6 +11,8 @@ import pandas as pd
 from fcjax import __version__, runtime
 from fcjax.config import Settings
 from fcjax.data.record import Record
+from fcjax.pipeline.benchmark import BenchmarkResult
+from fcjax.report.benchmark import benchmark_summary, benchmark_tables
 from fcjax.pipeline.inspection import Inspection
 from fcjax.pipeline.polarisation import CurveStudy
 from fcjax.pipeline.result import Result
@@ -31,6 +33,8 @@ def tables_of(outcome: Outcome) -> dict[str, pd.DataFrame]:
         return {"sweep": outcome.table}
     if isinstance(outcome, Inspection | CurveStudy):
         return curves.tables_on(outcome.polarisation)
+    if isinstance(outcome, BenchmarkResult):
+        return benchmark_tables(outcome)
     columns = [field.name for field in dataclasses.fields(Recovery)]
     tables = {
         "forecast": outcome.evaluation.forecasts.drop(columns="persistence"),
@@ -158,6 +162,8 @@ def summary_of(outcome: Outcome) -> dict[str, Any]:
         read, settings = outcome.polarisation.curves, outcome.settings
         data = {name: getattr(read, name) for name in ("name", "simulated", "cells", "area_cm2")}
         summary = {"data": data, "notes": outcome.polarisation.notes}
+    elif isinstance(outcome, BenchmarkResult):
+        summary, settings = benchmark_summary(outcome), outcome.settings
     else:
         table, settings = outcome.table, outcome.settings
         summary = {

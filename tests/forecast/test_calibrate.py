@@ -81,15 +81,15 @@ def test_a_model_that_diverged_early_on_falls_back_on_the_record():
 @pytest.mark.parametrize(
     ("name", "plan", "most_mv"),
     [
-        ("FC1", [49, 186, 349, 516, 659, 824, 992], 6.3),
-        ("FC2", [36, 182, 343, 506, 667, 831], 14.4),
+        ("FC1", [49, 186, 349, 516, 659, 824, 992], 5.4),
+        ("FC2", [36, 182, 343, 506, 667, 831], 13.3),
     ],
 )
 def test_the_week_ahead_test(real_data, name, plan, most_mv):
     record = read_record(real_data / "phm2014" / f"{name}_hourly.csv")
     scores = []
     for origin_h in range(300, 851, 50):
-        found = bands(build("state_space"), record, origin_h, 168, plan)
+        found = bands(build("hybrid"), record, origin_h, 168, plan)
         measured = record.values_at(origin_h + np.arange(168.0))
         scores.append([1e3 * metrics.crps(measured, found), metrics.coverage(measured, found)])
     crps_mv, coverage = np.mean(scores, axis=0)

@@ -14,6 +14,7 @@ from fcjax.forecast.fit import fit_at
 from fcjax.forecast.issue import forecast_at
 from fcjax.models.registry import build
 from fcjax.models.statespace import state_space
+from fcjax.models.statespace.importance import weigh
 from fcjax.models.statespace.kalman import first_belief, run_filter
 from fcjax.models.statespace.posterior import filter_history
 from fcjax.models.statespace.priors import Priors, draw_dynamics, scales_of
@@ -65,10 +66,12 @@ def test_without_tails_and_dips_it_is_a_kalman_filter():
     record.values[200:230] = np.nan
     history = prepare(record, 450, truth.recoveries_h).history
 
+    units = np.random.default_rng(0).random((len(Priors._fields), 3))
+
     @jax.jit
     def run(history):
         scales = scales_of(history, 1.0)
-        dynamics = draw_dynamics(scales, Priors(), state_space().defaults, 1.0, 3)
+        dynamics = draw_dynamics(scales, Priors(), state_space().defaults, 1.0, units)
         dynamics = dynamics._replace(dip_growth=np.zeros(3), dip_damage=np.zeros(3))
         return (
             dynamics,
@@ -174,3 +177,17 @@ def test_it_takes_priors_and_gives_every_step():
     np.testing.assert_array_equal(usual.steps.belief.mean[-1], usual.belief.mean)
     assert len(usual.steps.log_likelihood) == len(history.values)
     assert 1 <= usual.effective_candidates <= 8
+
+
+def test_importance_sampling_finds_a_narrow_posterior():
+    # A normal likelihood in probits, whose posterior is known in closed form.
+    centre, spread = np.linspace(-1.5, 1.5, 13)[:, None], np.geomspace(0.2, 3, 13)[:, None]
+
+    def tried(units):
+        probits = jax.scipy.special.ndtri(units)
+        return -(((probits - centre) / spread) ** 2).sum(axis=0) / 2, probits
+
+    weights, probits = jax.jit(lambda: weigh(tried, 13, 128))()
+    expected, doubt = centre / (1 + spread**2), spread / np.hypot(1, spread)
+    assert np.abs(((probits @ weights)[:, None] - expected) / doubt).max() < 0.15
+    assert 1 / (weights**2).sum() > 90

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings, strategies as st
 
+import fcjax
 from fcjax.data.record import Record
 from fcjax.data.simulate.stack import simulate_stack
 from fcjax.errors import UserError
@@ -120,3 +121,30 @@ def test_an_absolute_threshold_knows_its_loss():
 def test_an_impossible_threshold_is_named(initial, loss, value):
     with pytest.raises(UserError, match=r"life\."):
         end_of_life(starting_at(initial), [loss], [value])
+
+
+def test_life_follows_a_knee_that_has_begun():
+    hours = np.arange(3000.0)
+    level = 3.35 - 5e-5 * hours - 0.004 * np.expm1(hours / 330)
+    noise = np.random.default_rng(0).normal(0, 5e-4, 1000)
+    (life,) = projected(Record.from_values(level[:1000] + noise)).life
+    true_h = np.argmax(level[1000:] <= life.threshold)
+    assert life.q05_h < true_h < life.q95_h
+    assert abs(life.q50_h - true_h) < 0.5 * (life.at_present_rate_h - true_h)
+
+
+def test_a_steady_record_vouches_for_the_near_future_but_not_the_far():
+    record = simulate_stack(rate_uv_per_h=20, faults_per_1000_h=0)[0]
+    near, far = (projected(record, loss).life_recovered[0] for loss in (5.5, 60))
+    assert near.q95_h / near.q05_h < 4
+    assert far.q05_h < far.at_present_rate_h / 2 < far.q50_h < 1.2 * far.at_present_rate_h
+
+
+def test_neither_the_seed_nor_the_grid_moves_a_bound_by_a_tenth(real_data):
+    record, bounds = fcjax.read_record(real_data / "phm2014" / "FC1_hourly.csv"), []
+    for seed, candidates in ((0, 128), (1, 128), (2, 128), (0, 160)):
+        model = fcjax.build("hybrid", candidates=candidates)
+        fitted = fcjax.fit_at(model, record, record.end_h, seed=seed)
+        (life,) = fcjax.remaining_life(record, record.end_h, fitted=fitted).life
+        bounds.append([life.q05_h, life.q50_h, life.q95_h])
+    assert (np.max(bounds, axis=0) / np.min(bounds, axis=0)).max() < 1.1

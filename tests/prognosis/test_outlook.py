@@ -21,7 +21,7 @@ RECORD, TRUTH = simulate_stack(1200)
 ORIGIN_H = 1000.0
 
 
-def outlook_of(record, origin_h=ORIGIN_H, model="state_space", **options):
+def outlook_of(record, origin_h=ORIGIN_H, model="hybrid", **options):
     fitted = fit_at(build(model), record, origin_h)
     status = status_at(record, origin_h)
     return outlook(
@@ -91,7 +91,7 @@ def test_the_evidence_shows_skill_against_a_loss_that_was_reached(plain):
 def test_a_point_model_borrows_its_remaining_life(plain):
     found = outlook_of(RECORD, model="last_value")
     assert found.life[0].summary() == plain.life[0].summary()
-    assert "state-space" in found.notes[-1]
+    assert "hybrid" in found.notes[-1]
 
 
 def test_the_shortest_record_gets_an_answer_without_evidence():

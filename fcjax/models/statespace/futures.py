@@ -4,12 +4,15 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
 from fcjax.data.prepare import History
 from fcjax.models.protocol import Hyperparameters
 from fcjax.models.statespace.kalman import (
     FAST,
+    FAST_FULL,
+    SLOW_FULL,
     LEVEL,
     SLOPE,
     SLOW,
@@ -25,6 +28,7 @@ from fcjax.models.statespace.priors import Dynamics
 # The present slope's excess over the lasting one falls as the stack's age to this power.
 SETTLING_POWER = 4.0
 BREAK_IN_H = 200.0
+LASTING = np.isin(np.arange(STATES), (LEVEL, FAST_FULL, SLOW_FULL))[:, None]
 
 
 class Futures(NamedTuple):
@@ -35,6 +39,8 @@ class Futures(NamedTuple):
     age: Array  # rows since the record began
     rate_change: Array
     lasting_slope: Array  # what the slope settles to; by default, midway to the record's mean
+    wander_rows: Array  # about how long the lasting states go on wandering
+    elapsed: Array
 
 
 def _draw_states(key: Array, belief: Belief, chosen: Array) -> Array:
@@ -88,6 +94,9 @@ def begin(
         age=scales.rows,
         rate_change=jnp.asarray(settings["rate_change"], float),
         lasting_slope=lasting,
+        # Given slopes carry their own doubt, which stands for wander beyond the record's length.
+        wander_rows=scales.rows * (jnp.inf if slopes is None else 1.0),
+        elapsed=jnp.zeros_like(scales.rows),
     )
 
 
@@ -101,7 +110,8 @@ def advance(
         key, rows, recovery = inputs
         draws = _mirrored_normal(key, STATES, paths)
         shocks = draws * jnp.sqrt(shock_variance(dynamics, rows, recovery, jnp.zeros(())))
-        state = move(now.state, dynamics, rows, recovery) + shocks
+        fading = 1 / (1 + (now.elapsed + rows / 2) / now.wander_rows)
+        state = move(now.state, dynamics, rows, recovery) + shocks * jnp.where(LASTING, fading, 1)
         # The rate changes by a factor, so a stack that does not age does not start to. It
         # changes more slowly the longer it has held.
         ageing = jnp.log1p(rows / now.age)
@@ -109,7 +119,10 @@ def advance(
         excess = (now.state[SLOPE] - now.lasting_slope) * jnp.exp(-SETTLING_POWER * ageing)
         state = state.at[SLOPE].set(factor * (now.lasting_slope + excess))
         later = now._replace(
-            state=state, age=now.age + rows, lasting_slope=factor * now.lasting_slope
+            state=state,
+            age=now.age + rows,
+            lasting_slope=factor * now.lasting_slope,
+            elapsed=now.elapsed + rows,
         )
         operating = state[LEVEL] + state[FAST] + state[SLOW]
         return later, jnp.stack([state[LEVEL], operating, state[TRANSIENT]])

@@ -9,6 +9,7 @@ from jaxtyping import Array, Float
 from fcjax.data.prepare import History
 from fcjax.errors import UserError
 from fcjax.models.protocol import Hyperparameters
+from fcjax.models.statespace.importance import weigh
 from fcjax.models.statespace.kalman import LEVEL, SLOPE, Belief, Filtered, run_filter
 from fcjax.models.statespace.priors import Dynamics, Priors, Scales, draw_dynamics, scales_of
 from fcjax.models.training import widened
@@ -69,8 +70,12 @@ def filter_history(
     history, settings = widened(history), {**DEFAULTS, **(settings or {})}
     # The priors' scales are medians and quantiles, whose gradients mean little.
     scales = scales_of(jax.lax.stop_gradient(history), step_h)
-    dynamics = draw_dynamics(scales, priors or Priors(), settings, step_h, candidates)
-    (belief, likelihood, _), steps = run_filter(history, scales, dynamics)
     trust = settings["trust"] * jnp.minimum(1, MAX_EVIDENCE_ROWS / scales.rows)
-    weights = jax.nn.softmax(jnp.where(jnp.isfinite(likelihood), trust * likelihood, -jnp.inf))
+
+    def tried(units: Array) -> tuple[Array, tuple]:
+        dynamics = draw_dynamics(scales, priors or Priors(), settings, step_h, units)
+        (belief, likelihood, _), steps = run_filter(history, scales, dynamics)
+        return trust * likelihood, (belief, dynamics, steps)
+
+    weights, (belief, dynamics, steps) = weigh(tried, len(Priors._fields), candidates)
     return Posterior(belief, weights, dynamics, scales, steps)

@@ -139,11 +139,9 @@ def scales_of(history: History, step_h: float) -> Scales:
 
 
 def draw_dynamics(
-    scales: Scales, priors: Priors, settings: Hyperparameters, step_h: float, candidates: int
+    scales: Scales, priors: Priors, settings: Hyperparameters, step_h: float, units: Array
 ) -> Dynamics:
-    """A Latin hypercube over the priors. It is a quadrature grid, so it follows no seed."""
-    evenly = np.tile((np.arange(candidates)[:, None] + 0.5) / candidates, len(priors))
-    units = np.random.default_rng(0).permuted(evenly, axis=0).T
+    """The candidates that lie at `units` [priors, candidates], from 0 to 1, along the priors."""
     drawn = [low * (high / low) ** unit for (low, high), unit in zip(priors, units, strict=True)]
     times: Any = Priors._make(map(jnp.asarray, drawn))
     weekly = scales.wander * np.sqrt(min(step_h / WEEK_H, 0.25))

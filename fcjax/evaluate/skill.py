@@ -1,0 +1,43 @@
+"""Skill and win rate over records, with bootstrap intervals, as fev-bench defines them."""
+
+import numpy as np
+import pandas as pd
+
+from fcjax.data.record import Floats
+
+RESAMPLES = 2000
+INTERVAL = (0.025, 0.975)
+# So that one failed or trivial record cannot decide a geometric mean.
+RATIO_LIMITS = (0.01, 100.0)
+
+
+def ratios(errors: pd.DataFrame, reference: str) -> pd.DataFrame:
+    """Each of [records, models] over the reference's. Equal errors give 1, even 0 or infinity."""
+    own = errors[reference]
+    return errors.div(own, axis=0).mask(errors.eq(own, axis=0), 1.0).clip(*RATIO_LIMITS)
+
+
+def _wins(errors: Floats) -> Floats:
+    """The share of the other models that each beats on each record. A tie counts half."""
+    own, other = errors[:, :, None], errors[:, None]
+    return (((own < other) + 0.5 * (own == other)).sum(axis=2) - 0.5) / (errors.shape[1] - 1)
+
+
+def standings(errors: pd.DataFrame, reference: str, seed: int = 0) -> pd.DataFrame:
+    """A row for each model, best first, from errors as [records, models].
+
+    Skill is 1 less the geometric mean of the ratios to the reference's error. The intervals
+    resample whole records, the same ones for every model. One record gives no interval.
+    """
+    count = len(errors)
+    draws = np.random.default_rng(seed).multinomial(count, np.full(count, 1 / count), RESAMPLES)
+    shares = np.vstack([np.ones(count), draws]) / count
+    found = {
+        "skill": 1 - np.exp(shares @ np.log(ratios(errors, reference).to_numpy())),
+        "win_rate": shares @ _wins(errors.to_numpy()),
+    }
+    table = pd.DataFrame(index=errors.columns)
+    for name, values in found.items():
+        low, high = np.quantile(values[1:], INTERVAL, axis=0) if count > 1 else (np.nan, np.nan)
+        table = table.assign(**{name: values[0], f"{name}_low": low, f"{name}_high": high})
+    return table.sort_values("skill", ascending=False, kind="stable")

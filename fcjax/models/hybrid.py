@@ -1,0 +1,83 @@
+"""The default for a prognosis: the pretrained and state-space models, each where it is strong.
+
+The state-space model knows how recoveries work. The pretrained one knows how ageing bends.
+"""
+
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from scipy.interpolate import make_interp_spline
+
+from fcjax.data.prepare import History
+from fcjax.data.record import Floats
+from fcjax.models.pretrained import pretrained
+from fcjax.models.pretrained.beat import belief_in
+from fcjax.models.pretrained.pace import ageing_ahead
+from fcjax.models.protocol import QUANTILES, Forecaster, Hyperparameters, Levels, State
+from fcjax.models.statespace import state_space
+from fcjax.models.statespace.posterior import CANDIDATES, DEFAULTS
+
+# The state-space model's share of a forecast, without recoveries and with sure ones.
+SHARES = (0.2, 0.5)
+
+
+class Paths(NamedTuple):
+    futures: Any  # the state-space model's
+    extra: Any  # rows ahead to what a change of pace adds to each path's level
+
+
+def hybrid(
+    step_h: float = 1.0,
+    paths: int = 1000,
+    candidates: int = CANDIDATES,
+    trust: float = DEFAULTS["trust"],
+    level_change: float = DEFAULTS["level_change"],
+    slope_change: float = DEFAULTS["slope_change"],
+    passing_time: float = DEFAULTS["passing_time"],
+    rate_change: float = 0.0,
+    s: float = 1.0,
+) -> Forecaster:
+    """It takes both models' settings. `rate_change` adds to the change that the network expects."""
+    own = (trust, level_change, slope_change, passing_time, rate_change)
+    filtered, network = state_space(step_h, paths, candidates, *own), pretrained(s)
+    assert filtered.levels
+    sample, start, step = (jax.jit(function) for function in (filtered.predict, *filtered.levels))
+
+    def fit(key: Any, chosen: Hyperparameters, history: History) -> State:
+        return {**filtered.fit(key, chosen, history), **network.fit(key, chosen, history)}
+
+    def predict(key: Any, state: State, history: History, coming: Any) -> Floats:
+        share = np.interp(belief_in(history, coming), (0, 1), SHARES)
+        bands = np.quantile(np.asarray(sample(key, state, history, coming)), QUANTILES, axis=0)
+        return share * bands + (1 - share) * network.predict(key, state, history, coming)
+
+    def begin(key: Any, state: State, history: History, slopes: Any = None) -> Paths:
+        futures = start(key, state, history, slopes)
+        slope = np.asarray(futures.lasting_slope, float)
+        rates = -history.sign[-1] * slope
+        ahead, worth = ageing_ahead(history, float(np.median(rates)), len(slope), float(state["s"]))
+        # Dealt by the golden ratio to the slopes in order, so that each range gets every pace.
+        dealt = np.argsort(np.argsort(np.arange(len(slope)) * (np.sqrt(5) - 1) / 2 % 1))
+        gained = (worth - ahead[:, None])[:, dealt[np.argsort(np.argsort(slope))]]
+        # A stack that does not age does not start to.
+        extra = gained * slope * (rates > 0)
+        extra = make_interp_spline(np.append(0, ahead), np.vstack([0 * slope, extra]), k=1)
+        return Paths(futures, extra)
+
+    def advance(key: Any, now: Paths, rows: Any, recovery: Any) -> tuple[Paths, Any]:
+        futures, levels = step(key, now.futures, rows, recovery)
+        elapsed = float(now.futures.elapsed) + np.cumsum(rows, dtype=float)
+        return Paths(futures, now.extra), np.asarray(levels) + now.extra(elapsed)[:, None]
+
+    return Forecaster(
+        fit,
+        predict,
+        {**filtered.defaults, **network.defaults},
+        filtered.space,
+        traceable=False,
+        trains=False,
+        gives_quantiles=True,
+        levels=Levels(begin, advance),
+        label="Hybrid model",
+    )
