@@ -14,7 +14,7 @@ setup(
     python_requires=">=3.11",
     packages=find_packages(include=["fcjax", "fcjax.*"]),
     package_data={
-        "fcjax": ["py.typed"],
+        "fcjax": ["py.typed", "*.pyi"],
         "fcjax.report": ["*.html"],
         "fcjax.models.pretrained": ["*.npz"],
     },
@@ -28,6 +28,7 @@ setup(
         "jax>=0.10.2",
         "jaxtyping>=0.3.2",
         "jinja2>=3.1.6",
+        "joblib>=1.4.0",
         "matplotlib>=3.10.0",
         "ml-collections>=1.1.0",
         "numpy>=2.2.0",

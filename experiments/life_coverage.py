@@ -123,7 +123,9 @@ def try_batteries(path: Path) -> Iterator[dict[str, object]]:
                 "too late": low > 1,
                 "q95/q05": high / low,
                 "error": abs(middle - 1),
-                "a line's error": abs(line_life(record.values, life.threshold) / (end - origin) - 1),
+                "a line's error": abs(
+                    line_life(record.values, life.threshold) / (end - origin) - 1
+                ),
             }
 
 

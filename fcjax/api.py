@@ -5,7 +5,7 @@ import functools
 import html
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,11 +17,13 @@ from ml_collections import ConfigDict
 from fcjax import runtime
 from fcjax.config import resolve
 from fcjax.errors import UserError
+from fcjax.pipeline.fleet import FleetResult
 from fcjax.pipeline.identity import short_hash
 from fcjax.pipeline.source import Data, Progress, no_progress
-from fcjax.pipeline.tasks import Outcome, plan_resumed
+from fcjax.pipeline.tasks import Outcome, own_prognosis, plan_resumed
 from fcjax.report.compose import report_of
 from fcjax.report.content import Report
+from fcjax.report.fleet import own_page
 from fcjax.report.page import render_page
 from fcjax.report.summary import summary_of, tables_of
 from fcjax.report.text import heading, printable
@@ -74,11 +76,23 @@ class Run:
         return f'<iframe {frame} srcdoc="{html.escape(self.html)}"></iframe>'
 
 
+def _write_own_pages(fleet: FleetResult, summary: dict[str, Any], folder: Path) -> None:
+    for stack in fleet.reported:
+        try:
+            alone = Run(own_prognosis(stack))
+            report = replace(alone.report, title=f"Prognosis: {stack.name}")
+        except UserError as error:
+            report = Report(stack.name, False, [str(error)], [], [])
+        write_text(folder / str(own_page(fleet, stack.name)), render_page(report, summary))
+
+
 def _write(done: Run, folder: Path) -> None:
     for name, table in done.tables.items():
         write_csv(folder / f"{name}.csv", table)
     for name, text in {**done.report.files, "report.html": done.html}.items():
         write_text(folder / name, text)
+    if isinstance(done.outcome, FleetResult):
+        _write_own_pages(done.outcome, done.summary, folder)
     # Last, so that a summary vouches for the rest.
     write_json(folder / "summary.json", done.summary)
 
@@ -95,7 +109,7 @@ def run(
     """Runs a preset. A run in its own workdir resumes; without one, nothing is written.
 
     Args:
-        data: A path, DataFrame, Series or Record; for a sweep, also a dict of them by name.
+        data: A path, DataFrame, Series or Record; for a fleet or a sweep, also a dict of them.
             Unset: `data.path`, or a simulated stack.
         config: A preset's name, a config file, or a changed `preset`.
         settings: Changes to it, as in {"data.target": "power"}.

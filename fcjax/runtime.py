@@ -1,11 +1,13 @@
 """Devices and the compile cache. Nothing happens on import."""
 
 import contextlib
+import json
 import os
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import jax
+import numpy as np
 from jax.experimental import multihost_utils
 
 T = TypeVar("T")
@@ -81,3 +83,13 @@ def from_chief(arrays: T) -> T:
     if jax.process_count() == 1:
         return arrays
     return multihost_utils.broadcast_one_to_all(arrays)
+
+
+def from_everyone(value: Any) -> list[Any]:
+    """Each process's value, in their order. It travels as JSON."""
+    if jax.process_count() == 1:
+        return [value]
+    text = np.frombuffer(json.dumps(value).encode(), np.uint8)
+    longest = int(multihost_utils.process_allgather(np.array(len(text))).max())
+    padded = np.pad(text, (0, longest - len(text)), constant_values=ord(" "))
+    return [json.loads(row.tobytes()) for row in multihost_utils.process_allgather(padded)]

@@ -22,6 +22,7 @@ OUTPUTS = (
     *("forecast.csv", "search.csv", "recoveries.csv", "sweep.csv", "polarisation.csv"),
     *("benchmark.csv", "benchmark.tex", "scores.csv"),
     *("report.html", "summary.json", "model", "checkpoints", "cells"),
+    *("fleet.csv", "stacks.json", "stack-reports"),
 )
 
 

@@ -32,7 +32,7 @@ def check_together(settings: Settings) -> None:
         raise UserError("The apply preset needs model.path, and no other preset takes it.")
     if kind not in WITH_CURVES and (keys := asked(settings, "polarisation.")):
         raise UserError(f"{keys[0]} needs one of the presets {', '.join(WITH_CURVES)}.")
-    for own in ("sweep", "benchmark"):
+    for own in ("sweep", "benchmark", "fleet"):
         if kind != own and (keys := asked(settings, f"{own}.")):
             raise UserError(f"{keys[0]} needs --config={own}.")
     for key in asked(settings, *UNREAD.get(kind, ())):

@@ -14,6 +14,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     "esn": {"model.name": "esn"},
     "seq2seq": {"model.name": "seq2seq"},
     "prognosis": {"model.name": "hybrid"},
+    "fleet": {},
     "sweep": {"forecast.horizon_h": 168.0},
     "benchmark": {},
     "inspect": {},
@@ -23,6 +24,10 @@ PRESETS: dict[str, dict[str, Any]] = {
 WITH_CURVES = ("polarisation", "prognosis", "inspect")
 # The settings that a preset has no use for, and so refuses.
 UNREAD = {
+    "fleet": (
+        *("seed", "features.", "model.", "search.", "forecast.train_fraction", "data.simulator"),
+        *("life.cell_threshold", "life.other_recoveries"),
+    ),
     "sweep": ("life.",),
     "benchmark": ("forecast.origin_h", "forecast.train", "features.", "model.", "search.", "life."),
     "inspect": ("forecast.", "features.", "model.", "search.", "life."),

@@ -151,6 +151,9 @@ _TABLE: list[tuple[str, Reader, Any, str]] = [
      "The age of the curve to come. Unset: half the curves' span ahead"),
     ("polarisation.impedance", text, None, "A file, folder or glob of impedance spectra"),
     ("polarisation.stack", text, None, "Which stack to take, where the files hold several"),
+    ("fleet.stacks", text, None, "A CSV file that gives each stack its group and own settings"),
+    ("fleet.reports", several(text, r"\s*,\s*"), None,
+     "The stacks that get a page of their own, all or none. Unset: the four most urgent"),
 
     ("sweep.models", several(_model), (), "Models to compare"),
     ("sweep.optimisers", several(text), (), "Values of search.method"),

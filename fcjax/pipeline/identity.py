@@ -15,7 +15,15 @@ from fcjax.pipeline.source import AS_FORMAT_1
 from fcjax.workdir import plain
 
 # Where things are, and what runs them, changes no result.
-_PLACES = ("runtime.", "data.path", "model.path", "sweep.records", "benchmark.records", AS_FORMAT_1)
+_PLACES = (
+    "runtime.",
+    "data.path",
+    "model.path",
+    "sweep.records",
+    "benchmark.records",
+    "fleet.",
+    AS_FORMAT_1,
+)
 
 
 def identity_of(settings: Settings, **contents: Any) -> dict[str, Any]:

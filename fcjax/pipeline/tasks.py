@@ -1,5 +1,6 @@
 """What a run can be: a forecast, a comparison of models or stacks, or a look at a log."""
 
+import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,10 +10,13 @@ import jax
 
 from fcjax.checkpoint import can_store
 from fcjax.config import Settings
+from fcjax.config.presets import PRESETS
 from fcjax.errors import UserError
 from fcjax.evaluate.scoring import evaluate
 from fcjax.pipeline.benchmark import BenchmarkResult, plan_benchmark, run_benchmark
-from fcjax.pipeline.identity import identity_of
+from fcjax.pipeline.fleet import FleetResult, run_fleet
+from fcjax.pipeline.fleet_stacks import Stack, stacks_of
+from fcjax.pipeline.identity import identity_of, short_hash
 from fcjax.pipeline.inspection import Inspection, inspect_source
 from fcjax.pipeline.job import make_job, tune
 from fcjax.pipeline.polarisation import CurveStudy, curve_identity, curves_beside, study_curves
@@ -22,7 +26,7 @@ from fcjax.pipeline.source import AS_FORMAT_1, Data, Progress, fingerprint, read
 from fcjax.pipeline.sweep import SweepResult, plan_sweep, run_sweep
 from fcjax.workdir import first_format_search
 
-Outcome = Result | SweepResult | BenchmarkResult | Inspection | CurveStudy
+Outcome = Result | SweepResult | BenchmarkResult | FleetResult | Inspection | CurveStudy
 
 UNSAVED = "The model was not saved: only a state of arrays in dicts and lists can be."
 
@@ -34,6 +38,17 @@ class PlannedRun:
     identity: dict[str, Any]
     files: Sequence[str]
     execute: Callable[[Path | None], Outcome]  # takes the workdir
+
+
+def _fleet(settings: Settings, data: Data | Mapping[str, Data], progress: Progress) -> PlannedRun:
+    """Its logs grow, so it is known by where they are and not by what they hold."""
+    stacks, where = stacks_of(settings, data), settings["data.path"] or data
+    place = str(Path(where).expanduser().resolve()) if isinstance(where, str | os.PathLike) else ""
+    identity = identity_of(settings, data=short_hash({"place": place}))
+    files = [str(file) for stack in stacks for file in stack.files]
+    return PlannedRun(
+        identity, files, lambda workdir: run_fleet(settings, stacks, workdir, progress)
+    )
 
 
 def _forecast(settings: Settings, data: Data, progress: Progress) -> PlannedRun:
@@ -93,8 +108,10 @@ def plan_run(settings: Settings, data: Data | Mapping[str, Data], progress: Prog
         tried = plan_benchmark(settings, data, progress)
         identity = tried.identity_of(tried.entries)
         return PlannedRun(identity, tried.files, lambda into: run_benchmark(tried, into, progress))
+    if settings["preset"] == "fleet":
+        return _fleet(settings, data, progress)
     if isinstance(data, Mapping):
-        raise UserError('Several records need config="sweep".')
+        raise UserError('Several records need config="fleet", "sweep" or "benchmark".')
     planners = {"apply": _apply, "inspect": _inspect, "polarisation": _polarisation}
     return planners.get(settings["preset"], _forecast)(settings, data, progress)
 
@@ -110,3 +127,17 @@ def plan_resumed(
             if earlier.identity == stored:
                 return earlier
     return planned
+
+
+def own_prognosis(stack: Stack) -> Outcome:
+    """One stack of a fleet, from its own record alone."""
+    own = {
+        **stack.settings,
+        **PRESETS["prognosis"],
+        "preset": "prognosis",
+        "forecast.origin_h": None,
+    }
+    source = read_source(own, stack.data)
+    own["forecast.origin_h"] = stack.origin_h(source.record())
+    job = make_job(own, source)
+    return conclude(job, status_of(job), succeeded(job, *evaluate(job.forecaster, [job.task()])))

@@ -57,7 +57,9 @@ def _latex(*tables: Table) -> str:
         styler = frame.style.format("{{{}}}", escape="latex").hide(axis=0).hide(axis=1)
         layout = "l" + "r" * (len(table.header) - 1)
         top, header, *rest = styler.to_latex(column_format=layout).splitlines()
-        return "\n".join([top, r"\toprule", header, r"\midrule", *rest[:-1], r"\bottomrule", rest[-1]])
+        return "\n".join(
+            [top, r"\toprule", header, r"\midrule", *rest[:-1], r"\bottomrule", rest[-1]]
+        )
 
     return "\n\n".join(map(tabular, tables)) + "\n"
 

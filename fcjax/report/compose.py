@@ -1,14 +1,16 @@
 """Chooses and orders the sections of a run's report."""
 
-from fcjax.pipeline.polarisation import CurveStudy
 from fcjax.pipeline.benchmark import BenchmarkResult
-from fcjax.report.benchmark import benchmark_report
+from fcjax.pipeline.fleet import FleetResult
+from fcjax.pipeline.polarisation import CurveStudy
 from fcjax.pipeline.result import Result
 from fcjax.pipeline.sweep import SweepResult
 from fcjax.pipeline.tasks import Outcome
 from fcjax.report import curves, forecast, life, rates
+from fcjax.report.benchmark import benchmark_report
 from fcjax.report.content import Report
 from fcjax.report.evidence import evidence_section
+from fcjax.report.fleet import fleet_report
 from fcjax.report.inspection import inspection_report
 from fcjax.report.search import search_section
 from fcjax.report.status import operation_section, status_sentence
@@ -59,6 +61,8 @@ def report_of(outcome: Outcome) -> Report:
         return sweep_report(outcome)
     if isinstance(outcome, BenchmarkResult):
         return benchmark_report(outcome)
+    if isinstance(outcome, FleetResult):
+        return fleet_report(outcome)
     if isinstance(outcome, CurveStudy):
         return curves.report_on(outcome.polarisation)
     report = (

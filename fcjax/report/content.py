@@ -12,9 +12,18 @@ from fcjax.report.style import STYLE
 
 
 @dataclass(frozen=True)
+class Link:
+    text: str
+    href: str  # one of our own files
+
+    def __str__(self) -> str:
+        return self.text
+
+
+@dataclass(frozen=True)
 class Table:
     header: Sequence[str]
-    rows: Sequence[Sequence[str]]
+    rows: Sequence[Sequence[str | Link]]
     in_console: bool = False
 
 

@@ -14,7 +14,7 @@ from fcjax.report.forecast import draw_record
 from fcjax.report.text import figure, hours
 
 
-def _rounded(life_h: float | None, axis: str) -> str:
+def rounded(life_h: float | None, axis: str) -> str:
     """Three figures: a life is never known to the hour."""
     return "not reached" if life_h is None else hours(float(f"{life_h:.3g}"), axis)
 
@@ -29,7 +29,7 @@ def _limit(life: Life, unit: str) -> str:
 def _prediction(life: Life, ahead: Outlook) -> str:
     axis = ahead.status.past.axis
     reach, low, middle, high, present = (
-        _rounded(value, axis)
+        rounded(value, axis)
         for value in (ahead.reach_h, life.q05_h, life.q50_h, life.q95_h, life.at_present_rate_h)
     )
     if life.status == "already past":
@@ -150,7 +150,7 @@ def life_section(ahead: Outlook, record: Record) -> Section:
         [
             f"{_limit(life, record.unit)}, {level}",
             *(
-                "already past" if value == 0 else _rounded(value, axis)
+                "already past" if value == 0 else rounded(value, axis)
                 for value in (life.q05_h, life.q50_h, life.q95_h, life.at_present_rate_h)
             ),
         ]
@@ -193,9 +193,9 @@ def planning_section(ahead: Outlook, record: Record) -> Section | None:
     rows = [
         [
             each.label,
-            _rounded(each.spacing_h, record.axis) if each.spacing_h else "–",
+            rounded(each.spacing_h, record.axis) if each.spacing_h else "–",
             figure(each.mean, 4),
-            *(_rounded(life.q50_h, record.axis) for life in each.life),
+            *(rounded(life.q50_h, record.axis) for life in each.life),
         ]
         for each in scenarios
     ]

@@ -12,7 +12,7 @@ from fcjax import __version__, runtime
 from fcjax.config import Settings
 from fcjax.data.record import Record
 from fcjax.pipeline.benchmark import BenchmarkResult
-from fcjax.report.benchmark import benchmark_summary, benchmark_tables
+from fcjax.pipeline.fleet import FleetResult
 from fcjax.pipeline.inspection import Inspection
 from fcjax.pipeline.polarisation import CurveStudy
 from fcjax.pipeline.result import Result
@@ -21,6 +21,8 @@ from fcjax.pipeline.sweep import SweepResult
 from fcjax.pipeline.tasks import Outcome
 from fcjax.prognosis.rates import Rates, Recovery
 from fcjax.report import curves
+from fcjax.report.benchmark import benchmark_summary, benchmark_tables
+from fcjax.report.fleet_tables import fleet_summary, fleet_tables
 from fcjax.tuning.search import Search
 from fcjax.workdir import plain
 
@@ -29,6 +31,8 @@ PACKAGES = ("jax", "flax", "optax", "orbax-checkpoint", "numpy", "scipy", "panda
 
 def tables_of(outcome: Outcome) -> dict[str, pd.DataFrame]:
     """By the name of each one's CSV file. A simulated record's are marked in a last column."""
+    if isinstance(outcome, FleetResult):
+        return fleet_tables(outcome)
     if isinstance(outcome, SweepResult):
         return {"sweep": outcome.table}
     if isinstance(outcome, Inspection | CurveStudy):
@@ -156,6 +160,8 @@ def _nested(settings: Settings) -> dict[str, Any]:
 def summary_of(outcome: Outcome) -> dict[str, Any]:
     if isinstance(outcome, Result):
         summary, settings = _result(outcome), outcome.job.settings
+    elif isinstance(outcome, FleetResult):
+        summary, settings = fleet_summary(outcome), outcome.settings
     elif isinstance(outcome, Inspection):
         summary, settings = _inspection(outcome), outcome.settings
     elif isinstance(outcome, CurveStudy):

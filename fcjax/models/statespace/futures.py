@@ -12,10 +12,10 @@ from fcjax.models.protocol import Hyperparameters
 from fcjax.models.statespace.kalman import (
     FAST,
     FAST_FULL,
-    SLOW_FULL,
     LEVEL,
     SLOPE,
     SLOW,
+    SLOW_FULL,
     STATES,
     TRANSIENT,
     Belief,

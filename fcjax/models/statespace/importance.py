@@ -35,7 +35,9 @@ def _next_proposal(
     terms = np.vstack([np.ones_like(deviates[:1]), deviates, deviates**2])
     weighted = terms * weights / weights.sum()
     dot = functools.partial(jnp.dot, precision="highest")
-    fit = jnp.linalg.solve(dot(weighted, terms.T) + RIDGE * np.eye(len(terms)), dot(weighted, below))
+    fit = jnp.linalg.solve(
+        dot(weighted, terms.T) + RIDGE * np.eye(len(terms)), dot(weighted, below)
+    )
     slope, curvature = fit[1:].reshape(2, -1)
     precision = 1 + jnp.maximum(-2 * curvature, 0) / spread**2
     step = ((slope / spread - mean) / precision).clip(-LONGEST_STEP * spread, LONGEST_STEP * spread)

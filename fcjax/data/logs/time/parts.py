@@ -135,7 +135,9 @@ def _with_roles(
     """Parts with one header get one reading. The largest decides: a small one may be idle."""
     readings: dict[tuple, tuple[Roles, bool]] = {}
     parts: dict[Table, Part] = {}
-    for table, path, time, labels, gappy in sorted(opened, key=lambda found: -found.table.size_bytes):
+    for table, path, time, labels, gappy in sorted(
+        opened, key=lambda found: -found.table.size_bytes
+    ):
         header = (*table.units.items(), *table.forms.values(), time.names, table.is_scattered)
         try:
             if header not in readings:

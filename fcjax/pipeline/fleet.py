@@ -1,0 +1,124 @@
+"""Runs a fleet: reads the stacks that changed, then compares them and learns across them."""
+
+import collections
+import contextlib
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import jax
+import joblib
+
+from fcjax import runtime
+from fcjax.config import Settings
+from fcjax.errors import UserError
+from fcjax.pipeline.fleet_stacks import Stack, read_stack
+from fcjax.pipeline.source import Progress
+from fcjax.prognosis.fleet.comparison import (
+    CommonRates,
+    Comparison,
+    common_rates,
+    compare_groups,
+    compare_stacks,
+)
+from fcjax.prognosis.fleet.lives import FleetLife, fleet_lives, population_of
+from fcjax.prognosis.fleet.member import Member
+from fcjax.workdir import write_json
+
+READINGS = "stacks.json"
+# Fewer stacks than this are read sooner than workers would start.
+LEAST_FOR_WORKERS = 48
+REPORTS = 4  # unasked, the most urgent stacks get a page of their own
+
+
+@dataclass(frozen=True, eq=False)
+class FleetResult:
+    settings: Settings
+    members: list[Member]  # the most urgent first
+    lives: list[list[FleetLife]]  # [threshold][member]
+    rates: CommonRates
+    comparisons: list[Comparison]
+    group_comparisons: list[Comparison]
+    populations: list[dict[str, Any]]  # for each threshold
+    errors: dict[str, str]  # by the name of each stack that could not be used
+    reported: list[Stack]  # those whose own prognosis goes beside the fleet's page
+
+
+def _readings(stacks: list[Stack], workdir: Path | None, progress: Progress) -> list[dict]:
+    stored: dict[str, dict] = {}
+    if workdir:
+        with contextlib.suppress(OSError, ValueError):  # it only saves time
+            stored = json.loads((workdir / READINGS).read_text(encoding="utf-8"))
+    stamps = [stack.stamp for stack in stacks] if workdir else [""] * len(stacks)
+    readings = runtime.from_everyone([stored.get(stamp) for stamp in stamps])[0]
+    waiting = [index for index, reading in enumerate(readings) if reading is None]
+    ours, read = waiting[jax.process_index() :: jax.process_count()], []
+    workers = runtime.usable_cores() if len(ours) >= LEAST_FOR_WORKERS else 1
+    pool = joblib.Parallel(workers, return_as="generator")
+    try:
+        for reading in pool(joblib.delayed(read_stack)(stacks[index]) for index in ours):
+            readings[ours[len(read)]] = reading
+            read.append(reading)
+            progress("Reading stacks", len(read), len(ours))
+        for process, theirs in enumerate(runtime.from_everyone(read)):
+            for index, reading in zip(waiting[process :: jax.process_count()], theirs, strict=True):
+                readings[index] = reading
+    finally:
+        if workdir:
+            pairs = zip(stamps, readings, strict=True)
+            write_json(
+                workdir / READINGS, {k: one for k, one in pairs if one and "error" not in one}
+            )
+    return readings
+
+
+def run_fleet(
+    settings: Settings, stacks: list[Stack], workdir: Path | None, progress: Progress
+) -> FleetResult:
+    readings = dict(
+        zip((s.name for s in stacks), _readings(stacks, workdir, progress), strict=True)
+    )
+    errors = {name: reading["error"] for name, reading in readings.items() if "error" in reading}
+    members = [Member.from_plain(one) for one in readings.values() if "error" not in one]
+    if not members:
+        raise UserError("No stack could be read. {}: {}".format(*next(iter(errors.items()))))
+
+    def kind(one: Member) -> str:
+        way = "falls" if one.sign > 0 else "rises"
+        return f"a {one.target} in {one.unit} that {way} over {one.axis}, to {len(one.ends)} limits"
+
+    usual = collections.Counter(map(kind, members)).most_common(1)[0][0]
+    for one in members:
+        if kind(one) != usual:
+            errors[one.name] = f"It has {kind(one)}, where most of the fleet has {usual}."
+    members = [one for one in members if one.name not in errors]
+
+    lives = [fleet_lives(members, which) for which in range(len(members[0].ends))]
+    rates, target_h = common_rates(members), settings["life.target_h"]
+    comparisons = compare_stacks([one.name for one in members], rates)
+    groups = compare_groups([one.group for one in members], rates)
+    populations = [population_of(members, each, at, target_h) for at, each in enumerate(lives)]
+
+    def urgency(index: int) -> tuple:
+        kinds = {finding["kind"] for finding in members[index].findings}
+        life = lives[0][index]
+        return not life.median_h, not kinds & {"collapse", "cell_failing"}, life.quantiles()[0]
+
+    order = sorted(range(len(members)), key=urgency)
+    members, lives = [members[at] for at in order], [[each[at] for at in order] for each in lives]
+    wanted = settings["fleet.reports"]
+    names = [one.name for one in members if wanted is None or {one.name, "all"} & set(wanted)]
+    by_name = {stack.name: stack for stack in stacks}
+    reported = [by_name[name] for name in names[: REPORTS if wanted is None else None] if workdir]
+    return FleetResult(
+        settings,
+        members,
+        lives,
+        common_rates(members),
+        comparisons,
+        groups,
+        populations,
+        errors,
+        reported,
+    )

@@ -1,0 +1,159 @@
+"""A fleet's stacks: where each is, its own settings, and its reading. No JAX, for the workers."""
+
+import contextlib
+import csv
+import dataclasses
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from fcjax.config import Settings, read_setting
+from fcjax.config.values import yes_or_no
+from fcjax.data.logs.fleets import split_by_stack, stack_paths
+from fcjax.data.logs.formats.sources import find_files
+from fcjax.data.record import Record
+from fcjax.data.simulate.stack import simulate_stack
+from fcjax.errors import UserError, suggestion
+from fcjax.pipeline.identity import identity_of, package_digest, short_hash
+from fcjax.pipeline.source import Data, fingerprint, log_settings, read_source
+from fcjax.prognosis.fleet.member import member_of
+from fcjax.prognosis.life import end_of_life
+from fcjax.prognosis.status import status_at
+from fcjax.workdir import plain
+
+MOST_STACKS = 20_000
+_OWN = ("data.", "life.initial", "life.threshold", "forecast.origin_h")
+
+
+@dataclass(frozen=True, eq=False)
+class Stack:
+    name: str
+    data: Data
+    settings: Settings
+    group: str | None = None
+    finished: bool = False  # it ran before the others, so all of it is known at any origin
+
+    def origin_h(self, record: Record) -> float:
+        asked_h = None if self.finished else self.settings["forecast.origin_h"]
+        return record.end_h if asked_h is None else min(record.on_grid(asked_h), record.end_h)
+
+    @property
+    def files(self) -> list[Path]:
+        with contextlib.suppress(UserError):  # reading it says why
+            return find_files(self.data)[0] if isinstance(self.data, str | os.PathLike) else []
+        return []
+
+    @property
+    def stamp(self) -> str:
+        """Changes with anything that its reading depends on."""
+        content: Any = [
+            (str(f.resolve()), f.stat().st_size, f.stat().st_mtime_ns) for f in self.files
+        ]
+        if isinstance(self.data, Record):
+            content = fingerprint(self.data), self.data.age_offset_h
+        elif isinstance(self.data, pd.DataFrame | pd.Series):
+            frame = pd.DataFrame(self.data)
+            content = list(map(str, frame)), pd.util.hash_pandas_object(frame).sum()
+        about = [self.name, self.group, self.finished, package_digest()]
+        return short_hash(identity_of(self.settings, content=content, about=about))
+
+
+def _simulated() -> dict[str, tuple[Data, str | None]]:
+    return {
+        f"{design}{number}": (
+            simulate_stack(hours, seed, rate_uv_per_h=rate + 2 * number)[0],
+            design,
+        )
+        for first, (design, rate) in enumerate((("A", 18), ("B", 34)))
+        for number, hours in enumerate((3500, 2500, 800), 1)
+        for seed in [3 * first + number]
+    }
+
+
+def _own_rows(settings: Settings) -> dict[str, dict[str, str]]:
+    if not (path := settings["fleet.stacks"]):
+        return {}
+    try:
+        table = pd.read_csv(
+            Path(path).expanduser(),
+            sep=None,
+            engine="python",
+            dtype=str,
+            keep_default_na=False,
+            encoding="utf-8-sig",
+        )
+    except (ValueError, OSError, csv.Error) as error:
+        raise UserError(f"fleet.stacks must be a CSV file in UTF-8: {error}") from None
+    table = table.rename(columns=lambda name: name.strip().lower()).map(str.strip)
+    table = table.loc[(table != "").any(axis=1), (table != "").any()]
+    for name in table.columns.difference(["stack", "group", "finished"]):
+        if not name.startswith(_OWN) or name in ("data.path", "data.stack"):
+            raise UserError(
+                f"The column {name!r} of {path} is none of stack, group, finished, a data.* "
+                "setting, life.initial, life.threshold and forecast.origin_h."
+            )
+    if "stack" not in table or table["stack"].duplicated().any():
+        raise UserError(f"{path} needs a column named stack, with each stack's name once.")
+    return table.set_index("stack").to_dict("index")
+
+
+def stacks_of(settings: Settings, data: Data | Mapping[str, Data]) -> list[Stack]:
+    if data is not None and settings["data.path"]:
+        raise UserError("The run was given data, so unset data.path.")
+    data, rows = settings["data.path"] if data is None else data, _own_rows(settings)
+    shared = {
+        key: read_setting(key, None) if key.startswith("fleet.") else value
+        for key, value in settings.items()
+    }
+    shared["data.path"] = None
+    found: Mapping[str, tuple[Data, str | None]]
+    if data is None:
+        found = _simulated()
+    elif isinstance(data, Mapping):
+        found = {str(name): (log, None) for name, log in data.items()}
+    elif (settings["data.stack"] or "none") != "none" and not isinstance(data, Record | pd.Series):
+        found = split_by_stack(data, log_settings(settings))
+        shared |= {"data.stack": "none", "data.sheet": None, "data.decimal": None}
+    elif isinstance(data, str | os.PathLike):
+        table = Path(settings["fleet.stacks"]).expanduser() if rows else None
+        found = {name: (path, None) for name, path in stack_paths(data, table).items()}
+    else:
+        found = {}
+    if not 2 <= len(found) <= MOST_STACKS:
+        raise UserError(
+            f"A fleet has from 2 to {MOST_STACKS:,} stacks, and this has {max(len(found), 1):,}. Give a "
+            "folder or glob of logs, or name in data.stack the column that tells a table's apart."
+        )
+    for name in (*rows, *(settings["fleet.reports"] or ())):
+        if name not in (*found, "all"):
+            raise UserError(f"The fleet has no stack {name!r}.{suggestion(name, found)}")
+    stacks = []
+    for name, (log, group) in found.items():
+        row = {key: value for key, value in rows.get(name, {}).items() if value}
+        own = {key: read_setting(key, value) for key, value in row.items() if "." in key}
+        try:
+            finished = yes_or_no(row.get("finished", False))
+        except ValueError:
+            raise UserError(f"`finished` is yes or no, not {row['finished']!r}.") from None
+        stacks.append(Stack(name, log, {**shared, **own}, row.get("group", group), finished))
+    return stacks
+
+
+def read_stack(stack: Stack) -> dict[str, Any]:
+    """The stack as of the origin, as plain data; or the reason why it cannot be read."""
+    settings = stack.settings
+    try:
+        record = read_source(settings, stack.data).record()
+        origin_h = stack.origin_h(record)
+        status = status_at(record, origin_h, settings["data.recoveries"], settings["life.initial"])
+        values = settings["life.threshold"]
+        limits = end_of_life(
+            status, settings["life.loss_percent"] or (() if values else (10,)), values
+        )
+        return plain(dataclasses.asdict(member_of(stack.name, stack.group, status, list(limits))))
+    except Exception as error:  # whatever is wrong with one log, the others go on
+        return {"error": str(error) if isinstance(error, UserError) else repr(error)}

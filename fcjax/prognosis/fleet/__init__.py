@@ -1,0 +1,1 @@
+"""Several stacks: which ages faster, what each learns from the others, and their population."""

@@ -1,0 +1,213 @@
+"""The page on a fleet."""
+
+import numpy as np
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+
+from fcjax.pipeline.fleet import FleetResult
+from fcjax.prognosis.fleet.comparison import Comparison
+from fcjax.report import style
+from fcjax.report.content import Link, Plot, Report, Section, Table
+from fcjax.report.life import rounded
+from fcjax.report.text import counted, figure, heading, hours
+
+NAMED, IN_CONSOLE, PAIRS_SHOWN = 30, 20, 15
+
+
+def own_page(fleet: FleetResult, name: str) -> str | None:
+    """By number, since a stack's name may be no file's."""
+    names = [stack.name for stack in fleet.reported]
+    return f"stack-reports/{names.index(name) + 1}.html" if name in names else None
+
+
+def _unit(fleet: FleetResult) -> tuple[float, str]:
+    first = fleet.members[0]
+    if fleet.rates.per_cell:
+        return 1e6, f"µV/{'h' if first.axis == 'h' else 'cycle'} per cell"
+    return 1e3, f"{first.unit} per 1,000 {first.axis}"
+
+
+def _colours(fleet: FleetResult) -> tuple[list[str], dict[str, str]]:
+    """Each stack's, and the legend's: by group where there are groups."""
+    labels = [one.group or one.name for one in fleet.members]
+    distinct = sorted(set(labels))
+    if len(distinct) > len(style.COLOURS):
+        labels = ["Running" if life.median_h else "Ended" for life in fleet.lives[0]]
+        distinct = ["Running", "Ended"]
+    legend = dict(zip(distinct, style.COLOURS, strict=False))
+    return [legend[label] for label in labels], legend
+
+
+def _verdict(pairs: list[Comparison], fleet: FleetResult, what: str) -> list[str]:
+    if not pairs:
+        return []
+    (factor, unit), tested = _unit(fleet), [pair for pair in pairs if pair.interval]
+    if not tested:
+        return [f"Whether the {what} differ cannot be told: that needs two or more stacks of each."]
+    clear = [pair for pair in tested if pair.differ]
+    pair = max(clear or tested, key=lambda pair: abs(pair.difference_per_h))
+    way = 1 if pair.difference_per_h > 0 else -1
+    (faster, slower), (low, high) = (pair.first, pair.second)[::way], (pair.interval or [])[::way]
+    size, low, high = (
+        figure(way * factor * value, 2) for value in (pair.difference_per_h, low, high)
+    )
+    gap = f"{size} {unit} (95 %: {low} to {high})"
+    if not clear:
+        return [
+            f"No two {what} can be told apart. The widest gap, {faster} over {slower}, is {gap}."
+        ]
+    count = f" In all, {len(clear):,} of {len(tested):,} comparisons of {what} show a difference."
+    return [
+        f"{what.capitalize()} differ: {faster} ages faster than {slower}, by {gap}.{count * (len(tested) > 1)}"
+    ]
+
+
+def _population_sentence(fleet: FleetResult) -> str:
+    found, axis, target_h = (
+        fleet.populations[0],
+        fleet.members[0].axis,
+        fleet.settings["life.target_h"],
+    )
+
+    def life(name: str) -> str:
+        values = (found[f"{name}_h"], *found[f"{name}_interval"])
+        return "{} (90 %: {} to {})".format(
+            *(rounded(h if h < np.inf else None, axis) for h in values)
+        )
+
+    text = (
+        f"Median life is {life('median')}, and B10, by which a tenth have ended, is {life('b10')}."
+    )
+    if target_h:
+        low, high = found["share_reaching_target_interval"]
+        text += f" {found['share_reaching_target']:.0%} ({low:.0%} to {high:.0%}) should last {hours(target_h, axis)}."
+    return text
+
+
+def _plots(fleet: FleetResult, simulated: bool) -> list[Plot]:
+    members, (colours, legend), (factor, unit) = fleet.members, _colours(fleet), _unit(fleet)
+    axis, count = members[0].axis, len(members)
+
+    def with_legend(canvas: Figure) -> None:
+        handles = [canvas.axes[0].plot([], [], color=colour)[0] for colour in legend.values()]
+        names = [style.label(name, 18) for name in legend]
+        canvas.legend(handles, names, loc="outside lower center", ncols=3)
+
+    def overlay(canvas: Figure) -> None:
+        axes = canvas.subplots()
+        curves = [np.column_stack(one.curve) * [1, 100 / one.ends[0].allowance] for one in members]
+        axes.add_collection(
+            LineCollection(curves, colors=colours, lw=0.8, rasterized=count > NAMED)
+        )
+        for one, life, curve, colour in zip(members, fleet.lives[0], curves, colours, strict=True):
+            if 0 < life.median_h < np.inf and count <= NAMED:
+                axes.plot(
+                    [one.age_h, one.age_h + life.median_h], [curve[-1, 1], 100], ":", color=colour
+                )
+        axes.axhline(100, color=style.MEASURED, ls="--", lw=0.8)
+        axes.autoscale()
+        axes.set(xlabel=f"Age under load ({axis})", ylabel="Loss (% of that at end of life)")
+        axes.invert_yaxis()
+        with_legend(canvas)
+
+    def rates(canvas: Figure) -> None:
+        axes, found = canvas.subplots(), fleet.rates
+        places = np.argsort(np.argsort(found.per_h))
+        axes.hlines(places, factor * found.low, factor * found.high, colors=colours, lw=1.2)
+        axes.scatter(factor * found.per_h, places, c=colours, s=22 if count <= NAMED else 4)
+        names = [style.label(one.name, 18) for one in members]
+        axes.set_yticks(*((places, names) if count <= NAMED else ([],)))
+        axes.set(xlabel=style.label(f"Irreversible rate ({unit})", 60), ylim=(-0.6, count - 0.4))
+        with_legend(canvas)
+
+    def population(canvas: Figure) -> None:
+        axes, found = canvas.subplots(), fleet.populations[0]
+        top = 2 * np.nanmax(
+            [*found["lives_h"][1][found["lives_h"][1] < np.inf], *(one.age_h for one in members)]
+        )
+        low, middle, high = np.minimum(found["lives_h"], 2 * top)
+        axes.fill_betweenx(100 * found["shares"], low, high, color=style.BLUE, alpha=0.15, lw=0)
+        axes.plot(middle, 100 * found["shares"], color=style.BLUE)
+        axes.set(
+            xlabel=f"Age under load ({axis})", ylabel="Share that has ended (%)", xlim=(0, top)
+        )
+
+    return [
+        Plot(
+            "overlay",
+            "Each stack's loss. A dotted line runs to its median life.",
+            overlay,
+            simulated,
+            4.2,
+        ),
+        Plot(
+            "rates",
+            "Rates on one footing, with 90 % intervals.",
+            rates,
+            simulated,
+            2.0 + 0.16 * min(count, NAMED),
+        ),
+        Plot("population", "The distribution of life, with its 90 % band.", population, simulated),
+    ]
+
+
+def _stacks(fleet: FleetResult) -> list[Table]:
+    (factor, unit), rows = _unit(fleet), []
+    for index, (one, life) in enumerate(zip(fleet.members, fleet.lives[0], strict=True)):
+        low, middle, high = (
+            rounded(h if h < np.inf else None, one.axis) for h in life.quantiles()[[0, 5, -1]]
+        )
+        left = f"ended at {rounded(one.ends[0].ended_h, one.axis)}" if not life.median_h else middle
+        left += f" ({low} to {high})" * bool(0 < life.median_h < np.inf)
+        flags = [heading(found["kind"]) + f" {found['subject'] or ''}" for found in one.findings]
+        flags = [flag.rstrip(": ") for flag in flags] + ["Unlike the fleet"] * life.unlike
+        page = own_page(fleet, one.name)
+        rate, age = figure(factor * fleet.rates.per_h[index]), hours(round(one.age_h), one.axis)
+        rows.append([Link(one.name, page) if page else one.name, age, rate, left, "; ".join(flags)])
+    header = ["Stack", "Age", unit, "Life left (90 %)", "Findings"]
+    parts = [Table(header, rows[:IN_CONSOLE], in_console=True), Table(header, rows[IN_CONSOLE:])]
+    return [table for table in parts if table.rows]
+
+
+def _pairs(pairs: list[Comparison], fleet: FleetResult, first: str) -> list[Table]:
+    (factor, unit), rows = _unit(fleet), []
+    for pair in sorted(pairs, key=lambda pair: -abs(pair.difference_per_h))[:PAIRS_SHOWN]:
+        interval = " to ".join(figure(factor * end, 2) for end in pair.interval or ())
+        verdict = {True: "yes", False: "no", None: "needs repeats"}[pair.differ]
+        rows.append(
+            [pair.first, pair.second, figure(factor * pair.difference_per_h, 2), interval, verdict]
+        )
+    return [Table([first, "Less", unit, "95 %", "Differ"], rows)] * bool(rows)
+
+
+def fleet_report(fleet: FleetResult) -> Report:
+    members, rates = fleet.members, fleet.rates
+    simulated = any(one.simulated for one in members)
+    overlay, rate_plot, population = _plots(fleet, simulated)
+    groups = _verdict(fleet.group_comparisons, fleet, "groups")
+    answer = [
+        *_verdict(fleet.comparisons, fleet, "stacks"),
+        *(
+            groups
+            or ["Whether designs differ needs repeats of each, and their group in fleet.stacks."]
+        ),
+        _population_sentence(fleet),
+        f"Of {counted(len(members), 'stack')}, {fleet.populations[0]['ended']:,} have reached end of life."
+        + f" {len(fleet.errors):,} more could not be used." * bool(fleet.errors),
+    ]
+    load = f" at {figure(rates.load)} {rates.load_unit}" if rates.load else ""
+    how = f"Rates are compared{load}. The intervals hold together, however many pairs there are; the widest gaps are shown."
+    own = "A linked name leads to that stack's own report, from its record alone. For any other, add --config.fleet.reports=NAME, or =all."
+    pairs = [
+        *_pairs(fleet.group_comparisons, fleet, "Group"),
+        *_pairs(fleet.comparisons, fleet, "Stack"),
+    ]
+    sections = [
+        Section("The stacks, the most urgent first", [overlay, *_stacks(fleet), own]),
+        Section("Rates of loss", [rate_plot, how, *pairs]),
+        Section("The population", [population]),
+    ]
+    if fleet.errors:
+        failed = Table(["Stack", "Cause"], list(fleet.errors.items()), in_console=True)
+        sections.append(Section("Stacks that could not be used", [failed]))
+    return Report("Fleet", simulated, answer, sections, rates.notes)
