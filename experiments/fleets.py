@@ -3,9 +3,10 @@
     python experiments/fleets.py --data DIR [--parts lives,pairs,phm,scale]
 
 DIR holds fleets/hust.csv, fleets/tju_nca.csv and phm2014/. Those two fleets are batteries, for
-want of fuel cells. Pairs and scale use simulated stacks. Each part's result is kept once it is done.
+want of fuel cells. Pairs and scale use simulated stacks. Each finished part is kept.
 """
 
+import multiprocessing
 import resource
 import tempfile
 import time
@@ -77,9 +78,13 @@ def pairs(count: int) -> str:
         }
         return fcjax.run(two, "fleet").summary["comparisons"][0]["differ"]
 
+    shares = {
+        rates: np.mean([differ(seed, rates) for seed in range(count)])
+        for rates in ((11, 11), (8, 14))
+    }
     return "\n".join(
-        f"Simulated {a} against {b} µV/h: called different in {np.mean([differ(seed, (a, b)) for seed in range(count)]):.0%} of {count}."
-        for a, b in ((11, 11), (8, 14))
+        f"Simulated {a} against {b} µV/h: called different in {share:.0%} of {count}."
+        for (a, b), share in shares.items()
     )
 
 
@@ -119,6 +124,13 @@ def scale(counts: list[int]) -> str:
 
         fleets = [seconds(Path(scratch, str(count)), "fleet") for count in counts]
         peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+        # Linux keeps each living process's peak.
+        peaks = (
+            Path(f"/proc/{p.pid}/status").read_text() for p in multiprocessing.active_children()
+        )
+        worker_mb = max(
+            (int(text.split("VmHWM:")[1].split()[0]) / 1024 for text in peaks), default=0
+        )
         singles = sorted(Path(scratch, str(counts[0])).iterdir())[: 1 + min(5, counts[0] - 1)]
         single = np.mean([seconds(path, "prognosis") for path in singles][1:])
     lines = [
@@ -128,7 +140,8 @@ def scale(counts: list[int]) -> str:
     return "\n".join(
         [
             *lines,
-            f"A single run takes {single:.2f} s once compiled. Peak {peak_mb:.0f} MB, workers aside.",
+            f"A single run takes {single:.2f} s once compiled.",
+            f"The peak is {peak_mb:.0f} MB, and {worker_mb:.0f} MB in each worker.",
         ]
     )
 

@@ -16,7 +16,7 @@ from flax import serialization
 from fcjax import runtime
 from fcjax.models.pretrained import training, weights as stored
 
-STEPS, BATCH, SAVE_EVERY = 10_000, 128, 250
+STEPS, BATCH, SAVE_EVERY = 24_000, 128, 250
 
 
 def pretrain(folder: Path, steps: int, batch: int = BATCH, seed: int = 0) -> None:

@@ -36,7 +36,7 @@ FUNCTIONS: dict[str, tuple[Callable[[Any], Any], float]] = {
     ),
 }
 CONSTANTS = {
-    "ensaco": {"beta": (0.05, 1), "phi": (0.05, 1), "eta": (0.1, 3), "reach": (0.05, 1.5)},
+    "ensaco": {"phi": (0.05, 1), "eta": (0.1, 3), "reach": (0.05, 1.5)},
     "aco": {"reach": (0.05, 1.5)},
     "pso": {"inertia": (0.2, 0.9), "attraction": (0.5, 2.5), "top_speed": (0.05, 1)},
 }

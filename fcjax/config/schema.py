@@ -19,6 +19,7 @@ from fcjax.config.values import (
 )
 from fcjax.errors import UserError, suggestion
 from fcjax.models.registry import MODELS, settings_of
+from fcjax.space import Dimension
 
 
 class Setting(NamedTuple):
@@ -47,6 +48,32 @@ def _axes(value: Any) -> dict[str, list]:
         raise ValueError("settings and their values, such as 'model.s=0,0.3,1;model.window=24,48'")
     return {key.strip(): [each.strip() for each in values.split(",")] for key, _, values in pairs}
 
+
+def _space(value: Any) -> dict[str, str]:
+    def written(side: Any) -> str:
+        if isinstance(side, Dimension) and not side.options:
+            return f"{side.low}..{side.high}{' log' * (side.kind == 'log')}"
+        options = [side] if isinstance(side, str) else getattr(side, "options", side)
+        return ",".join(map(str, options))
+
+    try:
+        sides = _axes(value) if isinstance(value, str) else dict(value)
+        return {key.removeprefix("model."): written(side) for key, side in sides.items()}
+    except (ValueError, TypeError):
+        raise ValueError("names with values or ranges, as in 'hidden=8,16;window=12..48'") from None
+
+
+def _number_or_word(value: Any) -> Any:
+    try:
+        return number()(value)
+    except ValueError:
+        return text(value)
+
+
+SWARM_CONSTANTS = (
+    *("beta", "phi", "eta", "evaporation", "reach", "local_below"),
+    *("inertia", "attraction", "top_speed"),
+)
 
 # fmt: off
 _TABLE: list[tuple[str, Reader, Any, str]] = [
@@ -128,8 +155,21 @@ _TABLE: list[tuple[str, Reader, Any, str]] = [
      "ensaco, aco, pso, random or none. Unset: ensaco if a size is given, else none"),
     ("search.ants", whole(1, 20_000), None, "Candidates in each generation. Unset: 12"),
     ("search.generations", whole(0, 10_000), None, "Generations. Unset: 3"),
+    ("search.space", _space, {},
+     "More to search, as in 'hidden=8,16,32;window=12..48;learning_rate=1e-4..0.01 log'"),
+    ("search.caution", non_negative, 30.0,
+     "How many readings' worth of doubt that a candidate beats the last value. The paper: 0"),
     ("search.frugal", yes_or_no, True,
      "Stop hopeless candidates early and reuse repeated ones. False trains every one in full"),
+    ("search.beta", non_negative, None, "ENSACO: β, how fast its factor δ falls"),
+    ("search.phi", share, None, "ENSACO: φ, its evaporation at the start"),
+    ("search.eta", non_negative, None, "ENSACO: η, the pull towards the best ant"),
+    ("search.evaporation", share, None, "ACO: ρ, its evaporation"),
+    ("search.reach", non_negative, None, "Both colonies: s, the first local step"),
+    ("search.local_below", share, None, "Both colonies: P₀, under which an ant moves locally"),
+    ("search.inertia", non_negative, None, "PSO: the share of its velocity that a particle keeps"),
+    ("search.attraction", non_negative, None, "PSO: the pull towards the best positions"),
+    ("search.top_speed", positive, None, "PSO: the longest step, as a share of a range"),
 
     ("life.loss_percent", several(percent), None,
      "End-of-life thresholds, as loss from the initial value. Unset: 10"),
@@ -180,11 +220,11 @@ SETTINGS = {key: Setting(*rest) for key, *rest in _TABLE}  # type: ignore[arg-ty
 
 
 def setting_named(key: str) -> Setting:
-    """A model's setting with no line above, as a user's own model has, is a plain number."""
+    """A model's setting with no line above, as a user's own model has, is checked by the model."""
     if key in SETTINGS:
         return SETTINGS[key]
     of_models = [f"model.{setting}" for name in MODELS for setting in settings_of(name)]
     if key not in of_models:
         hint = suggestion(key, [*SETTINGS, *of_models])
         raise UserError(f"There is no setting {key}.{hint} --help lists them.")
-    return Setting(number(), None, "")
+    return Setting(_number_or_word, None, "")

@@ -69,7 +69,7 @@ def peer(name: str) -> Forecaster:
     if not importlib.util.find_spec(package):
         raise UserError(f'{name} needs {package}. In the fcjax folder: pip install ".[peers]"')
 
-    def predict(key: Any, state: Any, history: History, future: np.ndarray) -> Floats:
+    def predict(key: Any, state: Any, history: History, future: Any) -> Floats:
         signal = np.append(history.recovery[history.valid], future)
         rows = np.arange(len(signal), dtype=float)
         since = rows - np.maximum.accumulate(rows * signal)

@@ -3,7 +3,7 @@
 import functools
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import jax
@@ -29,6 +29,7 @@ class FitJob:
     inputs: Sequence[str] = ()
     seed: int = 0
     length: int | None = None  # fits padded to the same length share compiled code
+    sizes: Hyperparameters = field(default_factory=dict)  # those that a search chose
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +52,18 @@ def keys(seed: int) -> tuple[jax.Array, jax.Array]:
 @functools.lru_cache(maxsize=64)
 def compiled(function: Callable, traceable: bool) -> Callable:
     return jax.jit(function) if traceable else function
+
+
+@functools.lru_cache(maxsize=64)
+def specialised(forecaster: Forecaster, static: tuple[tuple[str, Any], ...]) -> Forecaster:
+    """The model at some sizes, with the hyperparameters that cannot be traced built in."""
+    sized = forecaster.resized(dict(static))
+    held = {name: value for name, value in static if name not in forecaster.sizes}
+
+    def fit(key: Any, chosen: Hyperparameters, history: Any) -> State:
+        return sized.fit(key, {**chosen, **held}, history)
+
+    return replace(sized, fit=fit) if held else sized
 
 
 def least_readings(forecaster: Forecaster) -> int:
@@ -125,12 +138,18 @@ def fit_together(
             length=job.length,
             least=least_readings(forecaster),
         )
-        given = jax.tree.map(np.float32, chosen) if forecaster.traceable else chosen
+        model, given = forecaster.resized(job.sizes), chosen
+        if forecaster.traceable:
+            static = {name: v for name, v in chosen.items() if forecaster.is_static(name, v)}
+            given = jax.tree.map(np.float32, {k: v for k, v in chosen.items() if k not in static})
+            model = specialised(model, tuple(static.items()))
         arrays = (np.uint32(job.seed), given, prepared.history)
-        groups[shapes(arrays)].append((job, chosen, prepared.scaling, arrays))
-    for group in groups.values():
+        groups[model, shapes(arrays)].append((job, chosen, prepared.scaling, arrays))
+    for (model, _), group in groups.items():
         for batch in (group[at : at + CAPACITY] for at in range(0, len(group), CAPACITY)):
-            states = _states(forecaster, [arrays for *_, arrays in batch], places)
+            states = _states(model, [arrays for *_, arrays in batch], places)
             for (job, chosen, scaling, _), state in zip(batch, states, strict=True):
-                fitted[job] = Fitted(forecaster, chosen, state, scaling, job.seed)
+                fitted[job] = Fitted(
+                    forecaster.resized(job.sizes), chosen, state, scaling, job.seed
+                )
     return [fitted[job] for job in jobs]

@@ -7,6 +7,8 @@ import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
+from fcjax.errors import UserError
+
 # ln 0, but finite: it gives a weight of exactly zero and no NaN in any gradient.
 HIDDEN = -1e9
 
@@ -46,6 +48,11 @@ def sinusoidal_positions(length: int, width: int) -> np.ndarray:
     columns = np.arange(width)
     angles = np.arange(length)[:, None] / 10000 ** (columns // 2 * 2 / width)
     return np.where(columns % 2 == 0, np.sin(angles), np.cos(angles)).astype(np.float32)
+
+
+def check_heads(width: int, heads: int) -> None:
+    if width % heads:
+        raise UserError(f"model.width ({width}) must be a multiple of model.heads ({heads}).")
 
 
 class EncoderLayer(nn.Module):

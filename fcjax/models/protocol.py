@@ -49,7 +49,7 @@ class Forecaster:
             paths [paths, horizon], in the history's units. `future_recoveries` is 1 on each
             coming step that follows a recovery, and its length is the horizon.
         defaults: Every hyperparameter, with its default value.
-        space: The ranges of those that a search may vary.
+        space: The ranges of those that a search may vary. Integers and choices are not traced.
         context: The rows that `predict` reads; None for all.
         uses_sensors: Whether a run should choose sensors for it.
         stoppable: Whether `fit` takes the hyperparameter "effort", a share of its steps.
@@ -62,6 +62,8 @@ class Forecaster:
         calibrated: Whether its own intervals are to be taken as they are.
         levels: Its underlying level, where it has one.
         label: Its name in a report.
+        sizes: The arguments of its factory, which a search may vary too. `build` sets them.
+        factory: What makes it anew from them.
     """
 
     fit: Callable[[Array, Hyperparameters, History], State]
@@ -80,6 +82,18 @@ class Forecaster:
     calibrated: bool = False
     levels: Levels | None = None
     label: str = ""
+    sizes: Mapping[str, Any] = field(default_factory=dict)
+    factory: Callable[..., Forecaster] | None = field(default=None, repr=False)
+
+    def resized(self, values: Mapping[str, Any]) -> Forecaster:
+        """The same model, with whichever of its sizes are among `values`."""
+        sizes = {name: values.get(name, size) for name, size in self.sizes.items()}
+        return self.factory(**sizes) if self.factory and sizes != self.sizes else self
+
+    def is_static(self, name: str, value: Any) -> bool:
+        """Integers and choices may shape a network, so they reach `fit` as they are, untraced."""
+        is_discrete = name in self.space and self.space[name].is_discrete
+        return is_discrete or name in self.sizes or isinstance(value, str)
 
     def check(self, names: Iterable[str]) -> None:
         """Refuses the name of a hyperparameter that the model would not read."""

@@ -4,6 +4,7 @@ import functools
 import importlib
 import inspect
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from fcjax.errors import UserError, suggestion
@@ -21,6 +22,10 @@ MODELS: dict[str, tuple[str | Factory, str]] = {
     "trend": ("trend.ageing_trend", ""),
     "lstm": ("lstm.lstm", "hidden dense window stretch batch steps learning_rate dropout"),
     "transformer": ("transformer.transformer", f"{_ROLLED} width heads layers s"),
+    "paper_transformer": (
+        "paper_transformer.paper_transformer",
+        "window width heads layers batch steps learning_rate s",
+    ),
     "seq2seq": ("seq2seq.seq2seq", f"{_ROLLED} hidden"),
     "esn": ("esn.esn", "units signal spectral_radius input_scale leak ridge"),
     "state_space": ("statespace.state_space", _STATE_SPACE),
@@ -93,11 +98,12 @@ def build(name: str, step_h: float = 1.0, **shape: Any) -> Forecaster:
             f"The {name} model has no size {key!r}.{suggestion(key, sizes)} Its sizes are: "
             f"{', '.join(sizes) or 'none'}. A hyperparameter goes to `fit_at`."
         )
-    if "step_h" in inspect.signature(factory).parameters:
-        shape["step_h"] = step_h
-    return _built(factory, tuple(sorted({**sizes, **shape}.items())))
+    fixed = (("step_h", step_h),) if "step_h" in inspect.signature(factory).parameters else ()
+    return _built(factory, fixed, **{**sizes, **shape})
 
 
 @functools.lru_cache(maxsize=64)
-def _built(factory: Factory, shape: tuple) -> Forecaster:
-    return factory(**dict(shape))
+def _built(factory: Factory, fixed: tuple, /, **sizes: Any) -> Forecaster:
+    made = factory(**dict(fixed), **sizes)
+    again = functools.partial(_built, factory, fixed)
+    return replace(made, sizes=sizes, factory=again) if sizes else made

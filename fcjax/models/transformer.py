@@ -8,8 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from fcjax.errors import UserError
-from fcjax.models.encoder import RecoveryEncoder
+from fcjax.models.encoder import RecoveryEncoder, check_heads
 from fcjax.models.protocol import Forecaster, Hyperparameters
 from fcjax.models.rolled import Roll, next_departure, rolled_forecaster
 
@@ -35,8 +34,7 @@ def network_functions(
     window: int, width: int, heads: int, layers: int
 ) -> tuple[Callable[[Array], Any], Roll]:
     """How to make the network's first weights, and how to roll it forward."""
-    if width % heads:
-        raise UserError(f"model.width ({width}) must be a multiple of model.heads ({heads}).")
+    check_heads(width, heads)
     network: Any = TransformerStep(width, heads, layers)
 
     def init(key: Array) -> Any:

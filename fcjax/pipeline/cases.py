@@ -59,8 +59,8 @@ def _for_model(settings: Settings) -> Settings:
     taken = settings_of(settings["model.name"])
     unused = [f"model.{key}" for key in model_settings(settings) if key not in taken]
     if not taken:
-        unused += ["search.method", "search.ants", "search.generations"]
-    return {**settings, **dict.fromkeys(unused)}
+        unused += asked(settings, "search.")
+    return {**settings, **{key: read_setting(key, None) for key in unused}}
 
 
 def expand(settings: Settings, records: list[str]) -> Iterator[Case]:

@@ -53,7 +53,7 @@ def _readings(stacks: list[Stack], workdir: Path | None, progress: Progress) -> 
     stamps = [stack.stamp for stack in stacks] if workdir else [""] * len(stacks)
     readings = runtime.from_everyone([stored.get(stamp) for stamp in stamps])[0]
     waiting = [index for index, reading in enumerate(readings) if reading is None]
-    ours, read = waiting[jax.process_index() :: jax.process_count()], []
+    ours, read = waiting[jax.process_index() :: jax.process_count()], list[dict]()
     workers = runtime.usable_cores() if len(ours) >= LEAST_FOR_WORKERS else 1
     pool = joblib.Parallel(workers, return_as="generator")
     try:

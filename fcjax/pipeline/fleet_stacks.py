@@ -125,8 +125,9 @@ def stacks_of(settings: Settings, data: Data | Mapping[str, Data]) -> list[Stack
         found = {}
     if not 2 <= len(found) <= MOST_STACKS:
         raise UserError(
-            f"A fleet has from 2 to {MOST_STACKS:,} stacks, and this has {max(len(found), 1):,}. Give a "
-            "folder or glob of logs, or name in data.stack the column that tells a table's apart."
+            f"A fleet has from 2 to {MOST_STACKS:,} stacks, and this has {max(len(found), 1):,}. "
+            "Give a folder or glob of logs, or name in data.stack the column that tells the stacks "
+            "of one table apart."
         )
     for name in (*rows, *(settings["fleet.reports"] or ())):
         if name not in (*found, "all"):

@@ -1,5 +1,6 @@
 """One forecasting task with every choice made: the record, the origin, the model, the search."""
 
+import contextlib
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fcjax.config import Settings, asked, model_settings
+from fcjax.config import Settings, model_settings
 from fcjax.data.prepare import prepare
 from fcjax.data.record import Record
 from fcjax.data.schedule import WEEK_H
@@ -19,9 +20,11 @@ from fcjax.forecast.fit import FitJob, least_readings
 from fcjax.forecast.hindcast import early_job
 from fcjax.forecast.issue import issue_times
 from fcjax.models.protocol import Forecaster
-from fcjax.models.registry import build, shape_defaults
+from fcjax.models.registry import build
 from fcjax.parallel import shapes
+from fcjax.pipeline.search_plan import as_model_takes, caution_of, plan_search, refuse
 from fcjax.pipeline.source import Progress, Source, choose_origin
+from fcjax.space import as_python
 from fcjax.tuning.population import Population, Tuning
 from fcjax.tuning.resumable import run_searches
 from fcjax.tuning.search import Search
@@ -29,8 +32,6 @@ from fcjax.tuning.sensors import rank_sensors
 from fcjax.tuning.validation import MIN_SEARCH_ROWS, make_validation
 
 MOST_STEPS_AHEAD = 50_000
-# A search that was asked for with no size. Rolled training is costly.
-DEFAULT_ANTS, DEFAULT_GENERATIONS = 12, 3
 # Hindcasts get a search of their own, with this share of the generations.
 EARLY_SHARE = 0.04
 
@@ -67,8 +68,9 @@ class Job:
         """Each fit with the best that its search found. Where all failed, the defaults stand."""
 
         def tuned(fit: Any, tuning: Tuning | None) -> Any:
-            best = tuning and tuning.search.best
-            return replace(fit, hyperparameters={**fit.hyperparameters, **best}) if best else fit
+            best = dict((tuning and tuning.search.best) or {})
+            sizes = {name: best.pop(name) for name in self.shape if name in best}
+            return fit and replace(fit, hyperparameters=fit.hyperparameters | best, sizes=sizes)
 
         fits = tuned(self.fit, self.tuning), tuned(self.early, self.early_tuning)
         return Task(*fits, issue_times(self.record, self.origin_h, self.steps), self.steps)
@@ -94,34 +96,24 @@ def horizon_steps(record: Record, horizon_h: float) -> int:
     return record.steps_in(horizon_h)
 
 
-def _search(settings: Settings, forecaster: Forecaster, fixed: dict[str, float]) -> Search | None:
-    ants, generations = settings["search.ants"], settings["search.generations"]
-    method = (settings["search.method"] or ("ensaco" if ants or generations else "none")).lower()
-    space = {name: side for name, side in forecaster.space.items() if name not in fixed}
-    if method == "none" or generations == 0:
-        return None
-    if not space:
-        _refuse(settings, "search.", "has no hyperparameter left to search")
-        return None
-    size = (ants or DEFAULT_ANTS, generations or DEFAULT_GENERATIONS)
-    frugal = settings["search.frugal"]
-    return Search(space, method, *size, settings["seed"], frugal, frugal and forecaster.stoppable)
-
-
-def _refuse(settings: Settings, section: str, reason: str) -> None:
-    """In a sweep, a setting is for the models that take it."""
-    if settings["preset"] != "sweep" and (keys := asked(settings, section)):
-        raise UserError(f"The {settings['model.name']} model {reason}, so unset {keys[0]}.")
+def _widest(model: Forecaster, search: Search) -> Forecaster:
+    """The model, as reading the most rows that any size in the search makes it read."""
+    contexts = [model.context or 0]
+    for name in search.space.keys() & model.sizes.keys():
+        side = search.space[name]
+        for size in side.options or (as_python(side.decode(1.0)),):
+            with contextlib.suppress(UserError):  # it does not go with the other sizes
+                contexts.append(model.resized({name: size}).context or 0)
+    return replace(model, context=max(contexts)) if model.context else model
 
 
 def make_job(settings: Settings, source: Source) -> Job:
     name, whole, chosen = settings["model.name"], source.record(), model_settings(settings)
-    shape = shape_defaults(name)
-    shape.update({key: type(shape[key])(chosen[key]) for key in shape if key in chosen})
-    model = build(name, whole.step_h, **shape)
-    fixed = {
-        key: value for key, value in chosen.items() if key in {**model.defaults, **model.space}
-    }
+    model = build(name, whole.step_h)
+    chosen = {key: as_model_takes(model, key, value) for key, value in chosen.items()}
+    model = model.resized(chosen)
+    fixed = {key: value for key, value in chosen.items() if key not in model.sizes}
+    search = plan_search(settings, model, list(chosen))
     origin_h = default_origin(settings, whole, model)
     record = whole.as_of(origin_h)
     default_horizon_h = record.step_h if model.one_step else WEEK_H
@@ -137,19 +129,22 @@ def make_job(settings: Settings, source: Source) -> Job:
             ranked = rank_sensors(early.record.before(early.origin_h))
             early = replace(early, inputs=list(ranked.index[: len(fit.inputs)]))
     else:
-        _refuse(settings, "features.", "reads no sensors")
+        refuse(settings, "features.", "reads no sensors")
 
     def tuning_of(job: FitJob, search: Search, like: Any = None) -> Tuning:
         arguments = (job.record, job.origin_h, steps, job.plan, job.inputs, like)
-        return Tuning(search, make_validation(model, *arguments), fixed)
+        validation = make_validation(_widest(model, search), *arguments, caution_of(settings))
+        return Tuning(search, validation, fixed)
 
     tuning = early_tuning = None
-    if search := _search(settings, model, fixed):
+    if search:
         tuning = tuning_of(fit, search)
         if early and np.isfinite(past.before(early.origin_h).values).sum() >= MIN_SEARCH_ROWS:
             short = replace(search, generations=max(1, round(EARLY_SHARE * search.generations)))
             early_tuning = tuning_of(early, short, tuning.validation)
-    return Job(settings, source, shape, steps, fit, early, features, tuning, early_tuning)
+    return Job(
+        settings, source, dict(model.sizes), steps, fit, early, features, tuning, early_tuning
+    )
 
 
 def tune(jobs: Sequence[Job], folders: Sequence[Path | None], progress: Progress) -> None:

@@ -40,7 +40,7 @@ def save_model(folder: Path, job: Job, evaluation: Evaluation) -> None:
     about = {
         "kind": "model",
         "model": job.settings["model.name"],
-        "shape": job.shape,
+        "shape": fitted.forecaster.sizes,
         "hyperparameters": fitted.hyperparameters,
         "seed": fitted.seed,
         "scale": fitted.scaling.scale,

@@ -19,7 +19,7 @@ from fcjax.errors import UserError
 Data: TypeAlias = str | os.PathLike | pd.DataFrame | pd.Series | Record | None
 # (what is being done, how much of it is done, out of how much)
 Progress = Callable[[str, int, int], None]
-# Set by no user: read the log as it was read for the searches that format 1 stored.
+# Set by no user: read the log and search as was done for the searches that format 1 stored.
 AS_FORMAT_1 = "as_format_1"
 
 

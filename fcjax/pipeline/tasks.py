@@ -119,10 +119,10 @@ def plan_run(settings: Settings, data: Data | Mapping[str, Data], progress: Prog
 def plan_resumed(
     settings: Settings, data: Data | Mapping[str, Data], progress: Progress, folders: Iterable[Path]
 ) -> PlannedRun:
-    """A search that format 1 stored goes on with the record that it began with."""
+    """A search that format 1 stored goes on with the record and the rules that it began with."""
     planned, earlier = plan_run(settings, data, progress), None
     for stored in filter(None, map(first_format_search, folders)):
-        if stored != planned.identity and {**stored, "data": 0} == {**planned.identity, "data": 0}:
+        if {**stored, "data": 0} == {**planned.identity, "data": 0}:
             earlier = earlier or plan_run({**settings, AS_FORMAT_1: True}, data, progress)
             if earlier.identity == stored:
                 return earlier

@@ -44,8 +44,8 @@ def cell_lives(
 
     failing = {found.subject for found in status.findings if found.kind == "cell_failing"}
     found: tuple[list, list] = [], []
-    for name in {*sorted(cells, key=straight_line_h)[:CANDIDATES], *(failing & cells.keys())}:
-        own = status_at(ends[name], status.schedule.as_of_h, status.schedule.past_h)
+    for name in {*sorted(cells, key=straight_line_h)[:CANDIDATES], *(cells.keys() & failing)}:
+        own = status_at(ends[name], status.schedule.as_of_h, status.schedule.past_h.tolist())
         own = replace(own, schedule=status.schedule)
         scaled = replace(fitted, scaling=fit_scaling(own.past, list(fitted.scaling.sensors)))
         ahead = project(own, [threshold], scaled, least_h=least_h)

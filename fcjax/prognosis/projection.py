@@ -121,7 +121,7 @@ def _levels(
     if never_recovers(status) and not signal.any():
         rates_h.append(per_h + np.maximum(rates.overall.per_h - per_h, 0) * rng.uniform(size=DRAWS))
     per_row = -status.sign * past.load_h.mean() / fitted.scaling.scale
-    runs = [begin(key, fitted.state, known.history, np.float32(per_row * r)) for r in rates_h]
+    runs = tuple(begin(key, fitted.state, known.history, np.float32(per_row * r)) for r in rates_h)
 
     steps = np.array([np.diff(rows, prepend=-1), signal[rows]], np.float32)
     steps = np.pad(steps, [(0, 0), (0, CHUNK_STEPS)])  # a step of no length changes nothing

@@ -27,7 +27,9 @@ class EndOfLife:
 def life_model(status: Status, seed: int = 0) -> Fitted:
     """The model that stands in for one with no underlying level."""
     model = build(LIFE_MODEL, status.past.step_h)
-    return fit_at(model, status.past, status.schedule.as_of_h, status.schedule.past_h, seed=seed)
+    return fit_at(
+        model, status.past, status.schedule.as_of_h, status.schedule.past_h.tolist(), seed=seed
+    )
 
 
 def lives(

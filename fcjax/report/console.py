@@ -78,7 +78,7 @@ def show(report: Report, workdir: Path, runtime: dict) -> None:
             if isinstance(part, Table) and part.in_console:
                 console.print("", _table(part))
     for finding in report.findings:
-        line = _plain(f"{heading(finding.kind)} {finding.text}", "bold red")
-        console.print(Text("\n") + line, soft_wrap=True)
+        alarm = _plain(f"{heading(finding.kind)} {finding.text}", "bold red")
+        console.print(Text("\n") + alarm, soft_wrap=True)
     for line in ("", *report.answer, "", f"Report: {workdir / 'report.html'}"):
         console.print(_plain(line), soft_wrap=True)

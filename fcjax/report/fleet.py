@@ -48,18 +48,15 @@ def _verdict(pairs: list[Comparison], fleet: FleetResult, what: str) -> list[str
     pair = max(clear or tested, key=lambda pair: abs(pair.difference_per_h))
     way = 1 if pair.difference_per_h > 0 else -1
     (faster, slower), (low, high) = (pair.first, pair.second)[::way], (pair.interval or [])[::way]
-    size, low, high = (
-        figure(way * factor * value, 2) for value in (pair.difference_per_h, low, high)
-    )
-    gap = f"{size} {unit} (95 %: {low} to {high})"
+    size, least, most = (figure(way * factor * x, 2) for x in (pair.difference_per_h, low, high))
+    gap = f"{size} {unit} (95 %: {least} to {most})"
     if not clear:
         return [
             f"No two {what} can be told apart. The widest gap, {faster} over {slower}, is {gap}."
         ]
     count = f" In all, {len(clear):,} of {len(tested):,} comparisons of {what} show a difference."
-    return [
-        f"{what.capitalize()} differ: {faster} ages faster than {slower}, by {gap}.{count * (len(tested) > 1)}"
-    ]
+    verdict = f"{what.capitalize()} differ: {faster} ages faster than {slower}, by {gap}."
+    return [verdict + count * (len(tested) > 1)]
 
 
 def _population_sentence(fleet: FleetResult) -> str:
@@ -80,7 +77,8 @@ def _population_sentence(fleet: FleetResult) -> str:
     )
     if target_h:
         low, high = found["share_reaching_target_interval"]
-        text += f" {found['share_reaching_target']:.0%} ({low:.0%} to {high:.0%}) should last {hours(target_h, axis)}."
+        text += f" {found['share_reaching_target']:.0%} ({low:.0%} to {high:.0%}) should "
+        text += f"last {hours(target_h, axis)}."
     return text
 
 
@@ -192,12 +190,20 @@ def fleet_report(fleet: FleetResult) -> Report:
             or ["Whether designs differ needs repeats of each, and their group in fleet.stacks."]
         ),
         _population_sentence(fleet),
-        f"Of {counted(len(members), 'stack')}, {fleet.populations[0]['ended']:,} have reached end of life."
-        + f" {len(fleet.errors):,} more could not be used." * bool(fleet.errors),
+        f"End of life has come for {fleet.populations[0]['ended']:,} of "
+        f"{counted(len(members), 'stack')}."
+        + f" {len(fleet.errors):,} more could not be used."
+        * bool(fleet.errors),
     ]
     load = f" at {figure(rates.load)} {rates.load_unit}" if rates.load else ""
-    how = f"Rates are compared{load}. The intervals hold together, however many pairs there are; the widest gaps are shown."
-    own = "A linked name leads to that stack's own report, from its record alone. For any other, add --config.fleet.reports=NAME, or =all."
+    how = (
+        f"Rates are compared{load}. The intervals hold together, however many pairs there are. "
+        "The widest gaps are shown."
+    )
+    own = (
+        "A linked name leads to that stack's own report, from its record alone. For any other, "
+        "add --config.fleet.reports=NAME, or =all."
+    )
     pairs = [
         *_pairs(fleet.group_comparisons, fleet, "Group"),
         *_pairs(fleet.comparisons, fleet, "Stack"),

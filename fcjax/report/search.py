@@ -16,6 +16,10 @@ def _words(name: str) -> str:
     return name.replace("_", " ").capitalize()
 
 
+def _shown(value: object) -> str:
+    return figure(value) if isinstance(value, float) else str(value)
+
+
 def search_section(search: Search | None, unit: str, simulated: bool) -> Section | None:
     if search is None or search.best is None:
         return None
@@ -30,18 +34,21 @@ def search_section(search: Search | None, unit: str, simulated: bool) -> Section
             color=style.BLUE,
             marker=".",
         )
-        axes.set(xlabel="Generation", ylabel=style.label(f"Best validation RMSE ({unit})"))
+        axes.set(xlabel="Generation", ylabel=style.label(f"Best validation loss ({unit})"))
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
 
     def draw_candidates(canvas: Figure) -> None:
         axes = canvas.subplots()
         x, y = [*search.space, "loss"][:2]
+        named = [name for name, side in search.space.items() if not side.is_numeric]
+        shown = table.astype(dict.fromkeys(named, str))
+        star = {name: str(value) if name in named else value for name, value in best.items()}
         dots = axes.scatter(
-            table[x], table[y], c=table["generation"], s=12, cmap="viridis_r", rasterized=True
+            shown[x], shown[y], c=table["generation"], s=12, cmap="viridis_r", rasterized=True
         )
         axes.plot(
-            best[x],
-            best.get(y, search.best_loss),
+            star[x],
+            star.get(y, search.best_loss),
             "*",
             ms=15,
             mec="white",
@@ -68,8 +75,8 @@ def search_section(search: Search | None, unit: str, simulated: bool) -> Section
         "last part of the training data."
     )
     chosen = Table(
-        ["Search", *map(_words, best), f"Validation RMSE ({unit})"],
-        [[f"Best of {len(table):,}", *map(figure, best.values()), figure(search.best_loss)]],
+        ["Search", *map(_words, best), f"Validation loss ({unit})"],
+        [[f"Best of {len(table):,}", *map(_shown, best.values()), figure(search.best_loss)]],
         in_console=True,
     )
     return Section(

@@ -115,7 +115,7 @@ def _result(result: Result) -> dict[str, Any]:
         "forecast": {"origin_h": job.origin_h, "horizon_h": job.steps * job.record.step_h},
         "model": {
             "name": job.settings["model.name"],
-            **job.shape,
+            **result.evaluation.fitted.forecaster.sizes,
             **result.evaluation.fitted.hyperparameters,
         },
         "scores": result.scores,
@@ -177,7 +177,7 @@ def summary_of(outcome: Outcome) -> dict[str, Any]:
             "cases": len(table),
             "failed": table["error"].notna().sum(),
         }
-    if not isinstance(outcome, SweepResult):
+    if isinstance(outcome, Result | Inspection | CurveStudy):
         summary |= curves.summary_on(outcome.polarisation)
     versions = {name: importlib.metadata.version(name) for name in PACKAGES}
     versions = {"fcjax": __version__, "python": platform.python_version(), **versions}

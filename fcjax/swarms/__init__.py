@@ -1,7 +1,9 @@
 """Optimisers on the unit cube. They know nothing of fuel cells."""
 
+import inspect
 from collections.abc import Callable
 
+from fcjax.errors import UserError
 from fcjax.swarms.ants import aco, ensaco
 from fcjax.swarms.minimise import Minimum, minimise
 from fcjax.swarms.particles import pso
@@ -16,3 +18,10 @@ SWARMS: dict[str, Callable[..., Swarm]] = {
 }
 
 __all__ = ["SWARMS", "Minimum", "Swarm", "aco", "ensaco", "minimise", "pso", "random_search"]
+
+
+def constants_of(method: str) -> list[str]:
+    """The names of a swarm's constants."""
+    if method not in SWARMS:
+        raise UserError(f"search.method is one of {', '.join(SWARMS)}; not {method!r}.")
+    return list(inspect.signature(SWARMS[method]).parameters)[3:]

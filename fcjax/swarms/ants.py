@@ -12,8 +12,6 @@ from jaxtyping import Array
 
 from fcjax.swarms.protocol import Swarm, SwarmState, first_state, keep_improvements
 
-LOCAL_BELOW = 0.2  # P₀
-
 
 def _fitness(losses: Array) -> Array:
     """The share of the colony that an ant equals or beats: positive, and free of units."""
@@ -28,6 +26,7 @@ def _colony(
     evaporation: float,
     reach: float,
     pull: float,
+    local_below: float,
     retry_locally: bool,
 ) -> Swarm:
     def init(key: Array) -> SwarmState:
@@ -43,7 +42,7 @@ def _colony(
         shrink = 1 / generation  # λ
         strongest = jnp.maximum(state["pheromone"].max(), 1e-9)
         transition = factor(generation) * (strongest - state["pheromone"]) / strongest
-        local = ((transition < LOCAL_BELOW) | state["retrying"]) & jnp.isfinite(state["losses"])
+        local = ((transition < local_below) | state["retrying"]) & jnp.isfinite(state["losses"])
 
         def move(key: Array, position: Array, is_local: Array) -> Array:
             r, r3 = jax.random.uniform(key, (2, dimensions))
@@ -69,7 +68,13 @@ def _colony(
 
 
 def aco(
-    size: int, dimensions: int, generations: int, *, evaporation: float = 0.9, reach: float = 0.34
+    size: int,
+    dimensions: int,
+    generations: int,
+    *,
+    evaporation: float = 0.9,
+    reach: float = 0.34,
+    local_below: float = 0.2,
 ) -> Swarm:
     """The textbook continuous ant colony.
 
@@ -79,11 +84,14 @@ def aco(
         generations: How many will be run.
         evaporation: ρ.
         reach: s, the local step at λ = 1.
+        local_below: P₀, the transition probability under which an ant moves locally.
 
     Returns:
         The Swarm.
     """
-    return _colony(size, dimensions, lambda _: 1.0, evaporation, reach, 0.0, retry_locally=False)
+    return _colony(
+        size, dimensions, lambda _: 1.0, evaporation, reach, 0.0, local_below, retry_locally=False
+    )
 
 
 def ensaco(
@@ -91,10 +99,11 @@ def ensaco(
     dimensions: int,
     generations: int,
     *,
-    beta: float = 0.14,
+    beta: float = 1.0,
     phi: float = 0.51,
     eta: float = 2.41,
     reach: float = 0.74,
+    local_below: float = 0.2,
 ) -> Swarm:
     """The enhanced colony, in which δ = exp(−βg/G) scales the transition and the evaporation.
 
@@ -102,10 +111,11 @@ def ensaco(
         size: The members of the population.
         dimensions: Those of the unit cube.
         generations: How many will be run.
-        beta: β.
+        beta: β. At 1, δ falls to 1/e, as in the paper.
         phi: φ, in the evaporation φδ.
         eta: η, the pull towards the best ant.
         reach: s, the local step at λ = 1.
+        local_below: P₀, the transition probability under which an ant moves locally.
 
     Returns:
         The Swarm.
@@ -114,4 +124,4 @@ def ensaco(
     def factor(generation: Array) -> Array:
         return jnp.exp(-beta * generation / generations)
 
-    return _colony(size, dimensions, factor, phi, reach, eta, retry_locally=True)
+    return _colony(size, dimensions, factor, phi, reach, eta, local_below, retry_locally=True)

@@ -1,14 +1,19 @@
 """Trains the candidates of any number of searches as one population."""
 
+import functools
 import time
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from fcjax.errors import UserError
+from fcjax.forecast.fit import specialised
 from fcjax.models.protocol import Forecaster, Hyperparameters
 from fcjax.parallel import PopulationMap, member, stack
+from fcjax.space import as_python
 from fcjax.tuning.search import Generation, Request, Search, answer
 from fcjax.tuning.validation import Validation, validation_loss
 
@@ -18,7 +23,7 @@ class Tuning:
     """A search, what it is scored on, and the hyperparameters that it leaves alone.
 
     Attributes:
-        search: Over some of the model's hyperparameters.
+        search: Over some of the model's hyperparameters and sizes.
         validation: From `make_validation`.
         fixed: Changes to the defaults of the others.
     """
@@ -29,9 +34,10 @@ class Tuning:
 
 
 class Population:
-    """Scores candidates for tunings whose validations have one shape. It compiles once.
+    """Scores candidates for tunings whose validations have one shape.
 
-    All candidates of a search share its seed, so they differ by their hyperparameters alone.
+    All candidates of a search share its seed, so they differ by their hyperparameters alone. It
+    compiles once, or once for each combination of sizes, integers and choices.
 
     Args:
         forecaster: The model. One in plain Python has its candidates trained in turn.
@@ -45,45 +51,61 @@ class Population:
         tunings: Sequence[Tuning],
         devices: Sequence[Any] | None = None,
     ) -> None:
+        for tuning in tunings:
+            forecaster.check({*tuning.search.space, *tuning.fixed} - {*forecaster.sizes})
+        self.forecaster, self.tunings, self._devices = forecaster, tunings, devices
+        self._validations = stack([tuning.validation for tuning in tunings])
+        self._scorer = functools.lru_cache(maxsize=64)(self._new_scorer)
+
+    def _new_scorer(self, static: tuple) -> Callable[[Any], np.ndarray]:
+        try:
+            model = specialised(self.forecaster, static)
+        except UserError:  # sizes that do not go together
+            return lambda candidates: np.full(len(candidates[0]), np.inf)
+        rows = self._validations.histories.values.shape[-1]
+        if (model.context or 0) > rows:
+            raise UserError(f"Validate with the largest model: {dict(static)} reads more rows.")
+
         def loss(candidate: Any, validations: Validation) -> Any:
             which, seed, hyperparameters = candidate
-            return validation_loss(forecaster, seed, hyperparameters, member(validations, which))
+            return validation_loss(model, seed, hyperparameters, member(validations, which))
 
-        for tuning in tunings:
-            forecaster.check([*tuning.search.space, *tuning.fixed])
-        self.forecaster, self.tunings, self._loss = forecaster, tunings, loss
-        self._validations = stack([tuning.validation for tuning in tunings])
-        capacity = sum(tuning.search.size for tuning in tunings)
-        self._map = PopulationMap(loss, capacity, forecaster.working_bytes, devices)
+        def alone(candidate: Any) -> float:
+            try:
+                return loss(candidate, self._validations)
+            except (ArithmeticError, np.linalg.LinAlgError):  # how plain Python diverges
+                return np.inf
+
+        if not model.traceable:
+            return lambda many: np.array([alone(member(many, at)) for at in range(len(many[0]))])
+        capacity = sum(tuning.search.size for tuning in self.tunings)
+        mapped = PopulationMap(loss, capacity, model.working_bytes, self._devices)
+        return lambda candidates: mapped(candidates, self._validations)
+
+    def _candidate(self, which: int, values: dict[str, Any], effort: float) -> tuple[tuple, tuple]:
+        """What has to be compiled in, and the rest as arrays."""
+        tuning, model = self.tunings[which], self.forecaster
+        chosen = {**model.defaults, **tuning.fixed, **values, "effort": effort}
+        static = {name: value for name, value in chosen.items() if model.is_static(name, value)}
+        traced = {name: np.float32(value) for name, value in chosen.items() if name not in static}
+        arrays = np.int32(which), np.uint32(tuning.search.seed), traced
+        return tuple(sorted(static.items())), arrays
 
     def losses(self, requests: dict[int, Request]) -> dict[int, np.ndarray]:
-        """Answers each tuning's request, by its index, in one compiled call."""
-        counts = [len(next(iter(request.values.values()))) for request in requests.values()]
-
-        def column(values: list[Any], dtype: type) -> np.ndarray:
-            parts = [np.broadcast_to(value, n) for value, n in zip(values, counts, strict=True)]
-            return np.concatenate(parts).astype(dtype)
-
-        chosen = [
-            {**self.forecaster.defaults, **self.tunings[which].fixed, **values, "effort": effort}
-            for which, (values, effort) in requests.items()
-        ]
-        candidates = (
-            column(list(requests), np.int32),
-            column([self.tunings[which].search.seed for which in requests], np.uint32),
-            {name: column([each[name] for each in chosen], np.float32) for name in chosen[0]},
-        )
-        if self.forecaster.traceable:
-            losses = self._map(candidates, self._validations)
-        else:
-            losses = np.array([self._alone(member(candidates, at)) for at in range(sum(counts))])
-        return dict(zip(requests, np.split(losses, np.cumsum(counts)[:-1]), strict=True))
-
-    def _alone(self, candidate: Any) -> float:
-        try:
-            return self._loss(candidate, self._validations)
-        except (ArithmeticError, np.linalg.LinAlgError):  # how plain Python diverges
-            return np.inf
+        """Answers each tuning's request, by its index. Like candidates share one compiled call."""
+        groups, found = defaultdict[tuple, dict](dict), {}
+        for which, (columns, effort) in requests.items():
+            rows = list(zip(*columns.values(), strict=True))
+            found[which] = np.empty(len(rows), np.float32)
+            for place, row in enumerate(rows):
+                values = dict(zip(columns, map(as_python, row), strict=True))
+                static, arrays = self._candidate(which, values, effort)
+                groups[static][which, place] = arrays
+        for static, group in groups.items():
+            losses = self._scorer(static)(stack(list(group.values())))
+            for (which, place), loss in zip(group, losses, strict=True):
+                found[which][place] = loss
+        return found
 
     def generations(self) -> Iterator[None]:
         """Advances every unfinished search in step, and yields after each generation."""

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from fcjax.errors import UserError
-from fcjax.space import Dimension, decode
-from fcjax.swarms import SWARMS, Swarm
+from fcjax.space import Dimension, as_python, decode
+from fcjax.swarms import SWARMS, Swarm, constants_of
 
 # A frugal search first trains a candidate for this share of its steps.
 PROBE_EFFORT = 0.1
@@ -40,8 +40,8 @@ def answer(generation: Generation, losses: np.ndarray) -> Request | None:
 
 
 @functools.lru_cache(maxsize=32)
-def _compiled(method: Callable[..., Swarm], size: int, dimensions: int, generations: int) -> Swarm:
-    swarm = method(size, dimensions, generations)
+def _compiled(method: Callable[..., Swarm], *sizes: int, **constants: float) -> Swarm:
+    swarm = method(*sizes, **constants)
 
     def key(seed: Any, generation: Any) -> jax.Array:
         # From the generation alone, so that a resumed search draws the same numbers.
@@ -64,8 +64,10 @@ class Search:
         size: Candidates in each generation.
         generations: How many there are.
         seed: The source of the swarm's random numbers.
-        frugal: Does not evaluate again what has not moved.
+        frugal: Does not evaluate again what has hardly moved. A space with integers or choices
+            never has one configuration evaluated twice.
         prune: Stops hopeless candidates early; the model must be stoppable.
+        constants: Changes to the swarm's own, such as `{"beta": 0.5}`.
         state: A tree of NumPy arrays, and all that a checkpoint needs to hold.
     """
 
@@ -76,13 +78,19 @@ class Search:
     seed: int = 0
     frugal: bool = True
     prune: bool = False
+    constants: Mapping[str, float] = field(default_factory=dict)
     state: dict[str, Any] = field(init=False)
     resumed_from: int = field(init=False, default=0)
 
     def __post_init__(self) -> None:
-        if self.method not in SWARMS:
-            raise UserError(f"search.method is one of {', '.join(SWARMS)}; not {self.method!r}.")
-        self._swarm = _compiled(SWARMS[self.method], self.size, len(self.space), self.generations)
+        known = constants_of(self.method)
+        for name in self.constants.keys() - known:
+            raise UserError(
+                f"The {self.method} search has no constant {name}. It has: "
+                f"{', '.join(known) or 'none'}."
+            )
+        sizes = self.size, len(self.space), self.generations
+        self._swarm = _compiled(SWARMS[self.method], *sizes, **self.constants)
         table = (self.generations, self.size)
         self.state = {
             "swarm": jax.device_get(self._swarm.init(np.uint32(self.seed))),
@@ -130,11 +138,14 @@ class Search:
         """Runs one generation, yielding whenever it needs candidates trained."""
         state, row = self.state, self.done
         proposed = np.asarray(self._swarm.ask(np.uint32(self.seed), state["swarm"]))
-        positions = np.round(proposed * GRID) / GRID if self.frugal else proposed
+        sides = self.space.values()
+        rounded = [self.frugal and not side.is_discrete for side in sides]
+        positions = np.where(rounded, np.round(proposed * GRID) / GRID, proposed)
         here = np.arange(self.size) + row * self.size
         first_seen = here
-        if self.frugal:
-            tried = np.concatenate([self._so_far("positions"), positions])
+        if self.frugal or any(side.is_discrete for side in sides):
+            units = np.concatenate([self._so_far("positions"), positions], dtype=float).T
+            tried = np.transpose([side.place(x) for side, x in zip(sides, units, strict=True)])
             _, first, same = np.unique(tried, axis=0, return_index=True, return_inverse=True)
             first_seen = first[same.ravel()][here]
         new = np.flatnonzero(first_seen == here)
@@ -164,12 +175,12 @@ class Search:
         return float(self.state["swarm"]["best_loss"])
 
     @property
-    def best(self) -> dict[str, float] | None:
+    def best(self) -> dict[str, Any] | None:
         """The best candidate's values, or None if every one failed."""
         if not np.isfinite(self.best_loss):
             return None
         values = decode(self.space, self.state["swarm"]["best_position"].astype(float))
-        return {name: float(value) for name, value in values.items()}
+        return {name: as_python(value) for name, value in values.items()}
 
     def curve(self) -> np.ndarray:
         """The best loss after each generation."""

@@ -5,18 +5,18 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from fcjax.data.prepare import MIN_TRAINING_ROWS, History, padded_length, prepare, prepare_each
 from fcjax.data.record import Record
 from fcjax.data.schedule import Plan
 from fcjax.errors import UserError
-from fcjax.evaluate import metrics
 from fcjax.forecast.fit import keys, plan_for
 from fcjax.models.protocol import Forecaster, Hyperparameters
 from fcjax.parallel import member, stack
 
-VALIDATION_SHARE = 0.2
+VALIDATION_SHARE, CAUTION = 0.2, 30.0
 MIN_SEARCH_ROWS = MIN_TRAINING_ROWS + 4
 # Forecasts scored at once, which bounds a candidate's memory.
 ISSUE_CHUNK = 256
@@ -28,6 +28,7 @@ class Validation(NamedTuple):
     signals: Any  # [issues, horizon]
     measured: Any  # [issues, horizon] in each history's units; NaN where there is no reading
     scale: Any
+    caution: Any
 
 
 def make_validation(
@@ -38,6 +39,7 @@ def make_validation(
     plan: Plan = None,
     inputs: Sequence[str] = (),
     like: Validation | None = None,
+    caution: float = CAUTION,
 ) -> Validation:
     """Splits what precedes the origin into a part to train on and later forecasts to score.
 
@@ -49,6 +51,8 @@ def make_validation(
         plan: The hours of recoveries, past and planned. None detects them.
         inputs: The names of the sensors that the model reads.
         like: A validation of a longer past, whose shape and so whose compiled code to share.
+        caution: How many readings' worth of doubt that a candidate beats persistence. With 0, its
+            loss is its plain RMSE.
 
     Returns:
         Arrays for a `Tuning`.
@@ -84,13 +88,25 @@ def make_validation(
         signals=np.stack([issue.schedule.signal(horizon) for issue in issues]),
         measured=(np.stack(measured) / scaling.scale).astype(np.float32),
         scale=np.float32(scaling.scale),
+        caution=np.float32(caution),
     )
+
+
+def cautious_rmse(measured: Any, forecasts: Any, caution: Any) -> jax.Array:
+    """The RMSE, plus the squared errors on `caution` imagined readings that never changed.
+
+    Among a thousand candidates, the best on one slice is a bold one that was lucky. This is a
+    prior that persistence, which forecasts 0 here, is hard to beat. It fades as the slice grows.
+    """
+    known = jnp.isfinite(measured)
+    errors, boldness = (jnp.mean(x**2, where=known) for x in (measured - forecasts, forecasts))
+    return jnp.sqrt(errors + caution / known.sum() * boldness)
 
 
 def validation_loss(
     forecaster: Forecaster, seed: Any, hyperparameters: Hyperparameters, validation: Validation
 ) -> jax.Array:
-    """One candidate's RMSE against the unsmoothed record, in the target's unit."""
+    """One candidate's cautious RMSE against the unsmoothed record, in the target's unit."""
     fit_key, predict_key = keys(seed)
     state = forecaster.fit(fit_key, hyperparameters, validation.training)
 
@@ -104,4 +120,4 @@ def validation_loss(
         forecasts = jax.lax.map(forecast, issues, batch_size=chunk)
     else:
         forecasts = np.stack([forecast(member(issues, at)) for at in range(len(issues[1]))])
-    return validation.scale * metrics.rmse(validation.measured, forecasts)
+    return validation.scale * cautious_rmse(validation.measured, forecasts, validation.caution)

@@ -2,6 +2,7 @@ import os
 import shutil
 from dataclasses import replace
 
+import numpy as np
 import pytest
 from playwright.sync_api import sync_playwright
 
@@ -37,7 +38,29 @@ def test_the_report_works_offline_at_any_width_and_keeps_text_as_text(
         },
     )
     done = fcjax.run(record, config, SEARCH if config == "ensaco" else {}, workdir=tmp_path)
-    url = (tmp_path / "report.html").as_uri()
+    page = checked(browser, tmp_path / "report.html", FIGURES[config])
+    assert HOSTILE in page.inner_text("h1")
+    for figure in done.figures.values():
+        assert figure.get_suptitle() == "Simulated data" and figure.axes[0].get_xlabel()
+
+
+@pytest.mark.parametrize("count", [2, 200])
+def test_a_fleets_page_does_so_too_and_leads_to_a_stacks_own(browser, count, tmp_path):
+    names = [f"{HOSTILE} {number}" for number in range(count)]
+    rng, hours = np.random.default_rng(0), np.arange(20.0)
+    made = [3.3 - rng.uniform(1e-3, 3e-3) * hours + rng.normal(0, 3e-4, 20) for _ in names]
+    records = [replace(fcjax.Record.from_values(values), simulated=True) for values in made]
+    settings = {"fleet.reports": [names[1]] if count == 2 else "none"}
+    fcjax.run(dict(zip(names, records, strict=True)), "fleet", settings, workdir=tmp_path)
+    page = checked(browser, tmp_path / "report.html", {"overlay", "rates", "population"})
+    assert all(name in page.inner_text("body") for name in names)
+    if count == 2:
+        page.click("table a")
+        assert names[1] in page.inner_text("h1")
+
+
+def checked(browser, path, wanted):
+    url = path.as_uri()
     for width in (1200, 360):
         page, trouble = browser.new_page(viewport={"width": width, "height": 800}), []
         for event in ("console", "pageerror", "dialog", "requestfailed"):
@@ -47,12 +70,11 @@ def test_the_report_works_offline_at_any_width_and_keeps_text_as_text(
         figures = page.eval_on_selector_all(
             "figure", "all => all.map(f => [f.id, f.querySelector('img').naturalWidth])"
         )
-        assert {name for name, _ in figures} >= FIGURES[config]
+        assert {name for name, _ in figures} >= wanted
         # A figure shrunk by over a fifth would have text too small to read.
         assert all(0 < natural <= 1.2 * width for _, natural in figures)
         assert page.evaluate("document.documentElement.scrollWidth") <= width
-        assert HOSTILE in page.inner_text("h1") and page.is_visible(".simulated")
+        assert page.is_visible(".simulated")
         assert not trouble
     assert page.pdf().startswith(b"%PDF")
-    for figure in done.figures.values():
-        assert figure.get_suptitle() == "Simulated data" and figure.axes[0].get_xlabel()
+    return page

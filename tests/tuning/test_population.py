@@ -33,9 +33,9 @@ def test_losses_equal_those_of_members_trained_alone(stack, devices, working_byt
             lstm, record, 160, [], hyperparameters=chosen, inputs=["air humidity"], seed=7
         )
         forecasts = [fcjax.forecast_at(alone, record, t, 1, []).point[0] for t in range(160, 200)]
-        assert loss == pytest.approx(
-            fcjax.rmse(record.values[160:200], np.array(forecasts)), rel=1e-4
-        )
+        errors, changes = record.values[160:200] - forecasts, record.values[159:199] - forecasts
+        cautious = np.mean(errors**2) + 30 / 40 * np.mean(changes**2)
+        assert loss == pytest.approx(cautious**0.5, rel=1e-4)
 
 
 def test_a_search_compiles_once_and_does_not_mind_company(stack):

@@ -79,7 +79,9 @@ def split_by_stack(
     frames, labels = [], []
     for table in _tables(source, settings):
         stack = named_column(table, "stack", settings.stack or "")
-        naming = {"stack": stack, **{"group": name for name in matching_columns(table, "group")}}
+        naming = dict(
+            zip(("stack", "group"), [stack, *matching_columns(table, "group")], strict=False)
+        )
         columns = table.columns(list(table.forms), list(naming.values()))
         named = {key: pd.Categorical.from_codes(*labels_of(columns[naming[key]])) for key in naming}
         labels.append(pd.DataFrame(named, dtype=object))

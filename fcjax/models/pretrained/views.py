@@ -89,7 +89,9 @@ def bands(series: Series, ahead: Floats, since: Floats, planned: bool, s: float)
     padded = np.pad(times, [(0, 0), (0, 0), (0, -len(ahead) % TARGETS)], "edge").astype(np.float32)
     past = (values.astype(np.float32), seen, recovered)
     pieces = [
-        _forward(_shipped(), Example(*past, *piece, each * planned > 0), each * np.float32(s))
+        _forward(
+            _shipped(), Example._make([*past, *piece, each * planned > 0]), each * np.float32(s)
+        )
         for piece in np.split(padded, padded.shape[2] // TARGETS, axis=2)
     ]
     found = np.concatenate(pieces, axis=1, dtype=float)[:, : len(ahead)]

@@ -86,7 +86,7 @@ def begin(
     hidden = jnp.abs(jax.random.normal(jax.random.fold_in(key, 1), (paths,)))
     lasting += youth * (-sign * hidden * scales.slope / 2 - lasting)
     if slopes is not None:
-        lasting = jnp.resize(slopes, paths).astype(lasting.dtype)
+        lasting = jnp.resize(slopes, (paths,)).astype(lasting.dtype)
     state = state.at[SLOPE].add(youth * (lasting - state[SLOPE]))
     return Futures(
         state=state,

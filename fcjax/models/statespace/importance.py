@@ -69,4 +69,4 @@ def weigh(
     last, _ = jax.lax.scan(
         lambda last, _: (one_round(*last[0]), None), (prior, *empty[1:]), length=rounds
     )
-    return last[1:]
+    return last[1], last[2]

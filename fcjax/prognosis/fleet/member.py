@@ -84,7 +84,7 @@ def member_of(name: str, group: str | None, status: Status, limits: list[Thresho
     def end(limit: Threshold) -> End:
         allowance, rate = status.sign * (initial - limit.value), rates.present
         left_h = at_present_rate(status, limit.value, operating=True)
-        # A dip that passed is no end, but a level that is past the limit now has to have crossed it.
+        # A dip that passed is no end, but a level that is past the limit now must have crossed it.
         crossed = np.flatnonzero(level >= allowance)
         over = left_h == 0 or (level[-3:] >= allowance).all()
         at = slice(max(crossed[0] - 1, 0), crossed[0] + 1) if len(crossed) else slice(-1, None)

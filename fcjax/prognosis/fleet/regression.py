@@ -79,7 +79,7 @@ def _age_at_loss(stack: Curves, loss: Array) -> Array:
 
 
 def _posterior(apart: Array, outcomes: Array, doubts: Array, counted: Array) -> tuple[Array, ...]:
-    """At the origin of `apart` [peers, features]: mean, variance, and the variance without peers."""
+    """At the origin of `apart` [peers, features]: mean, variance, and variance without peers."""
     count = jnp.maximum(counted.sum(), 1)
     apart, outcomes = jnp.where(counted[:, None], apart, 0), jnp.where(counted, outcomes, 0)
     spread = jnp.sqrt(jnp.maximum((apart**2).sum(0) / count - (apart.sum(0) / count) ** 2, 0))

@@ -23,7 +23,7 @@ def collapse_loss(past: Record, fit: Fit) -> float:
     since = since[np.isfinite(since)]
     if not len(since):
         return 0.0
-    before = series.value(np.median(series.loss[-3:]))
+    before = series.value(np.median(series.loss[-3:], keepdims=True))[0]
     return float(series.sign * (before - since[-1]) / series.scale)
 
 

@@ -56,7 +56,7 @@ class Series:
     def only(self, kept: NDArray[np.bool_]) -> "Series":
         return replace(
             self,
-            points=Points(*(each[kept] for each in self.points)),
+            points=Points._make(each[kept] for each in self.points),
             loss=self.loss[kept],
             counts=self.counts[kept],
             doubts=self.doubts[kept],

@@ -49,7 +49,8 @@ def _rate_sentence(found: Polarisation) -> str:
     ]
     if not rates:
         read = [
-            f"{figure(float(np.nanmean(rate.stack.values)), 4)} V at {current_text(found, rate.current)}"
+            f"{figure(float(np.nanmean(rate.stack.values)), 4)} V "
+            f"at {current_text(found, rate.current)}"
             for rate in found.rates
         ]
         return (

@@ -32,7 +32,7 @@ def choose_current(found: Candidates, volts: Floats, density: str | None) -> str
         follows_the_density,
         lambda name: physics.answers(volts, found[name]),
     ]
-    names, doubtful = [], []
+    names, doubtful = list[str](), list[str]()
     for name in found.of("current"):
         if found.rank(name) not in (Rank.QUALIFIED, Rank.UNIT):
             names.append(name)

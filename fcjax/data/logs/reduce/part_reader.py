@@ -71,8 +71,10 @@ class PartReader:
                 self.cells_in_use,
             )
             if not says_none(self.settings.stack):
-                last_rows = readings[[TIME, TARGET, CURRENT], -_PATTERN_ROWS:]
-                check_not_interleaved(part.table.label, *last_rows, bool(part.time.tick_h))
+                hours, values, currents = readings[[TIME, TARGET, CURRENT], -_PATTERN_ROWS:]
+                check_not_interleaved(
+                    part.table.label, hours, values, currents, bool(part.time.tick_h)
+                )
             yield readings
 
     def _timed(self, part: Part) -> Iterator[Timed]:
