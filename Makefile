@@ -4,7 +4,7 @@ BIN = $(VENV)/bin
 # For example: make run ARGS=--config.data.path=my_log.csv
 ARGS ?=
 
-.PHONY: run test test-wheel test-oldest bench
+.PHONY: run test test-wheel test-oldest bench bench-gpu
 
 run: $(VENV)/.core
 	$(BIN)/python -m fcjax.main --config=configs/ensaco.py $(ARGS)
@@ -34,6 +34,10 @@ test-oldest:
 
 bench: $(VENV)/.bench
 	$(BIN)/python experiments/speed.py $(ARGS)
+
+# It installs nothing, so it needs no network: it takes the environment if there is one.
+bench-gpu:
+	PYTHONPATH=.:$$PYTHONPATH $(or $(wildcard $(BIN)/python),$(PYTHON)) experiments/device.py $(ARGS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

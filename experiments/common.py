@@ -56,5 +56,5 @@ def output_folder(arguments: argparse.Namespace) -> Path:
 
 
 def median_and_range(values: Iterable[float], digits: int = 1) -> str:
-    low, middle, high = np.quantile(list(values), [0, 0.5, 1])
+    low, middle, high = (pick(list(values)) for pick in (np.min, np.median, np.max))
     return f"{middle:.{digits}f} ({low:.{digits}f}–{high:.{digits}f})"

@@ -3,7 +3,7 @@
     make bench
 
 Both sides get the same model, weights, data, steps and precision, and their losses must agree.
-A peer's time is the better of one process with threads and one process for each core.
+Each peer gets every core. Times are medians over rounds.
 """
 
 import argparse
@@ -14,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -24,20 +25,19 @@ WORKLOADS = ("lstm-1x400", "lstm-32x20", "lstm-256x20", "default-search", "trans
 LSTM_FLOPS_PER_ROW = 3 * 2 * (6 + 1 + 32) * 4 * 32  # forward, and twice that backward
 # Rounding grows through training, chaotically at high learning rates, so this is for the median.
 AGREEMENT = 1e-3
+PEER_SHARES = 6
 
 
-def best_peer(
-    name: str, work: dict, candidates: np.ndarray, rounds: int
-) -> tuple[Timed, str] | None:
-    """A few candidates choose between threads and processes; the winner trains them all."""
+def peer(name: str, way: str, work: dict, candidates: np.ndarray, rounds: int) -> dict[str, Timed]:
+    """For a library's usual way, a few candidates choose between threads and processes."""
     if not importlib.util.find_spec("reservoirpy" if name.startswith("reservoir") else "torch"):
-        return None
-    layouts = sorted({1, min(CORES, len(candidates))})
-    processes = min(
-        layouts, key=lambda n: peer_on(n, name, work, candidates[: 2 * CORES], rounds).seconds
-    )
+        return {}
+    work, processes = {**work, "way": way}, min(CORES, len(candidates))
+    if "." not in way and processes > 1:
+        tried = {n: peer_on(n, name, work, candidates[: 2 * CORES], 2) for n in (1, processes)}
+        processes = min(tried, key=lambda n: tried[n].seconds.min())
     layout = "threads" if processes == 1 else f"{processes} processes"
-    return peer_on(processes, name, work, candidates, rounds), layout
+    return {f"{way}, {layout}": peer_on(processes, name, work, candidates, rounds)}
 
 
 def run_command(changes: dict) -> tuple[float, pd.DataFrame]:
@@ -57,62 +57,81 @@ def run_command(changes: dict) -> tuple[float, pd.DataFrame]:
         return time.perf_counter() - began, pd.read_csv(f"{scratch}/run/search.csv")
 
 
-def default_search(data: str | None, quick: bool) -> tuple[Timed, tuple | None, dict]:
-    changes = {"data.path": data or ""}
+def default_search(data: str | None, quick: bool) -> tuple[Timed, dict[str, Timed], dict]:
+    """In each round the peer trains its share of the candidates, and that time is scaled up."""
+    changes, rounds = {"data.path": data or ""}, 1 if quick else 3
     if quick:
         changes |= {"search.ants": 2, "search.generations": 1, "model.steps": 10}
-    seconds, table = run_command({**changes, "search.frugal": False})
     [work] = in_processes("ours.search_training_set", [(changes,)])
-    candidates = table[["learning_rate", "dropout"]].to_numpy()
-    peer = best_peer("pytorch.search_candidates", work, candidates, 1)
+    ours, theirs = [], []
+    for number in range(rounds):
+        seconds, table = run_command({**changes, "search.frugal": False})
+        share = table[number::PEER_SHARES]
+        ours.append(Timed(seconds, share["loss"].to_numpy()))
+        candidates = share[["learning_rate", "dropout"]].to_numpy()
+        for took in peer("pytorch.search_candidates", "PyTorch", work, candidates, 1).values():
+            theirs.append(Timed(took.seconds * len(table) / len(share), took.losses))
     rows = len(table) * len(work["offsets"]) * work["stretch"]
     extra = {"flops": rows * LSTM_FLOPS_PER_ROW, "data": Path(data).name if data else "simulated"}
     if not quick:
         extra["fcjax_frugal_s"] = run_command(changes)[0]
-    return Timed(seconds, table["loss"].to_numpy()), peer, extra
+
+    def joined(parts: list[Timed]) -> Timed:
+        return Timed(*map(np.hstack, zip(*parts, strict=True)))
+
+    return joined(ours), {"PyTorch": joined(theirs)} if theirs else {}, extra
 
 
-def population(workload: str, quick: bool) -> tuple[Timed, tuple | None, dict]:
-    size, rounds = (2, 1) if quick else (20, 3)
+def population(workload: str, quick: bool) -> tuple[Timed, dict[str, Timed], dict]:
+    size, rounds = (2, 1) if quick else (20, 5)
     # Low learning rates: at high ones rounding grows so fast that no two runs would agree.
     candidates = np.geomspace(1e-4, 2e-3, size, dtype="float32")
+    module, ways = "pytorch", ("PyTorch", "torch.compile", "torch.func")
     if workload == "esn":
         ranges = ((0.3, 1.0), (0.1, 1.0), (0.01, 1.0))
         candidates = np.column_stack(
             [np.geomspace(*span, size, dtype="float32") for span in ranges]
         )
-        units, rows, rounds = 100, 1000, 5 * rounds
-        name, peer, shape = "reservoirs", "reservoir", (units, rows)
-        flops = 4 * rows * units**2
+        module, ways = "reservoir", ("reservoirpy", "reservoirpy.jax")
+        units, rows = 100, 1000
+        name, shape, flops = "reservoirs", (units, rows), 4 * rows * units**2
     elif workload == "transformer":
         steps = 2 if quick else 20
-        name, peer, shape = "transformers", "pytorch", (steps,)
+        name, shape = "transformers", (steps,)
         flops = steps * 32 * 16 * 3 * 2 * (8 * 16**2 + 6 * 24 * 16)
     else:
         batch, length = map(int, workload.removeprefix("lstm-").split("x"))
         steps = 2 if quick else 150 if batch < 256 else 30
-        name, peer, shape = "plain_lstm", "pytorch", (batch, length, steps)
+        name, shape = "plain_lstm", (batch, length, steps)
         flops = steps * batch * length * LSTM_FLOPS_PER_ROW
-    [(ours, work)] = in_processes(f"ours.{name}", [(candidates, *shape, rounds)])
-    return ours, best_peer(f"{peer}.{name}", work, candidates, rounds), {"flops": size * flops}
+    [(ours, work)], peers = in_processes(f"ours.{name}", [(candidates, *shape, rounds)]), {}
+    for way in ways:
+        peers |= peer(f"{module}.{name}", way, work, candidates, rounds)
+    return ours, peers, {"flops": size * flops}
 
 
-def measure(workload: str, data: str | None, quick: bool) -> dict:
+def measure(workload: str, data: str | None, quick: bool) -> Iterator[dict]:
+    """A row for each peer. A ratio's range pairs the fastest round with the other's slowest."""
     searching = workload == "default-search"
-    ours, peer, extra = default_search(data, quick) if searching else population(workload, quick)
-    row = {"workload": workload, "peer": None, "peer_s": None, "fcjax_s": ours.seconds}
-    if peer:
-        theirs, layout = peer
+    ours, peers, extra = default_search(data, quick) if searching else population(workload, quick)
+    seconds = float(np.median(ours.seconds))
+    row = {"workload": workload, "peer": None, "peer_s": None, "fcjax_s": seconds}
+    row |= {"gflops": float(extra.pop("flops")) / seconds / 1e9, **extra}
+    if not peers:
+        yield row
+    for name, theirs in peers.items():
         difference = float(np.median(np.abs(theirs.losses / ours.losses - 1)))
         if not difference < AGREEMENT:
-            raise SystemExit(f"{workload}: the two sides' losses differ by {difference:.1e}.")
-        row["peer"] = f"{'reservoirpy' if workload == 'esn' else 'PyTorch'}, {layout}"
-        row |= {
-            "peer_s": theirs.seconds,
-            "ratio": theirs.seconds / ours.seconds,
+            raise SystemExit(f"{workload}: {name}'s losses differ from ours by {difference:.1e}.")
+        ratios = theirs.seconds[:, None] / ours.seconds
+        yield row | {
+            "peer": name,
+            "peer_s": float(np.median(theirs.seconds)),
+            "ratio": float(np.median(theirs.seconds)) / seconds,
+            "least": float(ratios.min()),
+            "most": float(ratios.max()),
             "loss_difference": difference,
         }
-    return {**row, "gflops": float(extra.pop("flops")) / ours.seconds / 1e9, **extra}
 
 
 def main() -> None:
@@ -129,7 +148,8 @@ def main() -> None:
     arguments.out.mkdir(parents=True, exist_ok=True)
     rows = []
     for workload in workloads:
-        rows.append({**measure(workload, arguments.log, arguments.quick), "limit_gflops": limit})
+        measured = measure(workload, arguments.log, arguments.quick)
+        rows += [{**row, "limit_gflops": limit} for row in measured]
         print(f"{workload} is done.", flush=True)
         name = "speed-quick.json" if arguments.quick else "speed.json"
         (arguments.out / name).write_text(json.dumps(rows, indent=2, allow_nan=False))

@@ -1,9 +1,10 @@
-"""How soon the default search reaches the final validation loss of Optuna driving PyTorch.
+"""The default search beside Optuna driving PyTorch, on one clock.
 
     python experiments/time_to_loss.py --log FC1_hourly.csv
 
-Both get 1,000 candidates, the same network, weights, data and cores. Clocks start once the
-libraries are imported and the data is ready; fcjax's includes compiling, with no cache.
+Both get the same network, weights, data, fitness and cores, and Optuna runs for as long as fcjax's
+whole search took. Clocks start once the libraries are imported and the data is ready; fcjax's
+includes compiling, with no cache.
 """
 
 import argparse
@@ -17,49 +18,51 @@ import numpy as np
 import pandas as pd
 from benchmarks.processes import CORES, in_processes
 
-# The final loss to float32 rounding, and within a margin far below its spread over seeds.
-TOLERANCES = (1e-5, 1e-3)
+# Far below the loss's spread over seeds.
+TOLERANCE = 1e-3
+SHARES = (0.4, 0.7, 1.0)  # of the time, at which each side's best is tested
 
 
-def optuna_trace(changes: dict, trials: int) -> list[tuple[float, float]]:
+def optuna_trace(changes: dict, seconds: float) -> list[tuple]:
     [work] = in_processes("ours.search_training_set", [(changes,)])
     with tempfile.TemporaryDirectory() as scratch, multiprocessing.Manager() as manager:
         ready, seed = manager.Barrier(CORES), changes["seed"]
-        calls = [
-            (work, f"{scratch}/log", trials // CORES, seed * CORES + n, ready) for n in range(CORES)
-        ]
-        return sorted(point for part in in_processes("tpe.worker", calls, 1) for point in part)
+        calls = [(work, f"{scratch}/log", seconds, seed * CORES + n, ready) for n in range(CORES)]
+        points = (point for part in in_processes("tpe.worker", calls, 1) for point in part)
+        return sorted(points, key=lambda point: point[0])
 
 
-def first_at(trace: list, loss: float) -> float:
-    return min((seconds for seconds, reached in trace if reached <= loss), default=np.inf)
-
-
-def compare(traces: dict) -> dict:
-    final = {side: min(loss for _, loss in trace) for side, trace in traces.items()}
-    row = {f"{side}_loss": final[side] for side in traces}
-    row |= {f"{side}_total_s": trace[-1][0] for side, trace in traces.items()}
-    for tolerance in TOLERANCES if "optuna" in traces else ():
-        times = {
-            side: first_at(trace, final["optuna"] * (1 + tolerance))
-            for side, trace in traces.items()
-        }
-        row |= {f"{side}_s@{tolerance:g}": seconds for side, seconds in times.items()}
-        row[f"sooner@{tolerance:g}"] = times["optuna"] / times["fcjax"]
-        row[f"sooner_than_total@{tolerance:g}"] = row["optuna_total_s"] / times["fcjax"]
-    return row
+def race(changes: dict, search: dict) -> dict:
+    traces = {"fcjax": in_processes("ours.search_trace", [({**changes, **search},)])[0]}
+    row = {"whole search, s": (total_s := traces["fcjax"][-1][0])}
+    if importlib.util.find_spec("optuna"):
+        traces["optuna"] = optuna_trace(changes, total_s)
+    finals = {side: min(point[1] for point in trace) for side, trace in traces.items()}
+    goal, bests = max(finals.values()) * (1 + TOLERANCE), {}
+    for side, trace in traces.items():
+        row[f"{side}: final loss"] = finals[side]
+        row[f"{side}: s to the worse of those"] = next(s for s, loss, _ in trace if loss <= goal)
+        for share in SHARES:
+            # A side with nothing finished yet has the untuned model.
+            so_far = [point for point in trace if point[0] <= share * total_s] or [(0, 0, {})]
+            bests[f"{side}: test error at {share:.0%}"] = min(so_far, key=lambda p: p[1])[2]
+    if "optuna" in traces:
+        row["times sooner"] = np.divide(
+            *(row[f"{s}: s to the worse of those"] for s in [*traces][::-1])
+        )
+    [errors] = in_processes("ours.test_errors", [(changes, list(bests.values()))])
+    return row | dict(zip(bests, errors, strict=True))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--log", default="", help="unset, a simulated stack")
-    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--quick", action="store_true")
     parser.add_argument("--out", type=Path, default=Path("runs/bench/time_to_loss"))
     arguments = parser.parse_args()
-    small = (
-        {"search.ants": 2, "search.generations": 2, "model.steps": 10} if arguments.quick else {}
-    )
+    small = {"model.steps": 10} if arguments.quick else {}
+    search = {"search.ants": 2, "search.generations": 2} if arguments.quick else {}
     folder = arguments.out / (
         "quick" if arguments.quick else Path(arguments.log).stem or "simulated"
     )
@@ -68,14 +71,11 @@ def main() -> None:
     for seed in range(1 if arguments.quick else arguments.seeds):
         changes, path = {"data.path": arguments.log, "seed": seed, **small}, folder / f"{seed}.json"
         if not path.exists():
-            traces = {"fcjax": in_processes("ours.search_trace", [(changes,)])[0]}
-            if importlib.util.find_spec("optuna"):
-                traces["optuna"] = optuna_trace(changes, 2 * CORES if arguments.quick else 1000)
-            path.write_text(json.dumps(traces))
-        rows.append(compare(json.loads(path.read_text())))
-    table = pd.DataFrame(rows).T
-    print(f"On {folder.name}, by seed:")
-    print(table.assign(median=table.median(axis=1)).to_string(float_format="{:.5g}".format))
+            path.write_text(json.dumps(race(changes, search)))
+        rows.append(json.loads(path.read_text()))
+    table = pd.DataFrame(rows).agg(["median", "min", "max"]).T
+    print(f"On {folder.name}, over {len(rows)} seeds. Test errors are over the last value's.")
+    print(table.to_string(float_format="{:.4g}".format))
 
 
 if __name__ == "__main__":

@@ -4,7 +4,8 @@
 
 One rolled forecast from each of 520, 620 and 720 h up to 1000 h, with the recovery times given.
 No forecast sees its future. As in the paper, errors are against the record smoothed between
-recoveries; the RMSE against the raw record is in the CSV files too.
+recoveries; the RMSE against the raw record is in the CSV files too. The paper's
+model as written has ten seeds, and the others three.
 """
 
 from dataclasses import replace
@@ -14,6 +15,7 @@ import numpy as np
 import pandas as pd
 from common import median_and_range, output_folder, parser_for, stacks
 from matplotlib.figure import Figure
+from scipy.stats import wilcoxon
 
 import fcjax
 
@@ -22,7 +24,9 @@ DIP_H, BEFORE_DIP_H = (808, 824), (790, 806)  # FC1's sharp drop, and the hours 
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7")
 # label: (model, shape, hyperparameters)
 ROWS = {
-    **{f"Transformer, s = {s:g}": ("transformer", {}, {"s": s}) for s in MASKS},
+    **{f"As written, s = {s:g}": ("paper_transformer", {}, {"s": s}) for s in MASKS},
+    **{f"Ours, s = {s:g}": ("transformer", {}, {"s": s}) for s in (0.0, 1.0)},
+    "Ours, encoder off": ("transformer", {}, {"bound": 0.0}),
     "ESN": ("esn", {}, {}),
     "ESN, no signal": ("esn", {"signal": False}, {}),
     "Seq2seq": ("seq2seq", {}, {}),
@@ -33,10 +37,10 @@ ROWS = {
 }
 # The paper's RMSE and MAE in mV and its MAPE in percent, on FC1, at each origin.
 PAPER = {
-    "Transformer, s = 0": [(6, 4, 0.1), (7, 5, 0.1), (8, 7, 0.2)],
-    "Transformer, s = 0.3": [(20, 14, 0.4), (11, 8, 0.3), (13, 9, 0.3)],
-    "Transformer, s = 0.6": [(37, 30, 0.9), (9, 7, 0.2), (23, 21, 0.7)],
-    "Transformer, s = 1": [(26, 20, 0.6), (8, 6, 0.2), (17, 13, 0.4)],
+    "As written, s = 0": [(6, 4, 0.1), (7, 5, 0.1), (8, 7, 0.2)],
+    "As written, s = 0.3": [(20, 14, 0.4), (11, 8, 0.3), (13, 9, 0.3)],
+    "As written, s = 0.6": [(37, 30, 0.9), (9, 7, 0.2), (23, 21, 0.7)],
+    "As written, s = 1": [(26, 20, 0.6), (8, 6, 0.2), (17, 13, 0.4)],
     "ESN, no signal": [(36, 32, 1.0), (42, 37, 1.1), (17, 14, 0.4)],
     "Seq2seq, no signal": [(11, 8, 0.3), (9, 6, 0.2), (9, 6, 0.2)],
 }
@@ -66,6 +70,8 @@ def forecasts(
 def score(run: pd.DataFrame, smoothed: np.ndarray) -> pd.Series:
     hours = run["time_h"].to_numpy(int)
     truth, forecast = smoothed[hours], run["forecast"].to_numpy()
+    if np.isnan(forecast).any():  # it ran away, which counts against it
+        return pd.Series({**dict.fromkeys((*SCORES, "raw_rmse_mv"), np.inf), "drop_mv": 0.0})
     before, during = (forecast[(hours >= a) & (hours < b)].mean() for a, b in (BEFORE_DIP_H, DIP_H))
     return pd.Series(
         {
@@ -88,6 +94,18 @@ def table(scores: pd.DataFrame, name: str, with_paper: bool) -> pd.DataFrame:
             {label: ", ".join(str(cell[column]) for cell in row) for label, row in PAPER.items()}
         )
     return cells.fillna("")
+
+
+def paired_test(scores: pd.DataFrame) -> str:
+    """s = 0 against s = 1, from the same first weights and batches. Seeds are the pairs."""
+    masked, unmasked = (scores["rmse_mv"][f"As written, s = {s}"].clip(upper=1e6) for s in (0, 1))
+    logs = np.log(masked / unmasked).unstack("origin_h")
+    lines = [
+        f"{origin}: s = 0 is better for {(each < 0).sum()} of {len(each)} seeds, with "
+        f"{np.exp(each.median()):.2f} times the RMSE; Wilcoxon's p = {wilcoxon(each).pvalue:.3f}"
+        for origin, each in logs.assign(all=logs.mean(axis=1)).items()
+    ]
+    return "\n".join(lines)
 
 
 def draw_record(record: fcjax.Record, smoothed: np.ndarray, plan: tuple, stem: Path) -> None:
@@ -120,7 +138,8 @@ def draw_forecasts(runs: pd.DataFrame, labels: list, smoothed: np.ndarray, path:
             axes.fill_between(
                 paths.index, paths.min(axis=1), paths.max(axis=1), color=colour, alpha=0.2
             )
-        axes.set(ylabel="Voltage (V)", title=f"From {origin_h} h")
+        shown = np.quantile(smoothed[400:END_H], [0, 1]) + np.array([-0.05, 0.05])
+        axes.set(ylabel="Voltage (V)", title=f"From {origin_h} h", ylim=shown)
     axes.set(xlabel="Time (h)")
     figure.axes[0].legend(fontsize="small")
     figure.suptitle(f"{path.stem}: median and range over seeds")
@@ -131,30 +150,35 @@ def main() -> None:
     arguments = parser_for("transformer_tables", __doc__).parse_args()
     fcjax.use_all_cores()
     folder, records, rows = output_folder(arguments), stacks(arguments), ROWS
-    seeds = 1 if arguments.quick else 20 if arguments.full else 5
+    seeds = 1 if arguments.quick else 40 if arguments.full else 10
     if arguments.quick:
         records = dict([records.popitem()])
         rows = {
-            "Transformer, s = 0": ("transformer", {"steps": 2, "members": 1}, {}),
+            **{
+                f"As written, s = {s}": ("paper_transformer", {"steps": 9}, {"s": s})
+                for s in (0, 1)
+            },
             "Drift": ROWS["Drift"],
         }
     for name, (record, plan) in records.items():
         smoothed = fcjax.smooth_between(record.values, record.row_at(np.array(plan)))
         runs = pd.concat(
-            forecasts(record, plan, row, seeds, folder / f"{name} {label}.csv").assign(label=label)
+            forecasts(record, plan, row, count, folder / f"{name} {label}.csv").assign(label=label)
             for label, row in rows.items()
+            for count in [seeds if row[0] == "paper_transformer" else max(1, 3 * seeds // 10)]
         )
         groups = runs.groupby(["label", "origin_h", "seed"], sort=False)
         scores = groups.apply(score, smoothed, include_groups=False)
         scores.to_csv(folder / f"{name}_scores.csv")
         for column in (*SCORES, *["drop_mv"] * (name == "FC1")):
-            print(f"\n{name}, {column}: median (range) over {seeds} seeds")
+            print(f"\n{name}, {column}: median (range) over seeds")
             print(table(scores, column, name == "FC1").to_string())
+        print(paired_test(scores))
         if name == "FC1":
             drop = smoothed[slice(*BEFORE_DIP_H)].mean() - smoothed[slice(*DIP_H)].mean()
             print(f"The measured drop is {1e3 * drop:.1f} mV.")
         draw_record(record, smoothed, plan, folder / name)
-        masks = [label for label in rows if label.startswith("Transformer")]
+        masks = [label for label in rows if label.startswith("As written")]
         rivals = [
             label for label in (masks[0], "ESN, no signal", "Seq2seq, no signal") if label in rows
         ]

@@ -45,7 +45,7 @@ def matrix_product_gflops() -> float:
         2**24,
         5,
     )
-    return count * 2 * size**3 / took.seconds / 1e9
+    return count * 2 * size**3 / took.seconds.min() / 1e9
 
 
 def plain_lstm(rates: np.ndarray, batch: int, length: int, steps: int, rounds: int) -> tuple:
@@ -139,17 +139,31 @@ def search_training_set(changes: dict) -> dict:
         "windows": windows(validation.histories).swapaxes(0, 1),
         "measured": validation.measured[:, 0],
         "scale": validation.scale,
+        "caution": validation.caution,
         "stretch": min(shape["stretch"], len(training.inputs)),
     }
     return jax.device_get({**training._asdict(), **scoring})
 
 
-def search_trace(changes: dict) -> list[tuple[float, float]]:
-    """(seconds, best loss) after each generation of the default search, compilation included."""
+def search_trace(changes: dict) -> list[tuple[float, float, dict]]:
+    """(seconds, best loss, values) after each generation of the default search, compilation included."""
     fcjax.use_all_cores()
     job, began = _default_job(changes), time.perf_counter()
     generations = fcjax.Population(job.forecaster, [job.tuning]).generations()
-    return [(time.perf_counter() - began, job.search.best_loss) for _ in generations]
+    return [
+        (time.perf_counter() - began, job.search.best_loss, job.search.best) for _ in generations
+    ]
+
+
+def test_errors(changes: dict, candidates: list[dict]) -> list[float]:
+    """Each candidate's RMSE after the origin, as a multiple of the last value's."""
+    fcjax.use_compile_cache()
+    errors = []
+    for values in candidates:
+        chosen = {f"model.{name}": value for name, value in values.items()}
+        done = fcjax.run(None, "lstm", {**changes, **chosen}).outcome
+        errors.append(done.scores["rmse"] / done.baseline["rmse"])
+    return errors
 
 
 def one_generation(candidates: int, cores: int, steps: int) -> dict:
@@ -164,6 +178,6 @@ def one_generation(candidates: int, cores: int, steps: int) -> dict:
         return population.losses({0: Request(values, 1.0)})[0]
 
     losses(2)  # compiles
-    seconds = timed(lambda: losses(candidates), 3 if candidates <= 200 else 1).seconds
+    seconds = timed(lambda: losses(candidates), 3 if candidates <= 200 else 1).seconds.min()
     peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     return {"candidates": candidates, "cores": cores, "seconds": seconds, "peak_mb": peak_mb}

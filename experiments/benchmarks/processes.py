@@ -13,10 +13,12 @@ import numpy as np
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+# Short work is repeated to fill a round. Slow work gets only the rounds that fit.
+LEAST_S, MOST_S = 1.0, 12.0
 
 
 class Timed(NamedTuple):
-    seconds: float
+    seconds: np.ndarray  # of each round
     losses: np.ndarray
 
 
@@ -34,13 +36,13 @@ def in_processes(name: str, calls: list[tuple], threads: int | None = None) -> l
 
 
 def timed(work: Callable[[], Any], rounds: int) -> Timed:
-    """The fastest of `rounds`, since a shared machine only ever adds time."""
-    results = []
-    for _ in range(rounds):
-        began = time.perf_counter()
-        losses = np.asarray(work())
-        results.append(Timed(time.perf_counter() - began, losses))
-    return min(results, key=lambda result: result.seconds)
+    seconds, start = [], time.perf_counter()
+    while len(seconds) < rounds and time.perf_counter() - start < MOST_S:
+        began, repeats = time.perf_counter(), 0
+        while not repeats or (rounds > 1 and time.perf_counter() - began < LEAST_S):
+            losses, repeats = np.asarray(work()), repeats + 1
+        seconds.append((time.perf_counter() - began) / repeats)
+    return Timed(np.array(seconds), losses)
 
 
 def peer_on(processes: int, name: str, work: dict, candidates: np.ndarray, rounds: int) -> Timed:
@@ -49,15 +51,18 @@ def peer_on(processes: int, name: str, work: dict, candidates: np.ndarray, round
         ready = manager.Barrier(processes)
         calls = [(work, share, rounds, ready) for share in np.array_split(candidates, processes)]
         parts = in_processes(name, calls, CORES // processes)
-    return Timed(
-        max(part.seconds for part in parts), np.concatenate([part.losses for part in parts])
-    )
+    seconds = list(map(max, zip(*(part.seconds for part in parts), strict=False)))
+    return Timed(np.array(seconds), np.concatenate([part.losses for part in parts]))
+
+
+def when_ready(work: Callable[[], Any], rounds: int, ready: Any) -> Timed:
+    """Times a peer's share, once the other processes have warmed up too."""
+    ready.wait(timeout=900)
+    return timed(work, rounds)
 
 
 def each_candidate(
     train: Callable[[np.ndarray], float], candidates: np.ndarray, rounds: int, ready: Any
 ) -> Timed:
-    """Times a peer's share, once it has warmed up and the other processes are ready too."""
     train(candidates[0])
-    ready.wait(timeout=600)
-    return timed(lambda: [train(candidate) for candidate in candidates], rounds)
+    return when_ready(lambda: [train(candidate) for candidate in candidates], rounds, ready)

@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 import torch
 from torch.nn import functional
+from torch.utils._pytree import tree_leaves, tree_map
 
-from benchmarks.processes import Timed, each_candidate
+from benchmarks.processes import Timed, each_candidate, when_ready
 
 JUMP_BOUND = 6.0
+COMPILED_ROWS = 10  # of an LSTM in one graph; more take minutes to compile
 
 
 def _tensor(array: Any) -> torch.Tensor:
@@ -48,7 +50,66 @@ def _descend(leaves: list, rate: float, loss: Callable, draws: Iterable) -> Iter
         yield step
 
 
+def _trained(
+    loss: Callable, first: Any, draws: Any, way: str, rates: np.ndarray, rounds: int, ready: Any
+) -> Timed:
+    """Trains a pure `loss(parameters, draw)` at each rate: in turn, or all as one ensemble."""
+
+    def alone(rate: float, draws: Any = draws) -> float:
+        leaves = []
+        parameters = _trainable(first, leaves)
+        list(_descend(leaves, rate, lambda draw: loss(parameters, draw), draws))
+        return loss(parameters, draws[0]).item()
+
+    def together(draws: Any = draws) -> list[float]:
+        copies = tree_map(lambda leaf: _tensor([leaf] * len(rates)).requires_grad_(), first)
+        leaves, losses = tree_leaves(copies), torch.func.vmap(loss, (0, None))
+        # Adam takes one rate, so it steps at 1 and each member keeps its own share of that.
+        shares = [_tensor(rates).view(-1, *[1] * (leaf.ndim - 1)) for leaf in leaves]
+        before = [leaf.detach().clone() for leaf in leaves]
+        for _ in _descend(leaves, 1.0, lambda draw: losses(copies, draw).sum(), draws):
+            for leaf, old, share in zip(leaves, before, shares, strict=True):
+                leaf.data.copy_(old.lerp_(leaf.data, share))
+        return losses(copies, draws[0]).tolist()
+
+    if way == "torch.func":
+        together(draws[:1])
+        return when_ready(together, rounds, ready)
+    alone(rates[0], draws[:1])
+    return when_ready(lambda: [alone(rate) for rate in rates], rounds, ready)
+
+
+def _lstm_rows(recurrent: torch.Tensor, hidden: Any, cell: Any, driven: torch.Tensor) -> tuple:
+    outputs = []
+    for row in driven:
+        i, f, g, o = (row + hidden @ recurrent).chunk(4, -1)
+        cell = f.sigmoid() * cell + i.sigmoid() * g.tanh()
+        hidden = o.sigmoid() * cell.tanh()
+        outputs.append(hidden)
+    return torch.stack(outputs), hidden, cell
+
+
+def _written_out_lstm(work: dict) -> Callable:
+    """Neither torch.compile nor torch.func takes the fused layer."""
+    inputs, targets = _tensor(work["inputs"]), _tensor(work["targets"])
+    rows = torch.compile(_lstm_rows) if work["way"] == "torch.compile" else _lstm_rows
+
+    def loss(parameters: Any, _: Any) -> torch.Tensor:
+        weights, size = parameters["lstm"]["params"]["weights"], len(parameters["head"])
+        driven, outputs = inputs @ weights[: -size - 1] + weights[-size - 1], []
+        state = [0 * driven[0, :, :size] for _ in range(2)]
+        for part in driven.split(COMPILED_ROWS):
+            output, *state = rows(weights[-size:], *state, part)
+            outputs.append(output)
+        return ((torch.cat(outputs) @ parameters["head"] - targets) ** 2).mean()
+
+    return loss
+
+
 def plain_lstm(work: dict, rates: np.ndarray, rounds: int, ready: Any) -> Timed:
+    if work["way"] != "PyTorch":
+        trained = _written_out_lstm(work), work["parameters"], range(work["steps"])
+        return _trained(*trained, work["way"], rates, rounds, ready)
     inputs, targets = _tensor(work["inputs"]), _tensor(work["targets"])
 
     def train(rate: float) -> float:
@@ -92,7 +153,8 @@ def search_trainer(work: dict) -> Callable:
                 with torch.no_grad():
                     changes = _dense(_dense(layer(windows)[0][-1], dense), regression)[:, 0]
                     errors = float(work["drift"]) + float(work["unit"]) * changes - measured
-                yield step, float(work["scale"] * (errors**2).nanmean().sqrt().item())
+                    doubt = float(work["caution"]) / len(errors) * (errors + measured) ** 2
+                yield step, float(work["scale"] * (errors**2 + doubt).nanmean().sqrt().item())
 
     return train
 
@@ -128,28 +190,21 @@ def _transformer_step(p: dict, work: dict, values: torch.Tensor, signal: torch.T
 def transformers(work: dict, rates: np.ndarray, rounds: int, ready: Any) -> Timed:
     series = {name: _tensor(rows) for name, rows in work["series"].items()}
     work, window = {**work, "positions": _tensor(work["positions"])}, work["window"]
-    all_starts = _tensor(work["starts"])
+    network = (
+        torch.compile(_transformer_step) if work["way"] == "torch.compile" else _transformer_step
+    )
 
-    def train(rate: float) -> float:
-        leaves = []
-        parameters = _trainable(work["parameters"]["params"], leaves)
+    def loss(parameters: Any, starts: torch.Tensor) -> torch.Tensor:
+        at = starts[:, None] + torch.arange(window + work["rollout"])
+        values, recovery, path = series["inputs"][at[:, :window]], series["recovery"][at], []
+        for step in range(work["rollout"]):
+            change, jump = network(parameters, work, values, recovery[:, step : step + window])
+            jump = recovery[:, step + window] * JUMP_BOUND * (jump / JUMP_BOUND).tanh()
+            path.append((1 - work["pull"]) * values[:, -1] + work["bound"] * change.tanh() + jump)
+            values = torch.column_stack([values[:, 1:], path[-1]])
+        errors = (torch.stack(path, 1) - series["targets"][at[:, window:]]) ** 2
+        counted = series["counted"][at[:, window:]]
+        return (errors * counted).sum() / counted.sum()
 
-        def loss(starts: torch.Tensor) -> torch.Tensor:
-            at = starts[:, None] + torch.arange(window + work["rollout"])
-            values, recovery, path = series["inputs"][at[:, :window]], series["recovery"][at], []
-            for step in range(work["rollout"]):
-                change, jump = _transformer_step(
-                    parameters, work, values, recovery[:, step : step + window]
-                )
-                jump = recovery[:, step + window] * JUMP_BOUND * (jump / JUMP_BOUND).tanh()
-                path.append(
-                    (1 - work["pull"]) * values[:, -1] + work["bound"] * change.tanh() + jump
-                )
-                values = torch.column_stack([values[:, 1:], path[-1]])
-            errors = (torch.stack(path, 1) - series["targets"][at[:, window:]]) ** 2
-            return errors[series["counted"][at[:, window:]]].mean()
-
-        list(_descend(leaves, rate, loss, all_starts))
-        return loss(all_starts[0]).item()
-
-    return each_candidate(train, rates, rounds, ready)
+    first, draws = work["parameters"]["params"], _tensor(work["starts"])
+    return _trained(loss, first, draws, work["way"], rates, rounds, ready)

@@ -10,9 +10,9 @@ from benchmarks.pytorch import search_trainer
 
 
 def worker(
-    work: dict, journal: str, trials: int, seed: int, ready: Any
-) -> list[tuple[float, float]]:
-    """(seconds, loss) of each trial that this worker trained to the end."""
+    work: dict, journal: str, seconds: float, seed: int, ready: Any
+) -> list[tuple[float, float, dict]]:
+    """(seconds, loss, values) of each trial that this worker trained to the end."""
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     train, finished = search_trainer(work), []
     every = len(work["offsets"]) // 5
@@ -23,7 +23,7 @@ def worker(
             trial.report(loss, step)
             if step < 5 * every and trial.should_prune():
                 raise optuna.TrialPruned
-        finished.append((time.perf_counter() - began, loss))
+        finished.append((time.perf_counter() - began, loss, trial.params))
         return loss
 
     study = optuna.create_study(
@@ -36,5 +36,5 @@ def worker(
     next(train(0.01, 0.5))  # warms up
     ready.wait(timeout=600)
     began = time.perf_counter()
-    study.optimize(objective, trials)
-    return [*finished, (time.perf_counter() - began, float("inf"))]
+    study.optimize(objective, timeout=seconds)
+    return finished

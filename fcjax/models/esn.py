@@ -8,6 +8,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
 from fcjax.data.prepare import History
+from fcjax.models.kernels import as_one_kernel
 from fcjax.models.protocol import Forecaster, Hyperparameters, State
 from fcjax.models.ridge import ridge
 from fcjax.models.training import typical_size
@@ -73,6 +74,23 @@ def _drive(reservoir: Reservoir, inputs: Array) -> Array:
     return jnp.dot(inputs, reservoir["input"], precision=EXACT) + reservoir["bias"]
 
 
+def _scan(reservoir: Reservoir, drives: Array) -> Array:
+    def step(state: Array, drive: Array) -> tuple[Array, Array]:
+        state = _advance(reservoir, state, drive)
+        return state, state
+
+    return jax.lax.scan(step, jnp.zeros(drives.shape[1:], drives.dtype), drives)[1]
+
+
+@jax.custom_jvp
+def _echoes(reservoir: Reservoir, drives: Array) -> Array:
+    # Past this size, a step's arithmetic outweighs its dispatch.
+    return as_one_kernel(_scan, drives.ndim == 2 and drives.shape[1] <= 256)(reservoir, drives)
+
+
+_echoes.defjvp(lambda primals, tangents: jax.jvp(_scan, primals, tangents))
+
+
 def run_reservoir(
     reservoir: Reservoir, inputs: Float[Array, "time features"]
 ) -> Float[Array, "time units"]:
@@ -85,13 +103,7 @@ def run_reservoir(
     Returns:
         The state after each input, [time, units].
     """
-
-    def step(state: Array, drive: Array) -> tuple[Array, Array]:
-        state = _advance(reservoir, state, drive)
-        return state, state
-
-    drives = _drive(reservoir, inputs)
-    return jax.lax.scan(step, jnp.zeros(drives.shape[1:], drives.dtype), drives)[1]
+    return _echoes(reservoir, _drive(reservoir, inputs))
 
 
 def _readout_features(states: Array, inputs: Array) -> Array:

@@ -1,13 +1,13 @@
-"""The LSTM recurrence: a Flax layer on `lax.scan`, with its backward pass written out."""
+"""The LSTM recurrence: a Flax layer on `lax.scan`, with its derivatives written out."""
 
-from collections.abc import Callable
 from typing import Any
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from jax.experimental.xla_metadata import set_xla_metadata
 from jaxtyping import Array, Float
+
+from fcjax.models.kernels import as_one_kernel
 
 Carry = tuple[Array, Array]  # hidden and cell state, each [batch, hidden]
 
@@ -17,89 +17,83 @@ def _halved(weights: Array) -> Array:
     return weights * jnp.repeat(jnp.array([0.5, 0.5, 1, 0.5], weights.dtype), weights.shape[1] // 4)
 
 
-def _step(halved: Array, carry: Carry, inputs: Array) -> tuple[Carry, tuple[Array, Array, Array]]:
-    hidden, cell = carry
-    gates = jnp.tanh(jnp.concatenate([inputs, hidden], axis=-1) @ halved)
-    i, f, g, o = jnp.split(gates, 4, axis=-1)
-    cell = (0.5 * f + 0.5) * cell + (0.5 * i + 0.5) * g
-    hidden = (0.5 * o + 0.5) * jnp.tanh(cell)
-    return (hidden, cell), (gates, cell, hidden)
+def _step(halved: Array, carry: Carry, inputs: Array) -> tuple[Carry, Any]:
+    hidden, before = carry
+    joined = jnp.concatenate([inputs, hidden], axis=-1)
+    i, f, g, o = jnp.split(jnp.tanh(joined @ halved), 4, axis=-1)
+    cell = (0.5 * f + 0.5) * before + (0.5 * i + 0.5) * g
+    squashed = jnp.tanh(cell)
+    hidden = (0.5 * o + 0.5) * squashed
+    # The gates are kept apart: slices of one array read back far more slowly.
+    return (hidden, cell), (hidden, joined, (i, f, g, o, squashed, before))
 
 
-def _as_one_kernel(loop: Callable[..., Any], wanted: bool) -> Callable[..., Any]:
-    """Asks XLA's CPU backend to compile a whole loop as one function.
+def _slopes(gates: tuple[Array, ...]) -> tuple[Array, ...]:
+    """The cell's by three gates and by the last cell; the output's by its gate and the cell."""
+    i, f, g, o, squashed, before = gates
+    of_cell = 0.25 * g * (1 - i * i), 0.25 * before * (1 - f * f), (0.5 * i + 0.5) * (1 - g * g)
+    of_hidden = 0.25 * squashed * (1 - o * o), (0.5 * o + 0.5) * (1 - squashed * squashed)
+    return *of_cell, 0.5 * f + 0.5, *of_hidden
 
-    It otherwise dispatches each operation of each step, which for a single sequence takes
-    longer than the arithmetic. A batch is better left to the matrix library, and such a
-    function cannot call that, so under vmap the loop stays as it is.
-    """
-    if not wanted or jax.default_backend() != "cpu":
-        return loop
 
-    @jax.custom_batching.custom_vmap
-    def kernel(*arguments: Any) -> Any:
-        # XLA aborts the process if it folds a large constant into such a function.
-        results = jax.jit(loop)(*jax.lax.optimization_barrier(arguments))
-        return set_xla_metadata(results, xla_cpu_small_call="true", inlineable="false")
+def _scan(halved: Array, carry: Carry, inputs: Array) -> Any:
+    return jax.lax.scan(lambda carry, row: _step(halved, carry, row), carry, inputs)
 
-    @kernel.def_vmap
-    def mapped(size: int, batched: Any, *arguments: Any) -> Any:
-        axes = jax.tree.map(lambda is_batched: 0 if is_batched else None, tuple(batched))
-        results = jax.vmap(loop, axes)(*arguments)
-        return results, jax.tree.map(lambda _: True, results)
 
-    return kernel
+def _plain(weights: Array, carry: Carry, inputs: Array) -> tuple[Array, Carry]:
+    last, (hiddens, *_) = _scan(_halved(weights), carry, inputs)
+    return hiddens, last
+
+
+def _tangents(primals: Any, tangents: Any) -> Any:
+    (weights, carry, inputs), (d_weights, d_carry, d_inputs) = primals, tangents
+    last, (hiddens, joined, gates) = _scan(_halved(weights), carry, inputs)
+    direct, recurrent = jnp.split(weights, [inputs.shape[-1]])
+
+    def step(d_carry: Carry, row: Any) -> tuple[Carry, Array]:
+        by_i, by_f, by_g, by_before, by_o, by_cell = _slopes(row[1])
+        i, f, g, o = jnp.split(row[0] + d_carry[0] @ recurrent, 4, axis=-1)
+        d_cell = by_before * d_carry[1] + by_i * i + by_f * f + by_g * g
+        d_hidden = by_o * o + by_cell * d_cell
+        return (d_hidden, d_cell), d_hidden
+
+    # One large product outside the loop, where autodiff would make a small one on every step.
+    driven = joined.reshape(-1, len(weights)) @ d_weights
+    driven = driven.reshape(*joined.shape[:2], -1) + d_inputs @ direct
+    d_last, d_hiddens = jax.lax.scan(jax.checkpoint(step), d_carry, (driven, gates))
+    return (hiddens, last), (d_hiddens, d_last)
 
 
 def _forward(weights: Array, carry: Carry, inputs: Array) -> tuple[tuple[Array, Carry], Any]:
-    def loop(halved: Array, carry: Carry, inputs: Array) -> Any:
-        return jax.lax.scan(lambda carry, row: _step(halved, carry, row), carry, inputs)
-
-    run = _as_one_kernel(loop, inputs.shape[1] == 1)
-    last, (gates, cells, hiddens) = run(_halved(weights), carry, inputs)
-    return (hiddens, last), (weights, carry, inputs, gates, cells, hiddens)
+    run = as_one_kernel(_scan, inputs.shape[1] == 1)
+    last, (hiddens, *saved) = run(_halved(weights), carry, inputs)
+    return (hiddens, last), (weights, *saved)
 
 
 def _backward(saved: Any, cotangents: tuple[Array, Carry]) -> tuple[Array, Carry, Array]:
-    weights, (first_hidden, first_cell), inputs, gates, cells, hiddens = saved
-    features = inputs.shape[-1]
+    """The transpose of `_tangents`, written out so that its loop can be one kernel."""
+    weights, joined, gates = saved
+    direct, recurrent = jnp.split(weights, [len(weights) - gates[0].shape[-1]])
 
-    def loop(recurrent: Array, d_last: Carry, rows: Any) -> Any:
+    def loop(transposed: Array, d_last: Carry, rows: Any) -> Any:
         def step(d_carry: Carry, row: Any) -> tuple[Carry, Array]:
-            d_output, gate, cell, previous_cell = row
-            i, f, g, o = jnp.split(gate, 4, axis=-1)
-            d_hidden, squashed = d_carry[0] + d_output, jnp.tanh(cell)
-            d_cell = d_carry[1] + d_hidden * (0.5 * o + 0.5) * (1 - squashed**2)
-            d_tanh = [
-                0.25 * d_cell * g,
-                0.25 * d_cell * previous_cell,
-                d_cell * (0.5 * i + 0.5),
-                0.25 * d_hidden * squashed,
-            ]
-            d_gates = jnp.concatenate(d_tanh, axis=-1) * (1 - gate**2)
-            return (d_gates @ recurrent, d_cell * (0.5 * f + 0.5)), d_gates
+            by_i, by_f, by_g, by_before, by_o, by_cell = _slopes(row[1])
+            d_hidden = d_carry[0] + row[0]
+            d_cell = d_carry[1] + d_hidden * by_cell
+            parts = [d_cell * by_i, d_cell * by_f, d_cell * by_g, d_hidden * by_o]
+            d_gates = jnp.concatenate(parts, axis=-1)
+            return (d_gates @ transposed, d_cell * by_before), d_gates
 
         return jax.lax.scan(step, d_last, rows, reverse=True)
 
-    def previous(first: Array, rest: Array) -> Array:
-        return jnp.concatenate([first[None], rest[:-1]])
-
-    rows = (cotangents[0], gates, cells, previous(first_cell, cells))
-    run = _as_one_kernel(loop, inputs.shape[1] == 1)
-    d_carry, d_gates = run(weights[features:].T, cotangents[1], rows)
-    # One large product after the loop, where autodiff would make a small one on every step.
-    joined = jnp.concatenate([inputs, previous(first_hidden, hiddens)], axis=-1)
+    run = as_one_kernel(loop, joined.shape[1] == 1)
+    d_carry, d_gates = run(recurrent.T, cotangents[1], (cotangents[0], gates))
     d_weights = joined.reshape(-1, len(weights)).T @ d_gates.reshape(-1, weights.shape[1])
-    return d_weights, d_carry, d_gates @ weights[:features].T
+    return d_weights, d_carry, d_gates @ direct.T
 
 
-def _recur(weights: Array, carry: Carry, inputs: Array) -> tuple[Array, Carry]:
-    halved = _halved(weights)
-    last, rows = jax.lax.scan(lambda carry, row: _step(halved, carry, row), carry, inputs)
-    return rows[2], last
-
-
-_recur_in_reverse = jax.custom_vjp(_recur)
+_recur, _recur_in_reverse = jax.custom_jvp(_plain), jax.custom_vjp(_plain)
+_recur.defjvp(_tangents)
 _recur_in_reverse.defvjp(_forward, _backward)
 
 
@@ -111,7 +105,7 @@ class LSTM(nn.Module):
 
     Attributes:
         hidden: The number of units.
-        reverse_only: Uses our own backward pass, which trains faster but takes no `jvp`.
+        reverse_only: Trains faster, above all on a single sequence, but takes no `jvp`.
 
     >>> (outputs, _), _ = LSTM(4).init_with_output(jax.random.key(0), jnp.ones((9, 2, 3)))
     >>> outputs.shape

@@ -100,8 +100,8 @@ def ensaco(
     generations: int,
     *,
     beta: float = 1.0,
-    phi: float = 0.51,
-    eta: float = 2.41,
+    phi: float = 0.8,
+    eta: float = 2.04,
     reach: float = 0.74,
     local_below: float = 0.2,
 ) -> Swarm:

@@ -37,3 +37,11 @@ def test_readout_matches_a_float64_solution(reservoir, penalty):
     assert readout.dtype == np.float32
     np.testing.assert_allclose(exact @ readout, exact @ expected, atol=2e-4)
     assert np.linalg.norm(readout - expected) < 0.02 * np.linalg.norm(expected)
+
+
+def test_it_takes_gradients(reservoir):
+    def total(leak):
+        return run_reservoir({**reservoir, "leak": leak}, SERIES[:30, None])[-1].sum()
+
+    slope = (total(0.305) - total(0.295)) / 0.01
+    assert jax.jit(jax.grad(total))(0.3) == pytest.approx(slope, rel=0.01)

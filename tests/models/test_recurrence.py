@@ -23,7 +23,8 @@ def flax_lstm(parameters, inputs, carry):
 
 
 @pytest.mark.parametrize(("steps", "batch"), [(7, 1), (7, 4), (1, 2)])
-def test_values_and_gradients_match_flax(steps, batch):
+@pytest.mark.parametrize("reverse_only", [False, True])
+def test_values_and_gradients_match_flax(steps, batch, reverse_only):
     rng = np.random.default_rng(0)
     inputs = rng.normal(size=(steps, batch, FEATURES)).astype("float32")
     carry = tuple(rng.normal(size=(2, batch, HIDDEN)).astype("float32"))
@@ -38,7 +39,7 @@ def test_values_and_gradients_match_flax(steps, batch):
         return jax.tree.leaves((apply(parameters, inputs, carry), gradients))
 
     for ours, theirs in zip(
-        everything(LSTM(HIDDEN, reverse_only=True).apply), everything(flax_lstm), strict=True
+        everything(LSTM(HIDDEN, reverse_only).apply), everything(flax_lstm), strict=True
     ):
         np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-5)
 

@@ -1,0 +1,95 @@
+"""Checks that an accelerator agrees with the CPU, and times three jobs on it. It needs no network.
+
+    make bench-gpu
+
+On a machine with no accelerator, all its cores are checked against one. All data are simulated.
+"""
+
+import argparse
+import json
+import os
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import jax
+import numpy as np
+from benchmarks.processes import in_processes
+from benchmarks.reference import answers
+
+import fcjax
+from fcjax import runtime
+from fcjax.models.pretrained import training
+
+# The largest difference, as a share of the range of the CPU's numbers.
+TOLERANCE = 0.02
+
+
+def disagreement(quick: bool) -> dict[str, float]:
+    with mock.patch.dict(os.environ, JAX_PLATFORMS="cpu", JAX_NUM_CPU_DEVICES="1"):
+        [expected] = in_processes("reference.answers", [(quick,)])
+    found = answers(quick)
+    return {name: float(np.abs(found[name] - x).max() / np.ptp(x)) for name, x in expected.items()}
+
+
+def pretraining(steps: int) -> Callable[[], Any]:
+    devices, key = jax.devices(), jax.random.key(0)
+    step, first = (
+        training.stepper(devices),
+        training.replicated(jax.jit(training.start)(key), devices),
+    )
+    # An accelerator takes its share of the batch at once.
+    chunks = len(devices) * (max(4 // len(devices), 1) if devices[0].platform == "cpu" else 1)
+
+    def run() -> Any:
+        weights, state = first
+        for keys in jax.random.split(key, (steps, chunks, max(128 // chunks, 1))):
+            weights, state, score = step(weights, state, keys, 1e-3)
+            score.block_until_ready()
+        return weights
+
+    return run
+
+
+def jobs(quick: bool) -> dict[str, Callable[[], Any]]:
+    count = 2 if quick else 100
+    fleet = {seed: fcjax.simulate_stack(1000, seed)[0] for seed in range(count)}
+    found = {f"a fleet of {count}": lambda: fcjax.run(fleet, "fleet")}
+    if not quick:
+        whole = {"search.frugal": False}
+        found["a search of 1,000 LSTMs"] = lambda: fcjax.run(None, "ensaco", whole)
+        found["100 steps of pretraining"] = pretraining(100)
+    return found
+
+
+def seconds(job: Callable[[], Any]) -> float:
+    began = time.perf_counter()
+    job()
+    return round(time.perf_counter() - began, 1)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--quick", action="store_true", help="only checks that it runs")
+    parser.add_argument("--out", type=Path, default=Path("runs/bench"))
+    arguments = parser.parse_args()
+    fcjax.use_all_cores()
+    result: dict[str, Any] = {"runtime": runtime.describe(), "data": "simulated"}
+    print("Running on {backend}: {devices} × {device_kind}.".format(**result["runtime"]))
+    result["disagreement"], result["seconds"] = disagreement(arguments.quick), {}
+    for name, share in result["disagreement"].items():
+        print(f"{name}: differs from one CPU device by {share:.1e} of its range.", flush=True)
+    for name, job in jobs(arguments.quick).items():
+        first, again = result["seconds"][name] = seconds(job), seconds(job)
+        print(f"{name}, simulated: {first} s, and {again} s once compiled.", flush=True)
+    arguments.out.mkdir(parents=True, exist_ok=True)
+    (arguments.out / f"device{'-quick' * arguments.quick}.json").write_text(json.dumps(result))
+    if not all(share < TOLERANCE for share in result["disagreement"].values()):
+        sys.exit(f"The device disagrees with the CPU by over {TOLERANCE:.0%}.")
+
+
+if __name__ == "__main__":
+    main()
