@@ -37,12 +37,12 @@ def _from_start(history: History) -> Array:
 
 
 def paper_transformer(
-    window: int = 24,
+    window: int = 48,
     width: int = 16,
     heads: int = 2,
     layers: int = 1,
     batch: int = 64,
-    steps: int = 1000,
+    steps: int = 1500,
 ) -> Forecaster:
     """Trained one step ahead on the past, smoothed between recoveries, and then rolled."""
     check_heads(width, heads)
@@ -90,7 +90,7 @@ def paper_transformer(
     return Forecaster(
         fit,
         predict,
-        defaults={"learning_rate": 0.003, "s": 0.0},
+        defaults={"learning_rate": 0.03, "s": 0.0},
         space={"learning_rate": Dimension(3e-4, 0.03, "log")},
         stoppable=True,
         working_bytes=4 * batch * window * width * (3 + 16 * (layers - 1)),

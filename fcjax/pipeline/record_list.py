@@ -8,16 +8,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from fcjax.config import Settings, asked, read_setting
+from fcjax.data.logs.fleets import split_by_stack
 from fcjax.data.prepare import MIN_TRAINING_ROWS
 from fcjax.data.record import Record
 from fcjax.data.schedule import WEEK_H, Plan
 from fcjax.data.simulate.stack import simulate_stack
-from fcjax.errors import UserError
+from fcjax.errors import UserError, suggestion
 from fcjax.pipeline.job import horizon_steps
-from fcjax.pipeline.source import Data, Progress, read_source
+from fcjax.pipeline.source import Data, Progress, log_settings, read_source
 
 # Where none are given: so many origins, from this share of the record on.
 ORIGINS, FIRST_ORIGIN, LONGEST_HORIZON = 5, 0.4, 0.2
@@ -58,19 +58,12 @@ def _entry(name: str, device: str, settings: Settings, data: Data, progress: Pro
 def _fleet(
     name: str, settings: Settings, path: str, chosen: Sequence[Any], progress: Progress
 ) -> Iterator[Entry]:
-    column = settings["data.stack"]
-    try:
-        table = pd.read_csv(path, dtype={column: str})
-        devices = dict(list(table.groupby(column, sort=False)))
-        devices = {str(device): devices[str(device)] for device in chosen or devices}
-    except (OSError, ValueError, KeyError) as error:
-        raise UserError(
-            f"It must be a plain CSV file with the column {column!r} and the stacks that are "
-            f"listed, but reading it gave {error!r}."
-        ) from None
-    for device, rows in devices.items():
-        alone = {**settings, "data.stack": None}
-        entry = _entry(name, device, alone, rows.drop(columns=column), progress)
+    devices = split_by_stack(path, log_settings(settings))
+    alone = {**settings, "data.stack": "none", "data.sheet": None, "data.decimal": None}
+    for device in map(str, chosen or devices):
+        if device not in devices:
+            raise UserError(f"{path} has no stack {device!r}.{suggestion(device, devices)}")
+        entry = _entry(name, device, alone, devices[device][0], progress)
         yield dataclasses.replace(entry, files=[path])
 
 
@@ -94,6 +87,8 @@ def _requested(
     settings: Settings, data: Data | Mapping[str, Data]
 ) -> Iterator[tuple[str, Settings, Data, Sequence[Any]]]:
     paths = settings["benchmark.records"]
+    if data is not None and paths:
+        raise UserError("The run was given data, so unset benchmark.records.")
     if data is not None:
         named = data if isinstance(data, Mapping) else {getattr(data, "name", None): data}
         yield from ((str(name or "record"), settings, one, ()) for name, one in named.items())

@@ -65,7 +65,7 @@ def project(
         [at_present_rate(status, limit.value, operating) for limit in thresholds]
         for operating in (False, True)
     ]
-    if np.mean(status.rates.draws(DRAWS, np.random.default_rng(0))[1] > 0) >= SURELY:
+    if np.mean(status.rates.draws(DRAWS)[1] > 0) >= SURELY:
         least_h = max(least_h, min(PRESENT_LIVES * np.max(present_h, initial=0.0), MOST_H))
     reach = max(RECORD_LENGTHS * len(past), min(int(np.ceil(least_h / row_h)), MOST_ROWS))
     signal = schedule.signal(reach + 1)
@@ -88,12 +88,25 @@ def project(
     fan = None
     if with_fan:
         bands = np.concatenate([each for each in fans if each.size], axis=1)
+        if past.target in ("voltage", "power"):
+            bands = bands.clip(min=0)
         time_h = schedule.as_of_h + rows[drawn] * past.step_h / schedule.duty
         fan = Fan(time_h, ahead_h[drawn], operating=bands[..., 1], recovered=bands[..., 0])
     recovered, operating = (
         tuple(map(life_from, thresholds, *pair)) for pair in zip(lives, present_h, strict=True)
     )
     return Projection(float(ahead_h[-1]), operating, recovered, fan)
+
+
+def _lasting_rates(status: Status) -> tuple[Floats, Floats]:
+    """Draws of the recovered level now, and of the rate that is to go on from it.
+
+    Ageing that a whole record makes sure of does not stop for good because its last weeks leave
+    a pause open. The model already allows for slowing.
+    """
+    recovered, per_h = status.rates.draws(DRAWS)
+    sure_h = min(status.rates.irreversible.low, status.rates.present.per_h)
+    return recovered, np.maximum(per_h, sure_h / 2) if sure_h > 0 else per_h
 
 
 def _levels(
@@ -115,7 +128,7 @@ def _levels(
     options = {"scaling": fitted.scaling, "length": length or padded_length(len(past)), "least": 1}
     known = prepare(past, status.schedule.as_of_h, complete, **options)  # type: ignore[arg-type]
     key, rng = keys(fitted.seed)[1], np.random.default_rng(fitted.seed)
-    recovered, per_h = rates.draws(DRAWS, rng)
+    recovered, per_h = _lasting_rates(status)
     # With no recovery to come, what is reversible stays lost, and the overall rate goes on.
     rates_h = [per_h]
     if never_recovers(status) and not signal.any():

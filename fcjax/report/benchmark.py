@@ -43,7 +43,7 @@ def _by_record(result: BenchmarkResult) -> Table:
     rows = []
     for name, row in errors.iterrows():
         unit, simulated = about.loc[name, ["unit", "simulated"]]
-        remarks = [unit] * bool(unit) + ["simulated"] * (simulated and "simulated" not in name)
+        remarks = [unit] * bool(unit) + ["simulated"] * bool(simulated and "simulated" not in name)
         label = f"{name} ({', '.join(remarks)})" if remarks else name
         rows.append([label, *(figure(value) if np.isfinite(value) else "failed" for value in row)])
     return Table(["Record", *errors.columns], rows)

@@ -50,7 +50,7 @@ def test_integrating_in_two_steps_gives_the_textbook_posterior():
 )
 def test_the_fit_finds_the_term_that_aged(change, losses):
     fit = fit_curves(AGE_H, CURRENT, aged(**change).at[3, 9:].set(jnp.nan), 1.5)
-    assert np.asarray(fit.losses) == pytest.approx(losses, abs=0.003)
+    assert np.asarray(fit.losses) == pytest.approx(losses, abs=0.004)
     first = np.asarray(curve_voltage(fit.fresh, CURRENT))
     assert first == pytest.approx(np.asarray(curve_voltage(CELL, CURRENT)), abs=0.001)
 

@@ -33,7 +33,9 @@ def test_stored_models_still_give_their_forecasts(workdir):
         return
     # It stores only settings, so it follows the present method; and holding the last value would
     # be several times further from what was stored.
-    fresh = fcjax.run(STORED / "simulated_log.csv", "prognosis", {"forecast.horizon_h": 12})
+    name = json.loads((workdir / "model" / "manifest.json").read_text())["about"]["model"]
+    settings = {"forecast.horizon_h": 12, "model.name": name}
+    fresh = fcjax.run(STORED / "simulated_log.csv", "prognosis", settings)
     np.testing.assert_allclose(forecast, fresh.tables["forecast"], rtol=1e-6)
     last_value = fcjax.read_record(STORED / "simulated_log.csv").values[-1]
     error, held = (

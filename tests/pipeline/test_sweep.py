@@ -69,7 +69,8 @@ def test_every_model_is_scored_from_the_same_origin_as_a_single_run_is(stack):
     small = {"model.paths": 64, "model.candidates": 8, "forecast.horizon_h": 24}
     table = fcjax.run(stack[0], "sweep", {"sweep.models": "state_space", **small}).tables["sweep"]
     assert table["origin_h"].tolist() == [200] * 3
-    alone = fcjax.run(stack[0], "prognosis", {"forecast.origin_h": 200, **small}).summary["scores"]
+    own = {"forecast.origin_h": 200, "model.name": "state_space", **small}
+    alone = fcjax.run(stack[0], "prognosis", own).summary["scores"]
     assert table.iloc[-1][list(alone)].to_dict() == pytest.approx(alone)
 
 

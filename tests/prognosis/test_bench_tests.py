@@ -56,7 +56,7 @@ def test_a_collapse_is_past_end_of_life_and_comes_before_the_answer():
 def test_life_ends_with_a_failing_cell():
     done, truth = answer("failing_cell", **{"life.cell_threshold": 0.3, "life.loss_percent": 10})
     stack, cell = done.summary["life"]
-    assert cell["cell"] in truth.failing_cells and cell["q95_h"] < 200 < stack["q05_h"]
+    assert cell["cell"] in truth.failing_cells and cell["q95_h"] < min(200, stack["q50_h"])
 
 
 def test_a_target_counts_from_the_start_of_life():

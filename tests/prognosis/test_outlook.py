@@ -49,7 +49,8 @@ def test_units_and_the_clock_rescale_and_shift_the_answer(plain, factor, shift_h
     for life, expected in lives:
         scaled = {**expected.summary(), "threshold": expected.threshold * factor}
         summary = life.summary()
-        assert summary.pop("status") == scaled.pop("status")
+        for name in [name for name, value in scaled.items() if not isinstance(value, float)]:
+            assert summary.pop(name) == scaled.pop(name)
         assert summary == pytest.approx(scaled, rel=0.01)
     assert found.fan.time_h - shift_h == pytest.approx(plain.fan.time_h, abs=1e-6)
     assert found.fan.recovered / factor == pytest.approx(plain.fan.recovered, abs=0.01)

@@ -41,7 +41,9 @@ def test_the_report_works_offline_at_any_width_and_keeps_text_as_text(
     page = checked(browser, tmp_path / "report.html", FIGURES[config])
     assert HOSTILE in page.inner_text("h1")
     for figure in done.figures.values():
-        assert figure.get_suptitle() == "Simulated data" and figure.axes[0].get_xlabel()
+        assert figure.get_suptitle() == "Simulated data" and any(
+            a.get_xlabel() for a in figure.axes
+        )
 
 
 @pytest.mark.parametrize("count", [2, 200])

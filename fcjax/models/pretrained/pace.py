@@ -20,6 +20,8 @@ from fcjax.models.protocol import MEDIAN
 HORIZONS = np.geomspace(0.15, 20.0, 40)
 SOON = 0.04  # past the latest reading's own scatter
 SLOWEST, FASTEST = 0.1, 100.0
+# The spread of the log pace, one span ahead, from ways of ageing that the simulator lacks.
+UNFORESEEN, NOT_IN_THE_RATE = 0.15, 0.75
 CLEARLY_FASTER, MOST_LAG = 0.3, 2.0  # a log pace one span ahead, and a ratio of rates
 
 
@@ -35,6 +37,8 @@ def _own(series: Series, rate: float, s: float) -> tuple[Floats, float]:
     lost = found[MEDIAN, 0] - found[MEDIAN, 1:] - np.sign(NORMAL)[:, None] * spread
     present, scatter = max(lost[MEDIAN, 0] / HORIZONS[0], 1e-30), np.ptp(offsets[:, 0])
     pace = np.log((lost / HORIZONS / present).clip(SLOWEST, FASTEST))
+    if count:  # the doubt that recoveries leave is in the measured rate too
+        pace = pace[MEDIAN] + NOT_IN_THE_RATE * (pace - pace[MEDIAN])
     if rate > 0:  # a measured rate lags behind a loss that speeds up
         speeding = np.clip(np.interp(1, HORIZONS, pace[MEDIAN]) / CLEARLY_FASTER, 0, 1)
         pace += speeding * np.log(np.clip(present / span / rate, 1, MOST_LAG))
@@ -60,6 +64,8 @@ def ageing_ahead(history: History, rate: float, paths: int, s: float) -> tuple[F
         if share > 0:
             own, clear = _own(shown, rate, s)
             pace = pace + share * clear * (own - _steady())
+    unforeseen = UNFORESEEN * NORMAL[:, None] * np.sqrt(HORIZONS / (1 + HORIZONS / 4))
+    pace = pace[MEDIAN] - np.sign(unforeseen) * np.hypot(pace - pace[MEDIAN], unforeseen)
     levels = ndtri((np.arange(paths) + 0.5) / paths)
     by_path = make_interp_spline(NORMAL, -np.sort(-pace, axis=0), k=1)(levels).T
     ahead = len(series.values) * HORIZONS

@@ -28,6 +28,7 @@ from fcjax.models.statespace.priors import Dynamics
 # The present slope's excess over the lasting one falls as the stack's age to this power.
 SETTLING_POWER = 4.0
 BREAK_IN_H = 200.0
+NEAREST_SHARE = 0.2  # of the record
 LASTING = np.isin(np.arange(STATES), (LEVEL, FAST_FULL, SLOW_FULL))[:, None]
 
 
@@ -94,8 +95,8 @@ def begin(
         age=scales.rows,
         rate_change=jnp.asarray(settings["rate_change"], float),
         lasting_slope=lasting,
-        # Given slopes carry their own doubt, which stands for wander beyond the record's length.
-        wander_rows=scales.rows * (jnp.inf if slopes is None else 1.0),
+        # Given slopes carry their own doubt, which stands for all but the nearest wander.
+        wander_rows=scales.rows * (jnp.inf if slopes is None else NEAREST_SHARE),
         elapsed=jnp.zeros_like(scales.rows),
     )
 

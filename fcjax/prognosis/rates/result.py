@@ -88,7 +88,12 @@ class Rates:
     recovered_level: Floats = field(repr=False, compare=False)  # [rows]
     posterior: Floats = field(repr=False, compare=False)  # [2, draws]; see `draws`
 
-    def draws(self, count: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
-        """Joint posterior draws of `recovered_now` and of the `present` rate."""
-        level, rate = self.posterior[:, np.resize(rng.permutation(self.posterior.shape[1]), count)]
+    def draws(self, count: int) -> tuple[Floats, Floats]:
+        """Joint posterior draws of `recovered_now` and of the `present` rate.
+
+        They lie evenly over the rate's quantiles, so they follow no seed.
+        """
+        places = ((np.arange(count) + 0.5) / count * self.posterior.shape[1]).astype(int)
+        shuffled = np.random.default_rng(0).permutation(places)
+        level, rate = self.posterior[:, np.argsort(self.posterior[1])[shuffled]]
         return level, rate

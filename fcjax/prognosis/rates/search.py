@@ -38,11 +38,11 @@ def residuals_under(noise: Noise, series: Series) -> Residuals:
 
 
 def noise_log_prior(noise: Noise, series: Series) -> float:
-    """Leans to long memories, which a short record underrates, up to a tenth of the record."""
+    """Flat up to a memory of a tenth of the record, beyond which wander passes for ageing."""
     longest = np.log(series.span_h / series.gap_h) / np.log(LATTICE)
     if not (-1 <= noise.memory <= longest + 2 and -8 <= noise.shock <= 8):
         return -np.inf
-    return 0.25 * noise.memory - 0.08 * max(noise.memory - (longest - 6.6), 0) ** 2
+    return -0.05 * max(noise.memory - (longest - 6.6), 0) ** 2
 
 
 class Search:

@@ -32,7 +32,9 @@ def dips(series: Series, residuals: Floats) -> np.ndarray:
 
 def _warm(series: Series) -> np.ndarray:
     """The points after the warm-up, where the record can spare it."""
-    warm = series.points.hours > WARM_UP_H
+    warm, steps = series.points.hours > WARM_UP_H, _steps(series)
+    # Where a step is long, the warm-up is a first point from which the level leaps and then stays.
+    warm[0] &= not (steps[0] < -SPIKE and steps[1] > steps[0] / 10)
     return warm if warm.mean() > 0.9 else np.ones(len(series), bool)
 
 

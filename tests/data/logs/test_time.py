@@ -112,7 +112,7 @@ def test_a_gap_has_no_rows_and_no_operating_hours(frame):
 
 
 def test_a_slow_logger_is_not_a_stop(simulated):
-    record = read_record(simulated(hours=120, interval_h=4.0))
+    record = read_record(simulated(hours=120, interval_h=4.0), step_h=1.0)
     assert record.load_h.tolist() == [1.0] * 117
     assert np.isfinite(record.values).sum() == 30
 

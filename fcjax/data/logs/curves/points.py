@@ -109,8 +109,9 @@ def _by_current(points: Floats) -> Floats:
 
 
 def mean_branch(branches: Sequence[Floats]) -> Floats:
-    """The mean of several passes, at the currents of the one with the most points."""
-    main = max(branches, key=lambda branch: branch.shape[1])
+    """The mean of several passes, at the currents of the finest that covers their range."""
+    widest = max(np.ptp(branch[AMPS]) for branch in branches)
+    main = max(branches, key=lambda branch: (np.ptp(branch[AMPS]) > 0.9 * widest, branch.shape[1]))
     mean, root = main.copy(), np.sqrt(main[AMPS])
     for other in branches:
         shared = (main[AMPS] > 0.997 * other[AMPS, 0]) & (main[AMPS] < 1.003 * other[AMPS, -1])
