@@ -2,7 +2,7 @@
 
     python experiments/main_job.py --data DIR
 
-The fitness was designed with seeds 100 and 101, on these records.
+The fitness was designed with other seeds, on these records.
 """
 
 from pathlib import Path
@@ -18,7 +18,7 @@ SHARES = {"FC1_hourly": (0.2, 0.4, 0.6, 0.8), "FC2_hourly": (0.5, 0.8), "FC1_Age
 def main() -> None:
     arguments = parser_for("main_job", __doc__).parse_args()
     fcjax.use_all_cores()
-    seeds = range(1 if arguments.quick else 10 if arguments.full else 3)
+    seeds = range(10, 10 + (1 if arguments.quick else 10 if arguments.full else 3))
     small = (
         {"model.steps": 10, "search.ants": 2, "search.generations": 2} if arguments.quick else {}
     )

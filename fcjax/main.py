@@ -1,5 +1,6 @@
 """The command: flags in, short errors out. JAX is imported only once the settings are sound."""
 
+import gc
 import io
 import logging
 import os
@@ -126,7 +127,11 @@ def run() -> NoReturn:
         signal.signal(number, _interrupt)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a console may have no µ or ²
         sys.stdout.reconfigure(errors="backslashreplace")
+    # Imports, tracing and drawing make millions of objects that last. Looking through them for
+    # garbage, as they come and again at the exit, would take a fifth of a short run.
+    gc.set_threshold(300_000)
     status = main(sys.argv[1:])
+    gc.freeze()
     if status and "jax" in sys.modules:
         # A normal exit would wait for computations in flight, and for the rest of a cluster.
         sys.stdout.flush()

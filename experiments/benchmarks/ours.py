@@ -146,7 +146,7 @@ def search_training_set(changes: dict) -> dict:
 
 
 def search_trace(changes: dict) -> list[tuple[float, float, dict]]:
-    """(seconds, best loss, values) after each generation of the default search, compilation included."""
+    """(seconds, best loss, values) after each generation of the default search, compiling too."""
     fcjax.use_all_cores()
     job, began = _default_job(changes), time.perf_counter()
     generations = fcjax.Population(job.forecaster, [job.tuning]).generations()

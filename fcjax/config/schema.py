@@ -157,7 +157,7 @@ _TABLE: list[tuple[str, Reader, Any, str]] = [
     ("search.generations", whole(0, 10_000), None, "Generations. Unset: 3"),
     ("search.space", _space, {},
      "More to search, as in 'hidden=8,16,32;window=12..48;learning_rate=1e-4..0.01 log'"),
-    ("search.caution", non_negative, 30.0,
+    ("search.caution", non_negative, 60.0,
      "How many readings' worth of doubt that a candidate beats the last value. The paper: 0"),
     ("search.frugal", yes_or_no, True,
      "Stop hopeless candidates early and reuse repeated ones. False trains every one in full"),

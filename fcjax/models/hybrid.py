@@ -3,9 +3,9 @@
 The state-space model knows how recoveries work. The pretrained one knows how ageing bends.
 """
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 from scipy.interpolate import make_interp_spline
 
@@ -42,15 +42,17 @@ def hybrid(
     own = (trust, level_change, slope_change, passing_time, rate_change)
     filtered, network = state_space(step_h, paths, candidates, *own), pretrained(s)
     assert filtered.levels
-    sample, start, step = (jax.jit(function) for function in (filtered.predict, *filtered.levels))
+    start, step = filtered.levels
 
     def fit(key: Any, chosen: Hyperparameters, history: History) -> State:
         return {**filtered.fit(key, chosen, history), **network.fit(key, chosen, history)}
 
     def predict(key: Any, state: State, history: History, coming: Any) -> Floats:
         share = np.interp(belief_in(history, coming), (0, 1), SHARES)
-        bands = np.quantile(np.asarray(sample(key, state, history, coming)), QUANTILES, axis=0)
-        return share * bands + (1 - share) * network.predict(key, state, history, coming)
+        with ThreadPoolExecutor(1) as beside:  # so that the two also compile side by side
+            learnt = beside.submit(network.predict, key, state, history, coming)
+            sampled = np.sort(filtered.predict(key, state, history, coming), axis=0)
+        return share * np.quantile(sampled, QUANTILES, axis=0) + (1 - share) * learnt.result()
 
     def begin(key: Any, state: State, history: History, slopes: Any = None) -> Paths:
         futures = start(key, state, history, slopes)

@@ -98,5 +98,5 @@ def plan_search(settings: Settings, model: Forecaster, fixed: list[str]) -> Sear
         return None
     size = (ants or DEFAULT_ANTS, generations or DEFAULT_GENERATIONS)
     frugal, constants = settings["search.frugal"], _constants(settings, method)
-    prune = frugal and model.stoppable
-    return Search(space, method, *size, settings["seed"], frugal, prune, constants)
+    prune, steady = frugal and model.stoppable, caution_of(settings) > 0
+    return Search(space, method, *size, settings["seed"], frugal, prune, constants, steady)

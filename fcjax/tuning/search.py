@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 import pandas as pd
+from scipy.spatial import KDTree
 
 from fcjax.errors import UserError
 from fcjax.space import Dimension, as_python, decode
@@ -19,6 +20,8 @@ PROBE_EFFORT = 0.1
 LEADERS = 5
 # A frugal search rounds positions to this many parts of each range: a smaller move is none.
 GRID = 128
+# A candidate's neighbours are this share of those that were trained in full, up to so many.
+NEIGHBOURS, MOST_NEIGHBOURS = 1 / 8, 256
 
 
 class Request(NamedTuple):
@@ -68,6 +71,8 @@ class Search:
             never has one configuration evaluated twice.
         prune: Stops hopeless candidates early; the model must be stoppable.
         constants: Changes to the swarm's own, such as `{"beta": 0.5}`.
+        steady: Takes as `best` the candidate whose neighbours did best too. Where training is
+            chaotic, the least loss is luck that the next fit will not have.
         state: A tree of NumPy arrays, and all that a checkpoint needs to hold.
     """
 
@@ -79,6 +84,7 @@ class Search:
     frugal: bool = True
     prune: bool = False
     constants: Mapping[str, float] = field(default_factory=dict)
+    steady: bool = False
     state: dict[str, Any] = field(init=False)
     resumed_from: int = field(init=False, default=0)
 
@@ -125,9 +131,12 @@ class Search:
             )
         return np.where(np.isfinite(losses), losses, np.inf)
 
+    def _in_full(self) -> np.ndarray:
+        return ~self._so_far("pruned") & ~self._so_far("reused")
+
     def _hopeless(self, probes: np.ndarray) -> np.ndarray:
         losses = self._so_far("losses")
-        finished = np.isfinite(losses) & ~self._so_far("pruned") & ~self._so_far("reused")
+        finished = np.isfinite(losses) & self._in_full()
         if finished.sum() < LEADERS:
             return np.zeros(len(probes), bool)
         leaders = np.argsort(losses[finished], kind="stable")[:LEADERS]
@@ -170,17 +179,30 @@ class Search:
             while request is not None:
                 request = answer(generation, np.asarray(losses(request), np.float32))
 
+    def _chosen(self) -> tuple[np.ndarray, float]:
+        positions, losses = (self._so_far(n)[self._in_full()] for n in ("positions", "losses"))
+        count = min(int(NEIGHBOURS * len(losses)), MOST_NEIGHBOURS)
+        if self.steady and count > 1:
+            # Another choice is no neighbour, however near it lies in the cube.
+            sides = zip(self.space.values(), positions.T, strict=True)
+            points = np.transpose([side.place(x) if side.options else x for side, x in sides])
+            around = losses[KDTree(points).query(points, count)[1]].mean(axis=1)
+            if np.isfinite(around.min()):
+                near_best = np.flatnonzero(around <= np.sort(around)[count // 4])
+                chosen = near_best[losses[near_best].argmin()]
+                return positions[chosen], float(losses[chosen])
+        return self.state["swarm"]["best_position"], float(self.state["swarm"]["best_loss"])
+
     @property
     def best_loss(self) -> float:
-        return float(self.state["swarm"]["best_loss"])
+        return self._chosen()[1]
 
     @property
     def best(self) -> dict[str, Any] | None:
         """The best candidate's values, or None if every one failed."""
-        if not np.isfinite(self.best_loss):
-            return None
-        values = decode(self.space, self.state["swarm"]["best_position"].astype(float))
-        return {name: as_python(value) for name, value in values.items()}
+        position, loss = self._chosen()
+        values = decode(self.space, position.astype(float))
+        return {name: as_python(value) for name, value in values.items()} if loss < np.inf else None
 
     def curve(self) -> np.ndarray:
         """The best loss after each generation."""

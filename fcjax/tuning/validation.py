@@ -16,7 +16,7 @@ from fcjax.forecast.fit import keys, plan_for
 from fcjax.models.protocol import Forecaster, Hyperparameters
 from fcjax.parallel import member, stack
 
-VALIDATION_SHARE, CAUTION = 0.2, 30.0
+VALIDATION_SHARE, CAUTION = 0.2, 60.0
 MIN_SEARCH_ROWS = MIN_TRAINING_ROWS + 4
 # Forecasts scored at once, which bounds a candidate's memory.
 ISSUE_CHUNK = 256

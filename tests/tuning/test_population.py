@@ -34,7 +34,7 @@ def test_losses_equal_those_of_members_trained_alone(stack, devices, working_byt
         )
         forecasts = [fcjax.forecast_at(alone, record, t, 1, []).point[0] for t in range(160, 200)]
         errors, changes = record.values[160:200] - forecasts, record.values[159:199] - forecasts
-        cautious = np.mean(errors**2) + 30 / 40 * np.mean(changes**2)
+        cautious = np.mean(errors**2) + 60 / 40 * np.mean(changes**2)
         assert loss == pytest.approx(cautious**0.5, rel=1e-4)
 
 

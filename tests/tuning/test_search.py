@@ -58,3 +58,16 @@ def test_a_search_in_which_all_fail_ends_with_no_winner(method):
     search = Search(SPACE, method, 4, 3, prune=True)
     search.run(lambda request: np.full(len(request.values["x"]), np.nan))
     assert search.best is None and len(search.table()) == 12
+
+
+def test_a_steady_search_prefers_a_broad_valley_to_a_lucky_point():
+    def chosen(steady):
+        def losses(request):
+            x = request.values["x"]
+            return np.where(x < 0.5, 1 + (x - 0.25) ** 2, 2 + 1.2 * rng.uniform(-1, 1, len(x)))
+
+        rng, search = np.random.default_rng(0), Search(SPACE, "random", steady=steady)
+        search.run(losses)
+        return search.best["x"]
+
+    assert chosen(False) > 0.5 and chosen(True) == pytest.approx(0.25, abs=0.03)

@@ -12,7 +12,7 @@ from fcjax.data.prepare import History
 from fcjax.errors import UserError
 from fcjax.models.protocol import Forecaster, Hyperparameters, Levels, State
 from fcjax.models.statespace.futures import Futures, advance, begin, readings
-from fcjax.models.statespace.posterior import CANDIDATES, DEFAULTS
+from fcjax.models.statespace.posterior import CANDIDATES, DEFAULTS, Posterior, filter_history
 from fcjax.space import Dimension
 
 SPACE = {
@@ -55,13 +55,22 @@ def state_space(
         settings = {**defaults, **hyperparameters}
         return {name: jnp.asarray(settings[name], jnp.float32) for name in defaults}
 
+    # Each part is compiled by itself, so that a caller in plain Python compiles the filter once.
+    @jax.jit
+    def filtered(state: State, history: History) -> Posterior:
+        own = {name: state[name] for name in DEFAULTS}
+        return filter_history(history, step_h, int(candidates), own)._replace(steps=None)  # type: ignore[arg-type]
+
+    draw, read = jax.jit(begin, static_argnums=(4, 5)), jax.jit(readings)
+
     def futures(key: Array, state: State, history: History, slopes: Array | None = None) -> Futures:
-        return begin(key, state, history, step_h, int(candidates), int(paths), slopes)
+        return draw(key, state, history, filtered(state, history), step_h, int(paths), slopes)
 
     def predict(key: Array, state: State, history: History, future_recoveries: Array) -> Array:
         begin_key, readings_key = jax.random.split(key)
-        return readings(readings_key, futures(begin_key, state, history), future_recoveries)
+        return read(readings_key, futures(begin_key, state, history), future_recoveries)
 
+    @jax.jit
     def levels(key: Array, paths: Futures, rows: Array, recovery: Array) -> tuple[Futures, Array]:
         later, found = advance(key, paths, rows, recovery)
         return later, found[:, :2]

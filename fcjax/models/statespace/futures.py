@@ -22,7 +22,7 @@ from fcjax.models.statespace.kalman import (
     move,
     shock_variance,
 )
-from fcjax.models.statespace.posterior import DEFAULTS, filter_history
+from fcjax.models.statespace.posterior import Posterior
 from fcjax.models.statespace.priors import Dynamics
 
 # The present slope's excess over the lasting one falls as the stack's age to this power.
@@ -68,16 +68,15 @@ def begin(
     key: Array,
     settings: Hyperparameters,
     history: History,
+    posterior: Posterior,
     step_h: float,
-    candidates: int,
     paths: int,
     slopes: Array | None = None,
 ) -> Futures:
-    """Filters the history, and draws each path's dynamics and present state."""
-    own = {name: settings[name] for name in DEFAULTS}
-    belief, weights, dynamics, scales, _ = filter_history(history, step_h, candidates, own)
+    """Draws each path's dynamics and present state from the filtered history."""
+    belief, weights, dynamics, scales, _ = posterior
     evenly = (jnp.arange(paths) // 2 + 0.5) / ((paths + 1) // 2)
-    chosen = jnp.searchsorted(jnp.cumsum(weights), evenly).clip(max=candidates - 1)
+    chosen = jnp.searchsorted(jnp.cumsum(weights), evenly).clip(max=len(weights) - 1)
     state = _draw_states(key, belief, chosen)
     mean_slope = (state[LEVEL] - scales.first) / scales.rows
     lasting = (state[SLOPE] + mean_slope) / 2
