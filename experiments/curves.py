@@ -48,7 +48,7 @@ def simulated(count: int, resistance: bool) -> str:
             rows.append((low <= share <= high, high - low))
     covered, widths = np.transpose(rows)
     return (
-        f"{count} simulated stacks, {'with' if resistance else 'without'} a resistance: the shares' "
+        f"{count} simulated stacks, {'with' if resistance else 'no'} resistance: the shares' "
         f"intervals cover {covered.mean():.0%}, with a median width of {np.median(widths):.2f}."
     )
 

@@ -84,8 +84,9 @@ def _scan(reservoir: Reservoir, drives: Array) -> Array:
 
 @jax.custom_jvp
 def _echoes(reservoir: Reservoir, drives: Array) -> Array:
-    # Past this size, a step's arithmetic outweighs its dispatch.
-    return as_one_kernel(_scan, drives.ndim == 2 and drives.shape[1] <= 256)(reservoir, drives)
+    # In a larger one, a step's arithmetic outweighs its dispatch.
+    small = drives.ndim == 2 and len(drives) > 1 and drives.shape[1] <= 256
+    return as_one_kernel(_scan, small)(reservoir, drives)
 
 
 _echoes.defjvp(lambda primals, tangents: jax.jvp(_scan, primals, tangents))
@@ -103,7 +104,8 @@ def run_reservoir(
     Returns:
         The state after each input, [time, units].
     """
-    return _echoes(reservoir, _drive(reservoir, inputs))
+    loop = {name: reservoir[name] for name in ("recurrent", "leak")}
+    return _echoes(loop, _drive(reservoir, inputs))
 
 
 def _readout_features(states: Array, inputs: Array) -> Array:

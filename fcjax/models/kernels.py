@@ -13,6 +13,8 @@ def as_one_kernel(loop: Callable[..., Any], wanted: bool = True) -> Callable[...
     XLA otherwise dispatches each operation of each step, which for a single sequence takes
     longer than the arithmetic. A batch is better left to the matrix library, and such a
     function cannot call that, so under vmap the loop stays as it is.
+
+    The loop must use each of its arguments, or XLA aborts the process.
     """
     if not wanted or jax.default_backend() != "cpu":
         return loop

@@ -17,7 +17,7 @@ from fcjax.prognosis.projection import project
 from fcjax.prognosis.status import Status, status_at
 
 ALPHA = 0.2
-HINDCASTS, MOST_WEEKS = 6, 8
+HINDCASTS, FEWEST_WEEKS, MOST_WEEKS = 6, 4, 8
 # In hindsight, the level is a running median over this share of the record.
 LEVEL_SHARE = 0.1
 MIN_LOSS = 5.0  # in multiples of the readings' mean distance from that level
@@ -84,7 +84,7 @@ def weekly_statuses(status: Status) -> list[Status]:
     return [*_statuses(status, times_h), status]
 
 
-def alpha_lambda(fitted: Fitted, status: Status) -> AlphaLambda | None:
+def alpha_lambda(fitted: Fitted, status: Status, weekly: list[Status]) -> AlphaLambda | None:
     """None where the record is too short, or has lost too little to tell from its scatter."""
     past, sign = status.past, status.sign
     rows = np.flatnonzero(np.isfinite(past.values))
@@ -97,7 +97,11 @@ def alpha_lambda(fitted: Fitted, status: Status) -> AlphaLambda | None:
         return None
     threshold = Threshold(sign * limit, status.loss_percent(sign * limit))
     issued = rows[np.linspace(first, reached, HINDCASTS, endpoint=False).astype(int)]
-    known, predicted = _statuses(status, past.time_h[issued]), []
+    first_h, reached_h = past.time_h[rows[[first, reached]]]
+    known = [then for then in weekly if first_h <= then.past.end_h < reached_h]
+    if len(known) < FEWEST_WEEKS:
+        known = _statuses(status, past.time_h[issued])
+    predicted = []
     if not known:
         return None
     issued = past.row_at(np.array([then.schedule.as_of_h for then in known]))

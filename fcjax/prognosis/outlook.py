@@ -9,7 +9,7 @@ from fcjax.data.schedule import Plan, Schedule
 from fcjax.errors import UserError
 from fcjax.forecast.calibrate import Calibration
 from fcjax.forecast.fit import Fitted
-from fcjax.prognosis.evidence import AlphaLambda, alpha_lambda
+from fcjax.prognosis.evidence import AlphaLambda, alpha_lambda, weekly_statuses
 from fcjax.prognosis.life import Life, Threshold
 from fcjax.prognosis.planning import Planning, replanned, scenario, twice_as_often
 from fcjax.prognosis.projection import Fan, Projection, project
@@ -40,9 +40,13 @@ class Outlook:
         return self.planner() if self.planner else None
 
     @functools.cached_property
+    def weekly(self) -> list[Status]:
+        return weekly_statuses(self.status)
+
+    @functools.cached_property
     def alpha_lambda(self) -> AlphaLambda | None:
         """None where the past shows too little loss."""
-        return alpha_lambda(self.levels, self.status)
+        return alpha_lambda(self.levels, self.status, self.weekly)
 
 
 def outlook(

@@ -4,10 +4,11 @@ import base64
 import io
 import json
 import warnings
-from typing import Any
+from typing import Any, cast
 
 import jinja2
 import matplotlib
+from matplotlib.layout_engine import LayoutEngine
 
 from fcjax.report.content import Plot, Report, Table
 from fcjax.report.style import STYLE
@@ -21,7 +22,11 @@ def _image(plot: Plot, width: float) -> str:
     svg = io.BytesIO()
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # the browser supplies the fonts
-        plot.figure(width).savefig(svg, format="svg", dpi=150, metadata={"Date": None})
+        figure = plot.figure(width)
+        # Laid out here, since savefig would first draw it all once more for that.
+        cast(LayoutEngine, figure.get_layout_engine()).execute(figure)
+        figure.set_layout_engine(None)
+        figure.savefig(svg, format="svg", dpi=150, metadata={"Date": None})
     return f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
 
 

@@ -3,7 +3,6 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from fcjax.prognosis.evidence import weekly_statuses
 from fcjax.prognosis.life import at_present_rate
 from fcjax.prognosis.outlook import Outlook
 from fcjax.prognosis.rates.units import quoted_unit
@@ -13,7 +12,7 @@ from fcjax.report.content import Plot
 
 
 def weekly_plot(ahead: Outlook) -> list[Plot]:
-    past, weeks = ahead.status.past, weekly_statuses(ahead.status)
+    past, weeks = ahead.status.past, ahead.weekly
     if len(weeks) < 2:
         return []
     time_h, (factor, unit) = [week.schedule.as_of_h for week in weeks], quoted_unit(past)

@@ -24,7 +24,11 @@ def applied(model, record=None, **settings):
     return fcjax.run(data, "apply", {"model.path": model, **settings})
 
 
-@pytest.mark.parametrize("workdir", sorted(STORED.glob("format-*/*")), ids=lambda path: path.name)
+@pytest.mark.parametrize(
+    "workdir",
+    [model.parent for model in sorted(STORED.glob("format-*/*/model"))],
+    ids=lambda path: "/".join(path.parts[-2:]),
+)
 def test_stored_models_still_give_their_forecasts(workdir):
     expected = pd.read_csv(workdir / "forecast.csv")
     forecast = applied(workdir).tables["forecast"]
@@ -53,6 +57,16 @@ def test_a_stored_search_still_resumes(stored, tmp_path):
     assert done.summary["search"]["resumed_from_generation"] == settings["search.generations"]
     expected = pd.read_csv(stored / "lstm" / "search.csv")
     pd.testing.assert_frame_equal(done.tables["search"], expected)
+
+
+def test_a_stopped_first_format_search_ends_as_that_release_would_have_ended_it(tmp_path):
+    workdir = shutil.copytree(STORED / "format-1" / "stopped", tmp_path / "run")
+    expected = pd.read_csv(workdir / "search.csv")
+    settings = json.loads((workdir / "fcjax-run.json").read_text())["identity"]
+    config, _ = settings.pop("preset"), settings.pop("data")
+    done = fcjax.run(STORED / "simulated_log.csv", config, settings, workdir=workdir)
+    assert done.summary["search"]["resumed_from_generation"] == 1
+    pd.testing.assert_frame_equal(done.tables["search"], expected, rtol=1e-4)
 
 
 def test_damaged_newer_and_missing_models_get_clear_messages(tmp_path):
