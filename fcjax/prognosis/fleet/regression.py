@@ -18,7 +18,7 @@ from fcjax.prognosis.fleet.member import curve_ages
 
 BLOCKS = 32
 # Sets of (linear size, length, local size, noise), which are weighed by their likelihood.
-KERNELS = np.array(list(itertools.product([0.3, 1.5], [2, 8], [0.05, 0.2, 0.6], [0.03, 0.08, 0.2])))
+KERNELS = np.array(list(itertools.product([0.3, 1.5], [1.5, 5, 15], [0.1, 0.3, 0.9], [0.04, 0.12])))
 SHARED = 0.5  # the variance of what all of a fleet's stacks do beyond a straight line
 # The share of the doubt in unfinished peers' lives that is one and the same error.
 SHARED_DOUBT = 0.7
@@ -60,15 +60,15 @@ def _features(stack: Curves, at: Array) -> tuple[Array, Array, Array]:
     """The straight line's log life, the loss, and what describes the curve up to that age."""
     edges = jnp.interp(jnp.linspace(0, at / stack.age, BLOCKS + 1), curve_ages(1.0), stack.integral)
     means = jnp.diff(edges) * BLOCKS / at
-    (newest, loss), (third, _), (second, _), (half, _) = (
-        _line(*span) @ means for span in ((24, 32), (16, 24), (8, 16), (16, 32))
+    (newest, loss), (third, _), (second, _), (half, _), (eighth, _) = (
+        _line(*span) @ means for span in ((24, 32), (16, 24), (8, 16), (16, 32), (28, 32))
     )
 
     def log(slope: Array) -> Array:
         return jnp.log(SOFTNESS * jax.nn.softplus(slope / SOFTNESS) + LEAST_SLOPE)
 
     margin = jnp.log(jnp.maximum(1 - loss, 0.01))
-    described = jnp.stack([margin, *map(log, (newest, third, second, loss)), jnp.log(at)])
+    described = jnp.stack([margin, *map(log, (eighth, newest, third, second, loss)), jnp.log(at)])
     return margin - log(half), loss, described
 
 
