@@ -39,6 +39,7 @@ setup(
         "python-calamine>=0.4.0",
         "rich>=14.0.0",
         "scipy>=1.15.0",
+        "threadpoolctl>=3.5.0",
     ],
     extras_require={
         "mdf": ["asammdf>=8.0"],

@@ -1,6 +1,7 @@
 """Devices and the compile cache. Nothing happens on import."""
 
 import contextlib
+import importlib
 import json
 import os
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any, TypeVar
 
 import jax
 import numpy as np
+import threadpoolctl
 from jax.experimental import multihost_utils
 
 T = TypeVar("T")
@@ -29,7 +31,7 @@ def usable_cores() -> int:
 def use_all_cores(devices: int | None = None) -> None:
     """Makes each core a JAX device, so that populations spread over them.
 
-    Call it before any other JAX work.
+    Call it before any other JAX work. It also gives BLAS one thread.
 
     Args:
         devices: How many to make. Unset: one for each core, or the count that JAX was given.
@@ -39,6 +41,9 @@ def use_all_cores(devices: int | None = None) -> None:
     )
     if devices or not chosen:
         jax.config.update("jax_num_cpu_devices", devices or usable_cores())
+    # Each device calls SciPy's LAPACK, whose own threads would then fight over the same cores.
+    importlib.import_module("scipy.linalg")
+    threadpoolctl.threadpool_limits(1, "blas")
 
 
 def use_compile_cache() -> None:

@@ -201,7 +201,7 @@ def transformers(work: dict, rates: np.ndarray, rounds: int, ready: Any) -> Time
             change, jump = network(parameters, work, values, recovery[:, step : step + window])
             jump = recovery[:, step + window] * JUMP_BOUND * (jump / JUMP_BOUND).tanh()
             path.append((1 - work["pull"]) * values[:, -1] + work["bound"] * change.tanh() + jump)
-            values = torch.column_stack([values[:, 1:], path[-1]])
+            values = torch.cat([values[:, 1:], path[-1][:, None]], 1)
         errors = (torch.stack(path, 1) - series["targets"][at[:, window:]]) ** 2
         counted = series["counted"][at[:, window:]]
         return (errors * counted).sum() / counted.sum()

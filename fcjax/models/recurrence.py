@@ -17,15 +17,17 @@ def _halved(weights: Array) -> Array:
     return weights * jnp.repeat(jnp.array([0.5, 0.5, 1, 0.5], weights.dtype), weights.shape[1] // 4)
 
 
-def _step(halved: Array, carry: Carry, inputs: Array) -> tuple[Carry, Any]:
+def _step(halved: Array, carry: Carry, inputs: Array, few: bool = False) -> tuple[Carry, Any]:
     hidden, before = carry
     joined = jnp.concatenate([inputs, hidden], axis=-1)
-    i, f, g, o = jnp.split(jnp.tanh(joined @ halved), 4, axis=-1)
+    whole = jnp.tanh(joined @ halved)
+    i, f, g, o = jnp.split(whole, 4, axis=-1)
     cell = (0.5 * f + 0.5) * before + (0.5 * i + 0.5) * g
     squashed = jnp.tanh(cell)
     hidden = (0.5 * o + 0.5) * squashed
-    # The gates are kept apart: slices of one array read back far more slowly.
-    return (hidden, cell), (hidden, joined, (i, f, g, o, squashed, before))
+    # A batch keeps its gates apart: slices of one array read back far more slowly.
+    kept = (cell, whole) if few else (joined, (i, f, g, o, squashed, before))
+    return (hidden, cell), (hidden, *kept)
 
 
 def _slopes(gates: tuple[Array, ...]) -> tuple[Array, ...]:
@@ -36,8 +38,20 @@ def _slopes(gates: tuple[Array, ...]) -> tuple[Array, ...]:
     return *of_cell, 0.5 * f + 0.5, *of_hidden
 
 
-def _scan(halved: Array, carry: Carry, inputs: Array) -> Any:
-    return jax.lax.scan(lambda carry, row: _step(halved, carry, row), carry, inputs)
+def _scan(halved: Array, carry: Carry, inputs: Array, few: bool = False) -> Any:
+    return jax.lax.scan(lambda carry, row: _step(halved, carry, row, few), carry, inputs)
+
+
+def _scan_one(halved: Array, carry: Carry, inputs: Array) -> Any:
+    """A single sequence stores little at each step, and works out the rest afterwards."""
+    run = as_one_kernel(lambda *arrays: _scan(*arrays, few=True))  # type: ignore[misc]
+    last, (hiddens, cells, whole) = run(halved, carry, inputs)
+    hidden, before = (
+        jnp.concatenate([first[None], rest[:-1]])
+        for first, rest in zip(carry, (hiddens, cells), strict=True)
+    )
+    gates = (*jnp.split(whole, 4, axis=-1), jnp.tanh(cells), before)
+    return last, (hiddens, jnp.concatenate([inputs, hidden], axis=-1), gates)
 
 
 def _plain(weights: Array, carry: Carry, inputs: Array) -> tuple[Array, Carry]:
@@ -65,7 +79,7 @@ def _tangents(primals: Any, tangents: Any) -> Any:
 
 
 def _forward(weights: Array, carry: Carry, inputs: Array) -> tuple[tuple[Array, Carry], Any]:
-    run = as_one_kernel(_scan, inputs.shape[1] == 1)
+    run = _scan_one if inputs.shape[1] == 1 else _scan
     last, (hiddens, *saved) = run(_halved(weights), carry, inputs)
     return (hiddens, last), (weights, *saved)
 
