@@ -2,6 +2,7 @@
 
 import functools
 import importlib.util
+import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -22,7 +23,8 @@ def _statsforecast(name: str, past: Floats, since: Floats | None, steps: int) ->
     if since is not None:
         inputs = np.column_stack([np.arange(len(since)), since]) / len(past)
         regressors = {"X": inputs[: len(past)], "X_future": inputs[len(past) :]}
-    found = getattr(models, name)().forecast(y=past, h=steps, level=levels, **regressors)
+    with warnings.catch_warnings(action="ignore"):  # of each order that it tries and rejects
+        found = getattr(models, name)().forecast(y=past, h=steps, level=levels, **regressors)
     lower, upper = ([found[f"{side}-{level}"] for level in levels] for side in ("lo", "hi"))
     return np.array([*lower, found["mean"], *upper[::-1]])
 

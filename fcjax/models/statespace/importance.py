@@ -6,7 +6,7 @@ the log likelihood gives the next round's normal proposal in closed form.
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -69,4 +69,5 @@ def weigh(
     last, _ = jax.lax.scan(
         lambda last, _: (one_round(*last[0]), None), (prior, *empty[1:]), length=rounds
     )
-    return last[1], last[2]
+    _, weights, rest = cast(Any, last)
+    return weights, rest
