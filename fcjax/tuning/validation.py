@@ -99,8 +99,11 @@ def cautious_rmse(measured: Any, forecasts: Any, caution: Any) -> jax.Array:
     prior that persistence, which forecasts 0 here, is hard to beat. It fades as the slice grows.
     """
     known = jnp.isfinite(measured)
-    errors, boldness = (jnp.mean(x**2, where=known) for x in (measured - forecasts, forecasts))
-    return jnp.sqrt(errors + caution / known.sum() * boldness)
+    squares = (x**2 for x in (measured - forecasts, forecasts, measured))
+    errors, boldness, persistence = (jnp.mean(each, where=known) for each in squares)
+    # Luck does not halve the error, so beyond that the doubt falls away.
+    doubt = caution / known.sum() * jnp.minimum(2 * errors / (persistence + 1e-30), 1)
+    return jnp.sqrt(errors + doubt * boldness)
 
 
 def validation_loss(

@@ -43,5 +43,5 @@ def test_it_takes_gradients(reservoir):
     def total(leak):
         return run_reservoir({**reservoir, "leak": leak}, SERIES[:30, None])[-1].sum()
 
-    slope = (total(0.305) - total(0.295)) / 0.01
-    assert jax.jit(jax.grad(total))(0.3) == pytest.approx(slope, rel=0.01)
+    slope = float(total(0.305) - total(0.295)) / 0.01
+    assert float(jax.jit(jax.grad(total))(0.3)) == pytest.approx(slope, rel=0.01)
