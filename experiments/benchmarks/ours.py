@@ -12,6 +12,7 @@ import numpy as np
 
 import fcjax
 from benchmarks.processes import Timed, timed
+from fcjax import runtime
 from fcjax.config import resolve
 from fcjax.data.prepare import prepare
 from fcjax.forecast.fit import keys
@@ -157,7 +158,7 @@ def search_trace(changes: dict) -> list[tuple[float, float, dict]]:
 
 def test_errors(changes: dict, candidates: list[dict]) -> list[float]:
     """Each candidate's RMSE after the origin, as a multiple of the last value's."""
-    fcjax.use_compile_cache()
+    runtime.use_compile_cache()
     errors = []
     for values in candidates:
         chosen = {f"model.{name}": value for name, value in values.items()}

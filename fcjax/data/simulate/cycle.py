@@ -66,10 +66,20 @@ def simulate_cycle(
     long_rest_every_h: int = 56,
     interval_s: float = 5.0,
 ) -> tuple[pd.DataFrame, CycleTruth]:
-    """`hours` of the cycle, plus its rests. The losses are per cell, at the rated current.
+    """A simulated raw log of 162 cells on a stop-and-rest cycle.
 
-    `duty_drift`, between -1 and 1, is the share of the time at rated power that has moved to
-    idle by the end. It raises the mean voltage, and leaves the true ageing as it is.
+    Args:
+        hours: Those of the cycle, to which its rests are added.
+        seed: Chooses the noise.
+        duty_drift: Between -1 and 1: the share of the time at rated power that has moved to idle
+            by the end. It raises the mean voltage, and leaves the true ageing as it is.
+        irreversible_uv_per_h: Per cell, at the rated current.
+        reversible_mv: Likewise.
+        long_rest_every_h: The hours of the cycle between recoveries.
+        interval_s: The time between rows.
+
+    Returns:
+        The log, and its truth.
     """
     if hours < 1 or not -1 < duty_drift < 1 or not 0 < interval_s <= 20 or long_rest_every_h < 1:
         raise UserError(
