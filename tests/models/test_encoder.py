@@ -34,6 +34,7 @@ def test_at_s_zero_earlier_readings_get_no_attention(layers):
         assert not weights[..., :5].any()
         np.testing.assert_allclose(weights.sum(-1), 1, rtol=1e-5)
 
+    @jax.jit
     def gradient(s):
         return jax.grad(lambda x: network.apply(parameters, x, TWO_RECOVERIES, s)[0])(INPUTS)
 

@@ -60,7 +60,7 @@ def test_any_swarm_tunes_any_model_on_forecasts_as_long_as_asked(stack, name, me
         name, {"steps": 5, "members": 1}
     )
     forecaster = fcjax.build(name, **shape)
-    tuned = tuning(forecaster, stack[0], 48, method=method, generations=2)
+    tuned = tuning(forecaster, stack[0], 64, method=method, generations=2)
     list(fcjax.Population(forecaster, [tuned]).generations())
-    assert tuned.validation.measured.shape[1] == 48
+    assert tuned.validation.measured.shape[1] == 64
     assert tuned.search.table()["loss"].nunique() > 1 and tuned.search.best_loss < 0.05

@@ -48,7 +48,7 @@ def test_an_objective_of_the_wrong_shape_is_refused(shape):
 
 def test_a_searched_size_is_used_and_saved(stack, tmp_path):
     space = {"search.space": "window=6,40", "model.hidden": 4}
-    done = fcjax.run(stack[0], "ensaco", {**SMALL, **space, "data.target": None}, workdir=tmp_path)
+    done = fcjax.run(stack[0], "ensaco", {**SMALL, **space}, workdir=tmp_path)
     best, model = done.summary["search"]["best"], done.summary["model"]
     assert model["window"] == best["window"] and set(done.tables["search"]["window"]) == {6, 40}
     again = fcjax.run(stack[0], "apply", {"model.path": tmp_path})
@@ -95,7 +95,7 @@ def test_a_search_that_cannot_be_honoured_is_refused(settings, message):
 @pytest.mark.parametrize("method", ["ensaco", "aco", "pso"])
 def test_every_constant_is_a_setting_and_changes_the_search(method):
     def positions(**constants):
-        search = Search({"x": Dimension(0, 1)}, method, 8, 12, frugal=False, constants=constants)
+        search = Search({"x": Dimension(0, 1)}, method, 20, 30, frugal=False, constants=constants)
         search.run(lambda request: np.cos(30 * request.values["x"]))
         return search.table()["x"]
 
