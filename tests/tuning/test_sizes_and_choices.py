@@ -1,6 +1,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 import pytest
 
 import fcjax
@@ -53,7 +54,7 @@ def test_a_searched_size_is_used_and_saved(stack, tmp_path):
     assert model["window"] == best["window"] and set(done.tables["search"]["window"]) == {6, 40}
     again = fcjax.run(stack[0], "apply", {"model.path": tmp_path})
     assert again.summary["model"] == model
-    np.testing.assert_allclose(again.tables["forecast"], done.tables["forecast"], rtol=1e-6)
+    pd.testing.assert_frame_equal(again.tables["forecast"], done.tables["forecast"], rtol=1e-6)
 
 
 @pytest.mark.parametrize("traceable", [True, False])
