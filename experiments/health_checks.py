@@ -15,9 +15,9 @@ import numpy as np
 from common import median_and_range, output_folder, parser_for
 
 import fcjax
-from fcjax.data.simulate.bench import simulate_bench
-from fcjax.data.simulate.programme import Rig
-from fcjax.prognosis.rates import degradation_rates
+from fcjax.ageing.estimate import degradation_rates
+from fcjax.simulate.bench import simulate_bench
+from fcjax.simulate.programme import Rig
 
 # Each event, and the kind of finding that it should raise.
 EVENTS = {

@@ -15,9 +15,9 @@ from common import output_folder, parser_for, stacks
 from scipy.stats import linregress
 
 import fcjax
-from fcjax.data.simulate.bench import simulate_bench
-from fcjax.data.simulate.programme import Rig
 from fcjax.prognosis.findings import findings_of
+from fcjax.simulate.bench import simulate_bench
+from fcjax.simulate.programme import Rig
 
 RATES = ("irreversible", "reversible", "overall")
 ALARMS = {"break_in", "cell_failing", "collapse", "condition_changed", "logger_frozen"}

@@ -1,18 +1,20 @@
 # The public API. __init__.py loads each of these names on first use.
+from fcjax.ageing.estimate import degradation_rates as degradation_rates
+from fcjax.ageing.recoveries import detect_recoveries as detect_recoveries
+from fcjax.ageing.schedule import recovery_spacing as recovery_spacing
 from fcjax.api import Run as Run, run as run
 from fcjax.config import preset as preset
-from fcjax.data.curve import Curve as Curve, Curves as Curves
-from fcjax.data.logs import read_record as read_record
-from fcjax.data.logs.curves.impedance import high_frequency_resistance as high_frequency_resistance
-from fcjax.data.logs.curves.reading import read_curves as read_curves
-from fcjax.data.prepare import History as History, prepare as prepare
-from fcjax.data.record import Record as Record
-from fcjax.data.recoveries import detect_recoveries as detect_recoveries
-from fcjax.data.schedule import recovery_spacing as recovery_spacing
-from fcjax.data.simulate.curves import simulate_curves as simulate_curves
-from fcjax.data.simulate.cycle import simulate_cycle as simulate_cycle
-from fcjax.data.simulate.stack import simulate_stack as simulate_stack
-from fcjax.data.smoothing import smooth as smooth, smooth_between as smooth_between
+from fcjax.curve import Curve as Curve, Curves as Curves
+from fcjax.curves.analyse.analysis import analyse_curves as analyse_curves
+from fcjax.curves.analyse.forecast import forecast_curve as forecast_curve
+from fcjax.curves.fit.equation import (
+    CurveParameters as CurveParameters,
+    curve_losses as curve_losses,
+    curve_voltage as curve_voltage,
+)
+from fcjax.curves.fit.fit import Ohmic as Ohmic, fit_curves as fit_curves
+from fcjax.curves.read.impedance import high_frequency_resistance as high_frequency_resistance
+from fcjax.curves.read.reading import read_curves as read_curves
 from fcjax.errors import UserError as UserError
 from fcjax.evaluate.backtest import backtest as backtest
 from fcjax.evaluate.metrics import (
@@ -26,18 +28,13 @@ from fcjax.forecast.blend import blend as blend
 from fcjax.forecast.calibrate import calibrate as calibrate, quantiles as quantiles
 from fcjax.forecast.fit import fit_at as fit_at
 from fcjax.forecast.issue import forecast_at as forecast_at
+from fcjax.health.derive import read_record as read_record
 from fcjax.models.encoder import (
     RecoveryEncoder as RecoveryEncoder,
     recovery_bias as recovery_bias,
     sinusoidal_positions as sinusoidal_positions,
 )
 from fcjax.models.esn import make_reservoir as make_reservoir, run_reservoir as run_reservoir
-from fcjax.models.polarisation.equation import (
-    CurveParameters as CurveParameters,
-    curve_losses as curve_losses,
-    curve_voltage as curve_voltage,
-)
-from fcjax.models.polarisation.fit import Ohmic as Ohmic, fit_curves as fit_curves
 from fcjax.models.protocol import QUANTILES as QUANTILES, Forecaster as Forecaster, Levels as Levels
 from fcjax.models.recurrence import LSTM as LSTM
 from fcjax.models.registry import MODELS as MODELS, build as build, register as register
@@ -45,13 +42,16 @@ from fcjax.models.ridge import ridge as ridge
 from fcjax.models.statespace.posterior import filter_history as filter_history
 from fcjax.models.statespace.priors import Priors as Priors
 from fcjax.parallel import PopulationMap as PopulationMap
-from fcjax.prognosis.curves.analysis import analyse_curves as analyse_curves
-from fcjax.prognosis.curves.forecast import forecast_curve as forecast_curve
+from fcjax.prepare import History as History, prepare as prepare
 from fcjax.prognosis.evidence import phm_score as phm_score
-from fcjax.prognosis.rates import degradation_rates as degradation_rates
 from fcjax.prognosis.remaining_life import remaining_life as remaining_life
 from fcjax.prognosis.status import initial_value as initial_value
+from fcjax.record import Record as Record
 from fcjax.runtime import use_all_cores as use_all_cores
+from fcjax.simulate.curves import simulate_curves as simulate_curves
+from fcjax.simulate.cycle import simulate_cycle as simulate_cycle
+from fcjax.simulate.stack import simulate_stack as simulate_stack
+from fcjax.smoothing import smooth as smooth, smooth_between as smooth_between
 from fcjax.space import Dimension as Dimension
 from fcjax.swarms import (
     SWARMS as SWARMS,

@@ -11,7 +11,8 @@ import tests.named_axes  # noqa: F401
 from fcjax import runtime
 
 install_import_hook(
-    ["fcjax.models", "fcjax.swarms", "fcjax.tuning.shapley"], "tests.named_axes.checked"
+    ["fcjax.models", "fcjax.curves.fit", "fcjax.swarms", "fcjax.tuning.shapley"],
+    "tests.named_axes.checked",
 )
 
 # No shrinking: with examples that take seconds each, one failure would stall the run.

@@ -14,12 +14,12 @@ import fcjax
 from benchmarks.processes import Timed, timed
 from fcjax import runtime
 from fcjax.config import resolve
-from fcjax.data.prepare import prepare
 from fcjax.forecast.fit import keys
 from fcjax.models import lstm, rolled, transformer
 from fcjax.models.training import train
 from fcjax.pipeline.job import Job, make_job
 from fcjax.pipeline.source import read_source
+from fcjax.prepare import prepare
 from fcjax.tuning.search import Request
 
 INPUTS, HIDDEN = 6, 32

@@ -1,1 +1,1 @@
-"""From bench logs to ageing records: NumPy and pandas, float64, no JAX."""
+"""The public steps from a log to a record."""

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fcjax.data.prepare import History
-from fcjax.data.record import Floats
 from fcjax.errors import UserError
 from fcjax.models.protocol import MEDIAN, QUANTILES, Forecaster
+from fcjax.prepare import History
+from fcjax.record import Floats
 
 CHRONOS = "amazon/chronos-2"
 

@@ -12,12 +12,12 @@ import jax
 import numpy as np
 import pandas as pd
 
-from fcjax.data.record import Record
 from fcjax.evaluate import metrics
 from fcjax.forecast.calibrate import Calibration, calibration_from, quantiles
 from fcjax.forecast.fit import FitJob, Fitted, fit_together
 from fcjax.forecast.hindcast import Hindcast, hindcasts_after, hindcasts_at
 from fcjax.models.protocol import QUANTILES, Forecaster
+from fcjax.record import Record
 
 QUANTILE_COLUMNS = [f"q{round(100 * level):02d}" for level in QUANTILES]
 FAILED = {"rmse": np.inf, "mae": np.inf, "mape_percent": np.inf, "crps": np.inf, "coverage": 0.0}

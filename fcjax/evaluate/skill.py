@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from fcjax.data.record import Floats
+from fcjax.record import Floats
 
 RESAMPLES = 2000
 INTERVAL = (0.025, 0.975)

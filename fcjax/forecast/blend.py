@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from fcjax.data.prepare import History
 from fcjax.errors import UserError
 from fcjax.forecast.fit import compiled
 from fcjax.models.protocol import Forecaster, Hyperparameters, Levels, State
+from fcjax.prepare import History
 
 
 def blend(

@@ -9,11 +9,11 @@ from typing import Any
 import jax
 import numpy as np
 
-from fcjax.data.prepare import MIN_TRAINING_ROWS, Scaling, prepare
-from fcjax.data.record import Record
-from fcjax.data.schedule import Plan
+from fcjax.ageing.schedule import Plan
 from fcjax.models.protocol import Forecaster, Hyperparameters, State
 from fcjax.parallel import PopulationMap, member, shapes, stack
+from fcjax.prepare import MIN_TRAINING_ROWS, Scaling, prepare
+from fcjax.record import Record
 
 # Fits in one call. Each brings its own history, so this bounds their memory.
 CAPACITY = 256

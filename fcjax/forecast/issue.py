@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fcjax.data.prepare import prepare_each
-from fcjax.data.record import TIME_TOLERANCE, Floats, Record
-from fcjax.data.schedule import Plan
+from fcjax.ageing.schedule import Plan
 from fcjax.forecast.fit import Fitted, compiled, keys, plan_for
+from fcjax.prepare import prepare_each
+from fcjax.record import TIME_TOLERANCE, Floats, Record
 
 RUNAWAY = 1e6  # standard deviations of the record
 

@@ -3,8 +3,8 @@
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from fcjax.data.prepare import History
 from fcjax.models.protocol import Forecaster, Hyperparameters, State
+from fcjax.prepare import History
 
 
 def mean_change(history: History) -> Array:

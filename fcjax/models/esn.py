@@ -7,12 +7,12 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
-from fcjax.data.prepare import History
 from fcjax.models.kernels import as_one_kernel
 from fcjax.models.protocol import Forecaster, Hyperparameters, State
 from fcjax.models.ridge import ridge
 from fcjax.models.training import typical_size
 from fcjax.models.trend import trend
+from fcjax.prepare import History
 from fcjax.space import Dimension
 
 Reservoir = dict[str, Array]

@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.interpolate import make_interp_spline
 
-from fcjax.data.prepare import History
-from fcjax.data.record import Floats
 from fcjax.models.pretrained import pretrained
 from fcjax.models.pretrained.beat import belief_in
 from fcjax.models.pretrained.pace import ageing_ahead
 from fcjax.models.protocol import QUANTILES, Forecaster, Hyperparameters, Levels, State
 from fcjax.models.statespace import state_space
 from fcjax.models.statespace.posterior import CANDIDATES, DEFAULTS
+from fcjax.prepare import History
+from fcjax.record import Floats
 
 # The state-space model's share of a forecast, without recoveries and with sure ones.
 SHARES = (0.2, 0.5)

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array
 
-from fcjax.data.prepare import History
+from fcjax.prepare import History
 
 
 def train(

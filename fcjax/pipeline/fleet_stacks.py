@@ -13,16 +13,16 @@ import pandas as pd
 
 from fcjax.config import Settings, read_setting
 from fcjax.config.values import yes_or_no
-from fcjax.data.logs.fleets import split_by_stack, stack_paths
-from fcjax.data.logs.formats.sources import find_files
-from fcjax.data.record import Record
-from fcjax.data.simulate.stack import simulate_stack
 from fcjax.errors import UserError, suggestion
+from fcjax.logs.fleets import split_by_stack, stack_paths
+from fcjax.logs.formats.sources import find_files
 from fcjax.pipeline.identity import identity_of, package_digest, short_hash
 from fcjax.pipeline.source import Data, fingerprint, log_settings, read_source
 from fcjax.prognosis.fleet.member import member_of
 from fcjax.prognosis.life import end_of_life
 from fcjax.prognosis.status import status_at
+from fcjax.record import Record
+from fcjax.simulate.stack import simulate_stack
 from fcjax.workdir import plain
 
 MOST_STACKS = 20_000

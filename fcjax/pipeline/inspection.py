@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from fcjax.ageing.schedule import schedule_of
 from fcjax.config import Settings
-from fcjax.data.findings import Finding
-from fcjax.data.record import Record
-from fcjax.data.schedule import schedule_of
 from fcjax.errors import UserError
+from fcjax.findings import Finding
 from fcjax.pipeline.source import Source
 from fcjax.prognosis.status import status_at
+from fcjax.record import Record
 
 if TYPE_CHECKING:
-    from fcjax.prognosis.curves.analysis import Polarisation
+    from fcjax.curves.analyse.analysis import Polarisation
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,10 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fcjax.ageing.schedule import WEEK_H
 from fcjax.config import Settings, model_settings
-from fcjax.data.prepare import prepare
-from fcjax.data.record import Record
-from fcjax.data.schedule import WEEK_H
 from fcjax.errors import UserError
 from fcjax.evaluate.scoring import Task
 from fcjax.forecast.fit import FitJob, least_readings
@@ -24,6 +22,8 @@ from fcjax.models.registry import build
 from fcjax.parallel import shapes
 from fcjax.pipeline.search_plan import as_model_takes, caution_of, plan_search, refuse
 from fcjax.pipeline.source import Progress, Source, choose_origin
+from fcjax.prepare import prepare
+from fcjax.record import Record
 from fcjax.space import as_python
 from fcjax.tuning.population import Population, Tuning
 from fcjax.tuning.resumable import run_searches

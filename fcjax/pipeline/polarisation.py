@@ -12,13 +12,13 @@ import numpy as np
 
 from fcjax.config import Settings, asked
 from fcjax.config.presets import WITH_CURVES
-from fcjax.data.curve import Curves
-from fcjax.data.record import Record
+from fcjax.curve import Curves
 from fcjax.errors import UserError
 from fcjax.pipeline.source import Data, Progress, Source, log_settings, read_source
+from fcjax.record import Record
 
 if TYPE_CHECKING:
-    from fcjax.prognosis.curves.analysis import Polarisation
+    from fcjax.curves.analyse.analysis import Polarisation
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,9 +30,9 @@ class CurveStudy:
 
 
 def study_curves(settings: Settings, data: Data, progress: Progress) -> CurveStudy:
-    from fcjax.data.logs.curves.files import read_curve_files
-    from fcjax.data.logs.curves.reading import all_curves_in
-    from fcjax.data.simulate.curves import simulate_curves
+    from fcjax.curves.read.files import read_curve_files
+    from fcjax.curves.read.reading import all_curves_in
+    from fcjax.simulate.curves import simulate_curves
 
     if isinstance(data, Record):
         raise UserError(
@@ -64,7 +64,7 @@ def curves_beside(
     """What the curves that a log held at `as_of_h` show. None without any."""
     curves = None
     if settings["preset"] in WITH_CURVES and source.log and source.log.sweeps.sessions():
-        from fcjax.data.logs.curves.reading import curves_in
+        from fcjax.curves.read.reading import curves_in
 
         curves = curves_in(source.log, record, as_of_h, settings["polarisation.ages_h"])
     if curves is None and (keys := asked(settings, "polarisation.")):
@@ -77,7 +77,7 @@ def curves_beside(
 
 
 def _analysed(settings: Settings, curves: Curves, record: Record | None) -> "Polarisation":
-    from fcjax.prognosis.curves.analysis import analyse_curves
+    from fcjax.curves.analyse.analysis import analyse_curves
 
     # In a prognosis, life.threshold is in the unit of its target, at its own current.
     own = settings["preset"] == "polarisation"

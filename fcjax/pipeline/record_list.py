@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
+from fcjax.ageing.schedule import WEEK_H, Plan
 from fcjax.config import Settings, asked, read_setting
-from fcjax.data.logs.fleets import split_by_stack
-from fcjax.data.prepare import MIN_TRAINING_ROWS
-from fcjax.data.record import Record
-from fcjax.data.schedule import WEEK_H, Plan
-from fcjax.data.simulate.stack import simulate_stack
 from fcjax.errors import UserError, suggestion
+from fcjax.logs.fleets import split_by_stack
 from fcjax.pipeline.job import horizon_steps
 from fcjax.pipeline.source import Data, Progress, log_settings, read_source
+from fcjax.prepare import MIN_TRAINING_ROWS
+from fcjax.record import Record
+from fcjax.simulate.stack import simulate_stack
 
 # Where none are given: so many origins, from this share of the record on.
 ORIGINS, FIRST_ORIGIN, LONGEST_HORIZON = 5, 0.4, 0.2

@@ -5,20 +5,20 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from fcjax.ageing.result import Rates, Recovery
+from fcjax.ageing.schedule import Schedule
 from fcjax.config import asked
-from fcjax.data.schedule import Schedule
 from fcjax.errors import UserError
 from fcjax.evaluate import metrics
 from fcjax.evaluate.scoring import Evaluation, scores_of
 from fcjax.pipeline.job import Job, is_prognosis
 from fcjax.prognosis.life import end_of_life
 from fcjax.prognosis.outlook import Outlook, outlook
-from fcjax.prognosis.rates import Rates, Recovery
 from fcjax.prognosis.remaining_life import EndOfLife
 from fcjax.prognosis.status import Status, status_at
 
 if TYPE_CHECKING:
-    from fcjax.prognosis.curves.analysis import Polarisation
+    from fcjax.curves.analyse.analysis import Polarisation
 
 
 @dataclass(frozen=True, eq=False)

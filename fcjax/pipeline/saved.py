@@ -10,8 +10,6 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from fcjax import checkpoint
 from fcjax.config import Settings
-from fcjax.data.prepare import Scaling
-from fcjax.data.record import Floats, Record
 from fcjax.errors import UserError
 from fcjax.evaluate.scoring import Evaluation, assess, evaluate
 from fcjax.forecast.calibrate import Calibration
@@ -21,6 +19,8 @@ from fcjax.models.protocol import Forecaster
 from fcjax.models.registry import build
 from fcjax.pipeline.job import Job, default_origin, horizon_steps
 from fcjax.pipeline.source import Source
+from fcjax.prepare import Scaling
+from fcjax.record import Floats, Record
 
 # The mean and spread of this many readings in a row tell one stack's record from another's.
 SIGNATURE_ROWS, SIGNATURES = 16, 64

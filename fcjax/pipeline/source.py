@@ -10,11 +10,15 @@ from typing import Any, TypeAlias
 import pandas as pd
 
 from fcjax.config import Settings, asked
-from fcjax.data.logs import Log, LogSettings, describe, read_log, to_record
-from fcjax.data.record import Record
-from fcjax.data.simulate.cycle import CELLS, simulate_cycle
-from fcjax.data.simulate.stack import simulate_stack
 from fcjax.errors import UserError
+from fcjax.health.derive import to_record
+from fcjax.health.description import describe
+from fcjax.logs.log import Log
+from fcjax.logs.reading import read_log
+from fcjax.logs.settings import LogSettings
+from fcjax.record import Record
+from fcjax.simulate.cycle import CELLS, simulate_cycle
+from fcjax.simulate.stack import simulate_stack
 
 Data: TypeAlias = str | os.PathLike | pd.DataFrame | pd.Series | Record | None
 # (what is being done, how much of it is done, out of how much)

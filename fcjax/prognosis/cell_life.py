@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from fcjax.data.direction import health_sign
-from fcjax.data.prepare import fit_scaling, hold_gaps
-from fcjax.data.record import Floats, Record
+from fcjax.direction import health_sign
 from fcjax.errors import UserError
 from fcjax.forecast.fit import Fitted
+from fcjax.prepare import fit_scaling, hold_gaps
 from fcjax.prognosis.life import Life, Threshold, against_target, life_from
 from fcjax.prognosis.projection import project
 from fcjax.prognosis.status import Status, status_at
+from fcjax.record import Floats, Record
 
 CANDIDATES = 3  # the cells that a straight line takes there first, beside any that is failing
 MOST_CELL_V = 3.0

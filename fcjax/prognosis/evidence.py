@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.ndimage import median_filter
 
-from fcjax.data.prepare import MIN_TRAINING_ROWS, padded_length
-from fcjax.data.record import Floats
-from fcjax.data.schedule import WEEK_H
+from fcjax.ageing.schedule import WEEK_H
 from fcjax.errors import UserError
 from fcjax.forecast.fit import Fitted
+from fcjax.prepare import MIN_TRAINING_ROWS, padded_length
 from fcjax.prognosis.life import Threshold
 from fcjax.prognosis.projection import project
 from fcjax.prognosis.status import Status, status_at
+from fcjax.record import Floats
 
 ALPHA = 0.2
 HINDCASTS, FEWEST_WEEKS, MOST_WEEKS = 6, 4, 8

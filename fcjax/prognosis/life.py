@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from fcjax.data.record import Floats
 from fcjax.errors import UserError
 from fcjax.prognosis.status import Status, plausible
+from fcjax.record import Floats
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fcjax.data.schedule import Plan, Schedule
+from fcjax.ageing.schedule import Plan, Schedule
 from fcjax.errors import UserError
 from fcjax.forecast.calibrate import Calibration
 from fcjax.forecast.fit import Fitted

@@ -4,14 +4,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fcjax.data.record import Floats, Record
-from fcjax.data.schedule import Schedule, recovery_spacing
+from fcjax.ageing.schedule import Schedule, recovery_spacing
 from fcjax.errors import UserError
 from fcjax.forecast.calibrate import Calibration, quantiles
 from fcjax.forecast.fit import Fitted
 from fcjax.forecast.issue import forecast_at
 from fcjax.models.protocol import MEDIAN
 from fcjax.prognosis.life import Life
+from fcjax.record import Floats, Record
 
 ASSUMPTION = (
     "This assumes that each recovery clears the reversible loss as those in the record did, "

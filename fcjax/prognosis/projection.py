@@ -6,13 +6,12 @@ from dataclasses import dataclass
 import jax
 import numpy as np
 
-from fcjax.data.prepare import padded_length, prepare
-from fcjax.data.record import Floats
-from fcjax.data.schedule import Schedule
+from fcjax.ageing.schedule import Schedule
 from fcjax.errors import UserError
 from fcjax.forecast.fit import Fitted, compiled, keys
 from fcjax.models.protocol import QUANTILES
 from fcjax.models.registry import LIFE_MODEL
+from fcjax.prepare import padded_length, prepare
 from fcjax.prognosis.life import (
     Life,
     Threshold,
@@ -22,6 +21,7 @@ from fcjax.prognosis.life import (
     never_recovers,
 )
 from fcjax.prognosis.status import Status
+from fcjax.record import Floats
 
 RECORD_LENGTHS = 10
 # Where a stack surely ages, the search goes on to this many lives at the present rate.

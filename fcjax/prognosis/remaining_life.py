@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from fcjax.data.record import Record
-from fcjax.data.schedule import Plan
+from fcjax.ageing.schedule import Plan
 from fcjax.errors import UserError
 from fcjax.forecast.fit import Fitted, fit_at
 from fcjax.models.registry import LIFE_MODEL, build
@@ -12,6 +11,7 @@ from fcjax.prognosis.cell_life import cell_lives
 from fcjax.prognosis.life import against_target, end_of_life
 from fcjax.prognosis.projection import Projection, project
 from fcjax.prognosis.status import Status, status_at
+from fcjax.record import Record
 
 
 @dataclass(frozen=True)

@@ -5,14 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fcjax.data.direction import health_sign
-from fcjax.data.findings import Finding
-from fcjax.data.record import TIME_TOLERANCE, Record
-from fcjax.data.recoveries import detect_recoveries
-from fcjax.data.schedule import Plan, Schedule, schedule_of
+from fcjax.ageing.estimate import degradation_rates
+from fcjax.ageing.recoveries import detect_recoveries
+from fcjax.ageing.result import Rates
+from fcjax.ageing.schedule import Plan, Schedule, schedule_of
+from fcjax.direction import health_sign
 from fcjax.errors import UserError
+from fcjax.findings import Finding
 from fcjax.prognosis.findings import findings_of
-from fcjax.prognosis.rates import Rates, degradation_rates
+from fcjax.record import TIME_TOLERANCE, Record
 
 INITIAL_FROM_H, INITIAL_TO_H, SPARSE_H = 1.0, 5.0, 24.0
 # A value this many times another is in another unit, or is a cell's where the stack's is meant.

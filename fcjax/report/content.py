@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import matplotlib
 from matplotlib.figure import Figure
 
-from fcjax.data.findings import Finding
+from fcjax.findings import Finding
 from fcjax.report.style import STYLE
 
 

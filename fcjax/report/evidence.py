@@ -3,11 +3,11 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from fcjax.data.record import Record
 from fcjax.evaluate.scoring import track_record
 from fcjax.pipeline.result import Result
 from fcjax.prognosis.evidence import AlphaLambda
 from fcjax.prognosis.outlook import Outlook
+from fcjax.record import Record
 from fcjax.report import style
 from fcjax.report.content import Plot, Section, Table
 from fcjax.report.text import counted, figure, hours

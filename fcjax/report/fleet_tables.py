@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fcjax.data.schedule import WEEK_H
+from fcjax.ageing.schedule import WEEK_H
 from fcjax.evaluate.scoring import QUANTILE_COLUMNS
 from fcjax.pipeline.fleet import FleetResult
 from fcjax.prognosis.fleet.lives import MOST_PEERS, chance_of_lasting, trend_ahead

@@ -5,8 +5,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from fcjax.data.record import Record
 from fcjax.pipeline.result import Result
+from fcjax.record import Record
 from fcjax.report import style
 from fcjax.report.content import Plot, Section, Table
 from fcjax.report.text import counted, figure, hours

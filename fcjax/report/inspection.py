@@ -2,7 +2,7 @@
 
 from matplotlib.figure import Figure
 
-from fcjax.data.logs import Log
+from fcjax.logs.log import Log
 from fcjax.pipeline.inspection import Inspection
 from fcjax.report import style
 from fcjax.report.content import Plot, Report, Section, Table

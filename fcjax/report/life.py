@@ -3,11 +3,11 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from fcjax.data.record import Record
+from fcjax.ageing.units import quoted_unit
 from fcjax.models.protocol import MEDIAN
 from fcjax.prognosis.life import Life
 from fcjax.prognosis.outlook import Outlook
-from fcjax.prognosis.rates.units import quoted_unit
+from fcjax.record import Record
 from fcjax.report import style
 from fcjax.report.content import Plot, Section, Table
 from fcjax.report.forecast import draw_record

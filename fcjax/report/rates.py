@@ -5,10 +5,10 @@ from dataclasses import astuple
 import numpy as np
 from matplotlib.figure import Figure
 
-from fcjax.data.record import Record
+from fcjax.ageing.result import Estimate, Rate, Rates
+from fcjax.ageing.units import quoted_unit
 from fcjax.pipeline.result import Result
-from fcjax.prognosis.rates import Estimate, Rate, Rates
-from fcjax.prognosis.rates.units import quoted_unit
+from fcjax.record import Record
 from fcjax.report import style
 from fcjax.report.content import Plot, Section, Table
 from fcjax.report.text import figure, hours

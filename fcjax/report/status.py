@@ -3,8 +3,8 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from fcjax.data.record import Record
 from fcjax.prognosis.status import Status
+from fcjax.record import Record
 from fcjax.report import style
 from fcjax.report.content import Plot, Section, Table
 from fcjax.report.text import counted, figure, hours

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
-from fcjax.data.record import Record
+from fcjax.record import Record
 from fcjax.report.text import printable
 
 BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY = (

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from fcjax import __version__, runtime
+from fcjax.ageing.result import Rates, Recovery
 from fcjax.config import Settings
-from fcjax.data.record import Record
 from fcjax.pipeline.benchmark import BenchmarkResult
 from fcjax.pipeline.fleet import FleetResult
 from fcjax.pipeline.inspection import Inspection
@@ -19,7 +19,7 @@ from fcjax.pipeline.result import Result
 from fcjax.pipeline.source import Source
 from fcjax.pipeline.sweep import SweepResult
 from fcjax.pipeline.tasks import Outcome
-from fcjax.prognosis.rates import Rates, Recovery
+from fcjax.record import Record
 from fcjax.report import curves
 from fcjax.report.benchmark import benchmark_summary, benchmark_tables
 from fcjax.report.fleet_tables import fleet_summary, fleet_tables

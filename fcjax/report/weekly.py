@@ -3,9 +3,9 @@
 import numpy as np
 from matplotlib.figure import Figure
 
+from fcjax.ageing.units import quoted_unit
 from fcjax.prognosis.life import at_present_rate
 from fcjax.prognosis.outlook import Outlook
-from fcjax.prognosis.rates.units import quoted_unit
 from fcjax.prognosis.status import Status
 from fcjax.report import style
 from fcjax.report.content import Plot

@@ -5,9 +5,9 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
-from fcjax.data.prepare import SENSOR_CLIP, departures
-from fcjax.data.record import Record
 from fcjax.models.ridge import ridge
+from fcjax.prepare import SENSOR_CLIP, departures
+from fcjax.record import Record
 from fcjax.tuning.shapley import shapley_values
 
 # Only the best-correlated sensors are explained; a bench may log hundreds.

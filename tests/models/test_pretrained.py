@@ -6,12 +6,12 @@ import pandas as pd
 import pytest
 
 import fcjax
-from fcjax.data.record import Record
-from fcjax.data.simulate.ageing import simulate
 from fcjax.models.pretrained import training, weights
 from fcjax.models.pretrained.beat import regularity
 from fcjax.models.pretrained.features import features, running_median
 from fcjax.models.pretrained.network import Network
+from fcjax.record import Record
+from fcjax.simulate.ageing import simulate
 
 
 def bands(record, steps, plan=None, **shape):

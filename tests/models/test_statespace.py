@@ -5,9 +5,6 @@ import numpy as np
 import pytest
 from scipy.stats import multivariate_normal
 
-from fcjax.data.prepare import prepare
-from fcjax.data.record import Record
-from fcjax.data.simulate.stack import simulate_stack
 from fcjax.errors import UserError
 from fcjax.evaluate import metrics
 from fcjax.forecast.fit import fit_at
@@ -18,6 +15,9 @@ from fcjax.models.statespace.importance import weigh
 from fcjax.models.statespace.kalman import first_belief, run_filter
 from fcjax.models.statespace.posterior import filter_history
 from fcjax.models.statespace.priors import Priors, draw_dynamics, scales_of
+from fcjax.prepare import prepare
+from fcjax.record import Record
+from fcjax.simulate.stack import simulate_stack
 
 
 def forecast(record, origin_h, plan=None, seed=0):

@@ -81,7 +81,7 @@ def test_a_run_without_curves_loads_nothing_that_analyses_them():
     script = """
 import sys, fcjax
 assert fcjax.run(None, "inspect").summary["polarisation"] is None
-ours = ("fcjax.prognosis.curves", "fcjax.models.polarisation", "fcjax.report.curves.")
+ours = ("fcjax.curves.analyse", "fcjax.curves.fit", "fcjax.report.curves.")
 assert not [name for name in sys.modules if name.startswith(ours)]
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)

@@ -106,9 +106,9 @@ def test_tuning_beats_the_untuned_lstm_and_nears_the_last_value_on_fc1(real_data
 
 def test_the_main_job_derives_its_inputs_once(stack, monkeypatch):
     calls = []
-    for name in ("schedule.detect_recoveries", "prepare.hold_gaps"):
-        module, function = name.split(".")
-        real = getattr(importlib.import_module(f"fcjax.data.{module}"), function)
-        monkeypatch.setattr(f"fcjax.data.{name}", lambda x, f=real: calls.append(f) or f(x))
+    for name in ("ageing.schedule.detect_recoveries", "prepare.hold_gaps"):
+        module, function = name.rsplit(".", 1)
+        real = getattr(importlib.import_module(f"fcjax.{module}"), function)
+        monkeypatch.setattr(f"fcjax.{name}", lambda x, f=real: calls.append(f) or f(x))
     fcjax.run(stack[0], "ensaco", {**QUICK_SEARCH, "features.most": 0})
     assert calls.count(fcjax.detect_recoveries) <= 2 and len(calls) < 50

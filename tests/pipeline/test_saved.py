@@ -10,8 +10,8 @@ import pytest
 
 import fcjax
 from fcjax import checkpoint
-from fcjax.data.simulate.bench import simulate_bench
-from fcjax.data.simulate.programme import Rig
+from fcjax.simulate.bench import simulate_bench
+from fcjax.simulate.programme import Rig
 
 # Written by each released format, from simulated data. Never write them again.
 STORED = Path(__file__).parents[1] / "stored"

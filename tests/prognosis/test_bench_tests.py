@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import fcjax
-from fcjax.data.simulate.bench import simulate_bench
-from fcjax.data.simulate.programme import Rig
+from fcjax.simulate.bench import simulate_bench
+from fcjax.simulate.programme import Rig
 
 pytestmark = pytest.mark.xdist_group("bench tests")
 RIG = Rig(hours=900, cells=8)

@@ -5,13 +5,13 @@ import pytest
 from hypothesis import given, settings, strategies as st
 
 import fcjax
-from fcjax.data.record import Record
-from fcjax.data.simulate.stack import simulate_stack
 from fcjax.errors import UserError
 from fcjax.prognosis.life import end_of_life, first_crossings
 from fcjax.prognosis.projection import MOST_TEETH, project
 from fcjax.prognosis.remaining_life import life_model
 from fcjax.prognosis.status import Initial, initial_value, status_at
+from fcjax.record import Record
+from fcjax.simulate.stack import simulate_stack
 
 HOURS = np.arange(1000.0)
 few = settings(max_examples=8)

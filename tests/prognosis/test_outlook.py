@@ -5,8 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings, strategies as st
 
-from fcjax.data.schedule import schedule_of
-from fcjax.data.simulate.stack import simulate_stack
+from fcjax.ageing.schedule import schedule_of
 from fcjax.errors import UserError
 from fcjax.forecast.calibrate import calibration_from
 from fcjax.forecast.fit import fit_at
@@ -16,6 +15,7 @@ from fcjax.prognosis.outlook import outlook
 from fcjax.prognosis.planning import replanned, twice_as_often
 from fcjax.prognosis.remaining_life import EndOfLife
 from fcjax.prognosis.status import status_at
+from fcjax.simulate.stack import simulate_stack
 
 RECORD, TRUTH = simulate_stack(1200)
 ORIGIN_H = 1000.0

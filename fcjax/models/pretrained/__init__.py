@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from fcjax.data.prepare import History
-from fcjax.data.record import Floats
 from fcjax.errors import UserError
 from fcjax.models.pretrained.beat import belief_in
 from fcjax.models.pretrained.views import Series, bands
 from fcjax.models.protocol import Forecaster, Hyperparameters, State
+from fcjax.prepare import History
+from fcjax.record import Floats
 
 
 def predict(key: Any, state: State, history: History, future_recoveries: Any) -> Floats:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fcjax.data.prepare import History
+from fcjax.prepare import History
 
 ON_TIME = 0.3  # of the usual spacing
 

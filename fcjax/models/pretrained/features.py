@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from fcjax.data.simulate.ageing import ROWS, Example
+from fcjax.simulate.ageing import ROWS, Example
 
 PATCH = 8
 # Bins as shares of the span, finer towards the present. The latest rows are also read singly.

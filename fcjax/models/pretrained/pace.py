@@ -10,11 +10,11 @@ import numpy as np
 from scipy.interpolate import make_interp_spline
 from scipy.special import ndtri
 
-from fcjax.data.prepare import History
-from fcjax.data.record import Floats
 from fcjax.models.pretrained.beat import regularity
 from fcjax.models.pretrained.views import NORMAL, Series, bands
 from fcjax.models.protocol import MEDIAN
+from fcjax.prepare import History
+from fcjax.record import Floats
 
 # In spans of the record. The pace at the first is the present one, and at the last it stays.
 HORIZONS = np.geomspace(0.15, 20.0, 40)

@@ -10,10 +10,10 @@ import optax
 from jax import Array
 from jax.sharding import Mesh, PartitionSpec
 
-from fcjax.data.simulate.ageing import simulate
 from fcjax.models.pretrained.features import Features, features
 from fcjax.models.pretrained.network import Network
 from fcjax.models.protocol import MEDIAN, QUANTILES
+from fcjax.simulate.ageing import simulate
 
 PEAK_RATE, WARM_UP_STEPS, DECAY_SHARE = 3.5e-3, 100, 0.75
 # The mask's s is drawn for each record, so that one network can be tried with and without it.

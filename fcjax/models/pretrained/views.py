@@ -10,13 +10,13 @@ import jax
 import numpy as np
 from scipy.special import ndtri
 
-from fcjax.data.prepare import History
-from fcjax.data.record import Floats
-from fcjax.data.simulate.ageing import ROWS, Example
 from fcjax.models.pretrained import weights
 from fcjax.models.pretrained.features import features
 from fcjax.models.pretrained.network import Network
 from fcjax.models.protocol import MEDIAN, QUANTILES
+from fcjax.prepare import History
+from fcjax.record import Floats
+from fcjax.simulate.ageing import ROWS, Example
 
 # Each view's most rows, and the share of the record that it shows.
 VIEWS = ((ROWS, 1.0), (ROWS // 2, 1.0), (ROWS, 0.9), (2 * ROWS // 3, 0.95))

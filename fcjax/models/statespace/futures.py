@@ -7,7 +7,6 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from fcjax.data.prepare import History
 from fcjax.models.protocol import Hyperparameters
 from fcjax.models.statespace.kalman import (
     FAST,
@@ -24,6 +23,7 @@ from fcjax.models.statespace.kalman import (
 )
 from fcjax.models.statespace.posterior import Posterior
 from fcjax.models.statespace.priors import Dynamics
+from fcjax.prepare import History
 
 # The present slope's excess over the lasting one falls as the stack's age to this power.
 SETTLING_POWER = 4.0

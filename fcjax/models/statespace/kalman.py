@@ -13,8 +13,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from fcjax.data.prepare import History
 from fcjax.models.statespace.priors import Dynamics, Scales
+from fcjax.prepare import History
 
 LEVEL, SLOPE, FAST, FAST_FULL, SLOW, SLOW_FULL, TRANSIENT = range(7)
 STATES = 7

@@ -6,13 +6,13 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from fcjax.data.prepare import History
 from fcjax.errors import UserError
 from fcjax.models.protocol import Hyperparameters
 from fcjax.models.statespace.importance import weigh
 from fcjax.models.statespace.kalman import LEVEL, SLOPE, Belief, Filtered, run_filter
 from fcjax.models.statespace.priors import Dynamics, Priors, Scales, draw_dynamics, scales_of
 from fcjax.models.training import widened
+from fcjax.prepare import History
 
 CANDIDATES = 128
 DEFAULTS = {"trust": 0.1, "level_change": 1.0, "slope_change": 1.0, "passing_time": 1.0}

@@ -10,9 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from fcjax.data.prepare import History
-from fcjax.data.schedule import WEEK_H
+from fcjax.ageing.schedule import WEEK_H
 from fcjax.models.protocol import Hyperparameters
+from fcjax.prepare import History
 
 WANDER_H, SETTLE_H = 12.0, 3.0
 # Of the record's spread. Below this, float32 covariances lose their meaning.

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterable
 
-from fcjax.data.findings import Finding, most_serious_first
-from fcjax.data.record import Record
+from fcjax.ageing.result import Rates
+from fcjax.findings import Finding, most_serious_first
 from fcjax.prognosis.findings.break_in import break_in
 from fcjax.prognosis.findings.cell_failing import cell_failing
 from fcjax.prognosis.findings.rate_changed import rate_changed
 from fcjax.prognosis.findings.too_short import too_short
-from fcjax.prognosis.rates import Rates
+from fcjax.record import Record
 
 FINDERS: tuple[Callable[[Record, Rates], Iterable[Finding]], ...] = (
     cell_failing,

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 from scipy.stats import median_abs_deviation
 
-from fcjax.data.findings import Finding
-from fcjax.data.record import Record
-from fcjax.prognosis.rates import Rates
-from fcjax.prognosis.rates.cells import cell_levels, cell_sign
+from fcjax.ageing.cells import cell_levels, cell_sign
+from fcjax.ageing.result import Rates
+from fcjax.findings import Finding
+from fcjax.record import Record
 
 # Where benches commonly trip: a fuel cell's lowest voltage, and an electrolyser cell's highest.
 LIMIT_V = {1.0: 0.3, -1.0: 2.5}

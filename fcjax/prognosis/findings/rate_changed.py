@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from fcjax.data.findings import Finding
-from fcjax.data.record import Record
-from fcjax.prognosis.rates import Rates
-from fcjax.prognosis.rates.units import quoted_unit
+from fcjax.ageing.result import Rates
+from fcjax.ageing.units import quoted_unit
+from fcjax.findings import Finding
+from fcjax.record import Record
 
 
 def rate_changed(past: Record, rates: Rates) -> Iterator[Finding]:

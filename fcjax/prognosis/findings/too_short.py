@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from fcjax.data.findings import Finding
-from fcjax.data.record import Record
-from fcjax.prognosis.rates import Rates
+from fcjax.ageing.result import Rates
+from fcjax.findings import Finding
+from fcjax.record import Record
 
 # A longer test whose rate cannot be told from zero has shown that the stack hardly ages.
 LONG_TEST_H = 1000.0

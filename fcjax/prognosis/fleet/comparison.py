@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
-from fcjax.data.record import Floats
 from fcjax.prognosis.fleet.member import WIDTH_90, Member
+from fcjax.record import Floats
 
 # The chance of calling any two different when none are. Intervals hold together at the rest.
 FALSE_ALARM = 0.05

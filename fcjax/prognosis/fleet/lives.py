@@ -8,11 +8,11 @@ import jax
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from fcjax.data.record import Floats
 from fcjax.models.protocol import QUANTILES
 from fcjax.parallel import PopulationMap, member, stack
 from fcjax.prognosis.fleet.member import Member
 from fcjax.prognosis.fleet.regression import LEAST_SLOPE, SHARED_DOUBT, Curves, learn
+from fcjax.record import Floats
 
 MOST_PEERS, BATCH = 64, 256
 DRAWS = 1000

@@ -6,9 +6,9 @@ import numpy as np
 from scipy.integrate import cumulative_trapezoid
 from scipy.ndimage import median_filter
 
-from fcjax.data.record import Floats
 from fcjax.prognosis.life import Threshold, at_present_rate
 from fcjax.prognosis.status import Status
+from fcjax.record import Floats
 
 CURVE_POINTS = 192
 # A crossing in hindsight is that of a running median over this share of the record.

@@ -7,7 +7,7 @@ import pandas as pd
 from fcjax.report.content import Report
 
 if TYPE_CHECKING:
-    from fcjax.prognosis.curves.analysis import Polarisation
+    from fcjax.curves.analyse.analysis import Polarisation
 
 
 def report_on(found: "Polarisation", beside: Report | None = None) -> Report:

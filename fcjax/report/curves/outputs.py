@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fcjax.models.polarisation.equation import TERMS
-from fcjax.prognosis.curves.analysis import Polarisation
-from fcjax.prognosis.curves.levels import values_at
-from fcjax.prognosis.curves.rates import CurrentRate, Trend
-from fcjax.prognosis.curves.split import Estimate, Part, Split
+from fcjax.curves.analyse.analysis import Polarisation
+from fcjax.curves.analyse.levels import values_at
+from fcjax.curves.analyse.rates import CurrentRate, Trend
+from fcjax.curves.analyse.split import Estimate, Part, Split
+from fcjax.curves.fit.equation import TERMS
 
 
 def curve_table(found: Polarisation) -> pd.DataFrame:

@@ -7,10 +7,10 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.figure import Figure
 
-from fcjax.prognosis.curves.analysis import Polarisation
-from fcjax.prognosis.curves.levels import values_at
-from fcjax.prognosis.curves.rates import Trend
-from fcjax.prognosis.curves.split import Split
+from fcjax.curves.analyse.analysis import Polarisation
+from fcjax.curves.analyse.levels import values_at
+from fcjax.curves.analyse.rates import Trend
+from fcjax.curves.analyse.split import Split
 from fcjax.report import style
 from fcjax.report.content import Plot
 from fcjax.report.text import figure, hours

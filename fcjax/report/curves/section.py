@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from fcjax.prognosis.curves.analysis import Polarisation
-from fcjax.prognosis.curves.forecast import FARTHEST_SPANS, MIN_AGES, RatedLife
-from fcjax.prognosis.curves.rates import Trend
-from fcjax.prognosis.curves.split import Estimate, Split
+from fcjax.curves.analyse.analysis import Polarisation
+from fcjax.curves.analyse.forecast import FARTHEST_SPANS, MIN_AGES, RatedLife
+from fcjax.curves.analyse.rates import Trend
+from fcjax.curves.analyse.split import Estimate, Split
 from fcjax.report.content import Plot, Report, Section, Table
 from fcjax.report.curves import plots
 from fcjax.report.curves.plots import current_text

@@ -1,0 +1,78 @@
+"""How each cell differs from the rest of its stack."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.special import stdtrit
+
+from fcjax.direction import WATER_SPLITS_V
+from fcjax.record import Record
+
+BLOCKS = 16  # readings are far from independent, so a cell's rate rests on this many levels
+NEWEST_ROWS = 24
+FALSE_ALARM_SHARE = 0.01
+# Smaller differences, as shares of the usual cell's voltage and rate, are in any stack.
+NOTABLE_VOLTAGE, NOTABLE_RATE = 0.015, 0.1
+
+
+class Cells(NamedTuple):
+    uv_per_h: dict[str, float]
+    weakest: str | None
+    fastest: str | None
+
+
+def cell_levels(past: Record, rows: NDArray[np.intp], blocks: int) -> pd.DataFrame:
+    """Each cell's median in each block of `rows`, indexed by hours under load."""
+    width = max(len(rows) // blocks, 1)
+    # The oldest rows are the ones to spare, and a long block is read from a sample.
+    rows = rows[len(rows) % width :].reshape(-1, width)[:, :: -(-width // 64)]
+    readings = pd.DataFrame({name: cell[rows.ravel()] for name, cell in past.cell_voltages.items()})
+    levels = readings.groupby(np.repeat(np.arange(len(rows)), rows.shape[1])).median()
+    return levels.set_axis(past.operating_h[rows].mean(axis=1)).dropna(axis=1, how="all")
+
+
+def cell_sign(levels: pd.DataFrame) -> float:
+    """1 where a cell's voltage falls as it ages, and -1 where it rises."""
+    return -1.0 if levels.median(axis=None) > WATER_SPLITS_V else 1.0
+
+
+def compare_cells(past: Record, rows: NDArray[np.intp], stack_uv_per_h: float | None) -> Cells:
+    """Cells share the stack's recoveries and conditions, so only their differences are fitted."""
+    levels = cell_levels(past, rows, BLOCKS) if past.cell_voltages else pd.DataFrame()
+    levels = levels.loc[:, levels.count() >= 3]
+    if levels.empty:
+        return Cells({}, None, None)
+    sign, usual = cell_sign(levels), levels.median(axis=1)
+    slopes, errors = _slopes(-1e6 * sign * levels.sub(usual, axis=0))
+    if stack_uv_per_h is None:
+        usual_rate = _slopes(-1e6 * sign * usual.to_frame())[0].iloc[0]
+    else:
+        usual_rate = stack_uv_per_h - slopes.mean()
+    rates = {str(name): float(rate) for name, rate in (usual_rate + slopes).items()}
+    if len(rates) < 2:
+        return Cells(rates, None, None)
+
+    fastest = slopes.idxmax()
+    chance = -stdtrit(levels[fastest].count() - 2, FALSE_ALARM_SHARE / len(rates))
+    noise = chance * max(errors[fastest], errors.median())
+    faster = slopes[fastest] - slopes.drop(fastest).median()
+    newest = np.flatnonzero(np.isfinite(past.values))[-min(NEWEST_ROWS, len(rows) // 4) :]
+    now = sign * cell_levels(past, newest, 1).iloc[-1]
+    weakest = None
+    if len(now) > 1:
+        lower = now.drop(now.idxmin()).median() - now.min()
+        weakest = str(now.idxmin()) if lower > NOTABLE_VOLTAGE * abs(now.median()) else None
+    stands_out = faster > max(noise, NOTABLE_RATE * abs(usual_rate), 1e-6)
+    return Cells(rates, weakest, str(fastest) if stands_out else None)
+
+
+def _slopes(levels: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
+    """Each column's least-squares slope against the index, and its standard error."""
+    hours = levels.notna().mul(levels.index, axis=0).where(levels.notna())
+    hours, levels = hours - hours.mean(), levels - levels.mean()
+    leverage = (hours**2).sum()
+    slopes = (hours * levels).sum() / leverage
+    scatter = ((levels - hours * slopes) ** 2).sum() / (levels.count() - 2)
+    return slopes, np.sqrt(scatter / leverage)

@@ -1,0 +1,25 @@
+"""Rates in the units in which engineers quote them."""
+
+from fcjax.record import Record
+
+TO_MICRO = {"µ": 1.0, "u": 1.0, "m": 1e3, "": 1e6, "k": 1e9}
+
+
+def cell_uv_factor(record: Record) -> float | None:
+    """What turns the target's unit into µV per cell, where the record says enough."""
+    cells = record.cells or len(record.cell_voltages)
+    micro = TO_MICRO.get(record.unit[:-1])
+    if not cells or micro is None:
+        return None
+    if record.target == "voltage" and record.unit.endswith("V"):
+        return micro / cells
+    if record.target == "power" and record.unit.endswith("W") and record.reference_current:
+        return micro / cells / abs(record.reference_current)
+    return None
+
+
+def quoted_unit(record: Record) -> tuple[float, str]:
+    """The factor by which to quote a rate, and the unit that it then has."""
+    if factor := cell_uv_factor(record):
+        return factor, f"µV/{'h' if record.axis == 'h' else 'cycle'} per cell"
+    return 1000.0, f"{record.unit} per 1,000 {record.axis}".strip()

@@ -1,0 +1,1 @@
+"""Polarisation curves: read, fitted and analysed."""

@@ -1,0 +1,119 @@
+"""Small tables, read whole: what files of curves and of impedance spectra have in common."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from fcjax.errors import UserError
+from fcjax.logs.columns.lookup import listing, meanings_in, named_column, unit_of
+from fcjax.logs.columns.names import size_of
+from fcjax.logs.columns.stacks import labels_of, stack_columns
+from fcjax.logs.formats.registry import table_openers
+from fcjax.logs.formats.sources import find_files
+from fcjax.logs.formats.table import Column, NotALogError, Table
+from fcjax.logs.formats.typed_files import open_frame
+from fcjax.logs.settings import LogSettings
+from fcjax.logs.time.parts import Source
+from fcjax.record import Floats
+
+MAX_VALUES = 10_000_000
+_AGE = re.compile(r"(?i)(?<![a-z])(age|age?ing|alter|life ?time)(?![a-z])|hours|stunden")
+_HOURS_IN_NAME = re.compile(r"(?i)(?<![\d.])(\d+(?:\.\d+)?) ?(?:h|hrs?|hours?)(?![a-z])")
+
+
+def tables_in(
+    source: Source, settings: LogSettings, refusals: list[NotALogError]
+) -> Iterator[tuple[Table, Path | None]]:
+    """Each file's tables, in natural order. What holds no table goes into `refusals`."""
+    if isinstance(source, pd.DataFrame | pd.Series):
+        yield open_frame(source, settings), None
+        return
+    files, _ = find_files(source)
+    common = Path(os.path.commonpath([path.absolute().parent for path in files]))
+    for path in files:
+        for opener in table_openers(path, str(path.absolute().relative_to(common)), settings):
+            try:
+                yield opener(), path
+            except NotALogError as refusal:
+                refusals.append(refusal)
+
+
+def read_whole(table: Table, most_values: int = MAX_VALUES) -> dict[str, Column] | None:
+    """Every column, with text kept as text; or None for a table that is too large."""
+    most = max(most_values // len(table.units), 1)
+    text = [name for name, form in table.forms.items() if form == "text"]
+    columns = table.columns(list(table.units), text, most)
+    return columns if len(next(iter(columns.values()))) < most else None
+
+
+def as_frame(columns: dict[str, Column]) -> pd.DataFrame:
+    frame = pd.DataFrame({name: column.to_pandas() for name, column in columns.items()})
+    return frame.mask(frame.eq(""))
+
+
+def age_column(
+    table: Table, rows: pd.DataFrame, settings: LogSettings, stands_still: bool = True
+) -> str | None:
+    """The column of ages, which in a table of curves or spectra stands still during each."""
+    names = [named_column(table, "time", settings.time)] if settings.time else list(table.units)
+    numbers = [name for name in names if table.forms[name] == "number"]
+    most = max(len(rows) / 2, 1) if stands_still else len(rows)
+    still = [name for name in numbers if 1 <= rows[name].nunique() <= most]
+    named = [name for name in still if _AGE.search(name)]
+    meanings = meanings_in(table)
+    times = [name for name in still if meanings[name].quantity == "time"]
+    in_hours = [name for name in times if (size_of("time", unit_of(table, name)) or 0) >= 1]
+    return next(iter(still if settings.time else named or in_hours), None)
+
+
+def ages_in(table: Table, rows: pd.DataFrame, name: str, settings: LogSettings) -> Floats:
+    """In hours. A spreadsheet often gives the age on a curve's first row only."""
+    spelt = "h" if re.search("(?i)hours|stunden", name) else ""
+    size = size_of("time", settings.time_unit or unit_of(table, name) or spelt)
+    if size is None:
+        raise UserError(
+            f"Column {name!r} of {table.label} does not say its unit of time. Set data.time_unit "
+            "to h or d, or give the ages in polarisation.ages_h."
+        )
+    return rows[name].ffill().to_numpy(float) * size
+
+
+def stacks_of(table: Table, columns: dict[str, Column], settings: LogSettings) -> pd.Series:
+    """Each row's stack, named for its column; "" throughout where no column says."""
+    found = stack_columns(table, settings)
+    name = next((name for name in found if found[name] or name.casefold() == "stack"), None)
+    codes, labels = labels_of(columns[name]) if name else (np.empty(0, int), [])
+    if not labels:
+        return pd.Series("", range(len(next(iter(columns.values())))))
+    return pd.Series(np.array(labels)[codes], name=name).mask(codes < 0).ffill()
+
+
+def choose_stack(label: str, stacks: Sequence[str], asked: str | None) -> str:
+    fits = [name for name in stacks if asked and name.casefold() == asked.casefold()]
+    if fits or (len(stacks) == 1 and not (asked and stacks[0])):
+        return (fits or stacks)[0]
+    raise UserError(
+        f"{label} holds the stacks {listing(stacks)}. Name one of them in polarisation.stack."
+    )
+
+
+def hours_in_name(name: str) -> tuple[float, str] | None:
+    """The age in a name such as `U at 500 h (V)`, and the name without it."""
+    found = _HOURS_IN_NAME.search(name) or re.search(r"(?i)(?<![a-z])()bo[lt](?![a-z])", name)
+    return found and (float(found[1] or 0), f"{name[: found.start()]} {name[found.end() :]}")
+
+
+def numbers_in_names(labels: Sequence[str]) -> list[float] | None:
+    """What may be each file's age: its hours, or else the last number that tells them apart."""
+    stated = [hours_in_name(label) for label in labels]
+    if all(stated):
+        return [found[0] for found in stated if found]
+    numbers = [re.findall(r"\d+(?:\.\d+(?=\D))?", label) for label in labels]
+    from_end = zip(*(found[::-1] for found in numbers), strict=False)
+    varying = [np.array(place, float) for place in from_end if len(set(place)) > 1]
+    # A counter, as in curve1 to curve8, loses to a number that spans more.
+    return max(varying, key=np.ptp).tolist() if varying else None

@@ -1,0 +1,83 @@
+"""Says how health was read and corrected, and which conditions changed."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fcjax.findings import Finding
+from fcjax.health.conditions import Condition
+from fcjax.health.control import LOAD_UNITS
+from fcjax.health.correction import Corrected, Setting
+from fcjax.health.levels import Reference
+from fcjax.health.terms import LOAD
+from fcjax.logs.log import Log
+from fcjax.record import Floats
+
+
+def reference_notes(
+    log: Log, target: str, reference: Reference | None, setting: Setting, translated: int
+) -> list[str]:
+    if not reference:
+        return []
+    load = f"{reference.load:g} {LOAD_UNITS.get(setting.load, log.current_unit)}"
+    if setting.load != "current":
+        why = f"since the bench holds the {setting.load}; data.control changes that"
+    elif log.settings.reference_current:
+        why = "as data.reference_current says"
+    else:
+        why = "the highest load that still runs regularly; data.reference_current changes that"
+    notes = [f"Health is the settled {target} at {load}, {why}."]
+    if translated:
+        notes.append(f"{translated:,} steps at other loads are converted to {load}.")
+    return notes
+
+
+def correction_notes(
+    conditions: Sequence[Condition], corrected: Corrected, setting: Setting, translated: int
+) -> list[str]:
+    notes = []
+    if LOAD in corrected.doubts and not translated:
+        notes.append(f"The {setting.load} drifts, and health is corrected for that.")
+    units = {condition.name: condition.unit for condition in conditions}
+    if corrected.references:
+        listed = (f"{n} at {x:.4g} {units[n]}".strip() for n, x in corrected.references.items())
+        notes.append(
+            f"Health is corrected to the conditions that run now: {', '.join(listed)}. "
+            "data.conditions changes that."
+        )
+    return notes
+
+
+def condition_findings(
+    conditions: Sequence[Condition], corrected: Corrected, time_h: Floats, fitted: NDArray[np.bool_]
+) -> list[Finding]:
+    findings = []
+    for condition in conditions:
+        if not (condition.changed and (change := condition.change)):
+            continue
+        measured, scaled = condition.measured[fitted], condition.scaled[fitted]
+        measured = measured[_latest_reading(measured)]
+        first, furthest = (np.median(measured[at]) for at in (change.before, change.furthest))
+        newest = np.median(measured[-change.before.stop :])
+        onset_h = float(time_h[fitted][change.onset])
+        text = (
+            f"From about {onset_h:,.6g} h, {condition.name} went from {first:.4g} to {furthest:.4g}"
+        )
+        if abs(newest - furthest) > abs(furthest - first) / 4:
+            text += f", and is now at {newest:.4g}"
+        if found := corrected.sensitivities.get(condition.name):
+            moved = 100 * (np.median(scaled[change.furthest]) - np.median(scaled[change.before]))
+            text += (
+                f". That moves the readings by {moved * found.mean:+.2f} ± "
+                f"{1.645 * abs(moved) * found.sd:.2f} %, which is taken out of the record."
+            )
+        else:
+            text += ". Health is not corrected for it, so the rates include its effect."
+        findings.append(Finding("condition_changed", onset_h, condition.name, text))
+    return findings
+
+
+def _latest_reading(values: Floats) -> NDArray[np.intp]:
+    read = np.isfinite(values)
+    return np.maximum.accumulate(np.where(read, np.arange(len(values)), read.argmax()))

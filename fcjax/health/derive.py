@@ -1,0 +1,208 @@
+"""From a log to a record. Whatever needs statistics takes them from before `as_of_h` only."""
+
+import functools
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from fcjax.direction import is_electrolyser
+from fcjax.errors import UserError
+from fcjax.findings import most_serious_first
+from fcjax.health import account, sensors
+from fcjax.health.conditions import find_conditions, find_warming
+from fcjax.health.control import find_control, load_slopes, read_at, with_load
+from fcjax.health.correction import Clock, Setting, correct, correct_cells, fitted_rows
+from fcjax.health.frozen import find_frozen
+from fcjax.health.levels import Reference, choose_reference
+from fcjax.health.operation import Runs, known_rows, load_by_step, under_load
+from fcjax.health.readings import Readings, read_steps
+from fcjax.health.screening import screen, stray_readings
+from fcjax.logs.load_levels import find_levels
+from fcjax.logs.log import Log
+from fcjax.logs.reading import read_log
+from fcjax.logs.reduce.reduction import step_of
+from fcjax.logs.settings import LogSettings
+from fcjax.logs.time.parts import Source
+from fcjax.record import TIME_TOLERANCE, Floats, Record
+
+_MIN_ROW_SHARE = 0.05  # a step with less load than this, and no reading, is part of a stop
+
+
+def read_record(source: Source, **settings: Any) -> Record:
+    """Reads a bench log as a record of the stack's health.
+
+    Args:
+        source: A file, a folder, a glob, a DataFrame or a Series.
+        **settings: The `data.*` settings without their prefix, such as `time_unit="s"`.
+
+    Returns:
+        One row for each step in which the stack ran.
+
+    Raises:
+        UserError: If the log can be read in two ways, or in none. It names the setting to give.
+
+    >>> import pandas as pd
+    >>> log = pd.DataFrame({"Time (min)": [0, 30, 60, 90], "U (mV)": [701, 699, 698, 696]})
+    >>> read_record(log).values.round(3).tolist()
+    [0.7, 0.697]
+    """
+    return to_record(read_log(source, LogSettings(**settings)))
+
+
+def to_record(log: Log, as_of_h: float | None = None) -> Record:
+    """The stack's health in each step in which it ran, at the reference load and conditions.
+
+    Args:
+        log: What `read_log` gave.
+        as_of_h: The reference, every threshold and correction, and the findings come from the
+            steps before this hour. So no later reading changes a row before it. None: the end.
+
+    Returns:
+        A record of the whole log.
+    """
+    settings, channels, step_h = log.settings, log.channels, log.step_h
+    as_of_h = log.end_h if as_of_h is None else min(as_of_h, log.end_h)
+    known_until = int(step_of(max(as_of_h, log.start_h), step_h))
+    holds, spans, runs = under_load(log, known_until)
+    steps, load_h = load_by_step(spans, step_h)
+    frozen, findings = find_frozen(log, steps, known_until)
+    holds = holds[~np.isin(holds["step"], frozen)]
+
+    control = find_control(log, known_rows(log, holds, known_until))
+    load = read_at(log, control)
+    target, role = channels.target, channels.target_role
+    if load == target == "voltage":
+        target = role = "current"
+    holds = with_load(holds, load, channels.target)
+    holds = holds[holds["load"] > 0]
+    reference = _reference(log, holds, known_until) if channels.reads_at_one_current else None
+    is_output = channels.target_is_output and load != "voltage"
+    readings = read_steps(holds, steps, reference, known_until, step_h, is_output)
+
+    rows = (readings.plausible & ~readings.elsewhere) | (load_h >= _MIN_ROW_SHARE * step_h)
+    rows &= (steps >= _first_step(log)) & (steps <= step_of(log.last_h, step_h))
+    steps, load_h, readings = steps[rows], load_h[rows], readings.of_rows(rows)
+    time_h, is_known = np.round(steps * step_h, 12), steps < known_until
+    fitted = fitted_rows(readings, is_known)
+    known_rows(log, pd.DataFrame({"step": steps[fitted & ~readings.elsewhere]}), known_until)
+    rests = _rest_rows(runs, steps, known_until, step_h)
+    clock = _clock(steps, load_h, rests, runs, step_h)
+
+    means = sensors.channel_means(log, steps, reference, readings.centre, load)
+    electrolyser, why = _device(log, means, readings, holds, clock, fitted, known_until)
+    setting = Setting(load, role, electrolyser)
+    measured = {n: x for n, held, x in means if held == "sensor" and n != target}
+    conditions = find_conditions(log, steps, measured, fitted, electrolyser)
+    if electrolyser and setting.is_electric:
+        conditions += filter(None, [find_warming(log, measured, conditions, fitted)])
+    corrected = correct(readings, conditions, clock, is_known, setting)
+    tails = stray_readings(log, holds, steps[np.isnan(readings.values)], reference, setting)
+    cells = {name: column for name, held, column in means if held == "cell"}
+    values, collapses = screen(
+        log, corrected, readings, tails, cells, conditions, clock, is_known, setting
+    )
+    known_rows(log, pd.DataFrame({"step": steps[np.isfinite(values)]}), known_until)
+
+    others = sensors.screened(means, np.isfinite(values), readings.counts, is_known, conditions)
+    sensors.check_cells(log, others, is_known)
+    live = sensors.live_sensors(log, others, (target, channels.target), is_known)
+    cells = {name: column for name, held, column in others if held == "cell"}
+    findings += collapses + account.condition_findings(conditions, corrected, time_h, fitted)
+    translated = int((readings.elsewhere & np.isfinite(values) & is_known).sum())
+    notes = account.reference_notes(log, target, reference, setting, translated)
+    notes += account.correction_notes(conditions, corrected, setting, translated)
+    notes += [f"The stack is taken for an electrolyser, because {why}."] * electrolyser
+    at_current = load == "current" and log.current_unit == "A"
+    record = Record(
+        time_h=time_h,
+        values=values,
+        load_h=load_h,
+        step_h=step_h,
+        target=target,
+        unit=_target_unit(log, role),
+        sensors=live,
+        cell_voltages=correct_cells(cells, corrected, readings, fitted, setting),
+        starts_h=runs.start_h,
+        rests_h=time_h[rests],
+        cells=settings.cells or sensors.count_cells(others, is_known),
+        area_cm2=settings.area_cm2 or sensors.area_cm2(log, others, is_known),
+        reference_current=reference.load if reference and at_current else None,
+        age_offset_h=settings.age_offset_h or 0.0,
+        name=log.name,
+        simulated=log.simulated,
+        control=control,
+        axis=log.axis,
+        conditions=tuple(condition.name for condition in conditions if condition.name in live),
+        doubts=corrected.doubts,
+        findings=most_serious_first(findings),
+        electrolyser=electrolyser,
+        notes=tuple(notes),
+    )
+    return record.derived_by(functools.partial(to_record, log), as_of_h)
+
+
+def _reference(log: Log, holds: pd.DataFrame, known_until: int) -> Reference:
+    known = known_rows(log, holds[holds["readings"] > 0], known_until)
+    jitter = float(known_rows(log, log.reduced.steps, known_until)["jitter"].median())
+    reference = choose_reference(known, jitter, log.settings.reference_current, log.step_h)
+    if not reference.holds(known["load"]).any():
+        levels = sorted(find_levels(known)[:8])
+        raise UserError(
+            f"The stack never holds {reference.load:g} A in the hours that are learnt from. "
+            f"Set data.reference_current to one of {', '.join(f'{v.current:g}' for v in levels)}."
+        )
+    return reference
+
+
+def _first_step(log: Log) -> int:
+    """The record starts after a break-in that `data.exclude_h` leaves out."""
+    start_h = log.start_h
+    for span_start_h, span_end_h in sorted(log.settings.exclude_h):
+        if span_start_h <= start_h:
+            start_h = max(start_h, min(span_end_h, log.end_h))
+    return int(step_of(start_h, log.step_h))
+
+
+def _rest_rows(
+    runs: Runs, steps: NDArray[np.int64], known_until: int, step_h: float
+) -> NDArray[np.intp]:
+    rested = np.searchsorted(steps, step_of(runs.long_rest_ends(known_until * step_h), step_h))
+    return np.unique(rested[(rested > 0) & (rested < len(steps))])
+
+
+def _clock(
+    steps: NDArray[np.int64], load_h: Floats, rests: NDArray[np.intp], runs: Runs, step_h: float
+) -> Clock:
+    rested = np.isin(np.arange(len(steps)), rests)
+    starts = np.searchsorted(runs.start_h, (steps + 1 - TIME_TOLERANCE) * step_h)
+    return Clock(steps, np.cumsum(load_h) - load_h, rested, starts, step_h)
+
+
+def _device(
+    log: Log,
+    means: sensors.Others,
+    readings: Readings,
+    holds: pd.DataFrame,
+    clock: Clock,
+    fitted: NDArray[np.bool_],
+    known_until: int,
+) -> tuple[bool, str]:
+    at = fitted & ~readings.elsewhere & np.isfinite(readings.voltage)
+    if not at.any():
+        return False, ""
+    volts, cells = readings.voltage[at], log.settings.cells
+    cell_volts = float(np.median(volts)) / cells if cells else sensors.cell_volts(means, at)
+    slopes = np.empty(0)
+    if cell_volts is None and log.current_unit:
+        slopes = load_slopes(known_rows(log, holds, known_until))
+    names = [column.name for column in log.columns]
+    return is_electrolyser(cell_volts, slopes, names, volts, float(np.ptp(clock.hours[at])))
+
+
+def _target_unit(log: Log, role: str) -> str:
+    units = {"voltage": "V", "cell": "V", "power": "W", "density": "A/cm²"}
+    units["current"] = log.current_unit or "A"
+    own_unit = next((c.unit for c in log.columns if c.name == log.channels.target), "")
+    return units.get(role, own_unit)

@@ -1,0 +1,178 @@
+"""One model of a test: the target is ageing, plus what the load and the conditions add to it.
+
+    value / level = ageing(t) + reversible(time since a rest) + load(u, t) + Σ sensitivity · x + e
+
+where u is the logarithm of the load over the reference, x a condition less its reference, and e
+wanders. Only the load's and the conditions' terms are taken out of the record. The others are
+there so that ageing and recovery are not mistaken for them.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fcjax.health.conditions import Condition, Normal
+from fcjax.health.regression import Evidence, Posterior, scatter_of, weigh, whiten
+from fcjax.health.sensitivity import from_wander, most_noise
+from fcjax.health.terms import (
+    LOAD,
+    LOAD_STEP,
+    Term,
+    Test,
+    terms_of,
+)
+from fcjax.record import Floats
+
+_MAX_FITTED_ROWS = 10_000
+_STOP_JUMP, _LOAD_JUMP = 0.006, 0.001  # first guesses, as shares of the voltage
+_MIN_AGEING = 0.005  # per 1,000 h; sets the least doubt about another load's rate
+_LOAD_DOUBTS = 3
+_NEVER_SURER = 0.03  # a sensitivity changes with age and load by at least this share
+_CLEAR_GAIN = 6.0  # standard deviations
+_MIN_GAIN = 0.002  # as a share of the voltage
+_PHASE_H, _MAX_PHASES = 24.0, 4
+_MIN_LOG_ODDS = 3.0
+
+
+class Correction(NamedTuple):
+    effect: Floats  # [rows] as shares of the usual level
+    doubts: dict[str, Floats]  # likewise
+    sensitivities: dict[str, Normal]  # to LOAD and the conditions
+
+
+class _Fit(NamedTuple):
+    terms: list[Term]
+    posterior: Posterior
+    residual: Floats
+    arma: tuple[float, float]
+
+
+def fit_correction(
+    test: Test, conditions: Sequence[Condition], now: NDArray[np.bool_]
+) -> Correction:
+    """What the load and the conditions add to each row, beside those of the rows `now`."""
+    rows = np.flatnonzero(test.fitted)
+    rows = rows[:: -(-len(rows) // _MAX_FITTED_ROWS)]
+    fit = _fit(test, conditions, rows, now)
+    # Not every recovery follows a logged rest, and one that is missed would tilt the phases.
+    if len(found := _open_recoveries(test, fit, rows)):
+        test = test.with_rests(rows[found])
+        fit = _fit(test, conditions, rows, now)
+    # A change of load or conditions hides a recovery's jump, but not the loss that builds up anew.
+    changes = rows[_long_phases(test, fit, rows)[-_MAX_PHASES:]]
+    counted = ~_stopped(test.with_rests(changes), rows)[1:]
+    masked = np.zeros(len(changes), bool)
+    for flipped in [~masked] * (len(changes) > 1) + list(np.eye(len(changes), dtype=bool)):
+        other = _fit(test.with_rests(changes[masked ^ flipped]), conditions, rows, now)
+        if _log_odds(other, fit, counted) > _MIN_LOG_ODDS:
+            masked, fit = masked ^ flipped, other
+    return _correction(fit.terms, fit.posterior, test.fitted)
+
+
+def _fit(
+    test: Test, conditions: Sequence[Condition], rows: NDArray[np.intp], now: NDArray[np.bool_]
+) -> _Fit:
+    terms = terms_of(test, conditions, rows, now)
+    breaks = [
+        (_stopped(test, rows), _STOP_JUMP * test.gain.size),
+        (_load_stepped(test, rows), _LOAD_JUMP * test.gain.size),
+    ]
+    design, values = np.stack([term.fit for term in terms], axis=1), test.values[rows]
+    mean, sd = np.array([term.prior for term in terms]).T
+    evidence = weigh(design, values, mean, sd, breaks)
+    posterior = _posterior(terms, evidence, {c.name: c.noise for c in (test.load, *conditions)})
+    return _Fit(terms, posterior, values - design @ posterior.mean, evidence.arma)
+
+
+def _stopped(test: Test, rows: NDArray[np.intp]) -> NDArray[np.bool_]:
+    return np.diff((test.starts + np.cumsum(test.rested))[rows], prepend=0) > 0
+
+
+def _load_stepped(test: Test, rows: NDArray[np.intp]) -> NDArray[np.bool_]:
+    return np.abs(np.diff(test.load.scaled[rows], prepend=test.load.scaled[rows[0]])) > LOAD_STEP
+
+
+def _open_recoveries(test: Test, fit: _Fit, rows: NDArray[np.intp]) -> NDArray[np.intp]:
+    """Clear gains that last, with no stop or load step to account for them."""
+    health = test.sign * fit.residual
+    gains = np.diff(health, prepend=health[0])
+    least = max(_CLEAR_GAIN * scatter_of(gains), _MIN_GAIN * test.gain.size)
+    at = np.flatnonzero((gains > least) & ~_stopped(test, rows) & ~_load_stepped(test, rows))
+    at = at[(at >= 5) & (at < len(rows) - 3) & (np.diff(at, prepend=-5) > 3)]
+    before, after = (
+        np.median(health[at[:, None] + np.arange(*span)], 1) for span in ((-5, 0), (0, 3))
+    )
+    return at[after - before > gains[at] / 2]
+
+
+def _long_phases(test: Test, fit: _Fit, rows: NDArray[np.intp]) -> NDArray[np.intp]:
+    """Where the load or a condition stepped, long after a rest, and then stayed."""
+    changed = _load_stepped(test, rows)
+    for term in fit.terms:
+        if term.role == "jumps" and term.owner != LOAD:
+            changed |= np.diff(term.fit, prepend=0) != 0
+    at, hours = np.flatnonzero(changed), test.hours[rows]
+    stayed = np.diff(hours[at], append=hours[-1]) >= _PHASE_H
+    return at[stayed & (test.since_rest_h[rows][at] >= _PHASE_H)]
+
+
+def _log_odds(one: _Fit, other: _Fit, counted: NDArray[np.bool_]) -> float:
+    innovations = [whiten(fit.residual, fit.arma)[counted] for fit in (one, other)]
+    scatters = [scatter_of(errors - np.median(errors)) for errors in innovations]
+    return float(counted.sum() * np.log(scatters[1] / scatters[0]))
+
+
+def _posterior(terms: list[Term], evidence: Evidence, noises: dict[str, float]) -> Posterior:
+    """Fits twice: the first fit's wander and ageing give the second its priors."""
+    mean, sd = np.array([term.prior for term in terms]).T
+    first = evidence.posterior(mean, sd)
+    for at, term in enumerate(terms):
+        if term.role == "wander":
+            apparent = _without_prior(first, at, term.prior)
+            share = most_noise(term.fit, noises[term.owner], evidence.arma)
+            if not any(other.role == "ageing" and other.owner == term.owner for other in terms):
+                mean[at - 1], sd[at - 1] = from_wander(terms[at - 1].prior, apparent, share)
+        elif term.role == "ageing":
+            ageing = max(
+                np.hypot(first.mean[at], np.sqrt(first.covariance[at, at]) / 2), _MIN_AGEING
+            )
+            sd[[other.role == "tilt" for other in terms]] *= min(ageing / term.prior.sd, 1.0)
+    return evidence.posterior(mean, sd)
+
+
+def _without_prior(posterior: Posterior, at: int, prior: Normal) -> Normal:
+    precision = 1 / posterior.covariance[at, at]
+    own = max(precision - prior.sd**-2, 1e-6 * precision)
+    return Normal((precision * posterior.mean[at] - prior.mean / prior.sd**2) / own, own**-0.5)
+
+
+def _correction(terms: list[Term], posterior: Posterior, fitted: NDArray[np.bool_]) -> Correction:
+    mean, covariance = posterior
+    effect, sensitivities = np.zeros(len(fitted)), {}
+    doubts: dict[str, Floats] = {}
+    for at, term in enumerate(terms):
+        if term.taken is not None:
+            effect += mean[at] * term.taken
+    shape = [at for at, t in enumerate(terms) if t.owner == LOAD and t.taken is not None]
+    if varied := any(term.role == "ageing" for term in terms):
+        taken = np.array([terms[at].taken for at in shape]).T
+        doubts |= _load_doubts(taken, covariance[np.ix_(shape, shape)], fitted)
+    for at, term in enumerate(terms):
+        if term.role == "whole":
+            sensitivities[term.owner] = Normal(mean[at], float(np.sqrt(covariance[at, at])))
+        if term.role == "jumps" and term.taken is not None and not (varied and at in shape):
+            sd = float(np.hypot(np.sqrt(covariance[at, at]), _NEVER_SURER * mean[at]))
+            doubts[term.owner], sensitivities[term.owner] = sd * term.taken, Normal(mean[at], sd)
+    return Correction(effect, doubts, sensitivities)
+
+
+def _load_doubts(taken: Floats, covariance: Floats, fitted: NDArray[np.bool_]) -> dict[str, Floats]:
+    """The few patterns that hold most of what is unknown about the other loads."""
+    sizes, axes = np.linalg.eigh(covariance)
+    root = axes * np.sqrt(sizes.clip(0))
+    fits = taken[fitted] @ root
+    strongest = root @ np.linalg.eigh(fits.T @ fits)[1][:, ::-1][:, :_LOAD_DOUBTS]
+    patterns = taken @ strongest
+    return {f"other loads {k}": pattern for k, pattern in enumerate(patterns.T, 1)}

@@ -1,0 +1,120 @@
+"""When the stack ran: its hours under load in each step, its starts and its long rests."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from fcjax.errors import UserError
+from fcjax.health.outliers import output_limits
+from fcjax.logs.load_levels import rest_current
+from fcjax.logs.log import Log
+from fcjax.logs.reduce.reduction import MIN_STOP_H, step_of
+from fcjax.record import TIME_TOLERANCE, Floats
+
+_MAX_SPIKE_SHARE = 0.2
+MIN_REST_H = 1.5
+# Rests that come at least daily belong to the cycle, and a long rest has to outlast them.
+_ROUTINE_SPACING_H = 30.0
+_ROUTINE_COUNT = 4
+# The end of a polarisation curve has no load, but the gases stay on, so no start follows it.
+_MAX_OPEN_CIRCUIT_H = 0.9
+_OPEN_CIRCUIT_SHARE = 0.9  # of the last voltage under load
+
+
+class Runs(NamedTuple):
+    """The stretches under load, between stops."""
+
+    start_h: Floats
+    end_h: Floats
+
+    @classmethod
+    def joining(cls, spans: pd.DataFrame, idle: pd.DataFrame) -> "Runs":
+        """`spans` are those under load, and `idle` all the others."""
+        start_h, end_h = spans["start_h"].to_numpy(), spans["end_h"].to_numpy()
+        pause_h = start_h[1:] - end_h[:-1]
+        stopped = pause_h - _open_circuit_h(spans, idle) * (pause_h < _MAX_OPEN_CIRCUIT_H)
+        stopped = stopped > MIN_STOP_H
+        return cls(start_h[np.append(True, stopped)], end_h[np.append(stopped, True)])
+
+    def long_rest_ends(self, as_of_h: float) -> Floats:
+        """When load came back after each rest that may have been a recovery."""
+        rest_h, ends_h = self.start_h[1:] - self.end_h[:-1], self.start_h[1:]
+        long = rest_h >= MIN_REST_H
+        known = long & (ends_h < as_of_h)
+        if known.sum() >= _ROUTINE_COUNT and np.median(np.diff(ends_h[known])) < _ROUTINE_SPACING_H:
+            long &= rest_h > 1.5 * np.median(rest_h[known])
+        return ends_h[long]
+
+
+def under_load(log: Log, known_until: int) -> tuple[pd.DataFrame, pd.DataFrame, Runs]:
+    """The holds and spans, without those at rest or at open circuit; and the runs they make."""
+    holds, spans, channels = log.reduced.holds, log.reduced.spans, log.channels
+    known, loaded = known_rows(log, holds, known_until), np.ones(len(spans), bool)
+    if channels.current_unit:
+        at_rest = rest_current(known)
+        holds, loaded = holds[holds["current"] > at_rest], spans["activity"].to_numpy() > at_rest
+    elif channels.has_voltage or channels.target_is_output:
+        _check_constant_load(log, known_until)
+        # With no current, the voltage stands in its place.
+        loaded = spans["activity"].between(*output_limits(known["current"].to_numpy())).to_numpy()
+    spans, idle = spans[loaded], pd.concat([spans[~loaded], log.reduced.pauses])
+    known_rows(
+        log, spans.assign(step=step_of(spans["start_h"].to_numpy(), log.step_h)), known_until
+    )
+    return holds, spans, Runs.joining(spans, idle)
+
+
+def known_rows(log: Log, rows: pd.DataFrame, known_until: int) -> pd.DataFrame:
+    """The rows that statistics may come from. There has to be one."""
+    known = rows[rows["step"] < known_until]
+    if len(known):
+        return known
+    before_h = known_until * log.step_h
+    if before_h < log.end_h:
+        raise UserError(
+            f"The log runs from {log.start_h:.6g} h to {log.last_h:.6g} h, and has no usable "
+            f"reading under load before {before_h:g} h. Use a later forecast.origin_h."
+        )
+    for column in log.columns:
+        if column.role in ("voltage", "current") and column.name in log.without_numbers:
+            raise UserError(
+                f"Column {column.name!r} holds no plain numbers. Name another in "
+                f"data.{column.role}, or set data.current=none for a dead current sensor."
+            )
+    raise UserError(
+        f"The log has no usable {log.channels.target} reading under load. Check data.voltage, "
+        "data.current and data.exclude_h; data.current=none ignores a dead current sensor."
+    )
+
+
+def _check_constant_load(log: Log, known_until: int) -> None:
+    steps = known_rows(log, log.reduced.steps, known_until)
+    if (steps["spikes"] / steps["loaded"]).median() > _MAX_SPIKE_SHARE:
+        raise UserError(
+            "The voltage swings as under a varying load, but no column holds the current, so a "
+            "change in duty would pass for ageing. Name the column in data.current."
+        )
+
+
+def _open_circuit_h(spans: pd.DataFrame, idle: pd.DataFrame) -> Floats:
+    """For each pause between two spans, the hours in which the voltage stayed up."""
+    start_h, end_h = idle["start_h"].to_numpy(), idle["end_h"].to_numpy()
+    before = np.searchsorted(spans["start_h"], (start_h + end_h) / 2) - 1
+    up = idle["lowest"].to_numpy() >= _OPEN_CIRCUIT_SHARE * spans["last"].to_numpy()[before]
+    up &= before >= 0
+    return np.bincount(before[up], (end_h - start_h)[up], len(spans))[:-1].astype(float)
+
+
+def load_by_step(spans: pd.DataFrame, step_h: float) -> tuple[NDArray[np.int64], Floats]:
+    """Every step that a span reaches into, and its hours under load."""
+    start_h, end_h = spans["start_h"].to_numpy(), spans["end_h"].to_numpy()
+    first = step_of(start_h, step_h)
+    counts = np.maximum(step_of(end_h - 2 * TIME_TOLERANCE * step_h, step_h) - first, 0) + 1
+    span = np.repeat(np.arange(len(first)), counts)
+    step = first[span] + np.arange(len(span)) - (np.cumsum(counts) - counts)[span]
+    hours = np.minimum(end_h[span], (step + 1) * step_h) - np.maximum(start_h[span], step * step_h)
+    steps, row = np.unique(step, return_inverse=True)
+    shares = np.round(np.bincount(row, hours) / step_h, 9)
+    return steps, step_h * shares.clip(0, 1)

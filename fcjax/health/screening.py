@@ -1,0 +1,153 @@
+"""Sets wild values aside, but never a collapse."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from fcjax.findings import Finding
+from fcjax.health.collapse import (
+    DEPTH,
+    MIN_HOURS,
+    Collapse,
+    find_collapse,
+    reversed_cells,
+)
+from fcjax.health.conditions import Condition
+from fcjax.health.control import with_load
+from fcjax.health.correction import Clock, Corrected, Setting
+from fcjax.health.levels import Reference
+from fcjax.health.outliers import lone_jumps, without_glitches
+from fcjax.health.readings import Readings
+from fcjax.logs.columns.lookup import listing
+from fcjax.logs.log import Log
+from fcjax.logs.reduce.pace import SETTLED
+from fcjax.record import Floats
+
+_SHUT_DOWN = 0.1  # of the usual level
+_LEAST_LOAD, _EASED_H = 0.2, 0.5  # a shutdown bleeds the stack at less, or for less
+_MAX_RISE = 1.6  # an electrolyser's supply gives no more
+_RECENT_ROWS = 48
+
+
+def stray_readings(
+    log: Log,
+    holds: pd.DataFrame,
+    unread: NDArray[np.int64],
+    reference: Reference | None,
+    setting: Setting,
+) -> pd.DataFrame:
+    """What may show a collapse, though it gave no step its value."""
+    tails = with_load(log.reduced.tails, setting.load, log.channels.target)
+    if not reference:
+        return tails[:0]
+    tails = tails[reference.holds(tails["load"]) & (tails["hours"] >= MIN_HOURS)]
+    if setting.role not in ("voltage", "cell") or not len(unread):
+        return tails
+    # A bench may back off when the stack fails. A voltage that is worse even so has collapsed.
+    eased = holds[np.isin(holds["step"], unread) & (holds["held"] == SETTLED)]
+    eased = eased[eased["load"].between(_LEAST_LOAD * reference.load, reference.load)]
+    return pd.concat([tails, eased[eased["hours"] >= _EASED_H]])
+
+
+def screen(
+    log: Log,
+    corrected: Corrected,
+    readings: Readings,
+    tails: pd.DataFrame,
+    cells: Mapping[str, Floats],
+    conditions: Sequence[Condition],
+    clock: Clock,
+    is_known: NDArray[np.bool_],
+    setting: Setting,
+) -> tuple[Floats, list[Finding]]:
+    """The record's values. `tails` are the `stray_readings`."""
+    values = np.where(readings.plausible & corrected.in_range, corrected.values, np.nan)
+    if log.channels.target_is_output and setting.load != "voltage":
+        values[lone_jumps(values, is_known)] = np.nan
+    else:
+        values = without_glitches(values, is_known)
+    if not setting.is_electric:
+        return values, []
+
+    sign = setting.sign
+    whole, counts, hours = _with_tails(log, corrected, readings, tails, clock, is_known, sign)
+    depth = min(setting.gain.size, 3) * (DEPTH + _explained(conditions, is_known))
+    collapse = find_collapse(sign * whole, is_known, depth, log.step_h)
+    known = is_known & np.isfinite(whole)
+    turned = reversed_cells(cells, known)
+    if not collapse and turned:  # in a long stack, one cell is less than DEPTH
+        share = 0.5 * np.nanmedian([np.nanmedian(c[known]) for c in cells.values()])
+        share /= np.nanmedian(readings.voltage[known])
+        collapse = find_collapse(sign * whole, is_known, np.full(len(whole), share), log.step_h)
+    if not collapse:
+        return values, []
+    since = known & (np.arange(len(values)) >= collapse.onset)
+    enough = counts[since].sum() >= 2 and hours[since].sum() >= MIN_HOURS
+    if not log.current_unit:  # nothing else would show a shutdown
+        enough = since.sum() >= 2
+    if not (enough or turned or log.reduced.spacing.sparse):
+        return values, []
+    values[collapse.onset :] = whole[collapse.onset :]
+    newest = float(whole[since][-1])
+    return values, [_finding(collapse, newest, list(turned), clock, setting)]
+
+
+def _with_tails(
+    log: Log,
+    corrected: Corrected,
+    readings: Readings,
+    tails: pd.DataFrame,
+    clock: Clock,
+    is_known: NDArray[np.bool_],
+    sign: float,
+) -> tuple[Floats, Floats, Floats]:
+    """The values that a failing stack could give, and their readings and hours."""
+    level, steps = corrected.level, log.reduced.steps
+    # A current that never wavers is a set point, and may stay on through a shutdown.
+    jitter = steps["jitter"][np.isin(steps["step"], clock.steps[is_known])].median()
+    least = 0.0 if jitter > 0 else _SHUT_DOWN * level
+
+    def possible(values: Floats) -> NDArray[np.bool_]:
+        worse = (sign * (values - level) < 0) & bool(log.current_unit)
+        return worse & (np.abs(values) > least) & (np.abs(values) < _MAX_RISE * level)
+
+    values = corrected.values
+    values = np.where(readings.plausible | possible(values), values, np.nan)
+    tails = tails[tails["readings"] >= 2]
+    if not len(tails):
+        return values, readings.counts, readings.hours
+    tails = tails.sort_values("hours").groupby("step").last().reindex(clock.steps)
+    late = tails["value"].to_numpy() - level * corrected.effect
+    newest = np.arange(len(values)) == np.flatnonzero(is_known & np.isfinite(values))[-1]
+    taken = possible(late) & (np.isnan(values) | (newest & (sign * (late - values) < 0)))
+    return (
+        np.where(taken, late, values),
+        np.where(taken, tails["readings"], readings.counts),
+        np.where(taken, tails["hours"], readings.hours),
+    )
+
+
+def _explained(conditions: Sequence[Condition], is_known: NDArray[np.bool_]) -> Floats:
+    """The most that a passing change of conditions, such as a cool-down, could take."""
+    explained = np.zeros(len(is_known))
+    for condition in conditions:
+        recent = np.median(condition.scaled[is_known][-_RECENT_ROWS:])
+        explained += 2 * condition.sensitivity.size * np.abs(condition.scaled - recent)
+    return explained
+
+
+def _finding(
+    collapse: Collapse, newest: float, cells: list[str], clock: Clock, setting: Setting
+) -> Finding:
+    time_h = round(float(clock.steps[collapse.onset] * clock.step_h), 12)
+    change = newest / collapse.before - 1
+    what = setting.role if setting.role in ("current", "power") else "voltage"
+    text = (
+        f"From {time_h:,.6g} h the {what} under load {'fell' if change < 0 else 'rose'} by "
+        f"{abs(change):.0%}, from {collapse.before:.4g} to {newest:.4g}, and has not come back."
+    )
+    if cells:
+        text += f" {listing(cells, 6)} {'has' if len(cells) == 1 else 'have'} reversed."
+    return Finding("collapse", time_h, cells[0] if len(cells) == 1 else None, text)

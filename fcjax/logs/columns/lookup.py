@@ -1,0 +1,52 @@
+"""Finds a table's columns by name and by meaning."""
+
+from collections.abc import Iterable
+
+from fcjax.logs.columns.names import Meaning, meaning_of, squash
+from fcjax.logs.columns.units import split_unit
+from fcjax.logs.formats.table import NoColumnError, Table
+from fcjax.logs.settings import NO_COLUMN
+
+
+def unit_of(table: Table, name: str) -> str:
+    return table.units[name] or split_unit(name)[1]
+
+
+def meanings_in(table: Table) -> dict[str, Meaning]:
+    """Where a vendor's format fixes the column for a quantity, the other columns are no rivals."""
+    fixed = {meaning.quantity for meaning in table.declared.values()} - {"time"}
+    by_name = {name: meaning_of(name, unit) for name, unit in table.units.items()}
+    open_ones = {name: Meaning("") if m.quantity in fixed else m for name, m in by_name.items()}
+    return {name: table.declared.get(name, meaning) for name, meaning in open_ones.items()}
+
+
+def listing(names: Iterable[str], limit: int = 12) -> str:
+    quoted = [repr(name[:60]) for name in names]
+    more = f" and {len(quoted) - limit} more" if len(quoted) > limit else ""
+    return ", ".join(quoted[:limit]) + more
+
+
+def says_none(setting: str | None) -> bool:
+    return (setting or "").lower() == NO_COLUMN
+
+
+def matching_columns(table: Table, asked: str) -> list[str]:
+    """By the whole name, or without its unit, in any letter case."""
+    for matches in (
+        [name for name in table.units if name == asked.strip()],
+        [name for name in table.units if squash(name) == squash(asked)],
+        [name for name in table.units if squash(split_unit(name)[0]) == squash(asked)],
+    ):
+        if len(matches) == 1:
+            break
+    return matches
+
+
+def named_column(table: Table, setting: str, asked: str) -> str:
+    """The one column that a setting names."""
+    if len(matches := matching_columns(table, asked)) == 1:
+        return matches[0]
+    raise NoColumnError(
+        f"data.{setting} is {asked!r}, which is not the name of one column of {table.label}. "
+        f"Its columns are {listing(matches or table.units, 30)}."
+    )

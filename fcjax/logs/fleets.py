@@ -1,0 +1,106 @@
+"""Finds the stacks in a folder, a glob or one table, without reading any as a record."""
+
+import glob
+import os
+import re
+from pathlib import Path
+
+import pandas as pd
+
+from fcjax.errors import UserError
+from fcjax.logs.columns.lookup import matching_columns, named_column
+from fcjax.logs.columns.stacks import labels_of
+from fcjax.logs.columns.units import split_unit
+from fcjax.logs.formats.sources import find_files, table_openers
+from fcjax.logs.formats.table import NotALogError, Table
+from fcjax.logs.formats.typed_files import open_frame
+from fcjax.logs.settings import LogSettings
+
+_PART = re.compile(r"[ _-]*(?:part|teil|segment|chunk)[ _-]?\d+", re.IGNORECASE)
+
+
+def stack_paths(pattern: str | os.PathLike[str], besides: Path | None = None) -> dict[str, str]:
+    """A stack is a subfolder, a file, or the files that differ only in a part's number."""
+    path = Path(pattern).expanduser()
+    fixed = path if path.is_dir() else next((p for p in path.parents if p.is_dir()), Path())
+    rest = "*" if path.is_dir() else str(path.relative_to(fixed))
+    found: dict[str, str] = {}
+    for match in sorted(glob.glob(rest, root_dir=fixed)):  # noqa: PTH207 (`fixed` may hold [])
+        if (fixed / match).is_dir() and _holds_logs(fixed / match):
+            found[Path(match).as_posix()] = str(fixed / match)
+    try:
+        files = find_files(Path(fixed, rest))[0]
+    except UserError:
+        if not found:
+            raise
+        files = []
+    for file in files:
+        if not (besides and file.samefile(besides)) and not re.match("(?i)readme|notes", file.name):
+            stem = file.name.removesuffix(".gz").rpartition(".")[0] or file.name
+            name = (file.parent.relative_to(fixed) / (_PART.sub("", stem) or stem)).as_posix()
+            place = str(file.with_name(_parts_pattern(file.name)) if _PART.search(stem) else file)
+            if found.get(name, place) != place:  # as for a.csv beside a.xlsx
+                name = file.relative_to(fixed).as_posix()
+            found[name] = place
+    return found
+
+
+def _parts_pattern(name: str) -> str:
+    return _PART.sub(lambda part: re.sub(r"\d+$", "[0-9]*", part[0]), glob.escape(name))
+
+
+def _holds_logs(folder: Path) -> bool:
+    """A folder of earlier runs holds none."""
+    try:
+        return bool(find_files(folder)[0])
+    except UserError:
+        return False
+
+
+def _tables(source: str | os.PathLike[str] | pd.DataFrame, settings: LogSettings) -> list[Table]:
+    if isinstance(source, pd.DataFrame):
+        return [open_frame(source, settings)]
+    tables, refusal = [], None
+    for file in find_files(source)[0]:
+        for opener in table_openers(file, file.name, settings):
+            try:
+                tables.append(opener())
+            except NotALogError as error:
+                refusal = error
+    if not tables:
+        raise refusal or UserError(f"{source} holds no table.")
+    return tables
+
+
+def split_by_stack(
+    source: str | os.PathLike[str] | pd.DataFrame, settings: LogSettings
+) -> dict[str, tuple[pd.DataFrame, str | None]]:
+    """Each stack's rows, by the column `settings.stack`, and its `group` if the table has one."""
+    frames, labels = [], []
+    for table in _tables(source, settings):
+        stack = named_column(table, "stack", settings.stack or "")
+        naming = dict(
+            zip(("stack", "group"), [stack, *matching_columns(table, "group")], strict=False)
+        )
+        columns = table.columns(list(table.forms), list(naming.values()))
+        named = {key: pd.Categorical.from_codes(*labels_of(columns[naming[key]])) for key in naming}
+        labels.append(pd.DataFrame(named, dtype=object))
+        rest = [name for name in columns if name not in naming.values()]
+        frames.append(pd.DataFrame({_header(table, n): columns[n].to_pandas() for n in rest}))
+    whole, names = (pd.concat(parts, ignore_index=True) for parts in (frames, labels))
+    if unnamed := int((names["stack"].isna() & whole.notna().any(axis=1)).sum()):
+        raise UserError(f"{unnamed:,} rows have no {settings.stack!r}. Fill it in on every row.")
+    found = {}
+    for name, rows in names.reindex(columns=["stack", "group"]).groupby("stack", sort=False):
+        log, groups = (
+            whole.loc[rows.index].dropna(axis=1, how="all"),
+            rows["group"].dropna().unique(),
+        )
+        found[name] = log.reset_index(drop=True), groups[0] if len(groups) == 1 else None
+    return found
+
+
+def _header(table: Table, name: str) -> str:
+    """A unit from a row of units goes into the name, where a frame keeps it."""
+    unit = table.units[name]
+    return f"{name} ({unit})" if unit and not split_unit(name)[1] else name

@@ -1,0 +1,76 @@
+"""Channels that each have times of their own, as one table."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from importlib import import_module
+from types import ModuleType
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from fcjax.errors import UserError
+from fcjax.logs.formats.layout import check_width, column_names
+from fcjax.logs.formats.table import Column, NotALogError, Table, whole
+from fcjax.logs.formats.typed_files import open_columns
+from fcjax.logs.settings import LogSettings
+
+
+class Signal(NamedTuple):
+    name: str
+    unit: str
+    values: Column
+    keys: Sequence[Column]  # its times, and whatever else places a reading
+    group: str = ""  # tells it from others of its name
+
+
+def open_signals(
+    label: str,
+    size_bytes: int,
+    key_units: Mapping[str, str],
+    signals: Sequence[Signal],
+    settings: LogSettings,
+) -> Table:
+    """Signals with the same times share their rows. The others follow, each in rows of its own."""
+    if not signals:
+        raise NotALogError(f"{label} has no channel with readings and times.")
+    check_width(label, len(signals))
+    bases: list[Sequence[Column]] = []
+    places = []
+    for signal in signals:
+        same = (n for n, keys in enumerate(bases) if all(map(_same, keys, signal.keys)))
+        places.append(next(same, len(bases)))
+        bases += [signal.keys] * (places[-1] == len(bases))
+    lengths = [len(keys[0]) for keys in bases]
+    columns = [pa.chunked_array(map(whole, pieces)) for pieces in zip(*bases, strict=True)]
+    blanks = {kind: pa.nulls(sum(lengths), kind) for kind in {s.values.type for s in signals}}
+    for signal, place in zip(signals, places, strict=True):
+        blank = blanks[signal.values.type]  # slices of it take no memory
+        before, after = blank[: sum(lengths[:place])], blank[: sum(lengths[place + 1 :])]
+        columns.append(pa.chunked_array([before, whole(signal.values), after]))
+    counts = Counter(signal.name for signal in signals)
+    names = [f"{s.group} {s.name}" if counts[s.name] > 1 else s.name for s in signals]
+    units = [*key_units.values(), *(signal.unit for signal in signals)]
+    named = dict(zip(column_names([*key_units, *names]), units, strict=True))
+    table = open_columns(label, size_bytes, columns, named, settings)
+    return replace(table, is_scattered=len(bases) > 1)
+
+
+def _same(first: Column, second: Column) -> bool:
+    return first is second or (len(first) == len(second) and whole(first).equals(whole(second)))
+
+
+@contextmanager
+def library(name: str, extra: str, label: str) -> Iterator[ModuleType]:
+    """An optional reader. Whatever it raises on a damaged file becomes a message."""
+    try:
+        module = import_module(name)
+    except ImportError as error:
+        raise UserError(f"Reading {label} takes {name}: pip install 'fcjax[{extra}]'.") from error
+    try:
+        yield module
+    except UserError:
+        raise
+    except Exception as error:
+        raise UserError(f"{label} cannot be read: {error}. Copy or export it again.") from error

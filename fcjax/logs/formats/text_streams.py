@@ -1,0 +1,109 @@
+"""A text file, plain or gzipped, as whole lines a few megabytes at a time."""
+
+import gzip
+import io
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import charset_normalizer
+
+from fcjax.errors import UserError
+from fcjax.logs.formats.delimited import split_line
+from fcjax.logs.formats.table import SAMPLE_ROWS, NotALogError
+from fcjax.logs.limits import MAX_LINE_CHARACTERS, MAX_PREAMBLE_LINES
+from fcjax.logs.settings import LogSettings
+
+BLOCK_CHARACTERS = 5_000_000
+_HEAD_CHARACTERS = 2 * MAX_LINE_CHARACTERS
+_HEAD_LINES = MAX_PREAMBLE_LINES + SAMPLE_ROWS
+_ENCODING_BYTES = 65_536
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+
+
+class Chunk(NamedTuple):
+    text: str  # ends with a line
+    share_done: float
+    cut_short: bool  # whether a last, unfinished line was left out
+
+
+@contextmanager
+def bytes_of(path: Path, label: str) -> Iterator[tuple[Any, io.BufferedReader]]:
+    """The unpacked bytes, and the file itself, whose position measures progress."""
+    try:
+        with path.open("rb") as file:
+            yield (gzip.GzipFile(fileobj=file) if path.suffix.lower() == ".gz" else file), file
+    except (OSError, EOFError, zlib.error, UnicodeError) as error:
+        raise UserError(f"{label} cannot be read: {error}. Copy or export it again.") from error
+
+
+class TextFile:
+    def __init__(self, path: Path, label: str, settings: LogSettings) -> None:
+        self.path, self.label, self.size_bytes = path, label, path.stat().st_size
+        self._encoding = settings.encoding or self._find_encoding()
+
+    def first_lines(self) -> list[str]:
+        with bytes_of(self.path, self.label) as (stream, _):
+            text = io.TextIOWrapper(stream, self._encoding, errors="replace")
+            head = text.read(_HEAD_CHARACTERS).lstrip("\ufeff")
+        lines = head.split("\n", _HEAD_LINES)[:_HEAD_LINES]
+        self._check_length(max(lines, key=len))
+        return lines
+
+    def chunks(self, separator: str, skipped_lines: int = 0) -> Iterator[Chunk]:
+        with bytes_of(self.path, self.label) as (stream, file):
+            text = io.TextIOWrapper(stream, self._encoding, errors="replace")
+            for _ in islice(text, skipped_lines):
+                pass
+            while chunk := text.read(BLOCK_CHARACTERS):
+                rest = text.readline(MAX_LINE_CHARACTERS)
+                self._check_length(rest)
+                chunk, share_done = chunk + rest, file.tell() / max(self.size_bytes, 1)
+                if chunk.endswith("\n"):
+                    yield Chunk(chunk, share_done, False)
+                elif _is_cut_short(chunk.rsplit("\n", 21)[-21:], separator):
+                    yield Chunk(chunk[: chunk.rfind("\n") + 1], share_done, True)
+                else:
+                    yield Chunk(chunk + "\n", share_done, False)
+
+    def _find_encoding(self) -> str:
+        with bytes_of(self.path, self.label) as (stream, _):
+            raw = stream.read(_ENCODING_BYTES) + stream.readline(MAX_LINE_CHARACTERS)
+            raw += stream.read(len(raw) % 2)  # end on a whole character, in UTF-16 too
+        # The library ranks by likeness to prose, which a table lacks. So take the strictest fit.
+        matches = charset_normalizer.from_bytes(raw, cp_isolation=_ENCODINGS, threshold=10.0)
+        if not matches:
+            raise NotALogError(
+                f"{self.label} is not text in UTF-8, UTF-16 or Windows-1252. If it is a log, set "
+                "data.encoding, such as gb18030 or shift_jis."
+            )
+        return min((match.encoding for match in matches), key=_ENCODINGS.index)
+
+    def _check_length(self, line: str) -> None:
+        if len(line) >= MAX_LINE_CHARACTERS:
+            raise UserError(
+                f"{self.label} has a line past the limit of {MAX_LINE_CHARACTERS:,} characters. "
+                "A log has one line for each reading."
+            )
+
+
+def _is_cut_short(lines: list[str], separator: str) -> bool:
+    """With no line end, the bench may be in the middle of the last number, or of the line."""
+    *earlier, last = (split_line(line, separator) or [""] for line in lines)
+    earlier = [row for row in earlier if any(row)]
+    if not earlier or len(last) < min(map(len, earlier)):
+        return bool(earlier)
+    cells = [row[-1] for row in earlier if row[-1][-1:].isdigit()]
+    # 3.3 is whole among 3.301 and 3.299, but 3.2 among 3.291 and 3.294 is not.
+    begins_one = any(cell.startswith(last[-1]) for cell in cells)
+    if not begins_one or len(last[-1]) >= min(map(len, cells)):
+        return False
+    try:
+        *values, value = (float(cell.replace(",", ".")) for cell in (*cells, last[-1]))
+    except ValueError:
+        return True
+    spread = max(values) - min(values)
+    return not min(values) - spread <= value <= max(values) + spread

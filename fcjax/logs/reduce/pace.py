@@ -1,0 +1,67 @@
+"""How long each reading stands for, and how long its load had been held. Both look only back."""
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+from fcjax.record import Floats
+
+MIN_GAP_H = 5 / 60
+_RECENT_INTERVALS = 21
+# Readings are classed by the seconds since the last load step, with these edges.
+HELD_EDGES_S = np.array([5.0, 10, 20, 40, 80, 160, 320, 640])
+SETTLED = len(HELD_EDGES_S)
+_HOLD_WIDTH = 0.1  # a load that stays within half of this share has not stepped
+
+
+class Pace:
+    """Tells a gap from the ordinary wait between readings, whatever the logging rate."""
+
+    def __init__(self, lone_reading_h: float, gaps_are_stops: bool = True) -> None:
+        self._lone_reading_h, self._gaps_are_stops = lone_reading_h, gaps_are_stops
+        self._recent: Floats | None = None
+
+    def dwell(self, time_h: Floats, next_h: float) -> tuple[Floats, NDArray[np.bool_]]:
+        """The hours that each reading stands for, and whether a gap follows it."""
+        intervals = np.diff(time_h, append=next_h)
+        if self._recent is None:
+            first = intervals[np.isfinite(intervals)][:5]
+            short = np.sort(first)[(len(first) - 1) // 4] if len(first) else self._lone_reading_h
+            self._recent = np.full(_RECENT_INTERVALS, short)
+        history = np.concatenate([self._recent, intervals])
+        self._recent = history[-_RECENT_INTERVALS:]
+        long = np.flatnonzero(intervals > MIN_GAP_H * 1.001)
+        before = sliding_window_view(history, _RECENT_INTERVALS)[long]
+        usual = np.median(before, axis=1)
+        scatter = np.median(np.abs(before - usual[:, None]), axis=1)
+        # The third like interval in a row is a slower logging rate.
+        slowed = (np.abs(before[:, -2:] / intervals[long, None] - 1) < 0.1).all(axis=1)
+        is_gap = (intervals[long] > 1.75 * usual + 12 * scatter) & ~slowed
+        is_gap &= self._gaps_are_stops | np.isinf(intervals[long])
+        gap_follows = np.zeros(len(time_h), bool)
+        gap_follows[long[is_gap]] = True
+        intervals[long[is_gap]] = usual[is_gap]
+        return intervals, gap_follows
+
+
+class Holds:
+    """Times how long the current has stayed at its present level."""
+
+    def __init__(self) -> None:
+        self._bands = np.full(2, np.nan)
+        self._since_h = np.full(2, -np.inf)
+
+    def classes(
+        self, time_h: Floats, log_current: Floats, wait_h: Floats, resumed: NDArray[np.bool_]
+    ) -> NDArray[np.intp]:
+        """From 0, just after a load step, to SETTLED. `wait_h` is the interval before each."""
+        since_h = np.full(len(time_h), np.inf)
+        # Noise can flicker across the edge of a band, but not in two staggered sets of bands.
+        for grid, shift in enumerate((0.0, 0.5)):
+            bands = np.floor(log_current / _HOLD_WIDTH + shift)
+            stepped = (np.abs(np.diff(bands, prepend=self._bands[grid])) > 0) | resumed
+            stepped_h = np.where(stepped, time_h - wait_h, self._since_h[grid])
+            stepped_h = np.maximum.accumulate(stepped_h)
+            self._bands[grid], self._since_h[grid] = bands[-1], stepped_h[-1]
+            since_h = np.minimum(since_h, stepped_h)
+        return np.searchsorted(HELD_EDGES_S, (time_h - since_h) * 3600 + 0.01)

@@ -1,0 +1,253 @@
+"""Curves from their own files, in the forms in which users keep them."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from fcjax.curves.read.impedance import high_frequency_resistance, read_resistances
+from fcjax.curves.read.reading import read_curves
+from fcjax.errors import UserError
+
+AGES_H = [0, 48, 250, 1000]
+AMPS = np.array([4.0, 10, 20, 40, 60, 80, 100, 130, 160])
+
+
+def cell_volts(amps, age_h):
+    return 0.98 - 0.03 * np.log1p(amps / 0.3) - 8e-4 * amps - 2e-5 * age_h * (1 + amps / 100)
+
+
+def curve(age_h, amps=AMPS):
+    return pd.DataFrame({"Current (A)": amps, "Stack voltage (V)": 4 * cell_volts(amps, age_h)})
+
+
+def with_cells(age_h, amps=AMPS):
+    cells = {f"Cell {n} (V)": cell_volts(amps, age_h) + 0.002 * (n - 2.5) for n in range(1, 5)}
+    return curve(age_h, amps).assign(**cells)
+
+
+def table(make=curve):
+    return pd.concat([make(age).assign(**{"Age (h)": age}) for age in AGES_H], ignore_index=True)
+
+
+def one_file_each(folder, make=curve, name="pola_{}h.csv", **options):
+    for age_h in AGES_H:
+        make(age_h).to_csv(folder / name.format(age_h), index=False, **options)
+    return folder
+
+
+def assert_right(found, volts=1e-5, ages_h=AGES_H):
+    assert found.ages_h == pytest.approx(ages_h, abs=0.01)
+    for one, age_h in zip(found.curves, AGES_H, strict=True):
+        assert one.current[0] <= 4.1 and one.current[-1] >= 158
+        assert one.voltage == pytest.approx(4 * cell_volts(one.current, age_h), abs=volts)
+
+
+def timed(start_h):
+    def make(age_h):
+        held = curve(age_h, np.repeat(AMPS[::-1], 30))
+        return held.assign(**start_h(age_h, np.arange(len(held)) / 360))
+
+    return make
+
+
+def dated(age_h, since_h):
+    return {
+        "Timestamp": pd.Timestamp("2025-05-13") + pd.to_timedelta(age_h + since_h, "h").round("s")
+    }
+
+
+def in_days(rows):
+    return rows.assign(**{"Age (d)": rows.pop("Age (h)") / 24})
+
+
+def side_by_side(name):
+    return pd.DataFrame(
+        {"I (A)": AMPS, **{name.format(a): 4 * cell_volts(AMPS, a) for a in AGES_H}}
+    )
+
+
+TABLES = {
+    "long": table,
+    "by current": lambda: table().sort_values("Current (A)"),
+    "shuffled": lambda: table().sample(frac=1, random_state=0),
+    "time for age": lambda: table().rename(columns={"Age (h)": "Time (h)"}),
+    "days": lambda: in_days(table()),
+    "age on first rows": lambda: table().pipe(
+        lambda rows: rows.assign(**{"Age (h)": rows["Age (h)"].mask(rows["Age (h)"].duplicated())})
+    ),
+    "negative": lambda: table(lambda age: curve(age).assign(**{"Current (A)": -AMPS})),
+    "own step times": lambda: table(timed(lambda age, since: {"Time (s)": 3600 * since})),
+    "one clock": lambda: table(timed(lambda a, since: {"Time (h)": a + since})).drop(
+        columns="Age (h)"
+    ),
+    "dates": lambda: table(timed(dated)).drop(columns="Age (h)"),
+    "side by side": lambda: side_by_side("At {} h"),
+    "side by side, named": lambda: side_by_side("U at {}h (V)"),
+    "side by side, terse": lambda: side_by_side("V_{}h"),
+}
+
+
+@pytest.mark.parametrize("form", TABLES)
+def test_a_table_of_many_curves(form, tmp_path):
+    TABLES[form]().to_csv(tmp_path / "curves.csv", index=False)
+    assert_right(read_curves(tmp_path / "curves.csv"))
+    assert_right(read_curves(TABLES[form]()))
+
+
+def test_a_file_for_each_curve_takes_ages_in_natural_order(tmp_path):
+    one_file_each(tmp_path, sep=";", decimal=",", encoding="utf-16")
+    (tmp_path / "notes.txt").write_text("Taken at 80 °C.\n")
+    assert_right(read_curves(tmp_path, AGES_H))
+
+
+def test_a_sheet_for_each_curve(tmp_path):
+    with pd.ExcelWriter(tmp_path / "curves.xlsx") as book:
+        for age_h in AGES_H:
+            curve(age_h).to_excel(book, sheet_name=f"T{age_h}", index=False)
+    with pytest.raises(UserError, match="ages_h=0,48,250,1000"):
+        read_curves(tmp_path / "curves.xlsx")
+    assert_right(read_curves(tmp_path / "curves.xlsx", AGES_H))
+
+
+def test_files_on_one_clock_need_no_ages(tmp_path):
+    assert_right(read_curves(one_file_each(tmp_path, timed(dated))))
+
+
+@pytest.mark.parametrize("make", [curve, timed(lambda age, since: {"Time (s)": 3600 * since})])
+@pytest.mark.parametrize("name", ["pola_{}h.csv", "FC1_80C_T{:03d}_v2.csv", "stack_{}.csv"])
+def test_without_ages_the_numbers_in_the_names_are_proposed(tmp_path, make, name):
+    with pytest.raises(UserError, match=r"polarisation.ages_h=0,48,250,1000$"):
+        read_curves(one_file_each(tmp_path, make, name))
+
+
+@pytest.mark.parametrize(
+    ("ages_h", "said"),
+    [
+        ([0, 48], "2 ages, but there are 4"),
+        ([0, 1000, 250, 48], "another order"),
+        ([-1] * 4, "zero"),
+    ],
+)
+def test_ages_that_do_not_match_the_files(tmp_path, ages_h, said):
+    with pytest.raises(UserError, match=said):
+        read_curves(one_file_each(tmp_path), ages_h)
+
+
+def test_numbered_curves_take_an_age_each():
+    rows = table().rename(columns={"Age (h)": "Curve"})
+    with pytest.raises(UserError, match="ages_h"):
+        read_curves(rows)
+    assert_right(read_curves(rows, AGES_H))
+
+
+def test_a_noisy_sweep_up_and_down_gives_the_mean_of_the_two():
+    def make(age_h):
+        amps = np.r_[np.linspace(0, 160, 2000), np.linspace(160, 0, 2000)]
+        rows, rng = curve(age_h, amps), np.random.default_rng(age_h)
+        rows["Stack voltage (V)"] += np.repeat([-0.01, 0.01], 2000) + rng.normal(0, 1e-3, 4000)
+        return rows.assign(**{"Current (A)": amps + rng.normal(0, 0.05, 4000)})
+
+    found = read_curves(table(make))
+    for one in found.curves:
+        inner = (one.current > 3) & (one.current < 150)
+        expected = 4 * cell_volts(one.current, one.age_h)
+        assert inner.sum() > 30 and one.voltage[inner] == pytest.approx(expected[inner], abs=0.002)
+
+
+def test_two_stacks_are_never_mixed(tmp_path):
+    both = pd.concat(
+        [table().assign(Stack="A"), table(lambda age: curve(3 * age)).assign(Stack="B")]
+    )
+    one_file_each(tmp_path, name="FC1_{}.csv")
+    one_file_each(tmp_path, lambda age: curve(3 * age), "FC2_{}.csv")
+    for source, ages_h, name in ((both, (), "a"), (tmp_path, AGES_H, "FC1")):
+        with pytest.raises(UserError, match=r"polarisation\.stack"):
+            read_curves(source, ages_h)
+        assert_right(read_curves(source, ages_h, name))
+
+
+def test_a_second_curve_with_another_mark_is_not_comparable():
+    extra = curve(0).assign(**{"Age (h)": 250, "Recovered": "yes"})
+    found = read_curves(pd.concat([table().assign(Recovered="no"), extra]))
+    assert len(found) == 5
+    assert_right(found.comparable())
+
+
+def test_the_cells_stand_in_for_a_stack_column_that_disagrees():
+    rows = table(with_cells)
+    assert read_curves(rows).cells == 4 and "disagrees" not in str(read_curves(rows).notes)
+    rows.loc[rows["Age (h)"].isin([0, 250]), "Stack voltage (V)"] -= 0.05
+    found = read_curves(rows)
+    assert_right(found)
+    assert "2 of 4 ages (0, 250 h), by about 50 mV" in found.notes[-1]
+
+
+def test_a_faulty_or_partial_cell_monitor_leaves_the_stack_column():
+    rows = table(with_cells)
+    partial = read_curves(rows.drop(columns=["Cell 3 (V)", "Cell 4 (V)"]))
+    rows.loc[rows["Age (h)"] == 48, "Cell 2 (V)"] -= 0.1
+    for found in (partial, read_curves(rows)):
+        assert_right(found)
+        assert found.cells == 4
+
+
+def test_one_cell_s_voltage_and_a_density_are_scaled_to_the_stack():
+    rows = table()
+    rows["J (mA/cm2)"] = 5 * rows.pop("Current (A)")
+    rows["Cell voltage (mV)"] = 250 * rows.pop("Stack voltage (V)")
+    assert_right(read_curves(rows, cells=4, area_cm2=200))
+    assert read_curves(rows).current_unit == "A/cm²"
+
+
+def test_a_curve_of_two_points_is_left_out_with_a_note(tmp_path):
+    curve(2000, AMPS[:2]).to_csv(one_file_each(tmp_path) / "pola_2000h.csv", index=False)
+    found = read_curves(tmp_path, [*AGES_H, 2000])
+    assert_right(found)
+    assert "pola_2000h.csv" in str(found.notes)
+
+
+def test_a_log_without_curves_says_what_one_is():
+    log = pd.DataFrame({"Time (h)": np.arange(100.0), "U (V)": 3.3, "I (A)": 70.0})
+    with pytest.raises(UserError, match="No polarisation curve"):
+        read_curves(log)
+
+
+def spectrum(ohms, henries=5e-8):
+    frequency = np.geomspace(2e4, 0.1, 60)
+    turns = 2j * np.pi * frequency
+    return frequency, ohms + turns * henries + 0.01 / (1 + turns * 0.02)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("henries", [0, 5e-8])
+def test_a_spectrum_gives_its_series_resistance(sign, henries):
+    frequency, impedance = (part[::sign] for part in spectrum(0.003, henries))
+    found = high_frequency_resistance(frequency, impedance.real, sign * impedance.imag)
+    assert found == pytest.approx(0.003, rel=0.002)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("Frequency (Hz)", "Re Z (Ohm)", "Im Z (Ohm)"),
+        ("freq/Hz", "Re(Z)/Ohm", "-Im(Z)/Ohm"),
+        ("f [Hz]", "Z' (Ω)", "Z'' (Ω)"),
+        ("Freq", "Zreal", "Zimag"),
+    ],
+)
+def test_spectra_from_a_file_each_or_one_table(names, tmp_path):
+    def make(age_h):
+        frequency, impedance = spectrum(0.003 + 1e-7 * age_h)
+        return pd.DataFrame(
+            dict(zip(names, (frequency, impedance.real, impedance.imag), strict=True))
+        )
+
+    other = table(lambda age: make(age + 5000)).assign(stack="B")
+    both = pd.concat([table(make).assign(stack="A"), other])
+    curves = read_curves(table())
+    with pytest.raises(UserError, match=r"polarisation\.stack"):
+        read_resistances(both, curves)
+    for source, stack in ((one_file_each(tmp_path, make), None), (both, "A")):
+        found = read_resistances(source, curves, stack)
+        assert found.age_h.tolist() == AGES_H
+        assert found.value == pytest.approx(0.003 + 1e-7 * found.age_h, rel=0.002)
