@@ -1,11 +1,13 @@
 """What the experiments on the PHM 2014 stacks share: their flags, records and table cells."""
 
 import argparse
+import json
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 import fcjax
 
@@ -58,3 +60,12 @@ def output_folder(arguments: argparse.Namespace) -> Path:
 def median_and_range(values: Iterable[float], digits: int = 1) -> str:
     low, middle, high = (pick(list(values)) for pick in (np.min, np.median, np.max))
     return f"{middle:.{digits}f} ({low:.{digits}f}–{high:.{digits}f})"
+
+
+def summarised(path: Path, seeds: int, one: Callable[..., dict], *case: object) -> pd.Series:
+    """Means over the seeds, in percent. The rows are kept in `path`, so that a run resumes."""
+    rows = json.loads(path.read_text("utf-8")) if path.exists() else []
+    rows += [one(*case, seed) for seed in range(len(rows), seeds)]
+    path.write_text(json.dumps(rows), "utf-8")
+    table = pd.DataFrame(rows, dtype=float)
+    return 100 * table.agg({name: "median" if "median" in name else "mean" for name in table})

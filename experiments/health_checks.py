@@ -15,7 +15,7 @@ import numpy as np
 from common import median_and_range, output_folder, parser_for
 
 import fcjax
-from fcjax.ageing.estimate import degradation_rates
+from fcjax.ageing.rates import degradation_rates
 from fcjax.simulate.bench import simulate_bench
 from fcjax.simulate.programme import Rig
 

@@ -5,22 +5,21 @@ where the data are given, the recoveries of FC1 and FC2 as their records grow.
 """
 
 import argparse
-import json
-from collections.abc import Callable, Iterator
-from pathlib import Path
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
-from common import output_folder, parser_for, stacks
+from common import output_folder, parser_for, stacks, summarised
 from scipy.stats import linregress
 
 import fcjax
-from fcjax.prognosis.findings import findings_of
+from fcjax.findings import KINDS
+from fcjax.prognosis.status import status_at
 from fcjax.simulate.bench import simulate_bench
 from fcjax.simulate.programme import Rig
 
 RATES = ("irreversible", "reversible", "overall")
-ALARMS = {"break_in", "cell_failing", "collapse", "condition_changed", "logger_frozen"}
+ALARMS = set(KINDS) - {"rate_changed", "too_short"}
 # Each event with the finding that it should raise, if any.
 EVENTS = {
     "break_in": "break_in",
@@ -45,8 +44,8 @@ def uneventful(simulator: str, hours: int, seed: int) -> Row:
         record, known_h = fcjax.read_record(log), bench.recoveries_h
         true = (bench.irreversible_per_h, bench.reversible_per_h, bench.overall_per_h)
     found_h = fcjax.detect_recoveries(record)
-    rates = fcjax.degradation_rates(record, found_h)
-    kinds = {finding.kind for finding in findings_of(record, rates)}
+    status = status_at(record, record.end_h)
+    rates, kinds = status.rates, {finding.kind for finding in status.findings}
     near = np.abs(found_h[:, None] - known_h) <= 1
     line = linregress(record.operating_h, record.values, nan_policy="omit")
     row: Row = {}
@@ -77,8 +76,8 @@ def eventful(event: str, seed: int) -> Row:
     )
     log, truth = simulate_bench(event, rig=rig, seed=seed)
     record = fcjax.read_record(log)
-    rates = fcjax.degradation_rates(record, fcjax.detect_recoveries(record))
-    kinds = {finding.kind for finding in findings_of(record, rates)}
+    status = status_at(record, record.end_h)
+    rates, kinds = status.rates, {finding.kind for finding in status.findings}
     row: Row = {"found": EVENTS[event] and float(EVENTS[event] in kinds)}
     if event == "failing_cell":  # the cell's own loss is part of the stack's rate
         return row
@@ -90,15 +89,6 @@ def eventful(event: str, seed: int) -> Row:
         "covered": float(loss.low <= true <= loss.high),
         "median error": abs(middle / true - 1),
     }
-
-
-def summarised(path: Path, seeds: int, one: Callable[..., Row], *case: object) -> pd.Series:
-    """Means over the seeds, in percent. The rows are kept in `path`, so that a run resumes."""
-    rows = json.loads(path.read_text("utf-8")) if path.exists() else []
-    rows += [one(*case, seed) for seed in range(len(rows), seeds)]
-    path.write_text(json.dumps(rows), "utf-8")
-    table = pd.DataFrame(rows, dtype=float)
-    return 100 * table.agg({name: "median" if "median" in name else "mean" for name in table})
 
 
 def wrong_cuts(arguments: argparse.Namespace) -> Iterator[str]:

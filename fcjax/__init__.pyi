@@ -1,6 +1,9 @@
 # The public API. __init__.py loads each of these names on first use.
-from fcjax.ageing.estimate import degradation_rates as degradation_rates
+from fcjax.ageing.paths import Pace as Pace
+from fcjax.ageing.priors import AgeingPriors as AgeingPriors
+from fcjax.ageing.rates import degradation_rates as degradation_rates
 from fcjax.ageing.recoveries import detect_recoveries as detect_recoveries
+from fcjax.ageing.result import Posterior as Posterior
 from fcjax.ageing.schedule import recovery_spacing as recovery_spacing
 from fcjax.api import Run as Run, run as run
 from fcjax.config import preset as preset
@@ -44,6 +47,11 @@ from fcjax.models.statespace.priors import Priors as Priors
 from fcjax.parallel import PopulationMap as PopulationMap
 from fcjax.prepare import History as History, prepare as prepare
 from fcjax.prognosis.evidence import phm_score as phm_score
+from fcjax.prognosis.lives import (
+    Recoveries as Recoveries,
+    levels_ahead as levels_ahead,
+    lives as lives,
+)
 from fcjax.prognosis.remaining_life import remaining_life as remaining_life
 from fcjax.prognosis.status import initial_value as initial_value
 from fcjax.record import Record as Record

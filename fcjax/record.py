@@ -39,6 +39,8 @@ class Record:
         cell_voltages: Each cell's voltage in V, by name, corrected as `values` is.
         starts_h: When load was applied.
         rests_h: The first row after each long rest.
+        late_h: For check-ups, how long after its row began each was taken. Empty where a value
+            is the mean of its row.
         cells: The number of cells, where it is known.
         area_cm2: The active area, where it is known.
         reference_current: The current in A at which health is read. None where the log has no
@@ -70,6 +72,7 @@ class Record:
     cell_voltages: Mapping[str, Floats] = field(default_factory=dict)
     starts_h: Floats = field(default_factory=lambda: np.empty(0))
     rests_h: Floats = field(default_factory=lambda: np.empty(0))
+    late_h: Floats = field(default_factory=lambda: np.empty(0), kw_only=True)
     cells: int | None = None
     area_cm2: float | None = None
     reference_current: float | None = None
@@ -116,6 +119,11 @@ class Record:
     def operating_h(self) -> Floats:
         """Hours under load before each row."""
         return np.cumsum(self.load_h) - self.load_h
+
+    @property
+    def read_h(self) -> Floats:
+        """The hours under load at which each row's value stands."""
+        return self.operating_h + (self.late_h if len(self.late_h) else self.load_h / 2)
 
     def on_grid(self, time_h: float) -> float:
         """The start of the step that holds a time.
@@ -210,17 +218,31 @@ class Record:
         return (self.as_of(as_of_h) if self.row_at(as_of_h) else self)._cut(as_of_h)
 
     def _cut(self, as_of_h: float) -> "Record":
-        rows = int(self.row_at(as_of_h))
-        cut_h = self.time_h[rows - 1] + self.step_h * (1 - TIME_TOLERANCE) if rows else -np.inf
+        return self.rows(0, int(self.row_at(as_of_h)))._with_source(self._source)
+
+    def rows(self, first: int, end: int) -> "Record":
+        """Some rows, as they stand.
+
+        Args:
+            first: The first one's number.
+            end: That of the one after the last.
+
+        Returns:
+            A record with the starts, rests and findings that fall in them.
+        """
+        rows, slack_h = slice(first, end), self.step_h * TIME_TOLERANCE
+        from_h = self.time_h[first] - slack_h if first else -np.inf
+        to_h = self.time_h[end - 1] + self.step_h - slack_h if end else -np.inf
         return replace(
             self,
-            time_h=self.time_h[:rows],
-            values=self.values[:rows],
-            load_h=self.load_h[:rows],
-            sensors={name: column[:rows] for name, column in self.sensors.items()},
-            cell_voltages={name: column[:rows] for name, column in self.cell_voltages.items()},
-            starts_h=self.starts_h[self.starts_h < cut_h],
-            rests_h=self.rests_h[self.rests_h < cut_h],
-            doubts={name: column[:rows] for name, column in self.doubts.items()},
-            findings=tuple(finding for finding in self.findings if finding.time_h < cut_h),
-        )._with_source(self._source)
+            time_h=self.time_h[rows],
+            values=self.values[rows],
+            load_h=self.load_h[rows],
+            late_h=self.late_h[rows],
+            sensors={name: column[rows] for name, column in self.sensors.items()},
+            cell_voltages={name: column[rows] for name, column in self.cell_voltages.items()},
+            starts_h=self.starts_h[(self.starts_h >= from_h) & (self.starts_h < to_h)],
+            rests_h=self.rests_h[(self.rests_h >= from_h) & (self.rests_h < to_h)],
+            doubts={name: column[rows] for name, column in self.doubts.items()},
+            findings=tuple(found for found in self.findings if from_h <= found.time_h < to_h),
+        )

@@ -1,72 +1,94 @@
-"""What the fitted model says of a record's recoveries, its break-in and its collapse."""
+"""What happened to a stack, found once: stops, recoveries, shifts, a collapse, a new stack."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
 
-from fcjax.ageing.model import BREAK_IN, IRREVERSIBLE, REVERSIBLE, Fit
-from fcjax.ageing.result import Rate, Recovery
-from fcjax.ageing.series import Points, collapse_row
+from fcjax.ageing.stops import Stops, stops_of
+from fcjax.ageing.units import is_output
+from fcjax.direction import health_sign
 from fcjax.record import Record
 
-# A quicker gain is a warm-up, and a smaller share of the level is of no account.
-MIN_BREAK_IN_H, MIN_BREAK_IN_SHARE = 4.0, 0.003
-BREAK_IN_CONSTANTS = 3  # it is over once 95 % is gained
+MIN_READINGS = 4
+LEVEL_ROWS = 12  # either side of a stop, for a level or a pattern among the cells
+# A pattern is new where the usual cell moves by this many times its noise, and by this share of
+# its distance from the others.
+NEW_PATTERN_NOISE, NEW_PATTERN_SHARE = 5.0, 0.5
+# Without cells, a stack must have lost this share for good, and then be back within this of it.
+WORN_SHARE, BACK_SHARE = 0.01, 0.3
 
 
-def clock_h(past: Record, operating_h: float) -> float:
-    ahead_h = max(operating_h - past.operating_h[-1], 0.0)
-    return past.on_grid(float(np.interp(operating_h, past.operating_h, past.time_h)) + ahead_h)
+class LevelShift(NamedTuple):
+    time_h: float  # on the log's clock
+    size: float  # a loss is positive
+    left: float  # what remains of it now
+    ramp_h: float
+    lasted_h: float
 
 
-def collapse_loss(past: Record, fit: Fit) -> float:
-    """How much more the stack has lost now than before its collapse."""
-    series, since = fit.model.series, past.values[collapse_row(past) :]
-    since = since[np.isfinite(since)]
-    if not len(since):
-        return 0.0
-    before = series.value(np.median(series.loss[-3:], keepdims=True))[0]
-    return float(series.sign * (before - since[-1]) / series.scale)
+@dataclass(frozen=True, eq=False)
+class Events:
+    record: Record  # of the stack that runs now
+    earlier: Record | None  # the rows before it went in
+    collapse_row: int  # the record's length if it has none
+    stops: Stops
+    shifts: tuple[LevelShift, ...] = ()  # the model finds these
 
 
-def recoveries_in(past: Record, fit: Fit) -> tuple[tuple[Recovery, ...], Rate | None, float | None]:
-    """Each recovery, the reversible rate, and the loss that a full one usually finds."""
-    model, series = fit.model, fit.model.series
-    stops, full, mean = series.stops, model.shape.returns.full, fit.draws.mean(axis=1)
-    if not len(stops.rows):
-        return (), None, None
-    sides = [Points(stops.operating_h, np.arange(len(full)) + side) for side in (0, 1)]
-    before, after = (model.columns(side, REVERSIBLE) for side in sides)
-    rest = model.columns(sides[0], IRREVERSIBLE + BREAK_IN) @ mean
-    rest += fit.lasting(stops.operating_h, reversible=False)
-    low, high = (series.value(rest + side @ mean) for side in (before, after))
-    shown = series.rows[np.searchsorted(series.rows, stops.rows)]
-    listed = np.flatnonzero(stops.recovery)
-    recoveries = tuple(
-        Recovery(
-            time_h=float(past.time_h[shown[at]]),
-            operating_h=float(past.operating_h[shown[at]]),
-            level_before=float(low[at]),
-            level_after=float(high[at]),
-            given_back=float(series.sign * (high[at] - low[at])),
-            complete=bool(full[at] or not model.shape.returns.any),
-        )
-        for at in listed
-    )
-    deepest = float(np.median(before[full] @ mean)) if full.any() else None
-    if len(listed) < 2 or not model.shape.returns.any:
-        return recoveries, None, deepest
-    given_back = (before - after)[: listed[-1] + 1].sum(axis=0) @ fit.draws
-    hours = recoveries[-1].operating_h - past.operating_h[series.rows[0]]
-    return recoveries, Rate.of(series.scale * given_back / hours), deepest
+def find_events(past: Record, recoveries_h: ArrayLike) -> Events:
+    earlier = None
+    if first := _newest_stack_row(past, stops_of(past, recoveries_h)):
+        earlier, past = past.rows(0, first), replace(past.rows(first, len(past)), age_offset_h=0.0)
+    times = [finding.time_h for finding in past.findings if finding.kind == "collapse"]
+    row = int(past.row_at(min(times, default=np.inf)))
+    row = row if np.isfinite(past.values[:row]).sum() >= MIN_READINGS else len(past)
+    # A collapse is no ageing.
+    ageing = replace(past, values=np.where(np.arange(len(past)) < row, past.values, np.nan))
+    return Events(past, earlier, row, stops_of(ageing, recoveries_h))
 
 
-def break_in_of(past: Record, fit: Fit) -> tuple[float | None, float | None]:
-    """When it ends on the log's clock, and what it gains."""
-    model, series = fit.model, fit.model.series
-    constant_h = model.shape.break_in_h
-    if not constant_h or constant_h < MIN_BREAK_IN_H:
-        return None, None
-    first = Points(series.points.hours[:1], series.points.stretch[:1])
-    gain = series.scale * float(np.median(model.columns(first, BREAK_IN) @ fit.draws))
-    if gain < MIN_BREAK_IN_SHARE * abs(series.centre):
-        return None, None
-    return clock_h(past, first.hours[0] + BREAK_IN_CONSTANTS * constant_h), gain
+def _newest_stack_row(past: Record, stops: Stops) -> int:
+    """The row after the last stop that brought the level back to that of a new stack."""
+    read = np.flatnonzero(np.isfinite(past.values))
+    if not (len(stops.rows) and is_output(past)):
+        return 0
+    health, first, fresh = health_sign(past) * past.values[read], 0, [0]
+
+    def level(start: int) -> float:
+        return float(np.median(health[start : start + LEVEL_ROWS]))
+
+    for at, stop in zip(np.searchsorted(read, stops.rows), zip(*stops, strict=True), strict=True):
+        *_, length_h, recovery, gain = stop
+        if gain > 0 and min(at - first, len(read) - at) >= MIN_READINGS:
+            new, before, after = level(first), level(max(at - LEVEL_ROWS, first)), level(at)
+            if after - before < (new - before) / 2:
+                replaced = False
+            elif len(past.cell_voltages) > 2:
+                replaced = _new_pattern(past, read, [at - LEVEL_ROWS, first, fresh[-1]], at)
+            else:
+                worn = new - level(fresh[-1])
+                back = worn > WORN_SHARE * abs(new) and new - after < BACK_SHARE * worn
+                replaced = back and bool(np.isfinite(length_h))
+            first = at if replaced else first
+        fresh += [at] * bool(recovery or first == at)
+    return int(read[first]) if first else 0
+
+
+def _new_pattern(past: Record, read: np.ndarray, earlier: list[int], at: int) -> bool:
+    """Whether the cells stand to each other as at none of the `earlier` readings."""
+
+    def offsets(start: int, end: int) -> pd.DataFrame:
+        rows = read[max(start, 0) : min(start + LEVEL_ROWS, end)]
+        cells = pd.DataFrame({name: volts[rows] for name, volts in past.cell_voltages.items()})
+        return cells.sub(cells.mean(axis=1), axis=0)
+
+    now = offsets(at, len(read))
+    for then in (offsets(start, at) for start in earlier):
+        noise = np.hypot(now.sem().median(), then.sem().median())
+        least = max(NEW_PATTERN_NOISE * noise, NEW_PATTERN_SHARE * then.median().abs().median())
+        if not (now.median() - then.median()).abs().median() > max(least, 1e-4):
+            return False
+    return True

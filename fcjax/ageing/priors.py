@@ -1,26 +1,26 @@
-"""What is believed of each term's size before a record is read.
+"""What is believed of a stack's past before its record is read."""
 
-The numbers are standard deviations of coefficients, where the record's loss has one of 1.
-"""
-
-import itertools
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from fcjax.ageing.regression import WIDE
-from fcjax.ageing.terms import Terms
+from fcjax.ageing.solver import WIDE
 from fcjax.record import Floats
 
-# A term that is not named is WIDE. The last two are how well the search knows the share that a
-# short stop leaves, and break-in's time constant.
-USUAL = {"bends": 1.5, "reversible": 2.0, "severity": 0.15, "kept": 0.15, "break_in_time": 0.3}
-
-# Changes of rate, if there are any. A rate that explains all of the record's spread is 3.5.
-BENDS = (0.5, 1.5, 4.0, 12.0)
-HOURS_PER_CHANGE, MOST_LIKELY_CHANGE = 12_000.0, 0.25
-# The probability of each pair: how much more or less builds up in one stretch, and what one
-# recovery leaves. Both are shares of the usual reversible loss.
-UNEVEN_STRETCHES = {
+_SIZES = {
+    "bends": 1.5,
+    "shifts": 2.0,
+    "drift": 0.0,
+    "reversible": 2.0,
+    "severity": 0.15,
+    "leftover": 0.0,
+    "carried": 0.0,
+    "surplus": 2.0,
+    "kept": 0.15,
+    "break_in_time": 0.3,
+}
+_UNEVEN = {
     (0.0, 0.0): 0.55,
     (0.07, 0.0): 0.09,
     (0.12, 0.0): 0.1,
@@ -33,23 +33,66 @@ UNEVEN_STRETCHES = {
     (0.4, 0.17): 0.02,
     (0.4, 0.45): 0.02,
 }
+Sizes = dict[str, float]
 
 
-def scales_for(terms: Terms, **chosen: float) -> Floats:
-    """Each coefficient's standard deviation."""
-    scales = [(USUAL | chosen).get(name, WIDE) for name in terms]
-    return np.repeat(scales, [columns.shape[1] for columns in terms.values()])
+def resized(scales: Floats, terms: np.ndarray, sizes: Mapping[str, float]) -> Floats:
+    """A copy of the columns' `scales`, with other sizes for some of their `terms`."""
+    scales = scales.copy()
+    for term, size in sizes.items():
+        scales[terms == term] = size
+    return scales
 
 
-def priors_for(terms: Terms, span_h: float) -> list[tuple[Floats, float]]:
-    """The priors to average over, each with its log probability."""
-    changes = min(span_h / HOURS_PER_CHANGE, MOST_LIKELY_CHANGE)
-    bends = {0.0: 1 - changes} | dict.fromkeys(BENDS, changes / len(BENDS))
-    stretches = UNEVEN_STRETCHES if "severity" in terms else {(0.0, 0.0): 1.0}
-    return [
-        (
-            scales_for(terms, bends=bend, severity=severity, leftover=leftover),
-            float(np.log(bends[bend] * stretches[severity, leftover])),
-        )
-        for bend, (severity, leftover) in itertools.product(bends, stretches)
-    ]
+@dataclass(frozen=True)
+class AgeingPriors:
+    """The priors of the model of the past.
+
+    A size is the standard deviation of a term's coefficients, where the record's own loss has one
+    of 1. A steady rate that explains all of that is 3.5.
+
+    Attributes:
+        sizes: By term. One that is not named is left to the data.
+        bends: The sizes that changes of rate may have, if there are any.
+        hours_per_change: A record's chance of any is its length over this.
+        most_likely_change: That chance grows no further than this.
+        drifts: The sizes that a random walk of the level may have, each with its chance.
+        uneven: The chance of each pair of sizes for `severity` and `leftover`; `carried` has the latter.
+        off_path: The sizes of the changes of rate beside one of the prior's paths, likewise.
+        steady: The chance that a cell's output follows a straight line, beside those paths.
+        trust: The power on the likelihood that weighs the paths. No real noise is as modelled.
+        shifts_per_record: How many shifts of level a record is expected to hold.
+    """
+
+    sizes: Mapping[str, float] = field(default_factory=_SIZES.copy)
+    bends: tuple[float, ...] = (0.5, 1.5, 4.0, 12.0)
+    hours_per_change: float = 12_000.0
+    most_likely_change: float = 0.25
+    drifts: Mapping[float, float] = field(
+        default_factory={0.0: 0.85, 0.15: 0.05, 0.35: 0.05, 0.8: 0.03, 1.8: 0.02}.copy
+    )
+    uneven: Mapping[tuple[float, float], float] = field(default_factory=_UNEVEN.copy)
+    off_path: Mapping[float, float] = field(default_factory={0.0: 0.5, 0.15: 0.3, 0.4: 0.2}.copy)
+    steady: float = 0.5
+    trust: float = 0.5
+    shifts_per_record: float = 0.5
+
+    def scales(self, terms: np.ndarray, **chosen: float) -> Floats:
+        """The size for each column, whose term is named in `terms`."""
+        return resized(np.full(len(terms), WIDE), terms, {**self.sizes, **chosen})
+
+    def trends(self, span_h: float) -> list[tuple[Sizes, float]]:
+        """How far the level may stray from a line, each with its log probability."""
+        changes = min(span_h / self.hours_per_change, self.most_likely_change)
+        bends = {0.0: 1 - changes} | dict.fromkeys(self.bends, changes / len(self.bends))
+        return [
+            ({"bends": bend, "drift": drift}, np.log(bends[bend] * self.drifts[drift]))
+            for bend in bends
+            for drift in self.drifts
+        ]
+
+    def stretches(self) -> list[tuple[Sizes, float]]:
+        return [
+            ({"severity": severity, "leftover": leftover, "carried": leftover}, np.log(chance))
+            for (severity, leftover), chance in self.uneven.items()
+        ]

@@ -1,9 +1,12 @@
-"""What the model of recovery says of a record."""
+"""What the model of the past says of a record."""
 
 from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from fcjax.ageing.events import Events
+from fcjax.ageing.paths import PathDraws
 from fcjax.record import Floats
 
 QUANTILES = (0.5, 0.05, 0.95)
@@ -51,6 +54,32 @@ class Recovery:
     complete: bool = True  # False where it gave back only a part, as a short trip does
 
 
+class Posterior(NamedTuple):
+    """Draws of where a stack stands. Losses are positive, and in the unit of `level`.
+
+    Attributes:
+        sign: 1 where the level falls with age, and -1 where it rises.
+        level: [draws] the recovered level now.
+        rate: [draws] its loss per hour under load.
+        reversible: [draws] the loss that a recovery now would give back.
+        reversible_rate: [draws] how fast that grows, beyond what `build_up` says.
+        severity: [draws] a factor on `build_up`.
+        since_h: The hours since the last full recovery.
+        build_up_h: [times] hours after a full recovery, rising from 0.
+        build_up: [times] the reversible loss at each.
+    """
+
+    sign: Any
+    level: Any
+    rate: Any
+    reversible: Any = 0.0
+    reversible_rate: Any = 0.0
+    severity: Any = 1.0
+    since_h: Any = 0.0
+    build_up_h: Any = (0.0, 1.0)
+    build_up: Any = (0.0, 0.0)
+
+
 @dataclass(frozen=True)
 class Rates:
     """In the target's unit, except where a name says µV."""
@@ -69,6 +98,9 @@ class Rates:
     weakest_cell: str | None
     fastest_cell: str | None
     recoveries: tuple[Recovery, ...]
+    full_recoveries_h: Floats = field(
+        compare=False
+    )  # every stop that gave all back, however little
     constant: bool  # False where the early and late rates clearly differ
     early: Rate | None  # the irreversible rate over each half of the record
     late: Rate | None
@@ -77,23 +109,21 @@ class Rates:
     break_in_gain: float | None
     # The recovered level at hour 0, after break-in. None where the first readings give it.
     initial: float | None
-    recovered_now: float
-    operating_now: float
-    # The reversible loss usually reached before a recovery; with none, what has built up by now.
-    deepest_reversible: float
     # Whether too few recoveries leave it open that much of the fall would come back.
     maybe_reversible: bool
-    operating_h: float
+    # From when, until when and how far the level moved in a way that the model cannot account for.
+    misfit: tuple[float, float, float] | None
     notes: tuple[str, ...]
-    recovered_level: Floats = field(repr=False, compare=False)  # [rows]
-    posterior: Floats = field(repr=False, compare=False)  # [2, draws]; see `draws`
+    events: Events = field(repr=False, compare=False)
+    recovered_level: Floats = field(repr=False, compare=False)  # [rows] of `events.record`
+    posterior: Posterior = field(repr=False, compare=False)
+    paths: PathDraws = field(repr=False, compare=False)
 
-    def draws(self, count: int) -> tuple[Floats, Floats]:
-        """Joint posterior draws of `recovered_now` and of the `present` rate.
+    @property
+    def recovered_now(self) -> float:
+        return float(np.median(self.posterior.level))
 
-        They lie evenly over the rate's quantiles, so they follow no seed.
-        """
-        places = ((np.arange(count) + 0.5) / count * self.posterior.shape[1]).astype(int)
-        shuffled = np.random.default_rng(0).permutation(places)
-        level, rate = self.posterior[:, np.argsort(self.posterior[1])[shuffled]]
-        return level, rate
+    @property
+    def operating_now(self) -> float:
+        now = self.posterior
+        return float(np.median(now.level - now.sign * now.reversible))

@@ -1,23 +1,27 @@
 """Chooses the model's shape and its noise by their evidence, and sets transient dips aside."""
 
+import copy
 import functools
-from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
+from scipy.ndimage import uniform_filter1d
 from scipy.stats import median_abs_deviation
 
-from fcjax.ageing.priors import scales_for
-from fcjax.ageing.regression import LATTICE, Noise, Regression, Residuals, climb
-from fcjax.ageing.returns import possible_returns
-from fcjax.ageing.series import MIN_POINTS, Series
-from fcjax.ageing.terms import (
-    Shape,
-    Terms,
-    by_stretch,
-    irreversible_terms,
-    passing_terms,
+from fcjax.ageing.choices import (
+    Choice,
+    groups_between,
+    possible_recoveries,
+    separable_starts,
+    shape_of,
     spacing_h,
 )
+from fcjax.ageing.priors import AgeingPriors
+from fcjax.ageing.series import MIN_POINTS, LossSeries
+from fcjax.ageing.shifts import STAYS, best_shift
+from fcjax.ageing.solver import Noise, Regression, Solution, climb
+from fcjax.ageing.stops import on_schedule
+from fcjax.ageing.terms import Design, Shape, Shift
 from fcjax.ageing.transients import dips, sound_points
 from fcjax.record import Floats
 
@@ -27,130 +31,230 @@ AGAINST_EARLIER_RUN, AGAINST_BREAK_IN, FOR_SETTLING = 4.0, 5.0, 2.0
 YOUNG_H = 120.0  # a stack that has gained over so short a test is most likely still breaking in
 # Wander beyond this share of a recovery's gain is likely to be a state that recoveries clear.
 LARGE_WANDER, FOR_CLEARING = 1 / 3, 3.0
+# The log odds against a gain being a shift, where a record has one recovery, a few, or many.
+AGAINST_SHIFT, AGAINST_IMPROVING = (-3.0, 0.0, 0.0, 3.0), 5.0
+# Real stacks stray further than the noise model says. A shift must be this many times what else
+# is left, over so many hours. A smaller one is left to the drift, which widens the interval.
+STANDS_OUT, STRAYING_H = 8.0, 50.0
+MOST_SHIFTS, MOST_DOUBTED = 12, 12
+# The log evidence that a shift needs before the dips are known, and after. It hides in the noise
+# that it inflates, so half of that gets it a noise of its own.
+PLAIN, LIKELY = 60.0, 12.0
 
 
-def residuals_under(noise: Noise, series: Series) -> Residuals:
-    # Conditions go on wandering while the stack stands still.
-    stood_h = np.append(0, np.cumsum(np.nan_to_num(series.stops.length_h)))[series.points.stretch]
-    gaps = np.maximum(np.diff(series.points.hours + stood_h) / series.gap_h, 1e-3)
-    recoveries = np.append(0, np.cumsum(series.stops.recovery))[series.points.stretch]
-    return Residuals(noise, gaps, series.counts / series.counts.max(), np.diff(recoveries) > 0)
+class Trial(NamedTuple):
+    design: Design
+    regression: Regression
+    solution: Solution
+
+    @property
+    def coefficients(self) -> dict[str, Floats]:
+        return self.design.by_term(self.solution.mean, ("reversible", "break_in"))
 
 
-def noise_log_prior(noise: Noise, series: Series) -> float:
-    """Flat up to a memory of a tenth of the record, beyond which wander passes for ageing."""
-    longest = np.log(series.span_h / series.gap_h) / np.log(LATTICE)
-    if not (-1 <= noise.memory <= longest + 2 and -8 <= noise.shock <= 8):
-        return -np.inf
-    return -0.05 * max(noise.memory - (longest - 6.6), 0) ** 2
+class ShapeSearch:
+    """Takes turns at the noise, the recoveries, the beginning, the shifts and the dips."""
 
+    def __init__(self, series: LossSeries, priors: AgeingPriors, given: bool) -> None:
+        """Unless the recoveries were `given`, one that no stop accounts for may be a shift."""
+        self.whole, self.priors, self.starts = series, priors, separable_starts(series)
+        self.choice = next(possible_recoveries(series))[0]
+        self.shift_log_priors: dict[Shift, float] = {}
+        self.sound = self.used = sound_points(series)
+        self.noise = self._best_noise(self.choice, Noise(2, 0), (4, 2))[1]
+        if len(series) < MIN_POINTS:
+            return
+        self._choose_shape()
+        self.noise = self._best_noise(self.choice, self.noise, (2,))[1]
+        while not given and self._doubt_recoveries():
+            pass
+        self._add_shifts(sudden=True)
+        self._leave_out_dips()
+        self._choose_noise()
+        self._add_shifts(sudden=False)
+        self._choose_shape()
+        self._leave_out_dips()
+        self._review_shifts()
+        self._drop_faint_shifts()
 
-class Search:
-    """The state of a search that takes turns at the noise, the shape and the dips."""
+    @property
+    def series(self) -> LossSeries:
+        return self.whole.only(self.used)
 
-    def __init__(self, series: Series, with_starts: bool) -> None:
-        self.whole, self.with_starts = series, with_starts
-        self.returns = list(possible_returns(series))
-        self.shape = Shape(self.returns[0][0])
-        self.sound = sound_points(series)
-        self._use(self.sound)
-        self.noise = self._best_noise(Noise(2, 0), (4, 2))[1]
-        if len(series) >= MIN_POINTS:
-            self._choose_shape()
-            self.noise = self._best_noise(self.noise, (2,))[1]
-            self._leave_out_dips()
-            self._choose_noise()
-            self._choose_shape()
-            self._leave_out_dips()
+    def shape(self, choice: Choice) -> Shape:
+        return shape_of(self.whole, choice, self.starts)
 
-    def _use(self, points: np.ndarray) -> None:
-        self.series = self.whole.only(points)
-        self._trend = irreversible_terms(self.whole, self.series.points, self.with_starts)
+    def fit(
+        self, choice: Choice, noise: Noise | None = None, design: Design | None = None
+    ) -> Trial:
+        series = self.series
+        design = design or Design(self.shape(choice), series.points)
+        regression = Regression(design.columns, series.loss, series.covariance(noise or self.noise))
+        return Trial(design, regression, regression.solve(self.priors.scales(design.terms)))
 
-    def terms(self, shape: Shape) -> Terms:
-        return self._trend | passing_terms(self.whole, self.series.points, shape)
-
-    def fit(self, terms: Terms, noise: Noise) -> tuple[float, dict[str, Floats]]:
-        """The evidence for a model, and each term's coefficients."""
-        widths = [columns.shape[1] for columns in terms.values()]
-        columns, residuals = np.hstack(list(terms.values())), residuals_under(noise, self.series)
-        posterior = Regression(columns, self.series.loss, residuals).posterior(scales_for(terms))
-        parts = np.split(posterior.mean, np.cumsum(widths)[:-1])
-        return posterior.log_evidence, dict(zip(terms, parts, strict=True))
-
-    def _best_noise(self, start: Noise, strides: tuple[int, ...]) -> tuple[float, Noise]:
-        terms = self.terms(self.shape)
+    def _best_noise(
+        self, choice: Choice, start: Noise, strides: tuple[int, ...]
+    ) -> tuple[float, Noise]:
+        design = Design(self.shape(choice), self.series.points)
 
         @functools.cache
         def score(noise: Noise) -> float:
-            prior = noise_log_prior(noise, self.whole)
-            return prior if np.isinf(prior) else prior + self.fit(terms, noise)[0]
+            if np.isinf(prior := self.whole.noise_log_prior(noise)):
+                return prior
+            return prior + self.fit(choice, noise, design).solution.log_evidence
 
         best = climb(score, start, strides)[0]
         return score(best), best
 
     def _choose_noise(self) -> None:
-        evidence, self.noise = self._best_noise(self.noise, (2,))
+        evidence, self.noise = self._best_noise(
+            self.choice, self.noise._replace(cleared=False), (2,)
+        )
         stops = self.whole.stops
         if stops.recovery.sum() < 2:
             return
         wander = self.whole.scale * median_abs_deviation(self._left(), scale="normal")
         if wander > LARGE_WANDER * np.median(stops.gain[stops.recovery]):
-            other, cleared = self._best_noise(self.noise._replace(cleared=True), (4, 2))
+            other, cleared = self._best_noise(
+                self.choice, self.noise._replace(cleared=True), (4, 2)
+            )
             if other + FOR_CLEARING > evidence:
                 self.noise = cleared
 
-    def _score(self, shape: Shape, extra: Terms) -> float:
-        terms = self.terms(shape) | extra
-        evidence, coefficients = self.fit(terms, self.noise)
-        if shape.break_in_h and coefficients["break_in"][0] <= 0:
+    def _score(self, choice: Choice, severity: Floats | None = None) -> float:
+        design = Design(self.shape(choice), self.series.points)
+        if severity is not None:
+            design.add("severity", severity)
+        trial = self.fit(choice, design=design)
+        if choice.break_in_h and trial.coefficients["break_in"][0] <= 0:
             return -np.inf
-        if shape.settles and terms["reversible"][-1] @ coefficients["reversible"] <= 0:
+        if choice.settles and design.of("reversible")[-1] @ trial.solution.mean <= 0:
             return -np.inf
-        return evidence
+        return trial.solution.log_evidence
 
-    def _best(self, options: list[tuple[Shape, float]], **extra: Floats) -> Shape:
+    def _best(self, options: list[tuple[Choice, float]], severity: Floats | None = None) -> Choice:
         if len(options) == 1:
             return options[0][0]
-        return max(options, key=lambda option: self._score(option[0], extra) - option[1])[0]
+        return max(options, key=lambda option: self._score(option[0], severity) - option[1])[0]
 
-    def _choose_returns(self) -> None:
-        if len(self.returns) == 1:
-            return
-        # A small gain may only mean that little had built up, so each stretch may differ.
-        terms = self.terms(self.shape)
-        usual = terms["reversible"] @ self.fit(terms, self.noise)[1]["reversible"]
-        stretches = by_stretch(self.whole, self.series.points, self.whole.stops.recovery)
-        options = [(replace(self.shape, returns=each), cost) for each, cost in self.returns]
-        self.shape = self._best(options, severity=usual[:, None] * stretches)
+    def _choose_recoveries(self) -> None:
+        options = [
+            (self.choice._replace(full=each.full, kept=each.kept), cost)
+            for each, cost in possible_recoveries(self.whole)
+        ]
+        self.choice = self._best(options, self._severity() if len(options) > 1 else None)
+
+    def _severity(self) -> Floats:
+        """A small gain may only mean that little had built up, so each stretch may differ."""
+        design, _, solution = self.fit(self.choice)
+        groups = groups_between(self.whole, self.whole.stops.recovery)[self.series.points.stretch]
+        return (design.of("reversible") @ solution.mean)[:, None] * groups
 
     def _choose_shape(self) -> None:
-        self._choose_returns()
-        plain, series = Shape(self.shape.returns), self.whole
+        self._choose_recoveries()
+        series, (full, kept, *_, shifts) = self.whole, self.choice
+        plain = Choice(full, kept, shifts=shifts)
         beginnings = [(plain, 0.0)]
-        if plain.returns.full.any():
-            earlier = spacing_h(series, plain.returns) * np.array([0.1, 0.3, 0.7])
-            beginnings += [(replace(plain, run_before_h=h), AGAINST_EARLIER_RUN) for h in earlier]
+        if full.any():
+            earlier = spacing_h(series, plain) * np.array([0.1, 0.3, 0.7])
+            beginnings += [(plain._replace(run_before_h=h), AGAINST_EARLIER_RUN) for h in earlier]
         elif series.is_output and series.span_h > 8 * series.gap_h:
-            beginnings.append((replace(plain, settles=True), -FOR_SETTLING))
+            beginnings.append((plain._replace(settles=True), -FOR_SETTLING))
         reach_h, against = (1.5 * series.gap_h, series.span_h / 4), AGAINST_BREAK_IN
         first, *_, last = (np.median(part) for part in np.array_split(series.loss, 4))
         if series.is_output and series.span_h < YOUNG_H and first > last + 1:
             reach_h, against = (series.span_h / 3, series.span_h), -AGAINST_BREAK_IN
         constants = np.geomspace(*reach_h, 9)
-        beginnings += [(replace(plain, break_in_h=h), against) for h in constants]
-        self.shape = self._best(beginnings)
-        if found_h := self.shape.break_in_h:
+        beginnings += [(plain._replace(break_in_h=h), against) for h in constants]
+        self.choice = self._best(beginnings)
+        if found_h := self.choice.break_in_h:
             finer = found_h * (constants[1] / constants[0]) ** np.linspace(-0.75, 0.75, 7)
-            self.shape = self._best([(replace(plain, break_in_h=h), 0.0) for h in finer])
+            self.choice = self._best([(plain._replace(break_in_h=h), 0.0) for h in finer])
+
+    def _with(self, *shifts: Shift) -> Choice:
+        return self.choice._replace(shifts=shifts)
+
+    def _doubt_recoveries(self) -> bool:
+        """Whether any was none. Reversible loss builds up anew after one, and not after a shift."""
+        stops = self.whole.stops
+        doubted = np.flatnonzero(np.isnan(stops.length_h) & ~on_schedule(stops))
+        anywhere = np.log(self.priors.shifts_per_record * STAYS / len(self.whole))
+        for stop in np.sort(doubted[np.argsort(-stops.gain[doubted])[:MOST_DOUBTED]])[::-1]:
+            shift, known = Shift(np.nextafter(stops.operating_h[stop], -np.inf)), self.choice.shifts
+            other, full = copy.copy(self), np.delete(self.choice.full, stop)
+            other.whole = self.whole.without_stop(stop)
+            other.starts = separable_starts(other.whole)
+            other.choice = self.choice._replace(full=full, run_before_h=0.0)
+            ours, theirs = (
+                [each._score(each._with(*known, *more), each._severity()) for more in ([], [shift])]
+                for each in (self, other)
+            )
+            # A bench that logs its rests would have logged this one too.
+            count = 2 if np.isfinite(stops.length_h).any() else len(self.whole.stops.rows)
+            against = AGAINST_SHIFT[min(count, len(AGAINST_SHIFT)) - 1]
+            design, _, solution = self.fit(self.choice)
+            improves = np.less(*design.of("ageing")[[-1, 0]] @ solution.mean)
+            if max(theirs) + AGAINST_IMPROVING * improves - against > max(
+                ours[0], ours[1] + anywhere
+            ):
+                vars(self).update(vars(other))
+                if theirs[1] + anywhere > theirs[0]:
+                    self.choice, self.shift_log_priors[shift] = self._with(*known, shift), anywhere
+        return self.whole.stops is not stops
+
+    def _add_shifts(self, sudden: bool, most: int = MOST_SHIFTS) -> None:
+        needed = PLAIN if sudden else LIKELY
+        priors, room = self.priors, min(MOST_SHIFTS, len(self.whole) // MIN_POINTS)
+        for _ in range(min(most, room - len(self.choice.shifts))):
+            known, (_, *fit) = self.choice.shifts, self.fit(self.choice)
+            found = best_shift(
+                self.series, *fit, priors.sizes["shifts"], self.choice.full, known, sudden
+            )
+            if not found or found[2] < needed / 2:
+                return
+            shift, log_prior = found[0], found[1] + np.log(priors.shifts_per_record)
+            without, _ = self._best_noise(self.choice, self.noise, (2,))
+            evidence, noise = self._best_noise(self._with(*known, shift), self.noise, (2,))
+            if evidence - without < max(needed, -log_prior):
+                return
+            self.choice, self.noise = self._with(*known, shift), noise
+            self.shift_log_priors[shift] = log_prior
+
+    def _review_shifts(self) -> None:
+        """Each was chosen before the later ones, the dips and the last shape were known."""
+        for shift in self.choice.shifts:
+            before, noise = self.choice, self.noise
+            kept = self._score(before) + self.shift_log_priors[shift]
+            self.choice = self._with(*(other for other in before.shifts if other != shift))
+            self._add_shifts(sudden=False, most=1)
+            found, self.noise = self.choice.shifts[len(before.shifts) - 1 :], noise
+            if self._score(self.choice) + sum(map(self.shift_log_priors.get, found)) < kept:
+                self.choice = before
+        self._add_shifts(sudden=False)
+
+    def _drop_faint_shifts(self) -> None:
+        found, hours = self.choice.shifts, self.whole.points.hours
+        while shifts := self.choice.shifts:
+            design, _, solution = self.fit(self.choice)
+            sizes = solution.mean[design.terms == "shifts"]
+            sizes = np.abs(sizes) * [shift.column(hours).max() for shift in shifts]
+            if sizes.min() > STANDS_OUT * self.straying():
+                break
+            self.choice = self._with(*shifts[: sizes.argmin()], *shifts[sizes.argmin() + 1 :])
+        if shifts != found:
+            self._leave_out_dips()
+            self._choose_noise()
+            self._choose_shape()
+
+    def straying(self) -> float:
+        """How far the level strays from the model for days at a time, dips and all."""
+        width = max(round(STRAYING_H / self.whole.gap_h), 1)
+        return float(uniform_filter1d(self._left()[self.sound], width).std())
 
     def _left(self) -> Floats:
         """What the model leaves of every point's loss."""
-        whole = self.whole
-        _, coefficients = self.fit(self.terms(self.shape), self.noise)
-        terms = irreversible_terms(whole, whole.points, self.with_starts)
-        terms |= passing_terms(whole, whole.points, self.shape)
-        return whole.loss - sum(terms[name] @ coefficients[name] for name in terms)
+        columns = Design(self.shape(self.choice), self.whole.points).columns
+        return self.whole.loss - columns @ self.fit(self.choice).solution.mean
 
     def _leave_out_dips(self) -> None:
-        self._use(self.sound & ~dips(self.whole, self._left()))
+        self.used = self.sound & ~dips(self.whole, self._left())

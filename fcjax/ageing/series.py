@@ -1,37 +1,35 @@
 """A record as the model reads it: loss against hours under load, in stretches between stops."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
+from scipy.ndimage import percentile_filter
 
-from fcjax.ageing.stops import Stops, stops_of
+from fcjax.ageing.events import MIN_READINGS, Events
+from fcjax.ageing.solver import LATTICE, Covariance, Noise
+from fcjax.ageing.stops import Stops
+from fcjax.ageing.terms import Points
+from fcjax.ageing.units import is_output
 from fcjax.direction import health_sign
 from fcjax.errors import UserError
-from fcjax.record import Floats, Record
+from fcjax.record import Floats
 
-MIN_READINGS = 4
-MIN_POINTS = 16  # fewer show no shape but a line, and no dips
+MIN_POINTS = 16  # fewer show no recoveries' shape, no shifts and no dips
 # More rows than this are averaged, as far as leaves this many points between recoveries.
 MOST_POINTS, POINTS_PER_STRETCH = 1500, 24
-# The units of a cell's electrical output, which is known to have reversible loss.
-OUTPUT_UNITS = ("V", "W", "A", "A/cm2", "A/cm²")
-
-
-class Points(NamedTuple):
-    hours: Floats  # under load
-    stretch: NDArray[np.intp]  # how many stops came before
+ROUGH_POINTS, BY_CHANCE = 31, 2.5
 
 
 @dataclass(frozen=True, eq=False)
-class Series:
+class LossSeries:
     """`loss` has a standard deviation of 1, and `value` turns it back into the target's unit."""
 
     points: Points
     loss: Floats
     counts: Floats  # the rows that each point averages
-    doubts: Floats  # [points, doubts]
+    roughness: Floats  # the variance of each one's surroundings, over the usual
+    doubts: Floats  # [points, patterns]; see `Record.doubts`
     stops: Stops
     starts: Floats  # [stretches] the starts so far
     rows: NDArray[np.intp]  # the record's rows that were used
@@ -53,33 +51,73 @@ class Series:
     def value(self, loss: Floats) -> Floats:
         return self.centre - self.sign * self.scale * loss
 
-    def only(self, kept: NDArray[np.bool_]) -> "Series":
+    def at(self, hours: Floats) -> Points:
+        return Points(hours, np.searchsorted(self.stops.operating_h, hours, side="right"))
+
+    def only(self, kept: NDArray[np.bool_]) -> "LossSeries":
         return replace(
             self,
             points=Points._make(each[kept] for each in self.points),
             loss=self.loss[kept],
             counts=self.counts[kept],
+            roughness=self.roughness[kept],
             doubts=self.doubts[kept],
         )
 
+    def without_stop(self, stop: int) -> "LossSeries":
+        hours, stretch = self.points
+        return replace(
+            self,
+            points=Points(hours, stretch - (stretch > stop)),
+            stops=Stops._make(np.delete(each, stop) for each in self.stops),
+            starts=np.delete(self.starts, stop + 1),
+        )
 
-def collapse_row(past: Record) -> int:
-    """The first row of a collapse, which is no ageing; the record's length if it has none."""
-    times = [finding.time_h for finding in past.findings if finding.kind == "collapse"]
-    row = int(past.row_at(min(times, default=np.inf)))
-    return row if np.isfinite(past.values[:row]).sum() >= MIN_READINGS else len(past)
+    def slope_weights(self, since: float = 0.0, until: float = 1.0) -> Floats:
+        """What gives the least-squares slope over a share of the record, of two points at least."""
+        hours = self.points.hours
+        first, last = np.searchsorted(hours, hours[0] + self.span_h * np.array([since, until]))
+        counts = np.zeros(len(hours))
+        within = slice(min(first, np.searchsorted(hours, hours[-1]) - 1), last + 1)
+        counts[within] = self.counts[within]
+        centred = hours - np.average(hours, weights=counts)
+        return counts * centred / (counts @ centred**2)
+
+    def covariance(self, noise: Noise) -> Covariance:
+        hours, stretch = self.points
+        # Conditions go on wandering while the stack stands still.
+        stood_h = np.append(0, np.cumsum(np.nan_to_num(self.stops.length_h)))[stretch]
+        gaps = np.maximum(np.diff(hours + stood_h) / self.gap_h, 1e-3)
+        recoveries = np.append(0, np.cumsum(self.stops.recovery))[stretch]
+        counts = self.counts / self.counts.max()
+        return Covariance(noise, gaps, counts, np.diff(recoveries) > 0, self.roughness)
+
+    def noise_log_prior(self, noise: Noise) -> float:
+        """Flat up to a memory of a tenth of the record, beyond which wander passes for ageing."""
+        longest = np.log(self.span_h / self.gap_h) / np.log(LATTICE)
+        if not (-1 <= noise.memory <= longest + 2 and -8 <= noise.shock <= 8):
+            return -np.inf
+        return -0.05 * max(noise.memory - (longest - 6.6), 0) ** 2
 
 
-def series_of(past: Record, recoveries_h: ArrayLike) -> Series:
-    usable = np.isfinite(past.values) & (np.arange(len(past)) < collapse_row(past))
-    rows = np.flatnonzero(usable)
-    hours = (past.operating_h + past.load_h / 2)[rows]
+def _roughness(loss: Floats) -> Floats:
+    """A rough spell is trusted less. A lone step or spike makes none."""
+    sizes = np.abs(np.diff(loss, 2, prepend=loss[1], append=loss[-2]))
+    local = percentile_filter(sizes, 70, ROUGH_POINTS, mode="mirror")
+    # The spells of an ordinary record differ by this much.
+    usual = BY_CHANCE * max(float(np.quantile(local, 0.3)), 0.2 * local.mean(), 1e-4)
+    return np.round(np.maximum(local / usual, 1) ** 2, 3)
+
+
+def series_of(events: Events) -> LossSeries:
+    past, stops = events.record, events.stops
+    rows = np.flatnonzero(np.isfinite(past.values[: events.collapse_row]))
+    hours = past.read_h[rows]
     if len(rows) < MIN_READINGS or hours[-1] <= hours[0]:
         raise UserError(
             f"Too short a record for rates: it has {len(rows)} readings under load, and they "
             f"need {MIN_READINGS}. Use a longer log or a smaller data.step_h."
         )
-    stops = stops_of(replace(past, values=np.where(usable, past.values, np.nan)), recoveries_h)
     stretch = np.searchsorted(stops.operating_h, hours, side="right")
     sign, centre = health_sign(past), float(np.median(past.values[rows]))
     loss = -sign * (past.values[rows] - centre)
@@ -96,20 +134,21 @@ def series_of(past: Record, recoveries_h: ArrayLike) -> Series:
     doubts = [averaged(np.nan_to_num(doubt[rows])) / scale for doubt in past.doubts.values()]
     started = np.searchsorted(past.row_at(past.starts_h), np.append(rows[0], stops.rows), "right")
     gaps = np.diff(averaged(hours))
-    return Series(
+    return LossSeries(
         points=Points(averaged(hours), stretch[firsts]),
         # Rounded, so that a change of unit changes no choice that the search makes.
         loss=np.round(averaged(loss) / scale, 6),
         counts=counts,
+        roughness=_roughness(averaged(loss) / scale),
         doubts=np.reshape(doubts, (-1, len(firsts))).T,
         stops=stops,
         starts=(started - started[0]).astype(float),
         rows=rows,
         gap_h=float(np.median(gaps[gaps > 0])),
-        began_h=float(past.load_h[0] / 2 * np.isnan(stops.length_h).any()),
+        began_h=float(past.read_h[0] * np.isnan(stops.length_h).any()),
         end_h=float(past.load_h.sum()),
         centre=centre,
         scale=scale,
         sign=sign,
-        is_output=past.axis == "h" and past.unit.lstrip("mkµu") in OUTPUT_UNITS,
+        is_output=is_output(past),
     )

@@ -66,6 +66,15 @@ def stops_of(record: Record, recoveries_h: ArrayLike = ()) -> Stops:
     )
 
 
+def on_schedule(stops: Stops) -> NDArray[np.bool_]:
+    """The recoveries that came one usual spacing before or after another."""
+    hours, found = stops.operating_h[stops.recovery], np.zeros(len(stops.rows), bool)
+    if len(hours) > 3:
+        turns = np.abs(hours[:, None] - hours) / np.quantile(np.diff(hours), 0.6)
+        found[stops.recovery] = (np.abs(turns - 1) < REGULAR).any(axis=1)
+    return found
+
+
 def without_trips(record: Record, recoveries_h: Floats) -> Floats:
     """The recoveries, less those that gave back a part and were short or out of turn."""
     if len(recoveries_h) < 3:

@@ -1,135 +1,200 @@
-"""The terms whose sum is a stack's loss. Each is a few columns of a linear model."""
+"""The terms whose sum is a stack's loss. Each gives a few columns of a linear model."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.linalg import lapack
 
-from fcjax.ageing.series import Points, Series
 from fcjax.record import Floats
 
-MOST_BENDS, POINTS_PER_BEND = 7, 4
-MOST_STRETCHES, POINTS_PER_STRETCH = 32, 8
-# Reversible loss is a sum of parts that settle with time constants this far apart.
-TIME_CONSTANT_RATIO, FASTEST_H = 3.3, 8.0
-SLOWEST_SETTLING_H = 100.0
-# Starts can be told from hours once their count strays this far from a steady pace.
-MIN_UNEVEN_STARTS = 1.5
-
-Terms = dict[str, Floats]
+NUDGE = 0.01  # of a stop's share, for a derivative
+NONE = np.empty(0)
 
 
-class Returns(NamedTuple):
-    """What the stops give back: all of the reversible loss, or a share."""
+class Points(NamedTuple):
+    hours: Floats  # under load
+    stretch: NDArray[np.intp]  # how many stops came before
 
-    full: np.ndarray  # [stops] bool
-    kept: float = 1.0  # the share that the usual one of the other stops leaves
+
+class Shift(NamedTuple):
+    """A change of level that is no ageing and no recovery. Times are hours under load."""
+
+    onset_h: float
+    ramp_h: float = 0.0  # how long it takes to come
+    healing_h: float = np.inf  # the time constant with which it fades
+    cleared_h: float = np.inf  # when a recovery takes it away
+
+    def column(self, hours: Floats) -> Floats:
+        since_h = np.maximum(hours - self.onset_h, 0)
+        come = np.minimum(since_h / self.ramp_h, 1) if self.ramp_h else since_h > 0
+        return come * np.exp(-since_h / self.healing_h) * (hours < self.cleared_h)
 
     @property
-    def any(self) -> bool:
-        return bool(self.full.any() or self.kept < 1)
+    def stays(self) -> bool:
+        return bool(np.isinf(self.healing_h) and np.isinf(self.cleared_h))
 
 
 @dataclass(frozen=True, eq=False)
 class Shape:
-    """The part of the model that is not linear."""
+    """All that is not linear in the model. A term whose fields are left unset has no columns."""
 
-    returns: Returns
-    run_before_h: float = 0.0  # since the last recovery, when the log began
+    first_h: float
+    span_h: float
+    began_h: Floats  # [stretches] when each began
+    kept: Floats  # [stops] the share of the reversible loss that each leaves
+    time_constants_h: Floats  # of the reversible parts
+    spacing_h: float  # each part reaches 1 after so long
     break_in_h: float | None = None  # its time constant
-    settles: bool = False  # with no recovery: whether the first fall looks like reversible loss
+    starts: Floats | None = None  # [stretches] the share of all starts that came before each
+    bends: int = 0
+    shifts: tuple[Shift, ...] = ()
+    drift: tuple[Shift, ...] = ()  # many small shifts, which make a random walk
+    surplus: tuple[int, float] | None = None  # the newest full recovery's stop, and a likely size
+    # For the terms that are derivatives: a first fit's coefficients, the [stretches, groups] that
+    # may differ from each other, and the [nudges, stops] by which `kept` may be off.
+    first_fit: dict[str, Floats] = field(default_factory=dict)
+    groups: Floats | None = None
+    nudges: Floats | None = None
 
 
-def bends_h(series: Series) -> Floats:
-    """The hours at which the irreversible rate may change."""
-    count = min(MOST_BENDS, len(series) // POINTS_PER_BEND - 1)
-    return series.points.hours[0] + series.span_h * np.linspace(0, 1, max(count, 0) + 2)[1:-1]
+def level(shape: Shape, at: Points) -> Floats:
+    return np.ones(len(at.hours))
 
 
-def starts_are_separable(series: Series) -> bool:
-    hours, starts = series.points.hours, series.starts[series.points.stretch]
-    if starts[-1] < 4 * MIN_UNEVEN_STARTS or len(series) < 4 * POINTS_PER_BEND:
-        return False
-    steady = np.polynomial.Polynomial.fit(hours, starts, 1)
-    return bool(np.std(starts - steady(hours)) > MIN_UNEVEN_STARTS)
+def slope(shape: Shape, at: Points) -> Floats:
+    return (at.hours - shape.first_h) / shape.span_h - 0.5
 
 
-def irreversible_terms(series: Series, at: Points, with_starts: bool) -> Terms:
-    first_h, span_h = series.points.hours[0], series.span_h
-    knots = bends_h(series)
-    bends = np.maximum(at.hours[:, None] - knots, 0) / span_h / np.sqrt(max(len(knots), 1))
-    terms = {
-        "level": np.ones((len(at.hours), 1)),
-        "slope": (at.hours[:, None] - first_h) / span_h - 0.5,
-        "bends": bends,
-    }
-    if with_starts:
-        terms["starts"] = series.starts[at.stretch, None] / series.starts[-1]
-    return terms
+def bends(shape: Shape, at: Points) -> Floats:
+    """Changes of rate, at evenly spaced hours."""
+    knots = np.linspace(-0.5, 0.5, shape.bends + 2)[1:-1]
+    return np.maximum(slope(shape, at)[:, None] - knots, 0) / np.sqrt(max(shape.bends, 1))
 
 
-def passing_terms(series: Series, at: Points, shape: Shape) -> Terms:
-    """Reversible loss and break-in."""
-    terms = {"reversible": reversible_columns(series, at, shape)}
-    if shape.break_in_h:
-        since_h = np.maximum(at.hours[:, None] - series.points.hours[0], -shape.break_in_h)
-        terms["break_in"] = np.exp(-since_h / shape.break_in_h)
-    return terms
+def starts(shape: Shape, at: Points) -> Floats:
+    return NONE if shape.starts is None else shape.starts[at.stretch]
 
 
-def spacing_h(series: Series, returns: Returns) -> float:
-    """The length of the stretch between full recoveries in which the usual hour lies."""
-    edges = [0.0, *series.stops.operating_h[returns.full], series.points.hours[-1]]
-    lengths = np.diff(edges)
-    # With partial recoveries only, slower parts than this would pass for irreversible loss.
-    runs = 2 if returns.any and not returns.full.any() else 1
-    return float(np.sum(lengths**2) / np.sum(lengths) / runs)
+def shifts(shape: Shape, at: Points) -> Floats:
+    return np.transpose([shift.column(at.hours) for shift in shape.shifts])
 
 
-def reversible_columns(
-    series: Series, at: Points, shape: Shape, kept: Floats | None = None
-) -> Floats:
+def drift(shape: Shape, at: Points) -> Floats:
+    steps = np.transpose([step.column(at.hours) for step in shape.drift])
+    return steps / np.sqrt(max(len(shape.drift), 1))
+
+
+def reversible(shape: Shape, at: Points, kept: Floats | None = None) -> Floats:
     """Parts that build up under load, each at its own pace, and that stops take back."""
-    returns = shape.returns.any
-    if not (returns or shape.settles):
-        return np.empty((len(at.hours), 0))
-    spacing = spacing_h(series, shape.returns)
-    slowest = spacing / 2 if returns else min(spacing / 4, SLOWEST_SETTLING_H)
-    fastest = max(min(spacing / 20, FASTEST_H), series.gap_h)
-    count = int(np.log(slowest / fastest) / np.log(TIME_CONSTANT_RATIO) + 1.5)
-    constants = list(np.geomspace(slowest, fastest, count)) if slowest > fastest else []
-    if returns:
-        constants.append(1e9 * spacing)  # a part that keeps growing
-
-    began_h = np.append(series.began_h - shape.run_before_h, series.stops.operating_h)
-    lengths = np.diff(began_h)
-    kept = kept_shares(series, shape.returns) if kept is None else kept
-    since_h = at.hours - began_h[at.stretch]
-    columns = np.empty((len(at.hours), len(constants)))
-    for column, constant in enumerate(constants):
+    kept, lengths = shape.kept if kept is None else kept, np.diff(shape.began_h)
+    since_h = at.hours - shape.began_h[at.stretch]
+    columns = np.empty((len(at.hours), len(shape.time_constants_h)))
+    for column, constant in enumerate(shape.time_constants_h):
         grown = -np.expm1(-lengths / constant)
         # What each stop leaves follows from what the last one left: a bidiagonal system.
-        bands = np.array([np.ones(len(began_h)), np.append(-kept * (1 - grown), 0)])
+        bands = np.array([np.ones(len(kept) + 1), np.append(-kept * (1 - grown), 0)])
         left = lapack.dtbtrs(bands, np.append(0, kept * grown), uplo="L")[0][at.stretch]
         built = left - (1 - left) * np.expm1(-since_h / constant)
-        columns[:, column] = built / -np.expm1(-spacing / constant)
+        columns[:, column] = built / -np.expm1(-shape.spacing_h / constant)
     return columns
 
 
-def kept_shares(series: Series, returns: Returns) -> Floats:
-    """The share of the reversible loss that each stop leaves. It decays while the stack rests."""
-    lengths = series.stops.length_h
-    timed = ~returns.full & (lengths > 0)
-    relative = np.ones(len(lengths))
-    if timed.any():
-        relative[timed] = lengths[timed] / np.median(lengths[timed])
-    return np.where(returns.full, 0.0, returns.kept**relative)
+def _usual_reversible(shape: Shape, at: Points, kept: Floats | None = None) -> Floats:
+    return reversible(shape, at, kept) @ shape.first_fit["reversible"]
 
 
-def by_stretch(series: Series, at: Points, divides: np.ndarray) -> Floats:
-    """A column of ones for each run between the stops in `divides`, or for neighbouring runs."""
-    runs = int(divides.sum()) + 1
-    groups = min(runs, MOST_STRETCHES, len(series) // POINTS_PER_STRETCH)
-    run = np.append(0, np.cumsum(divides))[at.stretch]
-    return (run[:, None] * groups // runs == np.arange(groups)).astype(float)
+def severity(shape: Shape, at: Points) -> Floats:
+    """How much more reversible loss builds up in each group of stretches, and with age."""
+    if shape.groups is None:
+        return NONE
+    shares = np.column_stack([shape.groups[at.stretch], 2 * slope(shape, at)])
+    return _usual_reversible(shape, at)[:, None] * shares
+
+
+def leftover(shape: Shape, at: Points) -> Floats:
+    """What a recovery leaves until the next, as a share of the usual reversible loss."""
+    if shape.groups is None:
+        return NONE
+    return abs(shape.first_fit["reversible"].sum()) * shape.groups[at.stretch]
+
+
+def carried(shape: Shape, at: Points) -> Floats:
+    """What a recovery gives back beyond the usual, and keeps. Likewise a share."""
+    if shape.groups is None:
+        return NONE
+    return np.cumsum(leftover(shape, at)[:, :0:-1], axis=1)
+
+
+def surplus(shape: Shape, at: Points) -> Floats:
+    """What the newest recovery gave back beyond all that. Only the next one shows if it lasts."""
+    return shape.surplus[1] * (at.stretch > shape.surplus[0]) if shape.surplus else NONE
+
+
+def kept(shape: Shape, at: Points) -> Floats:
+    """How the loss moves with the share that the short stops leave."""
+    if shape.nudges is None:
+        return NONE
+    moved = [_usual_reversible(shape, at, shape.kept - NUDGE * nudge) for nudge in shape.nudges]
+    return (_usual_reversible(shape, at) - np.array(moved)).T / NUDGE
+
+
+def break_in(shape: Shape, at: Points) -> Floats:
+    if not shape.break_in_h:
+        return NONE
+    return np.exp(np.minimum((shape.first_h - at.hours) / shape.break_in_h, 1))
+
+
+def break_in_time(shape: Shape, at: Points) -> Floats:
+    """How the loss moves with the logarithm of break-in's time constant."""
+    if not (shape.break_in_h and shape.first_fit):
+        return NONE
+    since = (at.hours - shape.first_h) / shape.break_in_h
+    return shape.first_fit["break_in"] * break_in(shape, at) * since
+
+
+# Each term, and the part of the loss that it belongs to. A new term takes one line.
+TERMS: dict[Callable[[Shape, Points], Floats], str] = {
+    level: "ageing",
+    slope: "ageing",
+    bends: "ageing",
+    starts: "starts",
+    shifts: "shifts",
+    drift: "drift",
+    carried: "drift",
+    surplus: "surplus",
+    reversible: "reversible",
+    severity: "reversible",
+    leftover: "reversible",
+    kept: "reversible",
+    break_in: "break_in",
+    break_in_time: "break_in",
+}
+
+
+class Design:
+    """A shape's columns at some points."""
+
+    def __init__(self, shape: Shape, at: Points) -> None:
+        rows = len(at.hours)
+        blocks = [term(shape, at) for term in TERMS]
+        blocks = [block.reshape(rows, block.size // rows) for block in blocks]
+        widths = [block.shape[1] for block in blocks]
+        self.columns = np.hstack(blocks)
+        self.terms = np.repeat([term.__name__ for term in TERMS], widths)
+        self.parts = np.repeat(list(TERMS.values()), widths)
+
+    def of(self, *parts: str) -> Floats:
+        """Times all the coefficients, this is the sum of those parts of the loss."""
+        return self.columns * np.isin(self.parts, parts)
+
+    def by_term(self, coefficients: Floats, terms: Collection[str]) -> dict[str, Floats]:
+        return {term: coefficients[self.terms == term] for term in terms}
+
+    def add(self, term: str, columns: Floats) -> None:
+        """More columns, which belong to no part."""
+        self.columns = np.hstack([self.columns, columns])
+        self.terms = np.append(self.terms, [term] * columns.shape[1])
+        self.parts = np.append(self.parts, [""] * columns.shape[1])

@@ -4,7 +4,8 @@ import numpy as np
 from scipy import ndimage
 from scipy.stats import median_abs_deviation
 
-from fcjax.ageing.series import MIN_READINGS, Series
+from fcjax.ageing.events import MIN_READINGS
+from fcjax.ageing.series import LossSeries
 from fcjax.record import Floats
 
 WARM_UP_H, RISE_POINTS = 1.0, 3
@@ -13,13 +14,13 @@ DIP, DIP_EDGE, SPIKE, RISE = 3.8, 1.0, 5.0, 3.5
 LONGEST_DIP_H = 100.0
 
 
-def sound_points(series: Series) -> np.ndarray:
+def sound_points(series: LossSeries) -> np.ndarray:
     """The points that can be trusted before any model is fitted."""
     sound = _warm(series) & ~_spikes(series) & ~_on_the_rise(series)
     return sound if sound.sum() >= max(MIN_READINGS, len(series) / 2) else np.ones_like(sound)
 
 
-def dips(series: Series, residuals: Floats) -> np.ndarray:
+def dips(series: LossSeries, residuals: Floats) -> np.ndarray:
     """The spells of deep loss that passed, or may yet."""
     excess = residuals - np.median(residuals)
     excess /= max(median_abs_deviation(excess, scale="normal"), 1e-3)
@@ -30,7 +31,7 @@ def dips(series: Series, residuals: Floats) -> np.ndarray:
     return deep[runs]
 
 
-def _warm(series: Series) -> np.ndarray:
+def _warm(series: LossSeries) -> np.ndarray:
     """The points after the warm-up, where the record can spare it."""
     warm, steps = series.points.hours > WARM_UP_H, _steps(series)
     # Where a step is long, the warm-up is a first point from which the level leaps and then stays.
@@ -38,14 +39,14 @@ def _warm(series: Series) -> np.ndarray:
     return warm if warm.mean() > 0.9 else np.ones(len(series), bool)
 
 
-def _steps(series: Series) -> Floats:
+def _steps(series: LossSeries) -> Floats:
     """The change from each point to the next, in robust standard deviations."""
     steps = np.diff(series.loss)
     steps -= np.median(steps)
     return steps / max(median_abs_deviation(steps, scale="normal"), np.abs(steps).mean(), 1e-4)
 
 
-def _on_the_rise(series: Series) -> np.ndarray:
+def _on_the_rise(series: LossSeries) -> np.ndarray:
     """The points next to a stop that are halfway to recovered, or on the wrong side of it."""
     stretch, rising = series.points.stretch, np.zeros(len(series), bool)
     for first in np.flatnonzero((_steps(series) < -RISE) & (np.diff(stretch) == 0)):
@@ -57,7 +58,7 @@ def _on_the_rise(series: Series) -> np.ndarray:
     return rising
 
 
-def _spikes(series: Series) -> np.ndarray:
+def _spikes(series: LossSeries) -> np.ndarray:
     """The points that stand far from their neighbours on both sides, with no stop between."""
     steps = _steps(series)
     up, down = steps[:-1], steps[1:]

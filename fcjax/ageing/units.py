@@ -23,3 +23,15 @@ def quoted_unit(record: Record) -> tuple[float, str]:
     if factor := cell_uv_factor(record):
         return factor, f"µV/{'h' if record.axis == 'h' else 'cycle'} per cell"
     return 1000.0, f"{record.unit} per 1,000 {record.axis}".strip()
+
+
+def is_output(record: Record) -> bool:
+    """Whether the target is a cell's electrical output, which is known to have reversible loss."""
+    return record.axis == "h" and record.unit.lstrip("mkµu") in ("V", "W", "A", "A/cm2", "A/cm²")
+
+
+def quoted_size(record: Record, change: float) -> str:
+    """A change of the target, without its sign."""
+    if factor := cell_uv_factor(record):
+        return f"{abs(change) * factor / 1e3:.3g} mV per cell"
+    return f"{abs(change):.3g} {record.unit}".strip()

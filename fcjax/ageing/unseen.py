@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from fcjax.ageing.model import Model
-from fcjax.ageing.returns import THOROUGH_REST_H
+from fcjax.ageing.choices import THOROUGH_REST_H
+from fcjax.ageing.posterior import Fit
 from fcjax.record import Floats
 
 # Reversible loss levels off, so a fall that keeps up is less and less likely to be that. The
@@ -11,23 +11,30 @@ from fcjax.record import Floats
 SETTLED_HALF_H, STRAIGHT_HALF_H = 600.0, 250.0
 STRAIGHT_CHANCE = 0.35
 LONE_RECOVERY_CHANCE = 0.015
+GAIN_CHANCE = 0.15  # that a gain which looks like a shift gave back a steady fall
 
 
-def chance_of_unseen_loss(model: Model) -> float:
+def _chance_of_unseen_loss(fit: Fit) -> float:
     """The prior probability that some of the steady fall would come back at a long rest."""
-    series, full = model.series, model.shape.returns.full
+    series, choice = fit.series, fit.choice
     if not series.is_output or series.stops.recovery.sum() >= 2:
         return 0.0
-    thorough = np.sum(full & ~(series.stops.length_h < THOROUGH_REST_H))
+    thorough = np.sum(choice.full & ~(series.stops.length_h < THOROUGH_REST_H))
     if thorough:
         return LONE_RECOVERY_CHANCE if thorough == 1 else 0.0
-    if model.shape.settles or model.shape.break_in_h or series.stops.recovery.any():
+    if choice.settles or choice.break_in_h or series.stops.recovery.any():
         return 1 / (1 + (series.span_h / SETTLED_HALF_H) ** 2)
     return STRAIGHT_CHANCE / (1 + (series.span_h / STRAIGHT_HALF_H) ** 2)
 
 
-def unseen_shares(chance: float, count: int, rng: np.random.Generator) -> Floats:
-    """Draws of the share of the steady fall that is reversible: none, or else any."""
-    affected = round(chance * count)
-    shares = np.append((np.arange(affected) + 0.5) / max(affected, 1), np.zeros(count - affected))
+def unseen_shares(fit: Fit, count: int, rng: np.random.Generator) -> Floats:
+    """Draws of the share of the steady fall that is reversible: mostly none."""
+    affected, shares = round(_chance_of_unseen_loss(fit) * count), np.zeros(count)
+    shares[:affected] = (np.arange(affected) + 0.5) / max(affected, 1)
+    if not fit.choice.recovers and (fall := fit.slope("ageing").mean()) > 0:
+        sizes = zip(fit.mean[fit.design.terms == "shifts"], fit.choice.shifts, strict=True)
+        back = [-size / fall / s.onset_h for size, s in sizes if s.stays and not s.ramp_h]
+        # No recovery gives back more than has been lost.
+        if share := max((share for share in back if 0 < share < 1.2), default=0):
+            shares[-round(GAIN_CHANCE * count) :] = min(share, 1.0)
     return rng.permutation(shares)

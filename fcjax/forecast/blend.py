@@ -64,6 +64,7 @@ def blend(
         traceable=all(model.traceable for model in models.values()),
         trains=any(model.trains for model in models.values()),
         gives_quantiles=True,
+        gives_life=any(model.gives_life for model in models.values()),
         levels=levels
         and levels._replace(begin=lambda k, s, *rest: levels.begin(k, s[deep], *rest)),
     )

@@ -126,6 +126,7 @@ def to_record(log: Log, as_of_h: float | None = None) -> Record:
         cell_voltages=correct_cells(cells, corrected, readings, fitted, setting),
         starts_h=runs.start_h,
         rests_h=time_h[rests],
+        late_h=np.zeros(len(steps) * log.reduced.spacing.sparse),
         cells=settings.cells or sensors.count_cells(others, is_known),
         area_cm2=settings.area_cm2 or sensors.area_cm2(log, others, is_known),
         reference_current=reference.load if reference and at_current else None,

@@ -4,15 +4,13 @@ The state-space model knows how recoveries work. The pretrained one knows how ag
 """
 
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from scipy.interpolate import make_interp_spline
 
 from fcjax.models.pretrained import pretrained
 from fcjax.models.pretrained.beat import belief_in
-from fcjax.models.pretrained.pace import ageing_ahead
-from fcjax.models.protocol import QUANTILES, Forecaster, Hyperparameters, Levels, State
+from fcjax.models.protocol import QUANTILES, Forecaster, Hyperparameters, State
 from fcjax.models.statespace import state_space
 from fcjax.models.statespace.posterior import CANDIDATES, DEFAULTS
 from fcjax.prepare import History
@@ -20,11 +18,6 @@ from fcjax.record import Floats
 
 # The state-space model's share of a forecast, without recoveries and with sure ones.
 SHARES = (0.2, 0.5)
-
-
-class Paths(NamedTuple):
-    futures: Any  # the state-space model's
-    extra: Any  # rows ahead to what a change of pace adds to each path's level
 
 
 def hybrid(
@@ -41,8 +34,6 @@ def hybrid(
     """It takes both models' settings. `rate_change` adds to the change that the network expects."""
     own = (trust, level_change, slope_change, passing_time, rate_change)
     filtered, network = state_space(step_h, paths, candidates, *own), pretrained(s)
-    assert filtered.levels
-    start, step = filtered.levels
 
     def fit(key: Any, chosen: Hyperparameters, history: History) -> State:
         return {**filtered.fit(key, chosen, history), **network.fit(key, chosen, history)}
@@ -54,24 +45,6 @@ def hybrid(
             sampled = np.sort(filtered.predict(key, state, history, coming), axis=0)
         return share * np.quantile(sampled, QUANTILES, axis=0) + (1 - share) * learnt.result()
 
-    def begin(key: Any, state: State, history: History, slopes: Any = None) -> Paths:
-        futures = start(key, state, history, slopes)
-        slope = np.asarray(futures.lasting_slope, float)
-        rates = -history.sign[-1] * slope
-        ahead, worth = ageing_ahead(history, float(np.median(rates)), len(slope), float(state["s"]))
-        # Dealt by the golden ratio to the slopes in order, so that each range gets every pace.
-        dealt = np.argsort(np.argsort(np.arange(len(slope)) * (np.sqrt(5) - 1) / 2 % 1))
-        gained = (worth - ahead[:, None])[:, dealt[np.argsort(np.argsort(slope))]]
-        # A stack that does not age does not start to.
-        extra = gained * slope * (rates > 0)
-        extra = make_interp_spline(np.append(0, ahead), np.vstack([0 * slope, extra]), k=1)
-        return Paths(futures, extra)
-
-    def advance(key: Any, now: Paths, rows: Any, recovery: Any) -> tuple[Paths, Any]:
-        futures, levels = step(key, now.futures, rows, recovery)
-        elapsed = float(now.futures.elapsed) + np.cumsum(rows, dtype=float)
-        return Paths(futures, now.extra), np.asarray(levels) + now.extra(elapsed)[:, None]
-
     return Forecaster(
         fit,
         predict,
@@ -80,6 +53,6 @@ def hybrid(
         traceable=False,
         trains=False,
         gives_quantiles=True,
-        levels=Levels(begin, advance),
+        gives_life=True,
         label="Hybrid model",
     )

@@ -26,7 +26,7 @@ State = Any  # a tree of dicts whose leaves are arrays
 
 
 class Levels(NamedTuple):
-    """Sample paths of the level that underlies the readings, from which remaining life follows.
+    """Sample paths of the level that underlies the readings, which set the pace of its life.
 
     Attributes:
         begin: `(key, state, history, slopes)` gives where each path stands now. `slopes` are
@@ -61,6 +61,7 @@ class Forecaster:
         gives_quantiles: Whether several rows from `predict` are QUANTILES, not paths.
         calibrated: Whether its own intervals are to be taken as they are.
         levels: Its underlying level, where it has one.
+        gives_life: Whether a run with it is a prognosis, as one with `levels` is.
         label: Its name in a report.
         sizes: The arguments of its factory, which a search may vary too. `build` sets them.
         factory: What makes it anew from them.
@@ -81,6 +82,7 @@ class Forecaster:
     gives_quantiles: bool = False
     calibrated: bool = False
     levels: Levels | None = None
+    gives_life: bool = field(default=False, kw_only=True)
     label: str = ""
     sizes: Mapping[str, Any] = field(default_factory=dict)
     factory: Callable[..., Forecaster] | None = field(default=None, repr=False)

@@ -34,7 +34,6 @@ MODELS: dict[str, tuple[str | Factory, str]] = {
 }
 OURS = tuple(MODELS)
 BASELINES = ("last_value", "drift")  # in every comparison
-LIFE_MODEL = "hybrid"  # stands in for a model that has no underlying level
 
 
 def register(name: str, model: Forecaster | Factory) -> None:

@@ -79,7 +79,9 @@ class Job:
 def is_prognosis(settings: Settings, forecaster: Forecaster) -> bool:
     """Whether a run gives remaining life unasked, and so starts from the end of the record."""
     kind = settings["preset"]
-    return kind == "prognosis" or (kind != "sweep" and forecaster.levels is not None)
+    return kind == "prognosis" or (
+        kind != "sweep" and bool(forecaster.levels or forecaster.gives_life)
+    )
 
 
 def default_origin(settings: Settings, record: Record, forecaster: Forecaster) -> float:

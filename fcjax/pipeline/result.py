@@ -95,6 +95,10 @@ def _notes(job: Job, schedule: Schedule, ahead: Outlook | None) -> list[str]:
     return notes
 
 
+def _recoveries(status: Status | None) -> tuple[Recovery, ...]:
+    return (*_recoveries(status.earlier), *status.rates.recoveries) if status else ()
+
+
 def conclude(job: Job, status: Status, evaluation: Evaluation, *notes: str) -> Result:
     """What an engineer asks, beside the forecasts."""
     record, settings, ahead = job.record, job.settings, None
@@ -105,9 +109,11 @@ def conclude(job: Job, status: Status, evaluation: Evaluation, *notes: str) -> R
         )
         ahead = outlook(*fitted, status, job.steps, _end_of_life(job), other)
     whole = (
-        status if len(status.past) == len(record) else status_at(record, record.end_h, status.plan)
+        status
+        if status.past.end_h == record.end_h
+        else status_at(record, record.end_h, status.plan)
     )
     notes = (*_notes(job, status.schedule, ahead), *notes)
-    return Result(
-        job, evaluation, status, whole.schedule.past_h, whole.rates.recoveries, ahead, notes
-    )
+    recoveries = _recoveries(whole)
+    found_h = whole.schedule.past_h if whole.plan else np.array([one.time_h for one in recoveries])
+    return Result(job, evaluation, status, found_h, recoveries, ahead, notes)

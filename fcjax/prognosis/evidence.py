@@ -9,10 +9,9 @@ from scipy.ndimage import median_filter
 
 from fcjax.ageing.schedule import WEEK_H
 from fcjax.errors import UserError
-from fcjax.forecast.fit import Fitted
-from fcjax.prepare import MIN_TRAINING_ROWS, padded_length
+from fcjax.prepare import MIN_TRAINING_ROWS
+from fcjax.prognosis.ahead import prospects_of
 from fcjax.prognosis.life import Threshold
-from fcjax.prognosis.projection import project
 from fcjax.prognosis.status import Status, status_at
 from fcjax.record import Floats
 
@@ -84,7 +83,7 @@ def weekly_statuses(status: Status) -> list[Status]:
     return [*_statuses(status, times_h), status]
 
 
-def alpha_lambda(fitted: Fitted, status: Status, weekly: list[Status]) -> AlphaLambda | None:
+def alpha_lambda(status: Status, weekly: list[Status]) -> AlphaLambda | None:
     """None where the record is too short, or has lost too little to tell from its scatter."""
     past, sign = status.past, status.sign
     rows = np.flatnonzero(np.isfinite(past.values))
@@ -110,7 +109,7 @@ def alpha_lambda(fitted: Fitted, status: Status, weekly: list[Status]) -> AlphaL
         last = np.flatnonzero(np.isfinite(then.past.values))[-1]
         moved = np.nan_to_num(then.past.values[last] - past.values_at(then.past.time_h[[last]])[0])
         own = Threshold(threshold.value + moved, None)
-        (life,) = project(then, [own], fitted, length=padded_length(len(past))).life
+        _, life = prospects_of(then).lives(own)
         predicted.append([life.q05_h, life.q50_h, life.q95_h])
     q05, q50, q95 = np.nan_to_num(np.array(predicted, float), nan=np.inf).T
     end_h = past.operating_h[rows[reached]]

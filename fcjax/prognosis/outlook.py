@@ -1,20 +1,33 @@
 """Everything that can be said at one origin about a stack's future."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from fcjax.ageing.schedule import Plan, Schedule
+from fcjax.ageing.units import is_output
 from fcjax.errors import UserError
 from fcjax.forecast.calibrate import Calibration
 from fcjax.forecast.fit import Fitted
+from fcjax.prognosis.ahead import Prospects
 from fcjax.prognosis.evidence import AlphaLambda, alpha_lambda, weekly_statuses
 from fcjax.prognosis.life import Life, Threshold
+from fcjax.prognosis.lives import Recoveries
 from fcjax.prognosis.planning import Planning, replanned, scenario, twice_as_often
-from fcjax.prognosis.projection import Fan, Projection, project
-from fcjax.prognosis.remaining_life import EndOfLife, life_model, lives
+from fcjax.prognosis.remaining_life import EndOfLife, RemainingLife, lives_at
 from fcjax.prognosis.status import Status
+from fcjax.record import Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Fan:
+    """The underlying levels far ahead, without noise or transient dips."""
+
+    time_h: Floats  # on the log's clock, if the stack keeps its duty
+    ahead_h: Floats  # hours under load after the origin
+    recovered: Floats  # [len(QUANTILES), times]
+    operating: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,11 +41,25 @@ class Outlook:
     end: EndOfLife
     life: tuple[Life, ...]  # at the operating level, one for each threshold
     life_recovered: tuple[Life, ...]
-    reach_h: float  # how far it looked
-    fan: Fan
+    prospects: Prospects
     notes: tuple[str, ...]
-    levels: Fitted  # the model that gave them
     planner: functools.partial | None
+
+    @property
+    def reach_h(self) -> float:
+        return self.prospects.reach_h
+
+    @functools.cached_property
+    def fan(self) -> Fan:
+        """Past most lives, but not so far that the record would vanish beside it."""
+        past, schedule, record_h = self.status.past, self.status.schedule, self.prospects.record_h
+        both = (*self.life, *self.life_recovered)
+        far_h = [min(life.q95_h or np.inf, 2 * life.q50_h) for life in both if life.q50_h]
+        ahead_h, bands = self.prospects.fan(
+            max(record_h / 2, 1.1 * max(far_h, default=3 * record_h))
+        )
+        clock_h = schedule.as_of_h + ahead_h * past.step_h / past.load_h.mean() / schedule.duty
+        return Fan(clock_h, ahead_h, *bands.clip(min=0 if is_output(past) else None))
 
     @functools.cached_property
     def planning(self) -> Planning | None:
@@ -46,7 +73,7 @@ class Outlook:
     @functools.cached_property
     def alpha_lambda(self) -> AlphaLambda | None:
         """None where the past shows too little loss."""
-        return alpha_lambda(self.levels, self.status, self.weekly)
+        return alpha_lambda(self.status, self.weekly)
 
 
 def outlook(
@@ -63,9 +90,7 @@ def outlook(
     Without it, the comparison is with recovering twice as often.
     """
     schedule, least_h = status.schedule, steps * status.past.load_h.mean()
-    levels = fitted if fitted.forecaster.levels else life_model(status, fitted.seed)
-    found = lives(status, end, levels, least_h, with_fan=True)
-    assert found.fan is not None
+    found = lives_at(status, end, fitted, least_h)
     if alternative_plan is None:
         label, other = "Recovering twice as often", twice_as_often(schedule)
     else:
@@ -79,7 +104,8 @@ def outlook(
     def planning(other: Schedule) -> Planning:
         present = tuple(life for life in found.life if life.cell is None)
         limits = [Threshold(life.threshold, life.loss_percent) for life in present]
-        changed = project(status, limits, levels, schedule=other, least_h=least_h).life
+        ahead = replace(found.prospects, recoveries=Recoveries(*status.recoveries_ahead(other)))
+        changed = tuple(ahead.lives(limit)[1] for limit in limits)
         common = (fitted, status.past, steps, calibration)
         return Planning(
             scenario("Present schedule", schedule, present, *common),
@@ -87,21 +113,11 @@ def outlook(
         )
 
     planner = functools.partial(planning, other) if other and status.rates.recoveries else None
-    notes = _notes(fitted, status, found)
-    return Outlook(
-        status,
-        end,
-        found.life,
-        found.life_recovered,
-        found.reach_h,
-        found.fan,
-        notes,
-        levels,
-        planner,
-    )
+    notes = _notes(status, found)
+    return Outlook(status, end, found.life, found.life_recovered, found.prospects, notes, planner)
 
 
-def _notes(fitted: Fitted, status: Status, found: Projection) -> tuple[str, ...]:
+def _notes(status: Status, found: RemainingLife) -> tuple[str, ...]:
     schedule, past, initial = status.schedule, status.past, status.initial
     notes = [
         f"The initial value is {initial.value:.5g} {past.unit}: {initial.source}.",
@@ -119,8 +135,8 @@ def _notes(fitted: Fitted, status: Status, found: Projection) -> tuple[str, ...]
     elif schedule.spacing_h is not None:
         after = "After the planned ones, recoveries" if len(schedule.planned_h) else "Recoveries"
         notes.append(f"{after} are assumed to go on every {schedule.spacing_h:.3g} {past.axis}.")
+    elif len(schedule.past_h):
+        notes.append("One full recovery gives no spacing, so no more are assumed.")
     else:
-        notes.append("One recovery gives no spacing, so no more are assumed.")
-    if not fitted.forecaster.levels:
-        notes.append("Remaining life comes from the hybrid model, whatever model forecasts.")
+        notes.append("Stops are assumed to go on giving back a part of the reversible loss.")
     return tuple(notes)

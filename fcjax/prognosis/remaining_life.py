@@ -3,13 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import jax
+import numpy as np
+
+from fcjax.ageing.paths import AHEAD, DRAWS, Pace
 from fcjax.ageing.schedule import Plan
 from fcjax.errors import UserError
-from fcjax.forecast.fit import Fitted, fit_at
-from fcjax.models.registry import LIFE_MODEL, build
+from fcjax.forecast.fit import Fitted, compiled, keys
+from fcjax.prepare import prepare
+from fcjax.prognosis.ahead import Prospects, prospects_of
 from fcjax.prognosis.cell_life import cell_lives
-from fcjax.prognosis.life import against_target, end_of_life
-from fcjax.prognosis.projection import Projection, project
+from fcjax.prognosis.life import Life, against_target, end_of_life
 from fcjax.prognosis.status import Status, status_at
 from fcjax.record import Record
 
@@ -24,30 +28,51 @@ class EndOfLife:
     target_h: float | None = None
 
 
-def life_model(status: Status, seed: int = 0) -> Fitted:
-    """The model that stands in for one with no underlying level."""
-    model = build(LIFE_MODEL, status.past.step_h)
-    return fit_at(
-        model, status.past, status.schedule.as_of_h, status.schedule.past_h.tolist(), seed=seed
-    )
+@dataclass(frozen=True, eq=False)
+class RemainingLife:
+    life: tuple[Life, ...]  # at the operating level, one for each threshold
+    life_recovered: tuple[Life, ...]
+    prospects: Prospects  # what went into them
+
+    @property
+    def reach_h(self) -> float:
+        return self.prospects.reach_h
 
 
-def lives(
-    status: Status, end: EndOfLife, fitted: Fitted, least_h: float = 0.0, with_fan: bool = False
-) -> Projection:
+def _model_pace(status: Status, fitted: Fitted) -> Pace:
+    """That of a forecaster's own recovered level, once it is told the present rate."""
+    model, past, row_h = fitted.forecaster, status.past, status.past.load_h.mean()
+    begin, advance = (compiled(function, model.traceable) for function in model.levels or ())
+    plan, (start, step) = status.schedule.past_h.tolist(), jax.random.split(keys(fitted.seed)[1])
+    known = prepare(past, status.schedule.as_of_h, plan, scaling=fitted.scaling, least=1)
+    rate = status.rates.posterior.rate
+    per_row = -status.sign * rate * row_h / fitted.scaling.scale
+    paths = begin(start, fitted.state, known.history, per_row.astype(np.float32))
+    rows = np.diff(status.age_h * AHEAD / row_h, prepend=0).astype(np.float32)
+    level = np.asarray(advance(step, paths, rows, 0 * rows)[1], float)[:, 0]
+    level = level[:, np.arange(DRAWS) % level.shape[1]]
+    return Pace(status.age_h * AHEAD, row_h * (level - level[0]) / np.where(rate, per_row, np.inf))
+
+
+def lives_at(
+    status: Status, end: EndOfLife, fitted: Fitted | None = None, least_h: float = 0.0
+) -> RemainingLife:
     if end.target_h is not None and not end.target_h > 0:
         raise UserError(f"life.target_h is {end.target_h}. Give hours under load, above zero.")
     least_h = max(least_h, (end.target_h or 0.0) - status.age_h)
-    limits = end_of_life(status, end.loss_percent, end.thresholds)
-    found = project(status, limits, fitted, least_h=least_h, with_fan=with_fan)
-    operating, recovered = (
-        tuple(against_target(life, status, end.target_h, is_operating) for life in each)
-        for each, is_operating in ((found.life, True), (found.life_recovered, False))
-    )
+    ahead = prospects_of(status, least_h)
+    if fitted and fitted.forecaster.levels:
+        ahead = replace(ahead, pace=_model_pace(status, fitted))
+    pairs = [
+        [
+            against_target(life, status, end.target_h, bool(at))
+            for at, life in enumerate(ahead.lives(limit))
+        ]
+        for limit in end_of_life(status, end.loss_percent, end.thresholds)
+    ]
     if end.cell_threshold is not None:
-        by_cell = cell_lives(status, end.cell_threshold, end.target_h, fitted, least_h)
-        operating, recovered = (*operating, by_cell[0]), (*recovered, by_cell[1])
-    return replace(found, life=operating, life_recovered=recovered)
+        pairs.append(cell_lives(status, end.cell_threshold, end.target_h, least_h))
+    return RemainingLife(tuple(pair[1] for pair in pairs), tuple(pair[0] for pair in pairs), ahead)
 
 
 def remaining_life(
@@ -61,7 +86,7 @@ def remaining_life(
     target_h: float | None = None,
     initial: float | None = None,
     fitted: Fitted | None = None,
-) -> Projection:
+) -> RemainingLife:
     """The hours under load from an origin until the underlying level reaches each threshold.
 
     Args:
@@ -73,12 +98,15 @@ def remaining_life(
         cell_threshold: One more, in V, for whichever cell gets there first.
         target_h: A required life, in hours under load from the start of life.
         initial: The value from which loss is counted. Unset: from the record.
-        fitted: A model that has `levels`. Unset: the hybrid model.
+        fitted: A model whose own `levels` are to set the pace. Unset: the record's shape does.
 
     Returns:
-        `life` and `life_recovered`, each with `q05_h`, `q50_h`, `q95_h`, `at_present_rate_h` and
-        `p_reaches_target` for each threshold.
+        `life` and `life_recovered`, each with `q05_h`, `q50_h`, `q95_h`, `at_present_rate_h`,
+        `at_present_rate_interval` and `p_reaches_target` for each threshold; and the `prospects`
+        that went into them, with the `posterior`, `pace` and `recoveries` that `lives` takes.
     """
+    if fitted and not (fitted.forecaster.levels or fitted.forecaster.gives_life):
+        raise UserError("That model has no `levels`, so it has no say in life. Leave `fitted` out.")
     status = status_at(record, origin_h, plan, initial)
     end = EndOfLife(loss_percent, thresholds, cell_threshold, target_h)
-    return lives(status, end, fitted or life_model(status))
+    return lives_at(status, end, fitted)

@@ -1,23 +1,24 @@
 """Where a stack stands at one hour: its rates, its loss so far, and what has happened to it."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fcjax.ageing.estimate import degradation_rates
+from fcjax.ageing.rates import degradation_rates
 from fcjax.ageing.recoveries import detect_recoveries
 from fcjax.ageing.result import Rates
-from fcjax.ageing.schedule import Plan, Schedule, schedule_of
+from fcjax.ageing.schedule import Plan, Schedule, recovery_spacing, schedule_of
 from fcjax.direction import health_sign
 from fcjax.errors import UserError
 from fcjax.findings import Finding
 from fcjax.prognosis.findings import findings_of
-from fcjax.record import TIME_TOLERANCE, Record
+from fcjax.record import TIME_TOLERANCE, Floats, Record
 
 INITIAL_FROM_H, INITIAL_TO_H, SPARSE_H = 1.0, 5.0, 24.0
 # A value this many times another is in another unit, or is a cell's where the stack's is meant.
 OTHER_UNIT = 2.0
+LISTED = 128  # coming recoveries that are followed one by one
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,25 @@ class Status:
         """Hours under load since the start of life."""
         return float(self.past.age_offset_h + self.past.load_h.sum())
 
+    def recoveries_ahead(self, schedule: Schedule | None = None) -> tuple[Floats, float]:
+        """The hours under load to each of the next ones, and their spacing after those."""
+        schedule = schedule or self.schedule
+        load = schedule.duty * self.past.load_h.mean() / schedule.step_h  # of a clock hour
+        span_h = np.max(schedule.planned_h - schedule.as_of_h, initial=schedule.step_h)
+        coming_h = schedule.future_h(span_h + (LISTED + 1) * (schedule.spacing_h or 1))[:LISTED]
+        ahead_h = np.pad(
+            load * (coming_h - schedule.as_of_h),
+            (0, LISTED - len(coming_h)),
+            constant_values=np.inf,
+        )
+        return ahead_h, load * (schedule.spacing_h or np.inf)
+
+    @functools.cached_property
+    def earlier(self) -> "Status | None":
+        """The stack that this one replaced, as it was taken out."""
+        record = self.rates.events.earlier
+        return status_at(record, record.end_h, self.plan) if record else None
+
     @functools.cached_property
     def findings(self) -> tuple[Finding, ...]:
         return findings_of(self.past, self.rates)
@@ -62,7 +82,12 @@ def status_at(
     if not len(past):
         raise UserError(f"The record has no reading before {as_of_h:g} h. Use a later origin.")
     schedule = schedule_of(past, as_of_h, plan)
-    rates = degradation_rates(past, schedule.past_h)
+    rates = degradation_rates(past, schedule.past_h, given=plan is not None)
+    if plan is None:  # the model has the last word on which stops were full recoveries
+        full_h = rates.full_recoveries_h
+        spacing_h = recovery_spacing(full_h)
+        schedule = replace(schedule, past_h=full_h, spacing_h=spacing_h, last_full_h=None)
+    past = rates.events.record
     return Status(past, plan, schedule, rates, initial_value(past, initial, rates))
 
 
@@ -80,6 +105,9 @@ def initial_value(past: Record, given: float | None = None, rates: Rates | None 
     Returns:
         The `value` from which loss is counted, and its `source`.
     """
+    if rates or given is None:
+        rates = rates or degradation_rates(past, detect_recoveries(past))
+        past = rates.events.record
     first = _first_level(past)
     if given is not None:
         if not np.isfinite(given) or not plausible(past, given, first.value):
@@ -88,7 +116,7 @@ def initial_value(past: Record, given: float | None = None, rates: Rates | None 
                 f"{past.unit}. Give it in that unit and for the whole stack, or leave it unset."
             )
         return Initial(float(given), None, "as given")
-    rates = rates or degradation_rates(past, detect_recoveries(past))
+    assert rates
     if rates.initial is not None:
         why = "had the stack been broken in" if rates.break_in_gain else "at the present load"
         first = Initial(rates.initial, None, f"the level at the start, {why}")

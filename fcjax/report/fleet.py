@@ -9,7 +9,7 @@ from fcjax.prognosis.fleet.comparison import Comparison
 from fcjax.report import style
 from fcjax.report.content import Link, Plot, Report, Section, Table
 from fcjax.report.life import rounded
-from fcjax.report.text import counted, figure, heading, hours
+from fcjax.report.text import chance, counted, figure, heading, hours
 
 NAMED, IN_CONSOLE, PAIRS_SHOWN = 30, 20, 15
 
@@ -77,8 +77,8 @@ def _population_sentence(fleet: FleetResult) -> str:
     )
     if target_h:
         low, high = found["share_reaching_target_interval"]
-        text += f" {found['share_reaching_target']:.0%} ({low:.0%} to {high:.0%}) should "
-        text += f"last {hours(target_h, axis)}."
+        share, low, high = map(chance, (found["share_reaching_target"], low, high))
+        text += f" The share that should last {hours(target_h, axis)} is {share} ({low} to {high})."
     return text
 
 
@@ -152,9 +152,8 @@ def _plots(fleet: FleetResult, simulated: bool) -> list[Plot]:
 def _stacks(fleet: FleetResult) -> list[Table]:
     (factor, unit), rows = _unit(fleet), []
     for index, (one, life) in enumerate(zip(fleet.members, fleet.lives[0], strict=True)):
-        low, middle, high = (
-            rounded(h if h < np.inf else None, one.axis) for h in life.quantiles()[[0, 5, -1]]
-        )
+        bounds_h = (life.life.q05_h, life.life.q50_h, life.life.q95_h)
+        low, middle, high = (rounded(h, one.axis) for h in bounds_h)
         left = f"ended at {rounded(one.ends[0].ended_h, one.axis)}" if not life.median_h else middle
         left += f" ({low} to {high})" * bool(0 < life.median_h < np.inf)
         flags = [heading(found["kind"]) + f" {found['subject'] or ''}" for found in one.findings]
@@ -201,7 +200,8 @@ def fleet_report(fleet: FleetResult) -> Report:
         "The widest gaps are shown."
     )
     own = (
-        "A linked name leads to that stack's own report, from its record alone. For any other, "
+        "A linked name leads to that stack's own report. Its life there rests on its record alone, "
+        "and here on its peers too. For any other stack's report, "
         "add --config.fleet.reports=NAME, or =all."
     )
     pairs = [

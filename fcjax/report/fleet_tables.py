@@ -5,39 +5,26 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fcjax.ageing.schedule import WEEK_H
 from fcjax.evaluate.scoring import QUANTILE_COLUMNS
 from fcjax.pipeline.fleet import FleetResult
-from fcjax.prognosis.fleet.lives import MOST_PEERS, chance_of_lasting, trend_ahead
-
-FORECAST_POINTS = 8
 
 
 def _life(fleet: FleetResult, index: int, which: int) -> dict[str, Any]:
-    one, life = fleet.members[index], fleet.lives[which][index]
-    end, target_h = one.ends[which], fleet.settings["life.target_h"]
-    hours = life.quantiles(np.array([0.05, 0.5, 0.95]))
-    status = {0: "already past", np.inf: "not reached"}.get(life.median_h, "expected")
+    one, found = fleet.members[index], fleet.lives[which][index]
+    life, ended_h, target_h = found.life, one.ends[which].ended_h, fleet.settings["life.target_h"]
+    shown = ("threshold", "q05_h", "q50_h", "q95_h", "status", "at_present_rate_h")
+    ages_h = life.samples_h + (one.age_h if ended_h is None else ended_h)
     return {
-        "threshold": end.threshold,
-        **dict(
-            zip(("q05_h", "q50_h", "q95_h"), np.where(hours < np.inf, hours, np.nan), strict=True)
-        ),
-        "status": status,
-        "at_present_rate_h": end.present_h,
-        "ended_h": end.ended_h,
-        **({"p_reaches_target": chance_of_lasting(one, life, which, target_h)} if target_h else {}),
-        "peers": life.peers,
-        "unlike_fleet": life.unlike,
+        **{key: np.nan if (value := getattr(life, key)) is None else value for key in shown},
+        "ended_h": ended_h,
+        **({"p_reaches_target": np.mean(ages_h >= target_h)} if target_h else {}),
+        "peers": found.peers,
+        "unlike_fleet": found.unlike,
     }
 
 
 def fleet_tables(fleet: FleetResult) -> dict[str, pd.DataFrame]:
     rows, ahead = [], []
-    finished = [one for one in fleet.members if one.ends[0].ended_h is not None]
-    finished = finished[:: 1 + len(finished) // MOST_PEERS]
-    horizon_h = fleet.settings["forecast.horizon_h"] or WEEK_H
-    ahead_h = np.linspace(0, horizon_h, FORECAST_POINTS + 1)[1:]
     for index, (one, life) in enumerate(zip(fleet.members, fleet.lives[0], strict=True)):
         rate, low, high = one.irreversible
         rows.append(
@@ -57,20 +44,10 @@ def fleet_tables(fleet: FleetResult) -> dict[str, pd.DataFrame]:
                 "simulated": one.simulated,
             }
         )
-        if life.median_h:
-            bands = dict(
-                zip(QUANTILE_COLUMNS, trend_ahead(one, life, finished, ahead_h), strict=True)
-            )
-            ahead.append(
-                pd.DataFrame(
-                    {
-                        "stack": one.name,
-                        "age_h": one.age_h + ahead_h,
-                        **bands,
-                        "simulated": one.simulated,
-                    }
-                )
-            )
+        if life.bands is not None:
+            bands = dict(zip(QUANTILE_COLUMNS, life.bands, strict=True))
+            about = {"stack": one.name, "age_h": one.age_h + fleet.ahead_h}
+            ahead.append(pd.DataFrame({**about, **bands, "simulated": one.simulated}))
     rows += [{"stack": name, "error": error} for name, error in fleet.errors.items()]
     table = pd.DataFrame(rows)
     table["error"] = table.pop("error") if "error" in table else None
@@ -83,7 +60,11 @@ def fleet_summary(fleet: FleetResult) -> dict[str, Any]:
     stacks = {
         one.name: {
             "findings": one.findings,
-            "life": [_life(fleet, index, which) for which in range(len(fleet.lives))],
+            "life": [
+                _life(fleet, index, which)
+                | {"at_present_rate_interval": lives[index].life.at_present_rate_interval}
+                for which, lives in enumerate(fleet.lives)
+            ],
         }
         for index, one in enumerate(fleet.members)
     }

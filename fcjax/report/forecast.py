@@ -6,6 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from fcjax.pipeline.result import Result
+from fcjax.prognosis.status import Status
 from fcjax.record import Record
 from fcjax.report import style
 from fcjax.report.content import Plot, Section, Table
@@ -51,8 +52,11 @@ def record_section(result: Result) -> Section:
     def draw(canvas: Figure) -> None:
         axes = canvas.subplots()
         draw_record(axes, record)
-        level = status.rates.recovered_level
-        axes.plot(status.past.time_h, level, "--", color=style.GREEN, label="Recovered level")
+        stack: Status | None = status
+        while stack:
+            level, name = stack.rates.recovered_level, "Recovered level" * (stack is status)
+            axes.plot(stack.past.time_h, level, "--", color=style.GREEN, label=name)
+            stack = stack.earlier
         style.mark_recoveries(axes, result.recoveries_h)
         if origin_h < record.end_h:
             axes.axvline(origin_h, color=style.BLUE, ls="--", label="Origin")

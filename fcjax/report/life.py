@@ -11,7 +11,9 @@ from fcjax.record import Record
 from fcjax.report import style
 from fcjax.report.content import Plot, Section, Table
 from fcjax.report.forecast import draw_record
-from fcjax.report.text import figure, hours
+from fcjax.report.text import chance, figure, hours
+
+ALIKE = 1.15  # two lives that differ by a smaller factor need no reason
 
 
 def rounded(life_h: float | None, axis: str) -> str:
@@ -28,18 +30,31 @@ def _limit(life: Life, unit: str) -> str:
 
 def _prediction(life: Life, ahead: Outlook) -> str:
     axis = ahead.status.past.axis
-    reach, low, middle, high, present = (
-        rounded(value, axis)
-        for value in (ahead.reach_h, life.q05_h, life.q50_h, life.q95_h, life.at_present_rate_h)
+    reach, low, middle, high = (
+        rounded(value, axis) for value in (ahead.reach_h, life.q05_h, life.q50_h, life.q95_h)
     )
     if life.status == "already past":
         return "is already past."
-    steady = f" At the present rate it takes {present}." * bool(life.at_present_rate_h)
     if life.q50_h is None:
-        chance = f"{100 * life.p_not_reached:.0f} %"
-        return f"is not reached within {reach} more under load, with probability {chance}.{steady}"
+        odds = chance(life.p_not_reached)
+        return f"is not reached within {reach} more under load: the chance of that is {odds}."
     high = high if life.q95_h else f"over {reach}"
-    return f"is expected in {middle} under load (90 %: {low} to {high}).{steady}"
+    return f"is expected in {middle} under load (90 %: {low} to {high})."
+
+
+def _at_present_rate(life: Life, axis: str) -> str:
+    if not life.at_present_rate_h or life.status == "already past":
+        return ""
+    low, high = life.at_present_rate_interval
+    span = f"{rounded(low, axis)} {'to ' + rounded(high, axis) if high else 'or more'}"
+    ratio = (life.q50_h or np.inf) / life.at_present_rate_h
+    if life.q50_h is None or 1 / ALIKE < ratio < ALIKE:
+        why = "The forecast also allows for ageing that speeds up or slows down"
+    elif ratio > 1:
+        why = "More is expected, since this record's ageing is more likely to slow than to speed up"
+    else:
+        why = "Less is expected, since ageing may well speed up before then"
+    return f" At the present rate it takes {rounded(life.at_present_rate_h, axis)} (90 %: {span}). {why}."
 
 
 def _target(life: Life, ahead: Outlook) -> str:
@@ -51,33 +66,24 @@ def _target(life: Life, ahead: Outlook) -> str:
         f", which allows {figure(factor * life.allowed_per_h)} {unit}" if life.allowed_per_h else ""
     )
     target = hours(ahead.end.target_h, past.axis)
-    return (
-        f" The chance of lasting {target} in all is {100 * life.p_reaches_target:.0f} %{allowed}."
-    )
+    if ahead.end.target_h <= ahead.status.age_h:
+        return f" It {'has lasted' if life.p_reaches_target else 'did not last'} {target}."
+    return f" The chance of lasting {target} in all is {chance(life.p_reaches_target)}{allowed}."
 
 
 def life_sentences(ahead: Outlook) -> list[str]:
-    unit = ahead.status.past.unit
+    unit, axis = ahead.status.past.unit, ahead.status.past.axis
     return [
-        f"End of life at {_limit(life, unit)} {_prediction(life, ahead)}{_target(life, ahead)}"
+        f"End of life at {_limit(life, unit)} {_prediction(life, ahead)}"
+        f"{_at_present_rate(life, axis)}{_target(life, ahead)}"
         for life in ahead.life
     ]
-
-
-def _shown_h(ahead: Outlook) -> float:
-    """How far ahead the plots go: past most lives, but not so far that the record vanishes."""
-    lives = [
-        life.q95_h or 2 * life.q50_h for life in (*ahead.life, *ahead.life_recovered) if life.q50_h
-    ]
-    record_h = ahead.status.past.load_h.sum()
-    return min(ahead.reach_h, max(0.5 * record_h, 1.1 * max(lives, default=3 * record_h)))
 
 
 def _fan_plot(ahead: Outlook, record: Record) -> Plot:
     def draw(canvas: Figure) -> None:
         axes, fan = canvas.subplots(), ahead.fan
-        count = int(np.searchsorted(fan.ahead_h, _shown_h(ahead))) + 1
-        time_h, operating = fan.time_h[:count], fan.operating[:, :count]
+        time_h, operating = fan.time_h, fan.operating
         draw_record(axes, record)
         for edge, alpha, name in ((0, 0.15, "90 % interval"), (2, 0.25, "60 % interval")):
             axes.fill_between(
@@ -90,9 +96,7 @@ def _fan_plot(ahead: Outlook, record: Record) -> Plot:
                 label=name,
             )
         axes.plot(time_h, operating[MEDIAN], color=style.BLUE, label="Operating level")
-        axes.plot(
-            time_h, fan.recovered[MEDIAN, :count], "--", color=style.GREEN, label="Recovered level"
-        )
+        axes.plot(time_h, fan.recovered[MEDIAN], "--", color=style.GREEN, label="Recovered level")
         limits = [life.threshold for life in ahead.life if life.cell is None]
         for number, limit in enumerate(limits):
             axes.axhline(
@@ -103,7 +107,7 @@ def _fan_plot(ahead: Outlook, record: Record) -> Plot:
             [
                 record.values,
                 limits,
-                operating[MEDIAN, : count // 2 + 1],
+                operating[MEDIAN, time_h <= time_h[[0, -1]].mean()],
             ]
         )
         low, high = np.nanmin(seen), np.nanmax(seen)
@@ -120,7 +124,7 @@ def _fan_plot(ahead: Outlook, record: Record) -> Plot:
 
 def _distribution_plot(ahead: Outlook, record: Record) -> Plot:
     def draw(canvas: Figure) -> None:
-        axes, grid = canvas.subplots(), np.linspace(0, _shown_h(ahead), 400)
+        axes, grid = canvas.subplots(), np.linspace(0, ahead.fan.ahead_h[-1], 400)
         for number, levels in enumerate(zip(ahead.life, ahead.life_recovered, strict=True)):
             for life, dash, level in zip(
                 levels, ("-", "--"), ("operating", "recovered"), strict=True
@@ -153,11 +157,12 @@ def life_section(ahead: Outlook, record: Record) -> Section:
                 "already past" if value == 0 else rounded(value, axis)
                 for value in (life.q05_h, life.q50_h, life.q95_h, life.at_present_rate_h)
             ),
+            " to ".join(rounded(value, axis) for value in life.at_present_rate_interval),
         ]
         for levels in zip(ahead.life, ahead.life_recovered, strict=True)
         for level, life in zip(("operating", "recovered"), levels, strict=True)
     ]
-    header = ["Threshold, level", "5 %", "Median", "95 %", "At the present rate"]
+    header = ["Threshold, level", "5 %", "Median", "95 %", "At the present rate", "Its 90 %"]
     return Section(
         "Remaining life",
         [

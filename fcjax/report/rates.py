@@ -119,7 +119,7 @@ def rates_section(result: Result) -> Section:
         for kind, rate in kinds.items()
     ]
     parts: list[str | Table | Plot] = [
-        f"From the {_span(round(rates.operating_h, 1), record)} under load before the origin, "
+        f"From the {_span(round(result.status.past.load_h.sum(), 1), record)} under load before the origin, "
         "with 90 % intervals. A loss is positive.",
         Table(["Rate", *factors], rows, in_console=result.outlook is not None),
         *rates.notes,

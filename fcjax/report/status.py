@@ -3,6 +3,7 @@
 import numpy as np
 from matplotlib.figure import Figure
 
+from fcjax.ageing.units import quoted_unit
 from fcjax.prognosis.status import Status
 from fcjax.record import Record
 from fcjax.report import style
@@ -10,6 +11,7 @@ from fcjax.report.content import Plot, Section, Table
 from fcjax.report.text import counted, figure, hours
 
 CONDITIONS_SHOWN, STOPS_SHOWN = 6, 12
+NO_LOSS = 0.005  # percent
 
 
 def status_sentence(status: Status) -> str:
@@ -17,12 +19,26 @@ def status_sentence(status: Status) -> str:
     age = f"After {hours(round(status.age_h), past.axis)} under load"
     level = f"the {past.target} is {figure(rates.operating_now, 4)} {past.unit}"
     loss, lasting = map(status.loss_percent, (rates.operating_now, rates.recovered_now))
-    if loss is None or lasting is None:
+    if loss is None or lasting is None or abs(loss) < NO_LOSS:
         return f"{age}, {level}."
     if loss < 0:
         return f"{age}, {level}: {figure(-loss, 2)} % better than at first."
     split = f", and {figure(lasting, 2)} % after a recovery" * (rates.reversible is not None)
     return f"{age}, {level}: a loss of {figure(loss, 2)} % so far{split}."
+
+
+def earlier_sentences(status: Status) -> list[str]:
+    """On each stack that was replaced, the last first."""
+    if (earlier := status.earlier) is None:
+        return []
+    past, (factor, unit) = earlier.past, quoted_unit(earlier.past)
+    loss = earlier.loss_percent(earlier.rates.operating_now)
+    return [
+        f"The stack that came out at {hours(past.end_h, past.axis)} had run "
+        f"{hours(round(earlier.age_h), past.axis)} and lost {figure(loss, 2)} %, with an "
+        f"irreversible rate of {figure(factor * earlier.rates.irreversible.per_h)} {unit}.",
+        *earlier_sentences(earlier),
+    ]
 
 
 def _conditions(past: Record) -> list[Plot]:

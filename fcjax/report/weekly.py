@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from fcjax.ageing.units import quoted_unit
-from fcjax.prognosis.life import at_present_rate
+from fcjax.prognosis.ahead import prospects_of
 from fcjax.prognosis.outlook import Outlook
 from fcjax.prognosis.status import Status
 from fcjax.report import style
@@ -23,7 +23,7 @@ def weekly_plot(ahead: Outlook) -> list[Plot]:
         assert life is not None
         # The same loss, since an earlier week may have been read at another load.
         limit = life.threshold + week.initial.value - ahead.status.initial.value
-        left_h = at_present_rate(week, limit, operating=True)
+        left_h = np.median(prospects_of(week).hours(limit)[1])
         return week.age_h + left_h if 0 < left_h < np.inf else np.nan
 
     def draw(canvas: Figure) -> None:
@@ -33,7 +33,7 @@ def weekly_plot(ahead: Outlook) -> list[Plot]:
         panels[0].set_title(style.label(f"Irreversible rate ({unit})", 60), loc="left")
         if life:
             panels[1].plot(time_h, list(map(end_h, weeks)), "o-", color=style.VERMILION, lw=0.7)
-            panels[1].set_title(f"Age at end of life, at that rate ({past.axis})", loc="left")
+            panels[1].set_title(f"Expected age at end of life ({past.axis})", loc="left")
             panels[1].set_ylim(0, None)
         panels[-1].set(xlabel=style.time_label(past))
 

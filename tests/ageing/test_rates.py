@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, strategies as st
 from scipy.stats import linregress
 
-from fcjax.ageing.estimate import degradation_rates
+from fcjax.ageing.rates import degradation_rates
 from fcjax.ageing.recoveries import detect_recoveries
 from fcjax.errors import UserError
 from fcjax.health.derive import read_record

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fcjax.ageing.estimate import degradation_rates
+from fcjax.ageing.rates import degradation_rates
 from fcjax.errors import UserError
 from fcjax.health.derive import read_record, to_record
 from fcjax.logs.reading import read_log

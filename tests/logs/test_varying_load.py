@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, strategies as st
 
-from fcjax.ageing.estimate import degradation_rates
+from fcjax.ageing.rates import degradation_rates
 from fcjax.errors import UserError
 from fcjax.health.derive import read_record, to_record
 from fcjax.health.description import describe

@@ -11,8 +11,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtr, softmax
 
+from fcjax.ageing.paths import Pace
+from fcjax.ageing.result import Posterior
 from fcjax.curve import Curves
 from fcjax.curves.analyse.levels import pooled, voltages_at
+from fcjax.prognosis.lives import Recoveries, lives
 from fcjax.record import Floats
 
 MIN_AGES = 3
@@ -46,7 +49,7 @@ class RatedLife:
 
 
 @dataclass(frozen=True, eq=False)
-class _Posterior:
+class _Mixture:
     weights: Floats  # [candidates]
     means: Floats  # [candidates, ages]
     covariances: Floats  # [candidates, ages, ages], of the underlying level
@@ -60,7 +63,7 @@ def _wandered(age: Floats) -> Floats:
     return 2 * np.minimum(first, second) + faded
 
 
-def _posterior(ages_h: Floats, volts: Floats, at_h: Floats) -> _Posterior | None:
+def _mixture(ages_h: Floats, volts: Floats, at_h: Floats) -> _Mixture | None:
     ages_h, volts = ages_h[np.isfinite(volts)], volts[np.isfinite(volts)]
     if len(ages_h) < MIN_AGES:
         return None
@@ -81,7 +84,7 @@ def _posterior(ages_h: Floats, volts: Floats, at_h: Floats) -> _Posterior | None
     past = priors[:, :seen, :seen] + scatters[:, None, None] ** 2 * np.eye(seen)
     residuals, across = volts - line[:seen], priors[:, :seen, seen:]
     pull = np.linalg.solve(past, residuals)
-    return _Posterior(
+    return _Mixture(
         softmax(-0.5 * (pull @ residuals + np.linalg.slogdet(past)[1])),
         line[seen:] + np.einsum("cs,csa->ca", pull, across),
         priors[:, seen:, seen:] - across.transpose(0, 2, 1) @ np.linalg.solve(past, across),
@@ -105,7 +108,7 @@ def forecast_curve(
     ages_h, volts = pooled(curves.ages_h, voltages_at(curves, currents))
     quantiles = np.full((len(LEVELS), len(currents)), np.nan)
     for index, column in enumerate(volts.T):
-        if ahead := _posterior(ages_h, column, np.array([age_h])):
+        if ahead := _mixture(ages_h, column, np.array([age_h])):
             means = ahead.means[:, 0]
             spreads = np.sqrt(ahead.covariances[:, 0, 0] + ahead.scatters**2)
             width = np.sqrt(ahead.weights @ (spreads**2 + (means - ahead.weights @ means) ** 2))
@@ -123,7 +126,7 @@ def rated_life(
     ages_h, volts = pooled(curves.ages_h, measured)
     span_h = np.ptp(curves.ages_h)
     ahead_h = span_h * np.append(0, np.geomspace(0.02, FARTHEST_SPANS, 60))
-    ahead = _posterior(ages_h, volts[:, 0], curves.ages_h[-1] + ahead_h)
+    ahead = _mixture(ages_h, volts[:, 0], curves.ages_h[-1] + ahead_h)
     if ahead is None:
         return []
     rng, paths = np.random.default_rng(0), []
@@ -135,19 +138,15 @@ def rated_life(
         )
     initial, sign = float(measured[np.isfinite(measured)][0]), curves.sign
     asked = [initial * (1 - sign * percent / 100) for percent in loss_percent]
-    lives = []
+    level = np.concatenate(paths).T
+    # Each path is one way in which the curves' mean rate may go on.
+    rate = abs(np.ptp(volts[np.isfinite(volts)])) / span_h or 1.0
+    pace = Pace(ahead_h, sign * (level[0] - level) / rate)
+    found = []
     for threshold in (*asked, *thresholds):
-        margins = sign * (np.concatenate(paths) - threshold)
-        hours = np.quantile(_first_crossings(ahead_h, margins), LEVELS, method="inverted_cdf")
+        now = Posterior(sign, level[0] - threshold, np.full(_PATHS, rate))
+        draws_h = lives(now, pace, Recoveries(), 0.0)[0]
+        hours = np.quantile(np.asarray(draws_h, float), LEVELS, method="inverted_cdf")
         percent = round(100 * sign * (1 - threshold / initial), 9)
-        lives.append(RatedLife(percent, threshold, tuple(hours.tolist()), bool(hours[1] == 0)))
-    return lives
-
-
-def _first_crossings(ahead_h: Floats, margins: Floats) -> Floats:
-    after = (margins <= 0).argmax(axis=1)
-    before, rows = np.maximum(after - 1, 0), np.arange(len(margins))
-    above, below = margins[rows, before], margins[rows, after]
-    share = above / np.where(after > 0, above - below, np.inf)
-    hours = ahead_h[before] + share * (ahead_h[after] - ahead_h[before])
-    return np.where(below <= 0, hours, np.inf)
+        found.append(RatedLife(percent, threshold, tuple(hours.tolist()), bool(hours[1] == 0)))
+    return found

@@ -6,12 +6,18 @@ from fcjax.ageing.result import Rates
 from fcjax.findings import Finding, most_serious_first
 from fcjax.prognosis.findings.break_in import break_in
 from fcjax.prognosis.findings.cell_failing import cell_failing
+from fcjax.prognosis.findings.poor_fit import poor_fit
 from fcjax.prognosis.findings.rate_changed import rate_changed
+from fcjax.prognosis.findings.stack_replaced import stack_replaced
+from fcjax.prognosis.findings.step import step
 from fcjax.prognosis.findings.too_short import too_short
 from fcjax.record import Record
 
 FINDERS: tuple[Callable[[Record, Rates], Iterable[Finding]], ...] = (
     cell_failing,
+    stack_replaced,
+    poor_fit,
+    step,
     break_in,
     rate_changed,
     too_short,

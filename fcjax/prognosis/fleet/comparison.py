@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
-from fcjax.prognosis.fleet.member import WIDTH_90, Member
+from fcjax.prognosis.fleet.member import Member
 from fcjax.record import Floats
 
 # The chance of calling any two different when none are. Intervals hold together at the rest.
@@ -16,6 +16,7 @@ MOST_PAIRED = 200  # in a larger fleet, each stack is compared with the usual on
 # A rate grows as the current density to a power between 0 and 1, which a log cannot show.
 POWER, POWER_SPREAD = 0.5, 0.3
 SAME_SIZE = 1.3
+WIDTH_90 = 3.29  # standard deviations
 
 
 @dataclass(frozen=True)

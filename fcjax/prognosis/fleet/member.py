@@ -1,21 +1,24 @@
 """All that a fleet needs to know of one stack, as plain numbers that can be stored and sent."""
 
+import base64
+import io
 from dataclasses import astuple, dataclass
 
 import numpy as np
 from scipy.integrate import cumulative_trapezoid
 from scipy.ndimage import median_filter
 
-from fcjax.prognosis.life import Threshold, at_present_rate
+from fcjax.ageing.paths import PathDraws
+from fcjax.ageing.result import Posterior
+from fcjax.prognosis.life import Threshold
 from fcjax.prognosis.status import Status
 from fcjax.record import Floats
 
 CURVE_POINTS = 192
 # A crossing in hindsight is that of a running median over this share of the record.
 LEVEL_SHARE = 0.02
-# The spread of the log of a life, for what a record cannot show of its rate's future.
-CHANGE = 0.5
-WIDTH_90 = 3.29  # standard deviations
+# A level that comes back by this share of its allowance, beyond a recovery's gain, had only dipped.
+COMES_BACK = 0.1
 
 
 @dataclass(frozen=True)
@@ -26,8 +29,6 @@ class End:
     loss_percent: float | None
     allowance: float  # the loss at which life ends, in the target's unit
     ended_h: float | None  # its age when it got there
-    present_h: float | None  # left at the present rate; None where it is not ageing
-    spread: float  # the standard deviation of the log of that
 
 
 @dataclass(frozen=True)
@@ -52,10 +53,18 @@ class Member:
     # The loss so far, integrated over age, at `curve_ages(age_h)`. Any block's mean follows.
     integral: list[float]
     ends: list[End]
+    packed: str  # what its lives follow from; see `unpacked`
 
     @classmethod
     def from_plain(cls, fields: dict) -> "Member":
         return cls(**{**fields, "ends": [End(**end) for end in fields["ends"]]})
+
+    def unpacked(self) -> tuple[Posterior, PathDraws, Floats, float, float]:
+        """Its posterior and paths, its coming recoveries and their spacing, and its hours logged."""
+        with np.load(io.BytesIO(base64.b64decode(self.packed))) as arrays:
+            now, paths, rest = np.split(list(arrays), np.cumsum([len(Posterior._fields), 4]))
+            now, paths, rest = ([arrays[name] for name in names] for names in (now, paths, rest))
+        return Posterior(*now), PathDraws(*paths), *rest  # type: ignore[return-value]
 
     @property
     def curve(self) -> tuple[Floats, Floats]:
@@ -67,6 +76,13 @@ class Member:
 def curve_ages(age_h: float) -> Floats:
     """Crowded at first, since a much younger stack is compared with that part alone."""
     return age_h * np.linspace(0, 1, CURVE_POINTS) ** 2
+
+
+def _packed(status: Status) -> str:
+    rates, file = status.rates, io.BytesIO()
+    now = [np.asarray(each, np.float32) for each in rates.posterior]
+    np.savez(file, *now, *rates.paths, *status.recoveries_ahead(), status.past.load_h.sum())
+    return base64.b64encode(file.getvalue()).decode()
 
 
 def member_of(name: str, group: str | None, status: Status, limits: list[Threshold]) -> Member:
@@ -81,22 +97,22 @@ def member_of(name: str, group: str | None, status: Status, limits: list[Thresho
     integral = cumulative_trapezoid(np.interp(fine, ages, despiked), fine, initial=0)
     level = median_filter(loss, 2 * int(LEVEL_SHARE * len(loss) / 2) + 1, mode="nearest")
 
+    now = rates.posterior
+    trough = np.interp(status.schedule.spacing_h or now.since_h, now.build_up_h, now.build_up)
+
     def end(limit: Threshold) -> End:
-        allowance, rate = status.sign * (initial - limit.value), rates.present
-        left_h = at_present_rate(status, limit.value, operating=True)
-        # A dip that passed is no end, but a level that is past the limit now must have crossed it.
-        crossed = np.flatnonzero(level >= allowance)
-        over = left_h == 0 or (level[-3:] >= allowance).all()
-        at = slice(max(crossed[0] - 1, 0), crossed[0] + 1) if len(crossed) else slice(-1, None)
-        doubt = (rate.high - rate.low) / WIDTH_90 / rate.per_h if rate.per_h > 0 else 1.0
-        return End(
-            threshold=limit.value,
-            loss_percent=limit.loss_percent,
-            allowance=allowance,
-            ended_h=float(np.interp(allowance, level[at], ages[at])) if over else None,
-            present_h=left_h if np.isfinite(left_h) else None,
-            spread=float(np.hypot(min(doubt, 1.5), CHANGE * min(1, left_h / age_h + 0.3) ** 0.5)),
-        )
+        allowance, ended_h = status.sign * (initial - limit.value), None
+        if (
+            status.sign * (rates.operating_now - limit.value) <= 0
+            or (level[-3:] >= allowance).all()
+        ):
+            # A dip that passed is no end, so only what follows the last sound reading counts.
+            sound = level < (1 - COMES_BACK) * allowance - 2 * trough
+            since = np.flatnonzero(sound).max(initial=0)
+            crossed = np.append(since + np.flatnonzero(level[since:] >= allowance), len(level) - 1)
+            at = slice(max(crossed[0] - 1, 0), crossed[0] + 1)
+            ended_h = float(np.interp(allowance, level[at], ages[at]))
+        return End(limit.value, limit.loss_percent, allowance, ended_h)
 
     return Member(
         name=name,
@@ -118,4 +134,5 @@ def member_of(name: str, group: str | None, status: Status, limits: list[Thresho
         findings=list(map(vars, status.findings)),
         integral=np.interp(curve_ages(age_h), fine, integral).tolist(),
         ends=list(map(end, limits)),
+        packed=_packed(status),
     )

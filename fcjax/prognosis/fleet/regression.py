@@ -28,7 +28,7 @@ OLDER, LEAST_LOSS = 1.05, 0.05
 UNLIKE = 3.0
 
 
-class Curves(NamedTuple):
+class LossCurve(NamedTuple):
     """One stack, or peers on a first axis."""
 
     age: Any
@@ -40,8 +40,7 @@ class Curves(NamedTuple):
 
 
 class Learnt(NamedTuple):
-    line: Array  # the log of the life left by a straight line, over the age
-    mean: Array  # likewise, as the peers correct it
+    mean: Array  # the log of the life left, over the age
     variance: Array
     weight: Array  # the share of the doubt that the peers removed
     peers: Array
@@ -56,7 +55,7 @@ def _line(first: int, last: int) -> np.ndarray:
     return weights
 
 
-def _features(stack: Curves, at: Array) -> tuple[Array, Array, Array]:
+def _features(stack: LossCurve, at: Array) -> tuple[Array, Array, Array]:
     """The straight line's log life, the loss, and what describes the curve up to that age."""
     edges = jnp.interp(jnp.linspace(0, at / stack.age, BLOCKS + 1), curve_ages(1.0), stack.integral)
     means = jnp.diff(edges) * BLOCKS / at
@@ -72,7 +71,7 @@ def _features(stack: Curves, at: Array) -> tuple[Array, Array, Array]:
     return margin - log(half), loss, described
 
 
-def _age_at_loss(stack: Curves, loss: Array) -> Array:
+def _age_at_loss(stack: LossCurve, loss: Array) -> Array:
     ages = curve_ages(1.0)[::4] * stack.age
     worst = jax.lax.cummax(jnp.diff(stack.integral[::4]) / jnp.diff(ages))
     return jnp.interp(loss, worst, (ages[1:] + ages[:-1]) / 2, right=stack.age)
@@ -105,7 +104,7 @@ def _posterior(apart: Array, outcomes: Array, doubts: Array, counted: Array) -> 
     return mean, weights @ (variances + (means - mean) ** 2), weights @ priors
 
 
-def learn(stack: Curves, peers: Curves) -> Learnt:
+def learn(stack: LossCurve, peers: LossCurve) -> Learnt:
     with jax.default_matmul_precision("highest"):
         line, loss, described = _features(stack, stack.age)
 
@@ -127,4 +126,4 @@ def learn(stack: Curves, peers: Curves) -> Learnt:
     variance = shares @ variances
     weight = jnp.clip(1 - variance / (shares @ priors), 0, 1)
     unlike = (counts.max() > 0) & (gaps.min() > np.log(UNLIKE))
-    return Learnt(line, line + shares @ means, variance, weight, counts.max(), unlike)
+    return Learnt(line + shares @ means, variance, weight, counts.max(), unlike)

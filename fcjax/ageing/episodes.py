@@ -1,0 +1,88 @@
+"""What the fitted model says of each recovery, each shift, and the break-in."""
+
+import numpy as np
+
+from fcjax.ageing.events import LevelShift
+from fcjax.ageing.posterior import Fit
+from fcjax.ageing.result import Rate, Recovery
+from fcjax.ageing.terms import Design, Points
+from fcjax.ageing.transients import LONGEST_DIP_H
+from fcjax.record import Record
+
+# A quicker gain is a warm-up, and a smaller share of the level is of no account.
+MIN_BREAK_IN_H, MIN_BREAK_IN_SHARE, MIN_SHIFT_SHARE = 4.0, 0.003, 0.002
+BREAK_IN_CONSTANTS = 3  # it is over once 95 % is gained
+CLEARLY = 4.0  # standard deviations
+
+
+def clock_h(past: Record, operating_h: float) -> float:
+    ahead_h = max(operating_h - past.operating_h[-1], 0.0)
+    return past.on_grid(float(np.interp(operating_h, past.operating_h, past.time_h)) + ahead_h)
+
+
+def recoveries_in(past: Record, fit: Fit) -> tuple[tuple[Recovery, ...], Rate | None]:
+    """Each recovery, and the reversible rate."""
+    series, stops, choice = fit.series, fit.series.stops, fit.choice
+    if not len(stops.rows):
+        return (), None
+    sides = [Points(stops.operating_h, np.arange(len(stops.rows)) + side) for side in (0, 1)]
+    before, after = (Design(fit.shape, side).of("reversible") for side in sides)
+    rest = fit.part("ageing", "starts", "shifts", "drift", "surplus", "break_in", at=sides[0])
+    rest += np.interp(stops.operating_h, series.points.hours, fit.wander) * (not fit.noise.cleared)
+    low, high = (series.value(rest + side @ fit.mean) for side in (before, after))
+    shown = series.rows[np.searchsorted(series.rows, stops.rows)]
+    listed = np.flatnonzero(stops.recovery)
+    recoveries = tuple(
+        Recovery(
+            time_h=float(past.time_h[shown[at]]),
+            operating_h=float(past.operating_h[shown[at]]),
+            level_before=float(low[at]),
+            level_after=float(high[at]),
+            given_back=float(series.sign * (high[at] - low[at])),
+            complete=bool(choice.full[at] or not choice.recovers),
+        )
+        for at in listed
+    )
+    if len(listed) < 2 or not choice.recovers:
+        return recoveries, None
+    given_back = (before - after)[: listed[-1] + 1].sum(axis=0) @ fit.draws
+    hours = recoveries[-1].operating_h - past.operating_h[series.rows[0]]
+    return recoveries, Rate.of(series.scale * given_back / hours)
+
+
+def shifts_in(past: Record, fit: Fit) -> tuple[LevelShift, ...]:
+    """Those that are large enough to tell of, and no mere dip. A way back is part of its shift."""
+    series, shifts, sizes = fit.series, fit.choice.shifts, fit.draws[fit.design.terms == "shifts"]
+    least, end_h = MIN_SHIFT_SHARE * abs(series.centre), series.end_h
+    found: list[LevelShift] = []
+    onsets_h: list[float] = []
+    for onset_h in sorted({shift.onset_h for shift in shifts if shift.stays}):
+        own = [at for at, shift in enumerate(shifts) if shift.onset_h == onset_h]
+        draws = series.scale * sizes[own].sum(axis=0)
+        left = series.scale * sum(
+            sizes[at].mean() * shifts[at].column(np.array(end_h)) for at in own
+        )
+        if max(abs(draws.mean()), abs(left)) < max(least, CLEARLY * draws.std()):
+            continue
+        if found and abs(found[-1].left + left) < abs(left) / 3:
+            earlier, lasted_h = found.pop(), onset_h - onsets_h[-1]
+            found += [earlier._replace(left=0.0, lasted_h=lasted_h)] * bool(
+                lasted_h > LONGEST_DIP_H
+            )
+        else:
+            ramp_h = max(shifts[at].ramp_h for at in own)
+            time_h = clock_h(past, onset_h + past.step_h / 2)
+            found.append(LevelShift(time_h, draws.mean(), float(left), ramp_h, end_h - onset_h))
+        onsets_h.append(onset_h)
+    return tuple(found)
+
+
+def break_in_of(past: Record, fit: Fit) -> tuple[float | None, float | None]:
+    """When it ends on the log's clock, and what it gains."""
+    series, constant_h = fit.series, fit.choice.break_in_h
+    if not constant_h or constant_h < MIN_BREAK_IN_H:
+        return None, None
+    gain = series.scale * float(np.median(fit.design.of("break_in")[0] @ fit.draws))
+    if gain < MIN_BREAK_IN_SHARE * abs(series.centre):
+        return None, None
+    return clock_h(past, series.points.hours[0] + BREAK_IN_CONSTANTS * constant_h), gain

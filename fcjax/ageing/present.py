@@ -1,0 +1,103 @@
+"""Where the stack stands now, and on which path: the prior's paths, weighed by the record."""
+
+import itertools
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import logsumexp, softmax
+
+from fcjax.ageing.paths import DRAWS, LINE, PAST, PathDraws, past_losses
+from fcjax.ageing.posterior import Fit
+from fcjax.ageing.priors import AgeingPriors
+from fcjax.ageing.series import MIN_POINTS
+from fcjax.ageing.solver import Noise, Regression, Solution
+from fcjax.ageing.terms import Design, Shape
+from fcjax.record import Floats
+
+PRESENT_SHARE = 0.25  # the present rate is that of this newest share of the record
+KNOTS = 9  # at which the rate may depart from a path's
+FEW_POINTS = 100  # with fewer, what looks like noise may be the path's own bend
+WHITE = Noise(-1, -8)
+FIRST_LOOK, MOST_MODELS = 1024, 8  # paths on which the models are ranked; and those that go on
+LEAST_SHARE = 0.25  # of its path's rate, that a draw keeps: a pause is not the end of ageing
+
+
+class Present(NamedTuple):
+    """Joint draws, on the last axis, in the units of the series."""
+
+    shape: Shape
+    coefficients: Floats  # of that shape's terms, with the path in place of the slope
+    path_now: Floats
+    rate: Floats  # without the starts
+    paths: PathDraws
+
+
+class _Model(NamedTuple):
+    log_prior: float
+    regression: Regression
+    solution: Solution
+    spread: float
+
+
+def present_of(
+    fit: Fit, priors: AgeingPriors, offset_h: float, rng: np.random.Generator
+) -> Present:
+    """`offset_h` are the hours that the stack had run before its record."""
+    series, shape = fit.series.only(fit.used), replace(fit.shape, bends=KNOTS)
+    design, age_h = Design(shape, series.points), offset_h + series.end_h
+    terms, ages = len(design.terms), (offset_h + series.points.hours) / age_h
+    design.add("doubts", series.doubts)
+    on_grid = np.transpose([np.interp(ages, PAST, row) for row in np.eye(len(PAST))])
+    paths = past_losses() / ((on_grid[-1] - on_grid[0]) @ past_losses())
+    few, steady = len(series) < FEW_POINTS, priors.steady * series.is_output
+    trust = priors.trust if len(series) >= MIN_POINTS else 1.0
+
+    def weigh(model: _Model, paths: Floats) -> tuple[Floats, Floats, Floats]:
+        """Each path's log evidence, and the mean and standard deviation of its size."""
+        left = model.regression.unexplained(model.solution, on_grid) / model.spread**2
+        precision = np.maximum(np.einsum("kp,kp->p", paths, on_grid.T @ left @ paths), 1e-9)
+        size = series.loss @ left @ paths / precision
+        evidence = model.regression.log_likelihood(model.solution, model.spread)
+        evidence += (size**2 * precision - np.log(precision)) / 2
+        chances = np.where(np.arange(len(size)) == LINE, steady, 0) + (1 - steady) / len(size)
+        return model.log_prior + np.log(chances) + trust * evidence, size, precision**-0.5
+
+    models = []
+    spreads = np.geomspace(0.002, 0.7, 9) if few else [fit.spread]
+    drifts = priors.drifts if shape.drift and series.is_output else {0.0: 1.0}
+    fitted = fit.sizes | {"slope": 0.0, "doubts": 1.0, "surplus": 2 * priors.sizes["surplus"]}
+    for noise in {fit.noise, WHITE if few else fit.noise}:
+        regression = Regression(design.columns, series.loss, series.covariance(noise))
+        for spread, bends, drift in itertools.product(spreads, priors.off_path, drifts):
+            scales = priors.scales(design.terms, **fitted | {"bends": bends, "drift": drift})
+            prior = np.log(priors.off_path[bends] * drifts[drift])
+            models.append(_Model(prior, regression, regression.solve(scales, spread), spread))
+    odds = np.array([logsumexp(weigh(model, paths[:, :FIRST_LOOK])[0]) for model in models])
+    models = [models[at] for at in np.argsort(-odds)[:MOST_MODELS] if odds[at] > odds.max() - 6]
+    evidence, means, deviations = np.stack([weigh(model, paths) for model in models], axis=1)
+
+    # Taken evenly along the paths' final slopes, so that a small change in the record moves few.
+    order = np.argsort(paths[-1] - paths[-8], kind="stable")
+    weights = np.cumsum(softmax(evidence[:, order]).ravel())
+    picks = np.searchsorted(weights, (rng.permutation(DRAWS) + 0.5) / DRAWS)
+    which, index = picks // len(order), order[picks % len(order)]
+    size = means[which, index] + deviations[which, index] * rng.standard_normal(DRAWS)
+    loss, coefficients = size * paths[:, index], np.empty((len(design.terms), DRAWS))
+    for number, (_, regression, solution, spread) in enumerate(models):
+        own = which == number
+        moved = spread * rng.standard_normal(coefficients.shape)[:, own]
+        moved -= regression.pull(solution, on_grid) @ loss[:, own]
+        coefficients[:, own] = solution.mean[:, None] + solution.times_root(moved)
+
+    hours = series.end_h - np.array([PRESENT_SHARE * series.span_h, 0])
+    since = (offset_h + hours[0]) / age_h
+    then = np.array([np.interp(since, PAST, row) for row in np.eye(len(PAST))])
+    own = (loss[-1] - then @ loss) / np.ptp(hours)
+    bent = np.diff(Design(shape, series.at(hours)).of("ageing"), axis=0)[0] / np.ptp(hours)
+    rate = own + bent @ coefficients[:terms]
+    rate = np.where(own > 0, np.maximum(rate, LEAST_SHARE * own), rate)
+    share = np.divide(own, rate, out=np.ones(DRAWS), where=own * rate > 0).clip(max=1 / LEAST_SHARE)
+    return Present(
+        shape, coefficients[:terms], loss[-1], rate, PathDraws(index, share, age_h, since)
+    )

@@ -1,0 +1,188 @@
+"""Bayesian linear regression whose residuals are white noise plus a wander that fades.
+
+The wander is a first-order autoregression on uneven times. Differencing makes the residuals'
+covariance tridiagonal, so everything here is linear in the number of readings.
+"""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack
+
+from fcjax.record import Floats
+
+# The prior standard deviation of a coefficient that the data alone should decide.
+WIDE = 10.0
+# Readings have at least this much white noise, so that a record with none is no special case.
+LEAST_NOISE = 1e-4
+# The share of the wander's variance that is left where a recovery clears it.
+AFTER_CLEARING = 0.1
+LATTICE = np.sqrt(2)
+
+
+class Noise(NamedTuple):
+    """A point on a lattice of noise models. The numbers are powers of LATTICE."""
+
+    memory: int  # of the wander, in usual gaps between readings
+    shock: int  # the standard deviation of its step over such a gap, over the white noise's
+    cleared: bool = False  # whether recoveries clear it, as they do flooding
+
+
+class Covariance:
+    """Of the residuals at increasing times, in units of the white noise's variance."""
+
+    def __init__(
+        self,
+        noise: Noise,
+        gaps: Floats,
+        counts: Floats,
+        recovers: np.ndarray,
+        roughness: Floats | float = 1.0,
+    ) -> None:
+        """`gaps` are in usual gaps, and `counts` are the rows that each reading averages.
+
+        `roughness` multiplies the variance of what is new at each reading.
+        """
+        memory = LATTICE**noise.memory
+        wander = LATTICE ** (2 * noise.shock) / -np.expm1(-2 / memory)
+        self.kept, self.white = np.exp(-gaps / memory), roughness / counts
+        fresh = wander * np.append(1, 1 - self.kept**2)
+        if noise.cleared:
+            self.kept[recovers] = 0
+            fresh[1:][recovers] = AFTER_CLEARING * wander
+        fresh *= roughness
+        carried = self.kept * self.white[:-1]
+        fresh[1:] += self.kept * carried
+        # `variances` are those of the innovations. To raise one is to trust that reading less.
+        self.variances, self.multipliers, _ = lapack.dpttrf(self.white + fresh, -carried)
+
+    def _differenced(self, columns: Floats) -> Floats:
+        steps = np.array(columns, order="F")
+        steps[1:] -= self.kept[:, None] * steps[:-1]
+        return steps
+
+    def solve(self, columns: Floats) -> Floats:
+        """The covariance's inverse times `columns`."""
+        steps = self._differenced(columns)
+        solved = lapack.dpttrs(self.variances, self.multipliers, steps, overwrite_b=1)[0]
+        solved[:-1] -= self.kept[:, None] * solved[1:]
+        return solved
+
+    def innovations(self, residuals: Floats) -> Floats:
+        """Each residual less its forecast from the earlier ones."""
+        bands = np.array([np.ones(len(residuals)), np.append(self.multipliers, 0)])
+        return lapack.dtbtrs(bands, self._differenced(residuals[:, None]), uplo="L")[0][:, 0]
+
+    def wander(self, residuals: Floats) -> Floats:
+        """The residuals without their white noise."""
+        return residuals - self.white * self.solve(residuals[:, None])[:, 0]
+
+
+class Solution(NamedTuple):
+    """The coefficients' posterior: a Student-t about `mean`."""
+
+    log_evidence: float
+    factor: Floats  # the Cholesky factor of the scaled precision, bordered by the readings
+    scales: Floats  # the prior's, over the noise's
+    freedom: int
+
+    def times_root(self, right: Floats) -> Floats:
+        """A square root of the covariance, for a noise of 1, times `right`."""
+        solved = lapack.dtrtrs(self.factor[:-1, :-1], right, lower=1, trans=1)[0]
+        return (self.scales * solved.T).T
+
+    @property
+    def mean(self) -> Floats:
+        return self.times_root(self.factor[-1, :-1])
+
+    @property
+    def noise(self) -> float:
+        """The white noise's standard deviation."""
+        return float(self.factor[-1, -1] / np.sqrt(self.freedom))
+
+    @property
+    def covariance(self) -> Floats:
+        root = self.times_root(self.noise * np.eye(len(self.scales)))
+        return root @ root.T
+
+    def departures(self, count: int, rng: np.random.Generator) -> Floats:
+        """[coefficients, count] draws, less the mean."""
+        spread = self.factor[-1, -1] / np.sqrt(rng.chisquare(self.freedom, count))
+        return self.times_root(spread * rng.standard_normal((len(self.scales), count)))
+
+
+class Regression:
+    """One set of columns under one noise model, for any prior on the coefficients."""
+
+    def __init__(self, columns: Floats, readings: Floats, covariance: Covariance) -> None:
+        self.covariance = covariance
+        self.bordered = np.vstack([columns.T, readings]).T
+        self.gram = self.bordered.T @ covariance.solve(self.bordered)
+        diagonal = np.einsum("ii->i", self.gram)
+        diagonal[-1] += LEAST_NOISE**2 * np.sum(1 / covariance.variances)
+        diagonal *= 1 + 1e-14
+
+    @functools.cached_property
+    def spread(self) -> float:
+        """The white noise's standard deviation by plain least squares."""
+        diagonal = self.gram.diagonal()[:-1]
+        # Columns may repeat each other, so even that needs a little ridge.
+        ridge = np.diag(np.append(1e-11 * (diagonal + diagonal.mean()), 0))
+        left = lapack.dpotrf(self.gram + ridge, lower=1)[0][-1, -1]
+        return left / np.sqrt(max(len(self.bordered) - len(diagonal), 1))
+
+    @functools.cached_property
+    def _log_volume(self) -> float:
+        return np.log(self.covariance.variances).sum() / 2
+
+    def solve(self, scales: Floats, spread: float | None = None) -> Solution:
+        """`scales` are the standard deviations of normal priors about zero.
+
+        They are meant beside a white noise of `spread`, and grow with the noise if that is larger.
+        """
+        spread = spread or self.spread
+        relative = np.append(scales / spread, 1.0)
+        precision = self.gram * relative * relative[:, None]
+        np.einsum("ii->i", precision)[:-1] += 1
+        factor = lapack.dpotrf(precision, lower=1, overwrite_a=1)[0]
+        freedom = max(len(self.bordered) - int(np.count_nonzero(scales >= WIDE)), 1)
+        logs = np.log(factor.diagonal())
+        misfit = freedom * (logs[-1] - np.log(spread * np.sqrt(freedom)) + 0.5)
+        volume = self._log_volume + len(self.bordered) * np.log(spread)
+        return Solution(float(-volume - logs[:-1].sum() - misfit), factor, relative[:-1], freedom)
+
+    def pull(self, solution: Solution, patterns: Floats) -> Floats:
+        """Its `times_root` is how the coefficients move when `patterns` join the readings."""
+        pull = solution.scales[:, None] * (
+            self.bordered[:, :-1].T @ self.covariance.solve(patterns)
+        )
+        return lapack.dtrtrs(solution.factor[:-1, :-1], pull, lower=1)[0]
+
+    def unexplained(self, solution: Solution, patterns: Floats) -> Floats:
+        """The precision times `patterns`, once the coefficients have taken what they can."""
+        explained = self.bordered[:, :-1] @ solution.times_root(self.pull(solution, patterns))
+        return self.covariance.solve(patterns - explained)
+
+    def log_likelihood(self, solution: Solution, spread: float) -> float:
+        """Of the readings, were the white noise known to be `spread`, as given to `solve`."""
+        logs, misfit = np.log(solution.factor.diagonal()[:-1]), solution.factor[-1, -1] / spread
+        return -self._log_volume - len(self.bordered) * np.log(spread) - logs.sum() - misfit**2 / 2
+
+
+def climb(score: Callable[[Noise], float], start: Noise, strides: Sequence[int]) -> list[Noise]:
+    """The noise models that a search uphill from `start` tried, the best first."""
+    scores = {start: score(start)}
+    for stride in strides:
+        best = None
+        while best != (best := max(scores, key=scores.__getitem__)):
+            moves = [(1, 0), (-1, 0), (0, 1), (0, -1)]
+            # The two trade against each other, which matters only at the finest stride.
+            for memory, shock in moves + [(1, -1), (-1, 1)] * (stride == 1):
+                noise = best._replace(
+                    memory=best.memory + stride * memory, shock=best.shock + stride * shock
+                )
+                if noise not in scores:
+                    scores[noise] = score(noise)
+    return sorted(scores, key=scores.__getitem__, reverse=True)

@@ -1,0 +1,31 @@
+"""A shift of level that is neither ageing nor a recovery."""
+
+from collections.abc import Iterator
+
+from fcjax.ageing.result import Rates
+from fcjax.ageing.units import quoted_size
+from fcjax.findings import Finding
+from fcjax.record import Record
+
+MOST_NAMED = 3
+PARTLY = 0.8  # with less than this share left, it has healed in part
+
+
+def step(past: Record, rates: Rates) -> Iterator[Finding]:
+    shifts = sorted(rates.events.shifts, key=lambda shift: -abs(shift.size))
+    for shift in shifts[:MOST_NAMED]:
+        how = f"over about {shift.ramp_h:g} {past.axis}" if shift.ramp_h else "at once"
+        if not shift.left:
+            since = f"That went again after {shift.lasted_h:,.0f} {past.axis}, and is in no rate."
+        elif shift.left / shift.size < PARTLY:
+            since = f"The {quoted_size(past, shift.left)} that are left count in the loss so far, "
+            since += "and in no rate."
+        else:
+            since = "That counts in the loss so far, and in no rate."
+        more = f" The record has {len(shifts)} such shifts." * (len(shifts) > MOST_NAMED)
+        text = (
+            f"At {shift.time_h:,.6g} {past.axis} the level got {quoted_size(past, shift.size)} "
+            f"{'worse' if shift.size > 0 else 'better'} {how}, for no reason that the log shows. "
+            f"{since}{more * (shift is shifts[0])}"
+        )
+        yield Finding("step", shift.time_h, None, text)

@@ -1,0 +1,121 @@
+"""Each stack's life in the light of the others. They change its pace, and not the formula."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import jax
+import numpy as np
+from scipy.special import ndtri
+
+from fcjax.ageing.paths import DRAWS, Pace, pace_of, steady_pace
+from fcjax.models.protocol import QUANTILES
+from fcjax.parallel import PopulationMap, member, stack
+from fcjax.prognosis.ahead import Prospects
+from fcjax.prognosis.fleet.comparison import WIDTH_90
+from fcjax.prognosis.fleet.member import Member
+from fcjax.prognosis.fleet.regression import LEAST_SLOPE, Learnt, LossCurve, learn
+from fcjax.prognosis.life import Life, Threshold, life_from
+from fcjax.prognosis.lives import Recoveries
+from fcjax.record import Floats
+
+MOST_PEERS, BATCH = 64, 256
+NEVER = 1 / LEAST_SLOPE  # times its age: the life of a stack that is not ageing
+MOST_SPREAD = 1.5
+
+
+@dataclass(frozen=True, eq=False)
+class FleetLife:
+    life: Life  # at the operating level; all zeros once it has ended
+    bands: Floats | None = None  # [QUANTILES, times] of that level, while it runs
+    peers: int = 0  # the stacks that it learnt from
+    unlike: bool = False
+
+    @property
+    def median_h(self) -> float:
+        return np.inf if self.life.q50_h is None else self.life.q50_h
+
+
+def _prospects(one: Member, least_h: float, own_pace: bool) -> Prospects:
+    now, paths, ahead_h, spacing_h, record_h = one.unpacked()
+    pace = pace_of(paths) if own_pace else steady_pace(one.age_h)
+    return Prospects(now, pace, Recoveries(ahead_h, spacing_h), float(record_h), least_h)
+
+
+def _life(ahead: Prospects, limit: Threshold, ahead_h: Floats) -> FleetLife:
+    return FleetLife(
+        ahead.lives(limit)[1], np.quantile(ahead.levels(ahead_h)[1], QUANTILES, axis=1)
+    )
+
+
+def _lognormal(one: Member, life: Life) -> tuple[float, float]:
+    """The median of the life left, and the standard deviation of its logarithm."""
+    low, middle, high = np.quantile(life.samples_h.clip(1e-6, NEVER * one.age_h), [0.05, 0.5, 0.95])
+    return middle, min(np.log(high / low) / WIDTH_90, MOST_SPREAD)
+
+
+def _curve(index: int, one: Member, which: int, alone: Life) -> LossCurve:
+    end, (left_h, spread) = one.ends[which], _lognormal(one, alone)
+    known_h, left_h = (one.age_h, left_h) if end.ended_h is None else (end.ended_h, 0.0)
+    integral = np.array(one.integral) / end.allowance
+    return LossCurve(*map(np.float32, (one.age_h, integral, known_h, left_h, spread, index)))
+
+
+@functools.cache
+def _population(capacity: int) -> PopulationMap:
+    return PopulationMap(learn, capacity, 64 * MOST_PEERS**2)
+
+
+def _learnt(own: Sequence[LossCurve]) -> Learnt:
+    # Those that have seen most: the finished, and the older of the rest. Evenly, so as to favour
+    # neither long lives nor short ones.
+    usual_h = np.median([peer.known_until for peer in own]) * (len(own) > MOST_PEERS)
+    known = [peer for peer in own if not peer.left or peer.known_until >= usual_h]
+    known.sort(key=lambda peer: float(peer.known_until))
+    picks = np.linspace(0, len(known) - 1, min(len(known), MOST_PEERS)).round().astype(int)
+    shared = stack([known[pick] for pick in picks])
+    population = _population(min(BATCH, 1 << (len(own) - 1).bit_length()))
+    parts = [population(stack(own[at : at + BATCH]), shared) for at in range(0, len(own), BATCH)]
+    return jax.tree.map(lambda *each: np.concatenate(each), *parts)
+
+
+def _paced(steady: Prospects, limit: Threshold, median_h: float, spread: float) -> Prospects:
+    """With a pace that starts at the present rate, and bends so that the lives are lognormal."""
+    now, ahead_h = steady.posterior, steady.pace.ahead_h
+    least = np.abs(now.level - limit.value) / ahead_h[-1] * 2
+    steady = replace(steady, posterior=now._replace(rate=np.maximum(now.rate, least)))
+    present_h = steady.hours(limit.value)[1].clip(1e-6, ahead_h[-1])
+    wanted_h = median_h * np.exp(spread * ndtri((present_h.argsort().argsort() + 0.5) / DRAWS))
+    spent, ratio = ahead_h[:, None] / wanted_h, wanted_h / present_h
+    slowing = ratio * spent / (1 + np.maximum(ratio - 1, 0) * spent)
+    worth_h = present_h * (slowing + np.maximum(1 - ratio, 0) * spent**2)
+    return replace(steady, pace=Pace(ahead_h, worth_h))
+
+
+def fleet_lives(
+    members: Sequence[Member], which: int, ahead_h: Floats, target_h: float | None
+) -> list[FleetLife]:
+    """To threshold number `which`, with the levels at `ahead_h`."""
+    limits = [Threshold(one.ends[which].threshold, one.ends[which].loss_percent) for one in members]
+    needed_h = [(target_h or 0.0) - one.age_h for one in members]
+    lives = [
+        _life(_prospects(one, least_h, own_pace=True), limit, ahead_h)
+        if one.ends[which].ended_h is None
+        else FleetLife(life_from(limit, *np.zeros((2, DRAWS))))
+        for one, limit, least_h in zip(members, limits, needed_h, strict=True)
+    ]
+    learnt = _learnt([_curve(at, one, which, lives[at].life) for at, one in enumerate(members)])
+    for at, one in enumerate(members):
+        alone, (mean, variance, weight, count, unlike) = lives[at], member(learnt, at)
+        if alone.median_h and count and weight and not unlike:
+            # What the peers leave open is filled from the stack's own record.
+            left_h, spread = _lognormal(one, alone.life)
+            median_h = (one.age_h * np.exp(mean)) ** weight * left_h ** (1 - weight)
+            spread = np.sqrt(weight * variance + (1 - weight) * min(spread**2, 2 * variance))
+            steady = _prospects(one, needed_h[at], own_pace=False)
+            found = _life(_paced(steady, limits[at], median_h, spread), limits[at], ahead_h)
+            life = life_from(limits[at], found.life.samples_h, alone.life.steady_h)
+            lives[at] = FleetLife(life, found.bands, int(count))
+        elif alone.median_h:
+            lives[at] = replace(alone, unlike=bool(unlike))
+    return lives
