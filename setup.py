@@ -28,7 +28,7 @@ setup(
         "jax>=0.10.2",
         "jaxtyping>=0.3.2",
         "jinja2>=3.1.6",
-        "joblib>=1.4.0",
+        "joblib>=1.5.0",
         "matplotlib>=3.10.0",
         "ml-collections>=1.1.0",
         "numpy>=2.2.0",

@@ -3,9 +3,11 @@
 import contextlib
 import functools
 import html
+import importlib.metadata
 import os
+import platform
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,20 +16,29 @@ import pandas as pd
 from matplotlib.figure import Figure
 from ml_collections import ConfigDict
 
-from fcjax import runtime
-from fcjax.config import resolve
+from fcjax import __version__, runtime
+from fcjax.config import Settings, resolve
 from fcjax.errors import UserError
-from fcjax.pipeline.fleet import FleetResult
 from fcjax.pipeline.identity import short_hash
-from fcjax.pipeline.source import Data, Progress, no_progress
-from fcjax.pipeline.tasks import Outcome, own_prognosis, plan_resumed
-from fcjax.report.compose import report_of
+from fcjax.pipeline.resume import plan_resumed
+from fcjax.pipeline.source import Inputs, Progress, no_progress
 from fcjax.report.content import Report
-from fcjax.report.fleet import own_page
+from fcjax.report.kinds import Kind, kind_of
 from fcjax.report.page import render_page
-from fcjax.report.summary import summary_of, tables_of
 from fcjax.report.text import heading, printable
-from fcjax.workdir import claim, write_csv, write_json, write_text
+from fcjax.workdir import claim, plain, write_csv, write_json, write_text
+
+PACKAGES = ("jax", "flax", "optax", "orbax-checkpoint", "numpy", "scipy", "pandas")
+
+
+def _provenance(settings: Settings) -> dict[str, Any]:
+    nested: dict[str, Any] = {}
+    for key, value in settings.items():
+        section, _, leaf = key.rpartition(".")
+        (nested.setdefault(section, {}) if section else nested)[leaf] = value
+    versions = {name: importlib.metadata.version(name) for name in PACKAGES}
+    versions = {"fcjax": __version__, "python": platform.python_version(), **versions}
+    return {"runtime": runtime.describe(), "settings": nested, "versions": versions}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -36,25 +47,31 @@ class Run:
 
     Attributes:
         outcome: Everything that the run worked out, as plain objects.
+        settings: What it ran with.
         workdir: Where it wrote its outputs, if it did.
     """
 
-    outcome: Outcome
+    outcome: Any
+    settings: Settings
     workdir: Path | None = None
+
+    @property
+    def _kind(self) -> Kind:
+        return kind_of(self.settings["preset"])
 
     @functools.cached_property
     def summary(self) -> dict[str, Any]:
         """What summary.json holds."""
-        return summary_of(self.outcome)
+        return plain(self._kind.summary(self.outcome) | _provenance(self.settings))
 
     @functools.cached_property
     def tables(self) -> dict[str, pd.DataFrame]:
         """What the CSV files hold, by name: forecast, recoveries, search or sweep."""
-        return tables_of(self.outcome)
+        return self._kind.tables(self.outcome)
 
     @functools.cached_property
     def report(self) -> Report:
-        return report_of(self.outcome)
+        return self._kind.report(self.outcome)
 
     @functools.cached_property
     def figures(self) -> dict[str, Figure]:
@@ -76,29 +93,18 @@ class Run:
         return f'<iframe {frame} srcdoc="{html.escape(self.html)}"></iframe>'
 
 
-def _write_own_pages(fleet: FleetResult, summary: dict[str, Any], folder: Path) -> None:
-    for stack in fleet.reported:
-        try:
-            alone = Run(own_prognosis(stack))
-            report = replace(alone.report, title=f"Prognosis: {stack.name}")
-        except UserError as error:
-            report = Report(stack.name, False, [str(error)], [], [])
-        write_text(folder / str(own_page(fleet, stack.name)), render_page(report, summary))
-
-
 def _write(done: Run, folder: Path) -> None:
     for name, table in done.tables.items():
         write_csv(folder / f"{name}.csv", table)
     for name, text in {**done.report.files, "report.html": done.html}.items():
         write_text(folder / name, text)
-    if isinstance(done.outcome, FleetResult):
-        _write_own_pages(done.outcome, done.summary, folder)
+    done._kind.write_pages(done.outcome, done.summary, folder)
     # Last, so that a summary vouches for the rest.
     write_json(folder / "summary.json", done.summary)
 
 
 def run(
-    data: Data | Mapping[str, Data] = None,
+    data: Inputs = None,
     config: str | ConfigDict = "prognosis",
     settings: Mapping[str, Any] | None = None,
     *,
@@ -126,17 +132,18 @@ def run(
         wanted[1] and not jax.distributed.is_initialized()
     ):
         raise UserError("runtime.* settings are the command's. In Python, call use_all_cores().")
-    folders = list(Path(under).expanduser().glob("*")) if under and not workdir else []
-    planned = plan_resumed(
-        resolved, data, progress, [Path(workdir).expanduser()] if workdir else folders
-    )
+    name = resolved["preset"]
+    folders = [Path(workdir).expanduser()] if workdir else []
     if under is not None and workdir is None:
-        workdir = Path(under) / f"{resolved['preset']}-{short_hash(planned.identity)}"
+        folders = list(Path(under).expanduser().glob("*"))
+    planned, resumed = plan_resumed(kind_of(name).plan, resolved, data, progress, folders)
+    if under is not None and workdir is None:
+        workdir = resumed or Path(under) / f"{name}-{short_hash(planned.identity)}"
     held: contextlib.AbstractContextManager[Path | None] = contextlib.nullcontext()
     if workdir is not None and runtime.is_chief():
-        held = claim(Path(workdir).expanduser(), planned.identity, planned.files)
+        held = claim(Path(workdir).expanduser(), planned.marker, planned.files)
     with held as folder:
-        done = Run(planned.execute(folder), folder)
+        done = Run(planned.execute(folder), planned.settings, folder)
         if folder:
             _write(done, folder)
     return done

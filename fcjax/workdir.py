@@ -6,6 +6,7 @@ import math
 import os
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -17,13 +18,24 @@ from fcjax.errors import UserError
 
 # It also tells the log reader which of the folder's files are not input.
 MARKER = "fcjax-run.json"
-FORMAT = 2
+FORMAT = 3
+CACHE = "cache.jsonl"
 OUTPUTS = (
     *("forecast.csv", "search.csv", "recoveries.csv", "sweep.csv", "polarisation.csv"),
     *("benchmark.csv", "benchmark.tex", "scores.csv"),
     *("report.html", "summary.json", "model", "checkpoints", "cells"),
-    *("fleet.csv", "stacks.json", "stack-reports"),
+    *("fleet.csv", "stack-reports", CACHE),
 )
+
+
+@dataclass(frozen=True)
+class Marker:
+    """What a workdir says of its run. Formats 1 and 2 have only the identity."""
+
+    identity: dict[str, Any]  # the settings that the user changed, and a hash of the record
+    settings: dict[str, Any] = field(default_factory=dict)  # also the defaults of that release
+    input_digests: list[str] | None = None  # of what a search's records were derived from
+    format: int = FORMAT
 
 
 def plain(value: Any) -> Any:
@@ -90,26 +102,26 @@ def write_csv(path: Path, table: pd.DataFrame) -> None:
     write_text(path, safe.to_csv(index=False, float_format="%.12g", lineterminator="\n"))
 
 
-def first_format_search(folder: Path) -> dict[str, Any] | None:
-    """The identity of the run, if it is a search that format 1 stored."""
-    with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
-        marker = json.loads((folder / MARKER).read_text(encoding="utf-8"))
-        if marker["format"] == 1 and any(folder.rglob("checkpoints")):
-            return marker["identity"]
+def read_marker(folder: Path) -> Marker | None:
+    with contextlib.suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
+        stored = json.loads((folder / MARKER).read_text(encoding="utf-8"))
+        settings, digests = dict(stored.get("settings", {})), stored.get("input_digests")
+        return Marker(dict(stored["identity"]), settings, digests, int(stored["format"]))
     return None
 
 
-def _check_ours(folder: Path, identity: Mapping[str, Any]) -> None:
+def _check_ours(folder: Path, stored: Marker | None, identity: Mapping[str, Any]) -> None:
     if not any((folder / name).exists() for name in OUTPUTS):
         return
-    try:
-        stored = json.loads((folder / MARKER).read_text(encoding="utf-8"))["identity"]
-    except (OSError, ValueError, KeyError, TypeError):
+    if stored is None:
         raise UserError(
             f"{folder} holds results with no readable {MARKER} to say whose they are, and this "
             "run would overwrite them. Choose another --workdir."
-        ) from None
-    changed = sorted(key for key in {*stored, *identity} if stored.get(key) != identity.get(key))
+        )
+    if stored.format > FORMAT:
+        raise UserError(f"{folder} was written by a newer fcjax. Upgrade fcjax.")
+    theirs = stored.identity
+    changed = sorted(key for key in {*theirs, *identity} if theirs.get(key) != identity.get(key))
     if changed:
         raise UserError(
             f"{folder} holds a run that differs in: {', '.join(changed)}. "
@@ -118,8 +130,8 @@ def _check_ours(folder: Path, identity: Mapping[str, Any]) -> None:
 
 
 @contextlib.contextmanager
-def claim(folder: Path, identity: Mapping[str, Any], inputs: Sequence[str] = ()) -> Iterator[Path]:
-    """Holds `folder` for the run with this identity. The lock dies with the process."""
+def claim(folder: Path, marker: Marker, inputs: Sequence[str] = ()) -> Iterator[Path]:
+    """Holds `folder` for the run that `marker` describes. The lock dies with the process."""
     if any(
         folder.resolve() in Path(file).resolve().parents for file in inputs if Path(file).is_file()
     ):
@@ -133,9 +145,11 @@ def claim(folder: Path, identity: Mapping[str, Any], inputs: Sequence[str] = ())
             f"Another run is using {folder}. Wait for it to end, or choose another --workdir."
         ) from None
     try:
-        _check_ours(folder, plain(identity))
-        version = 1 if first_format_search(folder) else FORMAT
-        write_json(folder / MARKER, {"format": version, "identity": identity, "outputs": OUTPUTS})
+        stored = read_marker(folder)
+        _check_ours(folder, stored, marker.identity)
+        if stored and (stored.format, stored.identity.get("preset")) == (2, "fleet"):
+            (folder / "stacks.json").unlink(missing_ok=True)  # that format's cache
+        write_json(folder / MARKER, {**vars(marker), "outputs": OUTPUTS})
         yield folder
     finally:
         lock.release()

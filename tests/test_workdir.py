@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from fcjax import UserError
-from fcjax.workdir import claim, replacing, write_csv, write_json
+from fcjax.workdir import Marker, claim, replacing, write_csv, write_json
 
 
 def test_a_failed_write_leaves_the_old_file_and_no_draft(tmp_path):
@@ -27,20 +27,30 @@ def test_formulas_stay_text_and_negative_numbers_stay_numbers(tmp_path):
 
 
 def test_only_the_same_run_may_return_to_its_results(tmp_path):
-    with claim(tmp_path, {"seed": 1, "data": "a"}):
+    with claim(tmp_path, Marker({"seed": 1, "data": "a"})):
         (tmp_path / "summary.json").write_text("mine")
     with (
         pytest.raises(UserError, match="differs in: data"),
-        claim(tmp_path, {"seed": 1, "data": "b"}),
+        claim(tmp_path, Marker({"seed": 1, "data": "b"})),
     ):
         pass
-    with claim(tmp_path, {"seed": 1, "data": "a"}):
+    with claim(tmp_path, Marker({"seed": 1, "data": "a"})):
         assert (tmp_path / "summary.json").read_text() == "mine"
+
+
+def test_a_newer_releases_workdir_is_kept(tmp_path):
+    with claim(tmp_path, Marker({}, format=99)):
+        (tmp_path / "summary.json").write_text("newer")
+    with pytest.raises(UserError, match="newer fcjax"), claim(tmp_path, Marker({})):
+        pass
 
 
 def test_a_strangers_files_and_the_input_are_safe(tmp_path):
     (tmp_path / "forecast.csv").write_text("theirs")
-    with pytest.raises(UserError, match="would overwrite"), claim(tmp_path, {}):
+    with pytest.raises(UserError, match="would overwrite"), claim(tmp_path, Marker({})):
         pass
-    with pytest.raises(UserError, match="input"), claim(tmp_path, {}, [tmp_path / "forecast.csv"]):
+    with (
+        pytest.raises(UserError, match="input"),
+        claim(tmp_path, Marker({}), [tmp_path / "forecast.csv"]),
+    ):
         pass

@@ -1,8 +1,6 @@
 """Any models on a list of records, by the one backtest. A run resumes after its last record."""
 
 import functools
-import json
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,10 +15,12 @@ from fcjax.evaluate.peers import PEERS, peer
 from fcjax.evaluate.scoring import FAILED
 from fcjax.evaluate.skill import standings
 from fcjax.models.registry import BASELINES, MODELS, build
-from fcjax.pipeline.identity import identity_of, package_digest, short_hash
+from fcjax.pipeline.cache import Cache
+from fcjax.pipeline.identity import fingerprint, identity_of, short_hash
 from fcjax.pipeline.record_list import Entry, read_entries
-from fcjax.pipeline.source import Data, Progress, fingerprint
-from fcjax.workdir import plain, write_json
+from fcjax.pipeline.resume import PlannedRun
+from fcjax.pipeline.source import Inputs, Progress
+from fcjax.workdir import plain
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,29 +48,7 @@ class BenchmarkResult:
         return table.rename_axis("model").reset_index()
 
 
-@dataclass(frozen=True, eq=False)
-class Benchmark:
-    settings: Settings
-    models: list[str]
-    entries: list[Entry]
-
-    @property
-    def files(self) -> list[str]:
-        return [file for entry in self.entries for file in entry.files]
-
-    def identity_of(self, entries: list[Entry]) -> dict[str, Any]:
-        tasks = [
-            [one.name, one.device, fingerprint(one.record), one.origins_h, one.horizon_h, one.plan]
-            for one in entries
-        ]
-        own = [name for name in self.models if name not in PEERS]
-        code = [identity_of({**self.settings, "model.name": n}).get("model code") for n in own]
-        return identity_of(self.settings, data=short_hash(plain({"": tasks})), models=code)
-
-
-def plan_benchmark(
-    settings: Settings, data: Data | Mapping[str, Data], progress: Progress
-) -> Benchmark:
+def _models(settings: Settings) -> list[str]:
     wanted = (*BASELINES, settings["benchmark.reference"], *settings["benchmark.models"])
     for name in wanted:
         if name in PEERS:
@@ -80,15 +58,15 @@ def plan_benchmark(
                 f"There is no model {name!r}.{suggestion(name, [*MODELS, *PEERS])} Choose from: "
                 f"{', '.join([*MODELS, *PEERS])}; or `register` yours."
             )
-    return Benchmark(settings, list(dict.fromkeys(wanted)), read_entries(settings, data, progress))
+    return list(dict.fromkeys(wanted))
 
 
-def _scored(benchmark: Benchmark, entry: Entry) -> list[dict[str, Any]]:
-    record, seeds = entry.record, [benchmark.settings["seed"]]
-    models = {n: peer(n) if n in PEERS else build(n, record.step_h) for n in benchmark.models}
+def _scored(entry: Entry, names: list[str], seed: int) -> list[dict[str, Any]]:
+    record = entry.record
+    models = {name: peer(name) if name in PEERS else build(name, record.step_h) for name in names}
     try:
         tested = backtest(
-            record, models, entry.origins_h, entry.horizon_h, seeds=seeds, recoveries=entry.plan
+            record, models, entry.origins_h, entry.horizon_h, seeds=[seed], recoveries=entry.plan
         )
     except UserError as error:
         raise UserError(f"{' '.join([entry.name, entry.device]).strip()}: {error}") from None
@@ -100,23 +78,27 @@ def _scored(benchmark: Benchmark, entry: Entry) -> list[dict[str, Any]]:
     return plain([{**about, **about_data, **row} for row in rows])
 
 
-def run_benchmark(
-    benchmark: Benchmark, workdir: Path | None, progress: Progress
-) -> BenchmarkResult:
-    rows = []
-    for done, entry in enumerate(benchmark.entries):
-        progress("Benchmarking", done, len(benchmark.entries))
-        name = short_hash({**benchmark.identity_of([entry]), "code": package_digest()})
-        path = workdir and workdir / "cells" / f"{name}.json"
-        if path and path.exists():
-            rows += json.loads(path.read_text(encoding="utf-8"))
-            continue
-        rows += (scored := _scored(benchmark, entry))
-        if path and not any(row["error"] for row in scored):
-            write_json(path, scored)
-    progress("Benchmarking", len(benchmark.entries), len(benchmark.entries))
-    if not rows:
-        raise UserError("Nothing was measured after any origin. Change benchmark.origins_h.")
-    scores = pd.DataFrame(rows).astype(dict.fromkeys(FAILED, float))
-    scores.loc[scores["error"].notna(), list(FAILED)] = list(FAILED.values())
-    return BenchmarkResult(benchmark.settings, scores)
+def plan_benchmark(settings: Settings, data: Inputs, progress: Progress) -> PlannedRun:
+    models, entries = _models(settings), read_entries(settings, data, progress)
+    own = [name for name in models if name not in PEERS]
+    code = [identity_of({**settings, "model.name": name}).get("model code") for name in own]
+    tasks = [
+        [one.name, one.device, fingerprint(one.record), one.origins_h, one.horizon_h, one.plan]
+        for one in entries
+    ]
+    identity = identity_of(settings, data=short_hash(plain({"": tasks})), models=code)
+
+    def execute(workdir: Path | None) -> BenchmarkResult:
+        cache = Cache(workdir, entries, lambda entry: [identity, entry])
+        for index in cache.waiting:
+            progress("Benchmarking", index, len(entries))
+            scored = _scored(entries[index], models, settings["seed"])
+            cache.add(index, scored, failed=any(row["error"] for row in scored))
+        progress("Benchmarking", len(entries), len(entries))
+        if not (rows := [row for scored in cache.results for row in scored]):
+            raise UserError("Nothing was measured after any origin. Change benchmark.origins_h.")
+        scores = pd.DataFrame(rows).astype(dict.fromkeys(FAILED, float))
+        scores.loc[scores["error"].notna(), list(FAILED)] = list(FAILED.values())
+        return BenchmarkResult(settings, scores)
+
+    return PlannedRun(settings, identity, [file for one in entries for file in one.files], execute)

@@ -8,7 +8,7 @@ from typing import Any
 from fcjax.config import Settings, asked, model_settings, read_setting
 from fcjax.errors import UserError
 from fcjax.models.registry import BASELINES, settings_of
-from fcjax.pipeline.source import Data
+from fcjax.pipeline.source import Data, Inputs, refuse_beside
 
 MOST_CASES = 100_000
 # A sweep that names nothing to vary shows what sweeps do.
@@ -28,9 +28,8 @@ class Case:
     varied: dict[str, Any]  # None where a setting means nothing to this case's model
 
 
-def named_records(settings: Settings, data: Data | Mapping[str, Data]) -> dict[str, Data]:
-    if data is not None and settings["sweep.records"]:
-        raise UserError("The run was given data, so unset sweep.records.")
+def named_records(settings: Settings, data: Inputs) -> dict[str, Data]:
+    refuse_beside(data, settings, "sweep.records")
     if isinstance(data, Mapping):
         return dict(data)
     if settings["sweep.records"]:

@@ -1,8 +1,7 @@
 """Runs a fleet: reads the stacks that changed, then compares them and learns across them."""
 
 import collections
-import contextlib
-import json
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,8 +12,11 @@ import joblib
 from fcjax import runtime
 from fcjax.config import Settings
 from fcjax.errors import UserError
-from fcjax.pipeline.fleet_stacks import Stack, read_stack
-from fcjax.pipeline.source import Progress
+from fcjax.pipeline.cache import Cache
+from fcjax.pipeline.fleet_stacks import Stack, end_with_parent, read_numbered, stacks_of
+from fcjax.pipeline.identity import identity_of, short_hash
+from fcjax.pipeline.resume import PlannedRun
+from fcjax.pipeline.source import Inputs, Progress
 from fcjax.prognosis.fleet.comparison import (
     CommonRates,
     Comparison,
@@ -24,11 +26,11 @@ from fcjax.prognosis.fleet.comparison import (
 )
 from fcjax.prognosis.fleet.lives import FleetLife, fleet_lives, population_of
 from fcjax.prognosis.fleet.member import Member
-from fcjax.workdir import write_json
 
-READINGS = "stacks.json"
 # Fewer stacks than this are read sooner than workers would start.
 LEAST_FOR_WORKERS = 48
+# Each process of a cluster reads this many, and then hands them over to be stored.
+STACKS_PER_ROUND = 500
 REPORTS = 4  # unasked, the most urgent stacks get a page of their own
 
 
@@ -46,31 +48,35 @@ class FleetResult:
 
 
 def _readings(stacks: list[Stack], workdir: Path | None, progress: Progress) -> list[dict]:
-    stored: dict[str, dict] = {}
-    if workdir:
-        with contextlib.suppress(OSError, ValueError):  # it only saves time
-            stored = json.loads((workdir / READINGS).read_text(encoding="utf-8"))
-    stamps = [stack.stamp for stack in stacks] if workdir else [""] * len(stacks)
-    readings = runtime.from_everyone([stored.get(stamp) for stamp in stamps])[0]
-    waiting = [index for index, reading in enumerate(readings) if reading is None]
-    ours, read = waiting[jax.process_index() :: jax.process_count()], list[dict]()
-    workers = runtime.usable_cores() if len(ours) >= LEAST_FOR_WORKERS else 1
-    pool = joblib.Parallel(workers, return_as="generator")
-    try:
-        for reading in pool(joblib.delayed(read_stack)(stacks[index]) for index in ours):
-            readings[ours[len(read)]] = reading
-            read.append(reading)
-            progress("Reading stacks", len(read), len(ours))
-        for process, theirs in enumerate(runtime.from_everyone(read)):
-            for index, reading in zip(waiting[process :: jax.process_count()], theirs, strict=True):
-                readings[index] = reading
-    finally:
-        if workdir:
-            pairs = zip(stamps, readings, strict=True)
-            write_json(
-                workdir / READINGS, {k: one for k, one in pairs if one and "error" not in one}
-            )
-    return readings
+    cache = Cache(workdir, stacks, Stack.dependencies)
+    ours, done = cache.waiting[jax.process_index() :: jax.process_count()], 0
+    pool = joblib.Parallel(
+        runtime.usable_cores() if len(ours) >= LEAST_FOR_WORKERS else 1,
+        return_as="generator_unordered",
+        initializer=end_with_parent,
+        initargs=(os.getpid(),),
+    )
+    for start in range(0, len(cache.waiting[:: jax.process_count()]), STACKS_PER_ROUND):
+        batch = ours[start : start + STACKS_PER_ROUND]
+        for index, reading in pool(joblib.delayed(read_numbered)(i, stacks[i]) for i in batch):
+            cache.add(index, reading, failed="error" in reading)
+            progress("Reading stacks", done := done + 1, len(ours))
+        for theirs in runtime.from_everyone([(index, cache.results[index]) for index in batch]):
+            for index, reading in theirs:
+                if cache.results[index] is None:
+                    cache.add(index, reading, failed="error" in reading)
+    return cache.results
+
+
+def plan_fleet(settings: Settings, data: Inputs, progress: Progress) -> PlannedRun:
+    """Its logs grow, so it is known by where they are and not by what they hold."""
+    stacks, where = stacks_of(settings, data), settings["data.path"] or data
+    place = str(Path(where).expanduser().resolve()) if isinstance(where, str | os.PathLike) else ""
+    identity = identity_of(settings, data=short_hash({"place": place}))
+    files = [str(file) for stack in stacks for file in stack.files]
+    return PlannedRun(
+        settings, identity, files, lambda to: run_fleet(settings, stacks, to, progress)
+    )
 
 
 def run_fleet(

@@ -4,6 +4,8 @@ import contextlib
 import csv
 import dataclasses
 import os
+import threading
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,8 +18,8 @@ from fcjax.config.values import yes_or_no
 from fcjax.errors import UserError, suggestion
 from fcjax.logs.fleets import split_by_stack, stack_paths
 from fcjax.logs.formats.sources import find_files
-from fcjax.pipeline.identity import identity_of, package_digest, short_hash
-from fcjax.pipeline.source import Data, fingerprint, log_settings, read_source
+from fcjax.pipeline.identity import identity_of
+from fcjax.pipeline.source import Data, Inputs, log_settings, read_source, refuse_beside
 from fcjax.prognosis.fleet.member import member_of
 from fcjax.prognosis.life import end_of_life
 from fcjax.prognosis.status import status_at
@@ -47,19 +49,12 @@ class Stack:
             return find_files(self.data)[0] if isinstance(self.data, str | os.PathLike) else []
         return []
 
-    @property
-    def stamp(self) -> str:
-        """Changes with anything that its reading depends on."""
-        content: Any = [
-            (str(f.resolve()), f.stat().st_size, f.stat().st_mtime_ns) for f in self.files
-        ]
-        if isinstance(self.data, Record):
-            content = fingerprint(self.data), self.data.age_offset_h
-        elif isinstance(self.data, pd.DataFrame | pd.Series):
-            frame = pd.DataFrame(self.data)
-            content = list(map(str, frame)), pd.util.hash_pandas_object(frame).sum()
-        about = [self.name, self.group, self.finished, package_digest()]
-        return short_hash(identity_of(self.settings, content=content, about=about))
+    def dependencies(self) -> list[Any]:
+        """All that its reading depends on. Files are known without opening them."""
+        stats = {str(file.resolve()): file.stat() for file in self.files}
+        files = [(name, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for name, s in stats.items()]
+        about = self.name, self.group, self.finished
+        return [files or self.data, about, identity_of(self.settings)]
 
 
 def _simulated() -> dict[str, tuple[Data, str | None]]:
@@ -101,9 +96,8 @@ def _own_rows(settings: Settings) -> dict[str, dict[str, str]]:
     return table.set_index("stack").to_dict("index")
 
 
-def stacks_of(settings: Settings, data: Data | Mapping[str, Data]) -> list[Stack]:
-    if data is not None and settings["data.path"]:
-        raise UserError("The run was given data, so unset data.path.")
+def stacks_of(settings: Settings, data: Inputs) -> list[Stack]:
+    refuse_beside(data, settings, "data.path")
     data, rows = settings["data.path"] if data is None else data, _own_rows(settings)
     shared = {
         key: read_setting(key, None) if key.startswith("fleet.") else value
@@ -142,6 +136,21 @@ def stacks_of(settings: Settings, data: Data | Mapping[str, Data]) -> list[Stack
             raise UserError(f"`finished` is yes or no, not {row['finished']!r}.") from None
         stacks.append(Stack(name, log, {**shared, **own}, row.get("group", group), finished))
     return stacks
+
+
+def end_with_parent(parent: int) -> None:
+    """Run in each worker, which would otherwise wait for more work after its parent is killed."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def read_numbered(index: int, stack: Stack) -> tuple[int, dict[str, Any]]:
+    return index, read_stack(stack)
 
 
 def read_stack(stack: Stack) -> dict[str, Any]:

@@ -1,32 +1,36 @@
-"""What makes two runs the same run."""
+"""What makes two runs, or two pieces of work, the same."""
 
+import dataclasses
 import functools
 import hashlib
 import inspect
 import json
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
+
+import numpy as np
+import pandas as pd
 
 from fcjax.config import Settings
 from fcjax.config.schema import setting_named
 from fcjax.models.registry import OURS, build
-from fcjax.pipeline.source import AS_FORMAT_1
+from fcjax.pipeline.source import LoadedData
+from fcjax.record import Record
 from fcjax.workdir import plain
 
+Identity = dict[str, Any]
+
 # Where things are, and what runs them, changes no result.
-_PLACES = (
-    "runtime.",
-    "data.path",
-    "model.path",
-    "sweep.records",
-    "benchmark.records",
-    "fleet.",
-    AS_FORMAT_1,
-)
+_PLACES = ("runtime.", "data.path", "model.path", "sweep.records", "benchmark.records", "fleet.")
 
 
-def identity_of(settings: Settings, **contents: Any) -> dict[str, Any]:
+def settings_that_matter(settings: Settings) -> dict[str, Any]:
+    return plain({key: value for key, value in settings.items() if not key.startswith(_PLACES)})
+
+
+def identity_of(settings: Settings, **contents: Any) -> Identity:
     """The settings that differ from their defaults, so that a release may add new ones."""
     chosen = {
         key: value
@@ -34,11 +38,11 @@ def identity_of(settings: Settings, **contents: Any) -> dict[str, Any]:
         if not key.startswith(_PLACES) and (key == "preset" or value != setting_named(key).default)
     }
     if (name := settings["model.name"]) not in OURS:
-        chosen["model code"] = _digest_of(build(name).fit, build(name).predict, build(name))
+        chosen["model code"] = _code_digest(build(name).fit, build(name).predict, build(name))
     return plain({**chosen, **contents})
 
 
-def _digest_of(*parts: Any) -> str:
+def _code_digest(*parts: Any) -> str:
     """Of a user's own model: its functions' files, their code, and the values that they hold."""
     texts = [repr(parts)]
     for function in filter(inspect.isfunction, parts):
@@ -56,5 +60,44 @@ def package_digest() -> str:
     return hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()
 
 
-def short_hash(identity: dict[str, Any]) -> str:
-    return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:10]
+def _as_json(value: Any) -> Any:
+    if isinstance(value, pd.DataFrame | pd.Series):
+        frame = pd.DataFrame(value)
+        rows = pd.util.hash_pandas_object(frame, categorize=False).to_numpy()
+        return repr([*frame.index.names, *frame.columns]), rows
+    if isinstance(value, np.ndarray):
+        return value.dtype.str, value.shape, hashlib.sha256(value.tobytes()).hexdigest()
+    if dataclasses.is_dataclass(value):  # the order of a record's sensors counts
+        return {k: [*v.items()] if isinstance(v, Mapping) else v for k, v in vars(value).items()}
+    if hasattr(value, "__array__"):
+        return np.asarray(value)
+    return None if callable(value) else repr(value)
+
+
+def digest(value: Any) -> str:
+    """A hash of plain data, arrays, tables, and every field of a dataclass such as a Record."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=_as_json).encode()).hexdigest()
+
+
+def short_hash(identity: Identity) -> str:
+    return digest(identity)[:10]
+
+
+def input_digest(source: LoadedData) -> str:
+    """A hash of the files, table or Record as given, which no change to our code can alter."""
+    hashes = []
+    for path in source.files:
+        with Path(path).open("rb") as file:
+            hashes.append(hashlib.file_digest(file, "sha256").hexdigest())
+    return digest(hashes or (source.origin if source.log else source.content))
+
+
+def fingerprint(record: Record) -> str:
+    """Names a run's data, whatever its files' names and form. Workdirs store it, so it is fixed."""
+    hashed = hashlib.sha256(repr((record.unit, record.cells, record.simulated)).encode())
+    columns = {**record.sensors, **record.cell_voltages}
+    hashed.update(repr(list(columns)).encode())
+    for array in (record.time_h, record.values, record.load_h, record.rests_h, *columns.values()):
+        # Rounded, since the order of a sum may change its last bits.
+        hashed.update(array.astype("float32").tobytes())
+    return hashed.hexdigest()

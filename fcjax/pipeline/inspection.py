@@ -1,7 +1,7 @@
 """What was read from a log, before anything is forecast."""
 
 import contextlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,7 +10,10 @@ from fcjax.ageing.schedule import schedule_of
 from fcjax.config import Settings
 from fcjax.errors import UserError
 from fcjax.findings import Finding
-from fcjax.pipeline.source import Source
+from fcjax.pipeline.identity import fingerprint, identity_of
+from fcjax.pipeline.polarisation import curves_beside
+from fcjax.pipeline.resume import PlannedRun
+from fcjax.pipeline.source import Inputs, LoadedData, Progress, read_source
 from fcjax.prognosis.status import status_at
 from fcjax.record import Record
 
@@ -21,7 +24,7 @@ if TYPE_CHECKING:
 @dataclass(frozen=True, eq=False)
 class Inspection:
     settings: Settings
-    source: Source
+    source: LoadedData
     record: Record | None  # None where the log gives no health values; the notes say why
     recoveries_h: np.ndarray
     notes: tuple[str, ...]
@@ -29,7 +32,7 @@ class Inspection:
     polarisation: "Polarisation | None" = None
 
 
-def inspect_source(settings: Settings, source: Source) -> Inspection:
+def _inspected(settings: Settings, source: LoadedData) -> Inspection:
     try:
         record = source.record()
     except UserError as error:
@@ -40,3 +43,11 @@ def inspect_source(settings: Settings, source: Source) -> Inspection:
     with contextlib.suppress(UserError):  # too short for rates, and for what they show
         findings = status_at(record, record.end_h, recoveries_h.tolist()).findings
     return Inspection(settings, source, record, recoveries_h, tuple(source.notes(record)), findings)
+
+
+def plan_inspection(settings: Settings, data: Inputs, progress: Progress) -> PlannedRun:
+    source = read_source(settings, data, progress)
+    seen = _inspected(settings, source)
+    seen = replace(seen, polarisation=curves_beside(settings, source, seen.record))
+    content = fingerprint(seen.record) if seen.record else list(seen.notes)
+    return PlannedRun(settings, identity_of(settings, data=content), source.files, lambda _: seen)

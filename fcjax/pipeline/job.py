@@ -20,13 +20,13 @@ from fcjax.forecast.issue import issue_times
 from fcjax.models.protocol import Forecaster
 from fcjax.models.registry import build
 from fcjax.parallel import shapes
-from fcjax.pipeline.search_plan import as_model_takes, caution_of, plan_search, refuse
-from fcjax.pipeline.source import Progress, Source, choose_origin
+from fcjax.pipeline.search_plan import as_model_takes, plan_search, refuse
+from fcjax.pipeline.source import LoadedData, Progress, choose_origin
 from fcjax.prepare import prepare
 from fcjax.record import Record
 from fcjax.space import as_python
 from fcjax.tuning.population import Population, Tuning
-from fcjax.tuning.resumable import run_searches
+from fcjax.tuning.resumable import repeats_losses, run_searches
 from fcjax.tuning.search import Search
 from fcjax.tuning.sensors import rank_sensors
 from fcjax.tuning.validation import MIN_SEARCH_ROWS, make_validation
@@ -39,7 +39,7 @@ EARLY_SHARE = 0.04
 @dataclass(frozen=True, eq=False)
 class Job:
     settings: Settings
-    source: Source
+    source: LoadedData
     shape: dict[str, Any]
     steps: int  # of each forecast
     fit: FitJob  # with the hyperparameters that the user set
@@ -63,6 +63,10 @@ class Job:
     @property
     def search(self) -> Search | None:
         return self.tuning.search if self.tuning else None
+
+    def repeats_losses(self, folder: Path) -> bool:
+        """Whether the search stored in `folder` gets the same losses on this job's record."""
+        return bool(self.tuning and repeats_losses(self.forecaster, self.tuning, folder))
 
     def task(self) -> Task:
         """Each fit with the best that its search found. Where all failed, the defaults stand."""
@@ -107,7 +111,7 @@ def _widest(model: Forecaster, search: Search) -> Forecaster:
     return replace(model, context=max(contexts)) if model.context else model
 
 
-def make_job(settings: Settings, source: Source) -> Job:
+def make_job(settings: Settings, source: LoadedData) -> Job:
     name, whole, chosen = settings["model.name"], source.record(), model_settings(settings)
     model = build(name, whole.step_h)
     chosen = {key: as_model_takes(model, key, value) for key, value in chosen.items()}
@@ -133,7 +137,7 @@ def make_job(settings: Settings, source: Source) -> Job:
 
     def tuning_of(job: FitJob, search: Search, like: Any = None) -> Tuning:
         arguments = (job.record, job.origin_h, steps, job.plan, job.inputs, like)
-        validation = make_validation(_widest(model, search), *arguments, caution_of(settings))
+        validation = make_validation(_widest(model, search), *arguments, settings["search.caution"])
         return Tuning(search, validation, fixed)
 
     tuning = early_tuning = None

@@ -14,7 +14,17 @@ from fcjax.config import Settings, asked
 from fcjax.config.presets import WITH_CURVES
 from fcjax.curve import Curves
 from fcjax.errors import UserError
-from fcjax.pipeline.source import Data, Progress, Source, log_settings, read_source
+from fcjax.pipeline.identity import identity_of
+from fcjax.pipeline.resume import PlannedRun
+from fcjax.pipeline.source import (
+    Inputs,
+    LoadedData,
+    Progress,
+    log_settings,
+    one_log,
+    read_source,
+    refuse_beside,
+)
 from fcjax.record import Record
 
 if TYPE_CHECKING:
@@ -29,17 +39,16 @@ class CurveStudy:
     polarisation: "Polarisation"
 
 
-def study_curves(settings: Settings, data: Data, progress: Progress) -> CurveStudy:
+def plan_curves(settings: Settings, data: Inputs, progress: Progress) -> PlannedRun:
     from fcjax.curves.read.files import read_curve_files
     from fcjax.curves.read.reading import all_curves_in
     from fcjax.simulate.curves import simulate_curves
 
-    if isinstance(data, Record):
+    if isinstance(data := one_log(data), Record):
         raise UserError(
             "A Record holds no polarisation curves. Give the log, or the curves' files."
         )
-    if data is not None and asked(settings, "data.path"):
-        raise UserError("The run was given data, so unset data.path.")
+    refuse_beside(data, settings, "data.path")
     source = settings["data.path"] if data is None else data
     ages_h, record = settings["polarisation.ages_h"], None
     curves = read_curve_files(
@@ -55,11 +64,13 @@ def study_curves(settings: Settings, data: Data, progress: Progress) -> CurveStu
         curves = dataclasses.replace(curves, notes=(*log.notes, *curves.notes))
     elif source is None:
         curves = dataclasses.replace(curves, name="simulated curves", simulated=True)
-    return CurveStudy(settings, _analysed(settings, curves, record))
+    found = _analysed(settings, curves, record)
+    identity = identity_of(settings, data=_curve_identity(found))
+    return PlannedRun(settings, identity, found.curves.files, lambda _: CurveStudy(settings, found))
 
 
 def curves_beside(
-    settings: Settings, source: Source, record: Record | None, as_of_h: float = np.inf
+    settings: Settings, source: LoadedData, record: Record | None, as_of_h: float = np.inf
 ) -> "Polarisation | None":
     """What the curves that a log held at `as_of_h` show. None without any."""
     curves = None
@@ -95,7 +106,7 @@ def _analysed(settings: Settings, curves: Curves, record: Record | None) -> "Pol
     )
 
 
-def curve_identity(found: "Polarisation") -> str:
+def _curve_identity(found: "Polarisation") -> str:
     """A hash of the curves and resistances. A file's name and form are no part of it."""
     arrays = [np.r_[curve.age_h, curve.current, curve.voltage] for curve in found.curves.curves]
     if found.split and found.split.resistance:

@@ -14,7 +14,7 @@ from fcjax.config import Settings, asked, read_setting
 from fcjax.errors import UserError, suggestion
 from fcjax.logs.fleets import split_by_stack
 from fcjax.pipeline.job import horizon_steps
-from fcjax.pipeline.source import Data, Progress, log_settings, read_source
+from fcjax.pipeline.source import Data, Inputs, Progress, log_settings, read_source, refuse_beside
 from fcjax.prepare import MIN_TRAINING_ROWS
 from fcjax.record import Record
 from fcjax.simulate.stack import simulate_stack
@@ -84,11 +84,10 @@ def _listed(file: Path, settings: Settings) -> Iterator[tuple[str, Settings, Dat
 
 
 def _requested(
-    settings: Settings, data: Data | Mapping[str, Data]
+    settings: Settings, data: Inputs
 ) -> Iterator[tuple[str, Settings, Data, Sequence[Any]]]:
     paths = settings["benchmark.records"]
-    if data is not None and paths:
-        raise UserError("The run was given data, so unset benchmark.records.")
+    refuse_beside(data, settings, "benchmark.records")
     if data is not None:
         named = data if isinstance(data, Mapping) else {getattr(data, "name", None): data}
         yield from ((str(name or "record"), settings, one, ()) for name, one in named.items())
@@ -107,9 +106,7 @@ def _requested(
             yield path, {**settings, "data.path": None}, whole, ()
 
 
-def read_entries(
-    settings: Settings, data: Data | Mapping[str, Data], progress: Progress
-) -> list[Entry]:
+def read_entries(settings: Settings, data: Inputs, progress: Progress) -> list[Entry]:
     entries: list[Entry] = []
     for name, own, source, devices in _requested(settings, data):
         if any(entry.name == name for entry in entries):

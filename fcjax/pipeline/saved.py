@@ -18,7 +18,7 @@ from fcjax.forecast.hindcast import early_job
 from fcjax.models.protocol import Forecaster
 from fcjax.models.registry import build
 from fcjax.pipeline.job import Job, default_origin, horizon_steps
-from fcjax.pipeline.source import Source
+from fcjax.pipeline.source import LoadedData
 from fcjax.prepare import Scaling
 from fcjax.record import Floats, Record
 
@@ -85,7 +85,7 @@ class SavedModel:
         own = {key: value for key, value in own.items() if settings[key] is None}
         return {**settings, **own, "model.name": about["model"]}
 
-    def _trained_until_h(self, source: Source) -> float | None:
+    def _trained_until_h(self, source: LoadedData) -> float | None:
         """On this record's clock, if it shares any readings with the one that was trained on."""
         runs = _signatures(source.as_logged())
         for time_h, *signature in self.about["signatures"]:
@@ -95,7 +95,7 @@ class SavedModel:
                 return float(self.about["origin_h"] + runs[same, 0][0] - time_h)
         return None
 
-    def job(self, settings: Settings, source: Source) -> tuple[Job, bool]:
+    def job(self, settings: Settings, source: LoadedData) -> tuple[Job, bool]:
         """The job, and whether its record is the stack that the model was trained on."""
         whole, model = source.record(), self.forecaster
         origin_h, seen_h = default_origin(settings, whole, model), self._trained_until_h(source)

@@ -6,15 +6,12 @@ from fcjax.config import Settings, asked, read_setting
 from fcjax.config.schema import SWARM_CONSTANTS
 from fcjax.errors import UserError
 from fcjax.models.protocol import Forecaster
-from fcjax.pipeline.source import AS_FORMAT_1
 from fcjax.space import Dimension
 from fcjax.swarms import constants_of
 from fcjax.tuning.search import Search
 
 # A search that was asked for with no size. Rolled training is costly.
 DEFAULT_ANTS, DEFAULT_GENERATIONS = 12, 3
-# A stored search goes on as it began: its losses must stay comparable.
-FORMAT_1_CONSTANTS = {"ensaco": {"beta": 0.14, "phi": 0.51, "eta": 2.41, "reach": 0.74}}
 
 
 def refuse(settings: Settings, section: str, reason: str) -> None:
@@ -72,16 +69,10 @@ def _space(settings: Settings, model: Forecaster, fixed: list[str]) -> dict[str,
 
 
 def _constants(settings: Settings, method: str) -> dict[str, float]:
-    if settings.get(AS_FORMAT_1):
-        return FORMAT_1_CONSTANTS.get(method, {})
     given = {name: settings[f"search.{name}"] for name in SWARM_CONSTANTS}
     # In a sweep, a constant is for the swarms that have it.
     taken = constants_of(method) if settings["preset"] == "sweep" else given
     return {name: value for name, value in given.items() if value is not None and name in taken}
-
-
-def caution_of(settings: Settings) -> float:
-    return 0.0 if settings.get(AS_FORMAT_1) else settings["search.caution"]
 
 
 def plan_search(settings: Settings, model: Forecaster, fixed: list[str]) -> Search | None:
@@ -98,5 +89,5 @@ def plan_search(settings: Settings, model: Forecaster, fixed: list[str]) -> Sear
         return None
     size = (ants or DEFAULT_ANTS, generations or DEFAULT_GENERATIONS)
     frugal, constants = settings["search.frugal"], _constants(settings, method)
-    prune, steady = frugal and model.stoppable, caution_of(settings) > 0
+    prune, steady = frugal and model.stoppable, settings["search.caution"] > 0
     return Search(space, method, *size, settings["seed"], frugal, prune, constants, steady)

@@ -1,9 +1,8 @@
 """From settings to a record and its origin. No JAX, so that a bad log is reported at once."""
 
 import dataclasses
-import hashlib
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -21,10 +20,9 @@ from fcjax.simulate.cycle import CELLS, simulate_cycle
 from fcjax.simulate.stack import simulate_stack
 
 Data: TypeAlias = str | os.PathLike | pd.DataFrame | pd.Series | Record | None
+Inputs: TypeAlias = Data | Mapping[str, Data]  # one log, or several by name
 # (what is being done, how much of it is done, out of how much)
 Progress = Callable[[str, int, int], None]
-# Set by no user: read the log and search as was done for the searches that format 1 stored.
-AS_FORMAT_1 = "as_format_1"
 
 
 def no_progress(stage: str, done: int, total: int) -> None:
@@ -32,7 +30,7 @@ def no_progress(stage: str, done: int, total: int) -> None:
 
 
 @dataclass(frozen=True, eq=False)
-class Source:
+class LoadedData:
     """A log as it was read, or a record that the user made."""
 
     content: Log | Record
@@ -83,31 +81,42 @@ def log_settings(settings: Settings) -> LogSettings:
     given = {
         field.name: settings[f"data.{field.name}"] for field in dataclasses.fields(LogSettings)
     }
-    if settings.get(AS_FORMAT_1):
-        given |= {"conditions": (), "step_h": given["step_h"] or 1.0}
     return LogSettings(**{name: value for name, value in given.items() if value is not None})
 
 
-def read_source(settings: Settings, data: Data = None, progress: Progress = no_progress) -> Source:
+def refuse_beside(data: Inputs, settings: Settings, *keys: str) -> None:
+    """Data that is given in Python leaves no use for the settings that choose data."""
+    if data is not None and (given := asked(settings, *keys)):
+        raise UserError(f"The run was given data, so unset {given[0]}.")
+
+
+def one_log(data: Inputs) -> Data:
+    if isinstance(data, Mapping):
+        raise UserError('Several records need config="fleet", "sweep" or "benchmark".')
+    return data
+
+
+def read_source(
+    settings: Settings, data: Inputs = None, progress: Progress = no_progress
+) -> LoadedData:
     """Reads `data` or, without it, `data.path` or, without that, a simulated stack."""
-    how = log_settings(settings)
-    if data is not None and (keys := asked(settings, "data.path", "data.simulator")):
-        raise UserError(f"The run was given data, so unset {keys[0]}.")
+    how, data = log_settings(settings), one_log(data)
+    refuse_beside(data, settings, "data.path", "data.simulator")
     if isinstance(data, Record):
         for key in set(asked(settings, "data.")) - {"data.recoveries"}:
             if settings[key] not in ((), getattr(data, key.removeprefix("data."), None)):
                 raise UserError(f"A Record has been read already, so give {key} to read_record.")
-        return Source(data)
+        return LoadedData(data)
     data = settings["data.path"] if data is None else data
     if data is not None:
         data = os.fspath(data) if isinstance(data, os.PathLike) else data
-        return Source(read_log(data, how, lambda *sizes: progress("Reading", *sizes)), data)
+        return LoadedData(read_log(data, how, lambda *sizes: progress("Reading", *sizes)), data)
     kind = settings["data.simulator"]
     if kind == "cycle":  # its log has no cell columns to count
         how = dataclasses.replace(how, cells=how.cells or CELLS)
     frame = _simulated_log(kind, how.step_h or 1.0)
     log = dataclasses.replace(read_log(frame, how), name=f"simulated {kind}", simulated=True)
-    return Source(log, frame)
+    return LoadedData(log, frame)
 
 
 def choose_origin(record: Record, origin_h: float | None, train_fraction: float) -> float:
@@ -123,14 +132,3 @@ def choose_origin(record: Record, origin_h: float | None, train_fraction: float)
             f"to {record.end_h:g} h."
         )
     return record.on_grid(origin_h)
-
-
-def fingerprint(record: Record) -> str:
-    """A hash of all that a result depends on. A file's name and form are no part of it."""
-    digest = hashlib.sha256(repr((record.unit, record.cells, record.simulated)).encode())
-    columns = {**record.sensors, **record.cell_voltages}
-    digest.update(repr(list(columns)).encode())
-    for array in (record.time_h, record.values, record.load_h, record.rests_h, *columns.values()):
-        # Rounded, since the order of a sum may change its last bits.
-        digest.update(array.astype("float32").tobytes())
-    return digest.hexdigest()

@@ -1,28 +1,25 @@
 """Runs a sweep's cases in batches that keep the devices full. A case that fails stops no other."""
 
-import json
 from collections import defaultdict
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import jax
-import numpy as np
 import pandas as pd
 
-from fcjax import runtime
 from fcjax.config import Settings
 from fcjax.errors import UserError
 from fcjax.evaluate.scoring import FAILED, Evaluation, evaluate, scores_of
+from fcjax.pipeline.cache import Cache
 from fcjax.pipeline.cases import Case, expand, named_records
-from fcjax.pipeline.identity import identity_of, package_digest, short_hash
+from fcjax.pipeline.identity import digest, fingerprint, identity_of, short_hash
 from fcjax.pipeline.job import Job, make_job, tune
 from fcjax.pipeline.result import persistence_scores, succeeded
-from fcjax.pipeline.source import Data, Progress, Source, fingerprint, log_settings, read_source
-from fcjax.workdir import plain, write_json
+from fcjax.pipeline.resume import PlannedRun
+from fcjax.pipeline.source import Inputs, LoadedData, Progress, log_settings, read_source
+from fcjax.workdir import plain, read_marker
 
-CASE_FORMAT = 2
 # Cases trained together, for each device. A kill loses at most one batch's unsaved work.
 CASES_PER_CPU, CASES_PER_ACCELERATOR = 8, 128
 
@@ -30,20 +27,12 @@ Scored = dict[str, Any]  # what is stored of one case
 
 
 @dataclass(frozen=True, eq=False)
-class Sweep:
-    settings: Settings
-    cases: list[Case]
-    sources: list[Source | UserError]  # for each case
-    prints: list[str | None]  # each case's record's fingerprint
+class CaseData:
+    """A record as some of the cases read it."""
 
-    @property
-    def identity(self) -> dict[str, Any]:
-        return identity_of(self.settings, data=list(dict.fromkeys(self.prints)))
-
-    @property
-    def files(self) -> list[str]:
-        read = {source for source in self.sources if isinstance(source, Source)}
-        return [file for source in read for file in source.files]
+    source: LoadedData | UserError
+    fingerprint: str | None = None
+    digest: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,20 +46,66 @@ class SweepResult:
     convergence: pd.DataFrame  # case, generation, loss
 
 
-def plan_sweep(settings: Settings, data: Data | Mapping[str, Data], progress: Progress) -> Sweep:
+def _read(settings: Settings, data: Inputs, progress: Progress) -> dict[Case, CaseData]:
     """Lists the cases and reads each record once for each way of reading it."""
-    records = named_records(settings, data)
-    cases = list(expand(settings, list(records)))
-    read: dict[Any, tuple[Source | UserError, str | None]] = {}
-    ways = [(c.record, log_settings(c.settings), c.settings["data.simulator"]) for c in cases]
-    for case, way in zip(cases, ways, strict=True):
-        if way not in read:
+    records, ways, cases = named_records(settings, data), {}, {}
+    for case in expand(settings, list(records)):
+        way = case.record, log_settings(case.settings), case.settings["data.simulator"]
+        if way not in ways:
             try:
                 source = read_source(case.settings, records[case.record], progress)
-                read[way] = source, fingerprint(source.record())
+                ways[way] = CaseData(source, fingerprint(record := source.record()), digest(record))
             except UserError as error:
-                read[way] = error, None
-    return Sweep(settings, cases, [read[way][0] for way in ways], [read[way][1] for way in ways])
+                ways[way] = CaseData(error)
+        cases[case] = ways[way]
+    return cases
+
+
+def _fingerprints(cases: dict[Case, CaseData]) -> list[str | None]:
+    return list(dict.fromkeys(read.fingerprint for read in cases.values()))
+
+
+def _search_folders(cases: dict[Case, CaseData], workdir: Path) -> dict[Case, Path]:
+    """Named for what the user chose, and for the records as the sweep first knew them."""
+    marker, now = read_marker(workdir), _fingerprints(cases)
+    assert marker is not None
+    first = marker.identity["data"]
+    then = dict(zip(now, first if len(first) == len(now) else now, strict=True))
+
+    def name(case: Case, read: CaseData) -> str:
+        chosen = {*marker.identity, *case.varied, "data.recoveries", "model code"}
+        own = identity_of(case.settings, data=then[read.fingerprint])
+        return short_hash({key: value for key, value in own.items() if key in chosen})
+
+    return {case: workdir / "cells" / name(case, read) for case, read in cases.items()}
+
+
+def _job(case: Case, read: CaseData) -> Job:
+    if isinstance(read.source, UserError):
+        raise read.source
+    return make_job(case.settings, read.source)
+
+
+def plan_sweep(settings: Settings, data: Inputs, progress: Progress) -> PlannedRun:
+    cases = _read(settings, data, progress)
+    sources = [one.source for one in dict.fromkeys(cases.values())]
+    loaded = [source for source in sources if isinstance(source, LoadedData)]
+
+    def repeats_losses(workdir: Path) -> bool:
+        """Of one search for each record, in a sweep that was stopped."""
+        folders = _search_folders(cases, workdir)
+        begun = {cases[case]: case for case in cases if (folders[case] / "checkpoints").exists()}
+        agree = (_job(case, read).repeats_losses(folders[case]) for read, case in begun.items())
+        return bool(begun) and not (workdir / "summary.json").exists() and all(agree)
+
+    return PlannedRun(
+        settings,
+        identity_of(settings, data=_fingerprints(cases)),
+        [file for source in loaded for file in source.files],
+        lambda workdir: _gather(settings, cases, _run(cases, workdir, progress)),
+        loaded,
+        repeats_losses,
+    )
 
 
 def _scored(job: Job, outcome: Evaluation | Exception) -> Scored:
@@ -111,66 +146,44 @@ def _run_batch(jobs: list[Job], folders: list[Path | None], progress: Progress) 
     return list(map(_scored, jobs, outcomes))
 
 
-def _stored(folder: Path | None) -> Scored | None:
-    """Scores that other code computed are worked out again, from the search that it saved."""
-    if not folder:
-        return None
-    try:
-        scored = json.loads((folder / "cell.json").read_text(encoding="utf-8"))
-    except (OSError, ValueError):
-        return None
-    if scored["format"] > CASE_FORMAT:
-        raise UserError(f"{folder} was written by a newer fcjax. Upgrade fcjax.")
-    return scored if scored.get("code") == package_digest() else None
-
-
-def _batches(sweep: Sweep, waiting: list[int]) -> list[list[int]]:
+def _batches(cases: list[Case], waiting: list[int]) -> list[list[int]]:
     each = CASES_PER_CPU if jax.default_backend() == "cpu" else CASES_PER_ACCELERATOR
     size, by_model = jax.device_count() * each, defaultdict(list)
     for index in waiting:
-        by_model[sweep.cases[index].settings["model.name"]].append(index)
+        by_model[cases[index].settings["model.name"]].append(index)
     return [
         group[at : at + size] for group in by_model.values() for at in range(0, len(group), size)
     ]
 
 
-def run_sweep(sweep: Sweep, workdir: Path | None, progress: Progress) -> SweepResult:
-    folders = [
-        workdir and workdir / "cells" / short_hash(identity_of(case.settings, data=content))
-        for case, content in zip(sweep.cases, sweep.prints, strict=True)
-    ]
-    results = [_stored(folder) for folder in folders]
-    waiting = np.flatnonzero(runtime.from_chief(np.array([done is None for done in results])))
-    finished = len(results) - len(waiting)
-    for batch in _batches(sweep, waiting.tolist()):
-        progress("Sweeping", finished, len(results))
+def _run(cases: dict[Case, CaseData], workdir: Path | None, progress: Progress) -> list[Scored]:
+    listed, folders = list(cases), _search_folders(cases, workdir) if workdir else {}
+    cache = Cache(workdir, listed, lambda case: [identity_of(case.settings), cases[case].digest])
+    finished = len(cases) - len(cache.waiting)
+    for batch in _batches(listed, cache.waiting):
+        progress("Sweeping", finished, len(cases))
         by_forecaster: dict[Any, dict[int, Job]] = defaultdict(dict)
         for index in batch:
-            source = sweep.sources[index]
             try:
-                if isinstance(source, UserError):
-                    raise source
-                job = make_job(sweep.cases[index].settings, source)
+                job = _job(listed[index], cases[listed[index]])
                 by_forecaster[job.forecaster][index] = job
             except Exception as error:
-                results[index] = _failure(error)
+                cache.add(index, _failure(error), failed=True)
         for jobs in by_forecaster.values():
-            scores = _run_batch(list(jobs.values()), [folders[index] for index in jobs], progress)
+            places = [folders.get(listed[index]) for index in jobs]
+            scores = _run_batch(list(jobs.values()), places, progress)
             for index, scored in zip(jobs, scores, strict=True):
-                results[index] = scored
-                if (folder := folders[index]) and "error" not in scored["row"]:
-                    stamp = {"format": CASE_FORMAT, "code": package_digest()}
-                    write_json(folder / "cell.json", {**stamp, **scored})
+                cache.add(index, scored, failed="error" in scored["row"])
         finished += len(batch)
-    progress("Sweeping", finished, len(results))
-    return _gather(sweep, [scored or {"row": {}} for scored in results])
+    progress("Sweeping", finished, len(cases))
+    return cache.results
 
 
-def _gather(sweep: Sweep, results: list[Scored]) -> SweepResult:
+def _gather(settings: Settings, cases: dict[Case, CaseData], results: list[Scored]) -> SweepResult:
     rows, errors, curves = [], [], []
-    for index, (case, source) in enumerate(zip(sweep.cases, sweep.sources, strict=True)):
-        scored = results[index]
-        name = case.record or (source.content.name if isinstance(source, Source) else "record")
+    for index, (case, scored) in enumerate(zip(cases, results, strict=True)):
+        source = cases[case].source
+        name = case.record or (source.content.name if isinstance(source, LoadedData) else "record")
         rows.append({"record": name, **case.varied, **scored["row"]})
         errors += [(index, scored["step_h"] * n, e) for n, e in enumerate(scored.get("mse", []), 1)]
         curves += [(index, n, loss) for n, loss in enumerate(scored.get("curve", []), 1)]
@@ -180,8 +193,8 @@ def _gather(sweep: Sweep, results: list[Scored]) -> SweepResult:
     table["error"] = table.pop("error") if "error" in table else None
     scores = [name for name in (*FAILED, "held_rmse", "validation_loss") if name in table]
     return SweepResult(
-        sweep.settings,
-        tuple(sweep.cases[0].varied),
+        settings,
+        tuple(next(iter(cases)).varied),
         table.astype(dict.fromkeys(scores, float)),
         pd.DataFrame(errors, columns=["case", "lead_h", "mse"]).astype({"mse": float}),
         pd.DataFrame(curves, columns=["case", "generation", "loss"]).astype({"loss": float}),

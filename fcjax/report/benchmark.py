@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from fcjax.pipeline.benchmark import BenchmarkResult
+from fcjax.pipeline.benchmark import BenchmarkResult, plan_benchmark
 from fcjax.report import style
 from fcjax.report.content import Plot, Report, Section, Table
+from fcjax.report.kinds import Kind
 from fcjax.report.text import counted, figure, printable
 
 FEW_RECORDS, FAILURES_SHOWN = 10, 50
@@ -79,7 +80,7 @@ def _skill_plot(result: BenchmarkResult) -> Plot:
     return Plot("skill", caption, draw, _simulated(result), 1.2 + 0.35 * len(table))
 
 
-def benchmark_report(result: BenchmarkResult) -> Report:
+def _report(result: BenchmarkResult) -> Report:
     scores, best = result.scores, result.table.iloc[0]
     reference, records = result.settings["benchmark.reference"], scores["record"].nunique()
     forecasts = len(scores) // len(result.table)
@@ -111,14 +112,17 @@ def benchmark_report(result: BenchmarkResult) -> Report:
     return Report("Benchmark", _simulated(result), answer, sections, notes, files=files)
 
 
-def benchmark_tables(result: BenchmarkResult) -> dict[str, pd.DataFrame]:
+def _tables(result: BenchmarkResult) -> dict[str, pd.DataFrame]:
     mark = {"simulated": True} if _simulated(result) else {}
     return {"benchmark": result.table.assign(**mark), "scores": result.scores}
 
 
-def benchmark_summary(result: BenchmarkResult) -> dict[str, Any]:
+def _summary(result: BenchmarkResult) -> dict[str, Any]:
     return {
         "data": {"simulated": _simulated(result)},
         "benchmark": result.table.to_dict("records"),
         "crps": result.mean("crps").to_dict("index"),
     }
+
+
+BENCHMARK = Kind(plan_benchmark, _report, _tables, _summary)

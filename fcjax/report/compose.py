@@ -1,20 +1,16 @@
-"""Chooses and orders the sections of a run's report."""
+"""Chooses and orders the sections of a forecast's report."""
 
-from fcjax.pipeline.benchmark import BenchmarkResult
-from fcjax.pipeline.fleet import FleetResult
-from fcjax.pipeline.polarisation import CurveStudy
+from dataclasses import replace
+
 from fcjax.pipeline.result import Result
-from fcjax.pipeline.sweep import SweepResult
-from fcjax.pipeline.tasks import Outcome
+from fcjax.pipeline.tasks import plan_apply, plan_forecast
 from fcjax.report import curves, forecast, life, rates
-from fcjax.report.benchmark import benchmark_report
 from fcjax.report.content import Report
 from fcjax.report.evidence import evidence_section
-from fcjax.report.fleet import fleet_report
-from fcjax.report.inspection import inspection_report
+from fcjax.report.kinds import Kind
 from fcjax.report.search import search_section
 from fcjax.report.status import operation_section, status_sentence
-from fcjax.report.sweep import sweep_report
+from fcjax.report.summary import forecast_summary, forecast_tables
 
 
 def _forecast_report(result: Result) -> Report:
@@ -51,21 +47,10 @@ def _forecast_report(result: Result) -> Report:
             *how,
         ]
     shown = [section for section in sections if section]
-    return Report(
-        f"{title}: {record.name}", record.simulated, answer, shown, notes, status.findings
-    )
+    title = f"{title}: {record.name}"
+    report = Report(title, record.simulated, answer, shown, notes, status.findings)
+    return curves.report_on(result.polarisation, report) if result.polarisation else report
 
 
-def report_of(outcome: Outcome) -> Report:
-    if isinstance(outcome, SweepResult):
-        return sweep_report(outcome)
-    if isinstance(outcome, BenchmarkResult):
-        return benchmark_report(outcome)
-    if isinstance(outcome, FleetResult):
-        return fleet_report(outcome)
-    if isinstance(outcome, CurveStudy):
-        return curves.report_on(outcome.polarisation)
-    report = (
-        _forecast_report(outcome) if isinstance(outcome, Result) else inspection_report(outcome)
-    )
-    return curves.report_on(outcome.polarisation, report) if outcome.polarisation else report
+FORECAST = Kind(plan_forecast, _forecast_report, forecast_tables, forecast_summary)
+APPLY = replace(FORECAST, plan=plan_apply)

@@ -1,12 +1,18 @@
 """The report on what was read from a log."""
 
+from typing import Any
+
+import numpy as np
 from matplotlib.figure import Figure
 
 from fcjax.logs.log import Log
-from fcjax.pipeline.inspection import Inspection
-from fcjax.report import style
+from fcjax.pipeline.inspection import Inspection, plan_inspection
+from fcjax.pipeline.source import LoadedData
+from fcjax.record import Record
+from fcjax.report import curves, style
 from fcjax.report.content import Plot, Report, Section, Table
 from fcjax.report.forecast import draw_record
+from fcjax.report.kinds import Kind
 from fcjax.report.text import counted, figure, hours
 
 GAPS_SHOWN, COLUMNS_IN_CONSOLE = 20, 30
@@ -58,7 +64,7 @@ def _log_sections(log: Log, simulated: bool) -> list[Section]:
     ]
 
 
-def inspection_report(seen: Inspection) -> Report:
+def _report(seen: Inspection) -> Report:
     log, record, simulated = seen.source.log, seen.record, seen.source.content.simulated
     answer, sections = [], _log_sections(log, simulated) if log else []
     if log:
@@ -81,11 +87,54 @@ def inspection_report(seen: Inspection) -> Report:
         ]
         plot = Plot("record", "What the forecasts would work from.", draw, simulated, 3.0)
         sections.insert(1, Section("The ageing record", [plot]))
-    return Report(
-        f"What was read: {seen.source.content.name}",
-        simulated,
-        answer,
-        sections,
-        seen.notes,
-        seen.findings,
-    )
+    title = f"What was read: {seen.source.content.name}"
+    report = Report(title, simulated, answer, sections, seen.notes, seen.findings)
+    return curves.report_on(seen.polarisation, report) if seen.polarisation else report
+
+
+def data_summary(
+    source: LoadedData, record: Record | None, recoveries_h: np.ndarray
+) -> dict[str, Any]:
+    log = source.log
+    read = {
+        "name": source.content.name,
+        "simulated": source.content.simulated,
+        "rows": log.rows if log else len(record or ()),
+        "recoveries_h": recoveries_h,
+        **({"hours": log.last_h - log.start_h} if log else {}),
+    }
+    if record is None:
+        return {**read, "target": None, "unit": None}
+    return {
+        "hours": record.end_h - record.time_h[0],
+        **read,
+        "target": record.target,
+        "unit": record.unit,
+        "steps": len(record),
+        "step_h": record.step_h,
+        "start_h": record.time_h[0],
+        "end_h": record.end_h,
+        "operating_h": record.load_h.sum(),
+        "age_h": record.age_offset_h + record.load_h.sum(),
+        "starts": len(record.starts_h),
+        "cells": record.cells,
+        "control": record.control,
+        "axis": record.axis,
+        "reference_current": record.reference_current,
+    }
+
+
+def _summary(seen: Inspection) -> dict[str, Any]:
+    parts = ("columns", "gaps", "levels") if seen.source.log else ()
+    return {
+        "data": data_summary(seen.source, seen.record, seen.recoveries_h),
+        **{part: [row._asdict() for row in getattr(seen.source.log, part)] for part in parts},
+        "findings": list(map(vars, seen.findings)),
+        "notes": seen.notes,
+        **curves.summary_on(seen.polarisation),
+    }
+
+
+INSPECTION = Kind(
+    plan_inspection, _report, lambda seen: curves.tables_on(seen.polarisation), _summary
+)

@@ -1,13 +1,16 @@
 """The page that compares a sweep's cases."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
 from fcjax.evaluate.compare import ranking
-from fcjax.pipeline.sweep import SweepResult
+from fcjax.pipeline.sweep import SweepResult, plan_sweep
 from fcjax.report import style
 from fcjax.report.content import Plot, Report, Section, Table
+from fcjax.report.kinds import Kind
 from fcjax.report.text import counted, figure
 
 # Scores are pooled over these; every other swept setting makes a contender of its own.
@@ -88,7 +91,7 @@ def _record_section(
     return Section(title, parts)
 
 
-def sweep_report(sweep: SweepResult) -> Report:
+def _report(sweep: SweepResult) -> Report:
     table = sweep.table.assign(model=_contenders(sweep), seed=sweep.table.get("seed", 0))
     # By what was asked for, since a case that failed may have no origin or unit.
     origins = table.filter(["forecast.origin_h", "forecast.train_fraction"])
@@ -114,3 +117,11 @@ def sweep_report(sweep: SweepResult) -> Report:
         rows = [[record, error, str(count)] for (record, error), count in causes.items()]
         sections.append(Section("Failed cases", [Table(["Record", "Cause", "Cases"], rows, True)]))
     return Report("Sweep", bool(table["simulated"].eq(True).any()), answer, sections, [])
+
+
+def _summary(sweep: SweepResult) -> dict[str, Any]:
+    simulated, failed = sweep.table["simulated"].eq(True).any(), sweep.table["error"].count()
+    return {"data": {"simulated": simulated}, "cases": len(sweep.table), "failed": failed}
+
+
+SWEEP = Kind(plan_sweep, _report, lambda sweep: {"sweep": sweep.table}, _summary)

@@ -4,13 +4,21 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+import jax
+import numpy as np
+
 from fcjax import checkpoint, runtime
-from fcjax.tuning.population import Population
-from fcjax.tuning.search import Search
+from fcjax.models.protocol import Forecaster
+from fcjax.space import decode
+from fcjax.tuning.population import Population, Tuning
+from fcjax.tuning.search import PROBE_EFFORT, Request, Search
 from fcjax.workdir import write_csv
 
 # Checkpoints come this often, or less often if they would take over a tenth of the time.
 CHECKPOINT_S = 3.0
+# A slightly different correction of a log moves a typical loss by less than this share. Other
+# noise on the same rig moves it by several times as much.
+SAME_LOSS, CANDIDATES_REPEATED = 0.01, 8
 
 
 def _resume(search: Search, folder: Path | None) -> None:
@@ -22,6 +30,19 @@ def _save(search: Search, folder: Path) -> None:
     checkpoint.save_step(folder / "checkpoints", search.done, search.state)
     # After the checkpoint, so that the table never shows work that a kill would lose.
     write_csv(folder / "search.csv", search.table())
+
+
+def repeats_losses(forecaster: Forecaster, tuning: Tuning, folder: Path) -> bool:
+    """Whether the first candidates stored in `folder`, trained again, get the same losses."""
+    search = tuning.search
+    if not (state := checkpoint.load_newest_step(folder / "checkpoints", search.state)):
+        return False
+    # The short training, where there was one, is less chaotic than the full one.
+    effort, stored = (PROBE_EFFORT, state["probes"]) if search.prune else (1.0, state["losses"])
+    first = np.flatnonzero(np.isfinite(stored[0]))[:CANDIDATES_REPEATED]
+    request = Request(decode(search.space, state["positions"][0, first].astype(float)), effort)
+    again = Population(forecaster, [tuning], jax.local_devices()[:1]).losses({0: request})[0]
+    return np.isclose(again, stored[0, first], rtol=SAME_LOSS, atol=0).sum() >= len(first) / 2 > 0
 
 
 def run_searches(

@@ -1,5 +1,3 @@
-import json
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -61,7 +59,7 @@ def test_a_users_model_is_ranked_and_its_failures_count(calls, tmp_path):
     assert r"{[a]\_\&\textbackslash input\{x\} (V)} &" in latex and r"Skill, \%" in latex
 
 
-def test_a_list_sets_each_record_and_a_fleet_counts_once(tmp_path):
+def test_a_list_sets_each_record_and_a_fleet_counts_once(tmp_path, monkeypatch):
     log(0).to_csv(tmp_path / "one.csv", index=False)
     pd.concat(log(seed).assign(unit=seed) for seed in (1, 2, 3)).to_csv(
         tmp_path / "fleet.csv", index=False
@@ -82,10 +80,9 @@ def test_a_list_sets_each_record_and_a_fleet_counts_once(tmp_path):
     assert scores["mae"].iloc[0] == pytest.approx(5.5e-3, rel=0.05)
     assert list(done.summary["crps"]) == ["one", "many"]
 
-    for path in (tmp_path / "run" / "cells").iterdir():  # a second run reads these
-        path.write_text(json.dumps([{**row, "mae": 7} for row in json.loads(path.read_text())]))
+    monkeypatch.setattr("fcjax.pipeline.benchmark.backtest", pytest.fail)
     again = fcjax.run(None, "benchmark", settings, workdir=tmp_path / "run")
-    assert (again.tables["scores"]["mae"] == 7).all()
+    pd.testing.assert_frame_equal(again.tables["scores"], done.tables["scores"])
 
 
 @pytest.mark.parametrize(

@@ -73,11 +73,11 @@ def test_a_sweep_does_not_reuse_what_other_code_computed(tmp_path, monkeypatch):
         settings = {"sweep.models": "line", "model.gain": 1, "forecast.horizon_h": 4}
         return fcjax.run(LINE, "sweep", settings, **place).tables["sweep"]["rmse"].tolist()
 
-    first = rmse(1.0, workdir=tmp_path)
-    assert first[2] < 1e-6 < rmse(2.0, workdir=tmp_path)[2]
+    other, first = rmse(2.0, workdir=tmp_path), rmse(1.0, workdir=tmp_path)
+    assert first[2] < 1e-6 < other[2]
     monkeypatch.setattr("fcjax.pipeline.sweep.scores_of", lambda _: {"rmse": 9.0, **OTHERS})
     assert rmse(1.0, workdir=tmp_path) == first
-    monkeypatch.setattr("fcjax.pipeline.sweep.package_digest", lambda: "a later release")
+    monkeypatch.setattr("fcjax.pipeline.cache.package_digest", lambda: "a later release")
     assert rmse(1.0, workdir=tmp_path) == [9.0] * 3
 
 

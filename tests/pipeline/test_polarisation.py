@@ -77,11 +77,12 @@ def test_settings_for_curves_are_refused_where_there_are_none(preset, said):
         fcjax.run(bench_log(with_curves=False), preset, {"polarisation.currents": 50})
 
 
-def test_a_run_without_curves_loads_nothing_that_analyses_them():
+def test_a_run_loads_nothing_for_curves_that_it_lacks_or_for_other_presets():
     script = """
 import sys, fcjax
 assert fcjax.run(None, "inspect").summary["polarisation"] is None
 ours = ("fcjax.curves.analyse", "fcjax.curves.fit", "fcjax.report.curves.")
+ours += tuple(f"fcjax.pipeline.{name}" for name in ("fleet", "benchmark", "sweep"))
 assert not [name for name in sys.modules if name.startswith(ours)]
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)

@@ -1,4 +1,3 @@
-import contextlib
 import json
 import shutil
 from dataclasses import replace
@@ -10,8 +9,6 @@ import pytest
 
 import fcjax
 from fcjax import checkpoint
-from fcjax.simulate.bench import simulate_bench
-from fcjax.simulate.programme import Rig
 
 # Written by each released format, from simulated data. Never write them again.
 STORED = Path(__file__).parents[1] / "stored"
@@ -140,19 +137,3 @@ def test_a_model_that_the_first_format_wrote_under_square_brackets_opens(tmp_pat
     manifest["sha256"] = checkpoint._digest(model, manifest["about"], 1)
     (model / "manifest.json").write_text(json.dumps(manifest))
     pd.testing.assert_frame_equal(*(applied(each).tables["forecast"] for each in (model, LSTM)))
-
-
-def test_a_first_format_search_resumes_on_a_log_that_is_now_corrected(tmp_path):
-    log = simulate_bench("temperature_step", rig=Rig(hours=250), seed=0)[0]
-    settings = {"search.ants": 3, "search.generations": 2, "model.steps": 5, "features.most": 0}
-    first = fcjax.run(log, "ensaco", {**settings, "data.conditions": "none"}, workdir=tmp_path)
-    identity = json.loads((tmp_path / "fcjax-run.json").read_text())["identity"]
-    del identity["data.conditions"]
-    for version, outcome in ((2, pytest.raises(fcjax.UserError)), (1, contextlib.nullcontext())):
-        (tmp_path / "fcjax-run.json").write_text(
-            json.dumps({"format": version, "identity": identity})
-        )
-        with outcome:
-            again = fcjax.run(log, "ensaco", settings, workdir=tmp_path)
-    assert again.summary["search"]["resumed_from_generation"] == 2
-    assert again.summary["scores"] == first.summary["scores"]

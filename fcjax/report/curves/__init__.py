@@ -4,7 +4,9 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from fcjax.pipeline.polarisation import CurveStudy, plan_curves
 from fcjax.report.content import Report
+from fcjax.report.kinds import Kind
 
 if TYPE_CHECKING:
     from fcjax.curves.analyse.analysis import Polarisation
@@ -30,3 +32,17 @@ def tables_on(found: "Polarisation | None") -> dict[str, pd.DataFrame]:
     from fcjax.report.curves.outputs import curve_table
 
     return {"polarisation": curve_table(found)}
+
+
+def _study_summary(study: CurveStudy) -> dict[str, Any]:
+    found = study.polarisation
+    data = {key: getattr(found.curves, key) for key in ("name", "simulated", "cells", "area_cm2")}
+    return {"data": data, "notes": found.notes, **summary_on(found)}
+
+
+POLARISATION = Kind(
+    plan_curves,
+    lambda study: report_on(study.polarisation),
+    lambda study: tables_on(study.polarisation),
+    _study_summary,
+)

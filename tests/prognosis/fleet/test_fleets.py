@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 import fcjax
-from fcjax.pipeline import fleet
+from fcjax.pipeline import fleet_stacks
 from fcjax.prognosis.fleet.comparison import CommonRates, compare_groups, compare_stacks
 
 LIFE = {"life.initial": 1.0, "life.loss_percent": 20}
@@ -91,8 +91,8 @@ def test_each_form_gives_the_same_and_a_rerun_reads_only_what_changed(tmp_path, 
     for data, more in forms:
         pd.testing.assert_frame_equal(table_of(data, settings | more), expected, rtol=1e-4)
 
-    read, reader = [], fleet.read_stack
-    monkeypatch.setattr(fleet, "read_stack", lambda stack: read.append(stack.name) or reader(stack))
+    read, reader = [], fleet_stacks.read_stack
+    monkeypatch.setattr(fleet_stacks, "read_stack", lambda s: read.append(s.name) or reader(s))
     table_of(tmp_path / "files", settings, workdir=tmp_path / "run")
     log_of(60, 1).to_csv(tmp_path / "files" / "B.csv", index=False)
     table = table_of(tmp_path / "files", settings, workdir=tmp_path / "run")

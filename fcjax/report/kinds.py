@@ -1,0 +1,38 @@
+"""The kinds of run: how each is planned, and what it shows. A run imports only its own."""
+
+import pkgutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from fcjax.pipeline.resume import Planner
+from fcjax.report.content import Report
+
+# Where in this package each preset's Kind is. A preset that is not listed fits and forecasts.
+KINDS = {
+    "apply": "compose:APPLY",
+    "benchmark": "benchmark:BENCHMARK",
+    "fleet": "stack_pages:FLEET",
+    "inspect": "inspection:INSPECTION",
+    "polarisation": "curves:POLARISATION",
+    "sweep": "sweep:SWEEP",
+}
+
+
+@dataclass(frozen=True)
+class Kind:
+    """A planner, and functions of the outcome of the run that it plans."""
+
+    plan: Planner
+    report: Callable[[Any], Report]
+    tables: Callable[[Any], dict[str, pd.DataFrame]]  # by the name of each one's CSV file
+    summary: Callable[[Any], dict[str, Any]]
+    # Writes any further pages, given also the whole summary and the workdir.
+    write_pages: Callable[[Any, dict[str, Any], Path], None] = lambda *_: None
+
+
+def kind_of(preset: str) -> Kind:
+    return pkgutil.resolve_name(f"fcjax.report.{KINDS.get(preset, 'compose:FORECAST')}")
