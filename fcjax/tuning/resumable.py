@@ -16,9 +16,10 @@ from fcjax.workdir import write_csv
 
 # Checkpoints come this often, or less often if they would take over a tenth of the time.
 CHECKPOINT_S = 3.0
-# A slightly different correction of a log moves a typical loss by less than this share. Other
-# noise on the same rig moves it by several times as much.
-SAME_LOSS, CANDIDATES_REPEATED = 0.01, 8
+# A slightly different correction of a log moves a typical loss one step ahead by less than this
+# share, and other noise on the same rig by some 10 %. A correction is slow, so it tells more on
+# longer forecasts.
+SAME_LOSS, CANDIDATES_REPEATED = 0.003, 8
 
 
 def _resume(search: Search, folder: Path | None) -> None:
@@ -42,7 +43,8 @@ def repeats_losses(forecaster: Forecaster, tuning: Tuning, folder: Path) -> bool
     first = np.flatnonzero(np.isfinite(stored[0]))[:CANDIDATES_REPEATED]
     request = Request(decode(search.space, state["positions"][0, first].astype(float)), effort)
     again = Population(forecaster, [tuning], jax.local_devices()[:1]).losses({0: request})[0]
-    return np.isclose(again, stored[0, first], rtol=SAME_LOSS, atol=0).sum() >= len(first) / 2 > 0
+    tolerance = SAME_LOSS * np.sqrt(tuning.validation.measured.shape[1])
+    return np.isclose(again, stored[0, first], rtol=tolerance, atol=0).sum() >= len(first) / 2 > 0
 
 
 def run_searches(
