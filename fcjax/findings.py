@@ -7,7 +7,11 @@ from dataclasses import dataclass
 KINDS = (
     "collapse",
     "cell_failing",
+    "stack_replaced",
+    "poor_fit",
+    "sensor_disagrees",
     "logger_frozen",
+    "step",
     "condition_changed",
     "break_in",
     "rate_changed",

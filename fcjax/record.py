@@ -52,8 +52,13 @@ class Record:
         doubts: What the log cannot tell from ageing. The true values are `values` plus each of
             these [rows] patterns times an independent standard normal number.
         findings: The events that only the log's own readings show.
-        electrolyser: Whether the voltage rises with age. None: the voltage per cell decides.
+        electrolyser: Whether the stack splits water, so that its voltage rises with age. A record
+            from a log always says. None: the voltage per cell decides.
         notes: Sentences on how `values` was read and corrected.
+        masks: For each reason why a step may have no value, the [rows] that it explains. Each
+            such row of a record from a log is in exactly one.
+        condition_effect: The volts that conditions other than the reference ones added to the
+            stack in each row. Empty where health is not corrected for any.
 
     >>> record = Record.from_values([3.35, 3.34, 3.33], step_h=2.0)
     >>> record.end_h, len(record.before(4.0))
@@ -83,6 +88,8 @@ class Record:
     findings: tuple[Finding, ...] = ()
     electrolyser: bool | None = None
     notes: tuple[str, ...] = ()
+    masks: Mapping[str, NDArray[np.bool_]] = field(default_factory=dict)
+    condition_effect: Floats = field(default_factory=lambda: np.empty(0))
     # Not an argument, so that a record changed by `replace` stands for itself.
     _source: "_Source | None" = field(default=None, init=False, repr=False)
 
@@ -222,5 +229,7 @@ class Record:
             starts_h=self.starts_h[self.starts_h < cut_h],
             rests_h=self.rests_h[self.rests_h < cut_h],
             doubts={name: column[:rows] for name, column in self.doubts.items()},
+            masks={name: mask[:rows] for name, mask in self.masks.items()},
+            condition_effect=self.condition_effect[:rows],
             findings=tuple(finding for finding in self.findings if finding.time_h < cut_h),
         )._with_source(self._source)

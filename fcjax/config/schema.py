@@ -101,6 +101,8 @@ _TABLE: list[tuple[str, Reader, Any, str]] = [
     ("data.step_h", positive, None, "The resampling step. Unset: 1, or a sparser log's pace"),
     ("data.recoveries", _hours, None,
      "Hours of the first reading after each recovery, past and planned, or none. Unset: detected"),
+    ("data.device", one_of("fuel_cell", "electrolyser"), None,
+     "What the stack is: fuel_cell or electrolyser. Unset: from the log"),
     ("data.control", one_of("current", "power", "voltage"), None,
      "What the bench held: current, power or voltage. Unset: from the log"),
     ("data.conditions", several(text, r"\s*,\s*"), None,

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from fcjax.findings import Finding
 from fcjax.health.conditions import Condition
 from fcjax.health.control import LOAD_UNITS
-from fcjax.health.correction import Corrected, Setting
+from fcjax.health.correction import BenchSetting, Corrected
 from fcjax.health.levels import Reference
 from fcjax.health.terms import LOAD
 from fcjax.logs.log import Log
@@ -16,7 +16,7 @@ from fcjax.record import Floats
 
 
 def reference_notes(
-    log: Log, target: str, reference: Reference | None, setting: Setting, translated: int
+    log: Log, target: str, reference: Reference | None, setting: BenchSetting, translated: int
 ) -> list[str]:
     if not reference:
         return []
@@ -34,7 +34,7 @@ def reference_notes(
 
 
 def correction_notes(
-    conditions: Sequence[Condition], corrected: Corrected, setting: Setting, translated: int
+    conditions: Sequence[Condition], corrected: Corrected, setting: BenchSetting, translated: int
 ) -> list[str]:
     notes = []
     if LOAD in corrected.doubts and not translated:

@@ -40,6 +40,7 @@ SENSITIVITIES = {
     "anode gas temperature": (Normal(0.0, 3e-4), Normal(0.0, 3e-4)),
 }
 _CELL_VOLTS = (0.64, 1.9)
+SOLID_OXIDE = (500.0, 1900.0)  # in any unit of temperature, no other stack reads within these
 WARMING = "the rise from inlet to outlet"
 MATERIAL = 0.003  # an effect on the voltage, as a share of it, that is worth a correction
 # A change lasts for half of one of these windows, and outgrows the wander by this factor.
@@ -136,6 +137,8 @@ def find_warming(
         if meaning and meaning.outlet and np.isfinite(sensors[name][fitted]).mean() > 0.5
     }
     if not inlet or not outlets or log.settings.conditions is not None:
+        return None
+    if np.nanmedian(inlet.measured[fitted]) > SOLID_OXIDE[0]:  # it holds no liquid
         return None
     rise = np.mean(list(outlets.values()), axis=0) - inlet.scaled
     if not np.isfinite(rise[fitted]).any():

@@ -81,14 +81,3 @@ def with_load(table: pd.DataFrame, load: str, target: str) -> pd.DataFrame:
     loads = {"current": current, "voltage": voltage, "power": current * voltage}[load]
     table = table.assign(load=loads)
     return table.assign(value=current) if load == target == "voltage" else table
-
-
-def load_slopes(known: pd.DataFrame) -> Floats:
-    """The relative change of voltage with current, at each step between two loads that last."""
-    usual = known["current"].median()
-    holds = known[(known["held"] >= 5) & (known["voltage"] > 0) & (known["current"] > usual / 7)]
-    steps = np.diff(holds["step"].to_numpy())
-    current, voltage = np.diff(np.log(holds[["current", "voltage"]].to_numpy().T))
-    stepped = (steps <= 1) & (np.abs(current) > 0.1)
-    slopes = voltage[stepped] / current[stepped]
-    return slopes[(np.abs(slopes) > 0.02) & (np.abs(slopes) < 1)]

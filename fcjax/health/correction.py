@@ -21,7 +21,7 @@ _HEAT_SHARE = 0.24  # of an electrolyser's power: a cell takes 1.95 V, and hydro
 _WARMING_DOUBT = 0.2  # the outlets only stand in for the temperature inside
 _MAX_RATIO = 4.0  # a reading further than this from the usual one is not fitted
 # Each pair is for a fuel cell, and for an electrolyser.
-_ELASTICITY = (Normal(-0.2, 0.1), Normal(0.12, 0.08))  # of the voltage, to the current
+ELASTICITY = (Normal(-0.2, 0.1), Normal(0.12, 0.08))  # of the voltage, to the current
 # How far the target moves where a condition would move the voltage at constant current by 1 %.
 _GAINS = {
     "current": (Normal(1.0, 0.0), Normal(1.0, 0.0)),
@@ -32,7 +32,7 @@ _UNKNOWN_GAIN = Normal(0.0, 5.0)
 _AGEING_EXPONENT = 0.7  # the same damage costs more voltage at a higher current
 
 
-class Setting(NamedTuple):
+class BenchSetting(NamedTuple):
     """What kind of test it is."""
 
     load: str  # what health is read at: "current", "power" or "voltage"
@@ -55,7 +55,7 @@ class Setting(NamedTuple):
         return _GAINS[self.load][self.electrolyser] if self.is_electric else _UNKNOWN_GAIN
 
 
-class Clock(NamedTuple):
+class StepClock(NamedTuple):
     """By row."""
 
     steps: NDArray[np.int64]
@@ -83,9 +83,9 @@ def fitted_rows(readings: Readings, is_known: NDArray[np.bool_]) -> NDArray[np.b
 def correct(
     readings: Readings,
     conditions: Sequence[Condition],
-    clock: Clock,
+    clock: StepClock,
     is_known: NDArray[np.bool_],
-    setting: Setting,
+    setting: BenchSetting,
 ) -> Corrected:
     """With one load, and conditions that only wander, the readings stay as they are."""
     values, fitted = readings.values, fitted_rows(readings, is_known)
@@ -95,7 +95,7 @@ def correct(
     per_load = values * np.exp(-distance * (setting.role == "power"))
     if setting.is_electric:
         fitted &= (per_load > level / _MAX_RATIO) & (per_load < level * _MAX_RATIO)
-    slope = Normal(-1.0, 0.0) if setting.load == "voltage" else _ELASTICITY[setting.electrolyser]
+    slope = Normal(-1.0, 0.0) if setting.load == "voltage" else ELASTICITY[setting.electrolyser]
     drift = lasting_change(distance[fitted], clock.step_h)
     load = Condition(LOAD, "", distance, distance, slope, np.nan, drift, corrected=True)
     varied = bool((fitted & readings.elsewhere).any())
@@ -164,12 +164,30 @@ def _trend(values: Floats, hours: Floats, fitted: NDArray[np.bool_]) -> Floats:
     return hours * float(centred @ values[fitted] / (centred @ centred or 1.0))
 
 
+def condition_effect(
+    conditions: Sequence[Condition],
+    corrected: Corrected,
+    readings: Readings,
+    clock: StepClock,
+    fitted: NDArray[np.bool_],
+    setting: BenchSetting,
+) -> Floats:
+    """The volts that the conditions add to the stack at a fixed current, by row."""
+    causes = [c for c in conditions if c.name in corrected.sensitivities and c.name != WARMING]
+    if not causes or not setting.is_electric or np.isnan(readings.voltage[fitted]).all():
+        return np.empty(0)
+    now = fitted & (clock.steps >= present_from(clock.steps[fitted], clock.step_h))
+    moved = np.array([c.scaled - np.median(c.scaled[now]) for c in causes])
+    shares = np.array([corrected.sensitivities[c.name].mean for c in causes]) @ moved
+    return shares / setting.gain.mean * np.nanmedian(readings.voltage[fitted & ~readings.elsewhere])
+
+
 def correct_cells(
     cells: Mapping[str, Floats],
     corrected: Corrected,
     readings: Readings,
     fitted: NDArray[np.bool_],
-    setting: Setting,
+    setting: BenchSetting,
 ) -> dict[str, Floats]:
     """Each cell takes its share of the stack's correction, and has its own slope with the load."""
     if not cells or not corrected.effect.any():

@@ -1,24 +1,33 @@
 """From a log to a record. Whatever needs statistics takes them from before `as_of_h` only."""
 
 import functools
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fcjax.direction import is_electrolyser
 from fcjax.errors import UserError
 from fcjax.findings import most_serious_first
 from fcjax.health import account, sensors
 from fcjax.health.conditions import find_conditions, find_warming
-from fcjax.health.control import find_control, load_slopes, read_at, with_load
-from fcjax.health.correction import Clock, Setting, correct, correct_cells, fitted_rows
-from fcjax.health.frozen import find_frozen
+from fcjax.health.control import find_control, read_at, with_load
+from fcjax.health.correction import (
+    BenchSetting,
+    StepClock,
+    condition_effect,
+    correct,
+    correct_cells,
+    fitted_rows,
+)
+from fcjax.health.cross_check import cross_check
+from fcjax.health.device import find_device
+from fcjax.health.frozen import Frozen, find_frozen
 from fcjax.health.levels import Reference, choose_reference
 from fcjax.health.operation import Runs, known_rows, load_by_step, under_load
-from fcjax.health.readings import Readings, read_steps
-from fcjax.health.screening import screen, stray_readings
+from fcjax.health.readings import read_steps
+from fcjax.health.screening import named_masks, screen, unused_readings
 from fcjax.logs.load_levels import find_levels
 from fcjax.logs.log import Log
 from fcjax.logs.reading import read_log
@@ -62,13 +71,25 @@ def to_record(log: Log, as_of_h: float | None = None) -> Record:
     Returns:
         A record of the whole log.
     """
-    settings, channels, step_h = log.settings, log.channels, log.step_h
     as_of_h = log.end_h if as_of_h is None else min(as_of_h, log.end_h)
-    known_until = int(step_of(max(as_of_h, log.start_h), step_h))
-    holds, spans, runs = under_load(log, known_until)
+    known_until = int(step_of(max(as_of_h, log.start_h), log.step_h))
+    loaded, _ = load_by_step(under_load(log, known_until)[1], log.step_h)
+    frozen = find_frozen(log, loaded, known_until)
+    record = _derive(log, known_until, frozen)
+    # Only health shows whether the stack rested while the logger was frozen.
+    if (judged := frozen.judged_by(record, as_of_h)).stopped.size > frozen.stopped.size:
+        record = _derive(log, known_until, judged)
+    record = replace(
+        record, doubts={**record.doubts, **judged.doubts(record, known_until * log.step_h)}
+    )
+    return record.derived_by(functools.partial(to_record, log), as_of_h)
+
+
+def _derive(log: Log, known_until: int, frozen: Frozen) -> Record:
+    settings, channels, step_h = log.settings, log.channels, log.step_h
+    holds, spans, runs = under_load(log, known_until, frozen.stopped)
     steps, load_h = load_by_step(spans, step_h)
-    frozen, findings = find_frozen(log, steps, known_until)
-    holds = holds[~np.isin(holds["step"], frozen)]
+    holds = holds[~np.isin(holds["step"], frozen.steps)]
 
     control = find_control(log, known_rows(log, holds, known_until))
     load = read_at(log, control)
@@ -91,31 +112,37 @@ def to_record(log: Log, as_of_h: float | None = None) -> Record:
     clock = _clock(steps, load_h, rests, runs, step_h)
 
     means = sensors.channel_means(log, steps, reference, readings.centre, load)
-    electrolyser, why = _device(log, means, readings, holds, clock, fitted, known_until)
-    setting = Setting(load, role, electrolyser)
+    stale = np.isin(steps, frozen.cell_steps)
+    means = [(n, held, np.where(stale & (held == "cell"), np.nan, x)) for n, held, x in means]
+    electrolyser, why = find_device(log, means, readings, holds, clock, fitted, known_until)
+    setting = BenchSetting(load, role, electrolyser)
+    checked = cross_check(log, means, readings, clock, fitted, setting)
+    readings = readings._replace(values=readings.values - checked.error)
     measured = {n: x for n, held, x in means if held == "sensor" and n != target}
     conditions = find_conditions(log, steps, measured, fitted, electrolyser)
     if electrolyser and setting.is_electric:
         conditions += filter(None, [find_warming(log, measured, conditions, fitted)])
     corrected = correct(readings, conditions, clock, is_known, setting)
-    tails = stray_readings(log, holds, steps[np.isnan(readings.values)], reference, setting)
-    cells = {name: column for name, held, column in means if held == "cell"}
+    unused = unused_readings(log, holds, steps[np.isnan(readings.values)], reference, setting)
+    cells = {n: x for n, held, x in means if held == "cell" and n != checked.faulty_cell}
     values, collapses = screen(
-        log, corrected, readings, tails, cells, conditions, clock, is_known, setting
+        log, corrected, readings, unused, cells, conditions, clock, is_known, setting
     )
     known_rows(log, pd.DataFrame({"step": steps[np.isfinite(values)]}), known_until)
 
     others = sensors.screened(means, np.isfinite(values), readings.counts, is_known, conditions)
     sensors.check_cells(log, others, is_known)
     live = sensors.live_sensors(log, others, (target, channels.target), is_known)
-    cells = {name: column for name, held, column in others if held == "cell"}
-    findings += collapses + account.condition_findings(conditions, corrected, time_h, fitted)
+    cells = {name: column for name, _, column in others if name in cells}
+    findings = [stretch.finding(step_h) for stretch in frozen.stretches[-3:]]
+    findings += checked.findings + collapses
+    findings += account.condition_findings(conditions, corrected, time_h, fitted)
     translated = int((readings.elsewhere & np.isfinite(values) & is_known).sum())
     notes = account.reference_notes(log, target, reference, setting, translated)
     notes += account.correction_notes(conditions, corrected, setting, translated)
     notes += [f"The stack is taken for an electrolyser, because {why}."] * electrolyser
     at_current = load == "current" and log.current_unit == "A"
-    record = Record(
+    return Record(
         time_h=time_h,
         values=values,
         load_h=load_h,
@@ -135,12 +162,13 @@ def to_record(log: Log, as_of_h: float | None = None) -> Record:
         control=control,
         axis=log.axis,
         conditions=tuple(condition.name for condition in conditions if condition.name in live),
-        doubts=corrected.doubts,
+        doubts=corrected.doubts | checked.doubts,
         findings=most_serious_first(findings),
         electrolyser=electrolyser,
         notes=tuple(notes),
+        masks=named_masks(log, values, corrected, readings, steps, frozen.steps),
+        condition_effect=condition_effect(conditions, corrected, readings, clock, fitted, setting),
     )
-    return record.derived_by(functools.partial(to_record, log), as_of_h)
 
 
 def _reference(log: Log, holds: pd.DataFrame, known_until: int) -> Reference:
@@ -174,31 +202,10 @@ def _rest_rows(
 
 def _clock(
     steps: NDArray[np.int64], load_h: Floats, rests: NDArray[np.intp], runs: Runs, step_h: float
-) -> Clock:
+) -> StepClock:
     rested = np.isin(np.arange(len(steps)), rests)
     starts = np.searchsorted(runs.start_h, (steps + 1 - TIME_TOLERANCE) * step_h)
-    return Clock(steps, np.cumsum(load_h) - load_h, rested, starts, step_h)
-
-
-def _device(
-    log: Log,
-    means: sensors.Others,
-    readings: Readings,
-    holds: pd.DataFrame,
-    clock: Clock,
-    fitted: NDArray[np.bool_],
-    known_until: int,
-) -> tuple[bool, str]:
-    at = fitted & ~readings.elsewhere & np.isfinite(readings.voltage)
-    if not at.any():
-        return False, ""
-    volts, cells = readings.voltage[at], log.settings.cells
-    cell_volts = float(np.median(volts)) / cells if cells else sensors.cell_volts(means, at)
-    slopes = np.empty(0)
-    if cell_volts is None and log.current_unit:
-        slopes = load_slopes(known_rows(log, holds, known_until))
-    names = [column.name for column in log.columns]
-    return is_electrolyser(cell_volts, slopes, names, volts, float(np.ptp(clock.hours[at])))
+    return StepClock(steps, np.cumsum(load_h) - load_h, rested, starts, step_h)
 
 
 def _target_unit(log: Log, role: str) -> str:

@@ -2,12 +2,19 @@
 
 import numpy as np
 
-from fcjax.health.frozen import find_frozen
-from fcjax.health.levels import Reference
 from fcjax.logs.columns.lookup import listing
 from fcjax.logs.log import Log
-from fcjax.logs.reduce.reduction import step_of
 from fcjax.record import Record
+
+_REASONS = {
+    "excluded": "left out by data.exclude_h",
+    "frozen": "while the logger was frozen",
+    "unreadable": "with no readable value",
+    "other_load": "at loads that are seldom held",
+    "unsettled": "unsettled, as after a load step or a cold start",
+    "implausible": "implausible, as open circuit is",
+    "outlier": "far from their neighbours",
+}
 
 
 def describe(log: Log, record: Record) -> list[str]:
@@ -31,7 +38,7 @@ def describe(log: Log, record: Record) -> list[str]:
             "after one that shows it at rest."
         )
     said += record.notes
-    said += _steps_set_aside(log, record)
+    said += _steps_set_aside(record)
     if len(record.rests_h):
         times = ", ".join(f"{time_h:g}" for time_h in record.rests_h[:12])
         said.append(f"Long rests end at {times}{', …' * (len(record.rests_h) > 12)} h.")
@@ -47,30 +54,10 @@ def describe(log: Log, record: Record) -> list[str]:
     return said
 
 
-def _steps_set_aside(log: Log, record: Record) -> list[str]:
-    holds, middle_h = log.reduced.holds, record.time_h + record.step_h / 2
-    steps = step_of(middle_h, record.step_h)
-    excluded = np.zeros(len(record), bool)
-    for start_h, end_h in log.settings.exclude_h:
-        excluded |= (middle_h >= start_h) & (middle_h < end_h)
-    reasons = {"left out by data.exclude_h": excluded}
-    reasons["while the logger was frozen"] = np.isin(
-        steps, find_frozen(log, steps, steps[-1] + 1)[0]
-    )
-    reasons["with no readable value"] = ~np.isin(steps, holds["step"][holds["readings"] > 0])
-    if current := record.reference_current:
-        at_reference = holds["step"][Reference(current).holds(holds["current"])]
-        reasons[f"at currents other than {current:g} A that are seldom held"] = ~np.isin(
-            steps, at_reference
-        )
-    reasons["unsettled as after a cold start, or implausible as open circuit is"] = np.ones(
-        len(record), bool
-    )
-    unexplained, counts = np.isnan(record.values), []
-    for reason, applies in reasons.items():
-        if count := int((unexplained & applies).sum()):
-            counts.append(f"{count:,} {reason}")
-        unexplained &= ~applies
+def _steps_set_aside(record: Record) -> list[str]:
+    counts = [
+        f"{mask.sum():,} {_REASONS[name]}" for name, mask in record.masks.items() if mask.any()
+    ]
     missing = int(np.isnan(record.values).sum())
     sentence = (
         f"{missing:,} of {len(record):,} steps under load have no value: {'; '.join(counts)}."

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from fcjax.errors import UserError
 from fcjax.health.outliers import output_limits
@@ -48,8 +48,10 @@ class Runs(NamedTuple):
         return ends_h[long]
 
 
-def under_load(log: Log, known_until: int) -> tuple[pd.DataFrame, pd.DataFrame, Runs]:
-    """The holds and spans, without those at rest or at open circuit; and the runs they make."""
+def under_load(
+    log: Log, known_until: int, stopped: ArrayLike = ()
+) -> tuple[pd.DataFrame, pd.DataFrame, Runs]:
+    """The holds and spans that are not at rest, at open circuit or `stopped`; and their runs."""
     holds, spans, channels = log.reduced.holds, log.reduced.spans, log.channels
     known, loaded = known_rows(log, holds, known_until), np.ones(len(spans), bool)
     if channels.current_unit:
@@ -60,9 +62,9 @@ def under_load(log: Log, known_until: int) -> tuple[pd.DataFrame, pd.DataFrame, 
         # With no current, the voltage stands in its place.
         loaded = spans["activity"].between(*output_limits(known["current"].to_numpy())).to_numpy()
     spans, idle = spans[loaded], pd.concat([spans[~loaded], log.reduced.pauses])
-    known_rows(
-        log, spans.assign(step=step_of(spans["start_h"].to_numpy(), log.step_h)), known_until
-    )
+    spans = spans.assign(step=step_of(spans["start_h"].to_numpy(), log.step_h))
+    spans = spans[~np.isin(spans["step"], stopped)]
+    known_rows(log, spans, known_until)
     return holds, spans, Runs.joining(spans, idle)
 
 

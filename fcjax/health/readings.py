@@ -25,6 +25,7 @@ class Readings(NamedTuple):
     plausible: NDArray[np.bool_]
     distance: Floats  # ln(load / reference), less what has been corrected for already
     elsewhere: NDArray[np.bool_]  # whether it is at another load than the reference
+    reached: NDArray[np.bool_]  # whether the reference load was held at all
     centre: Floats  # the load about which the step was read, as a distance
     voltage: Floats
     counts: Floats
@@ -46,6 +47,7 @@ def read_steps(
     holds = holds[(holds["readings"] > 0) & ((holds["value"] > 0) | (not is_output))]
     holds = holds.assign(distance=reference.distance(holds["load"]) if reference else 0.0)
     chosen = holds[holds["distance"].abs() <= reference.tolerance] if reference else holds
+    reached = np.isin(steps, chosen["step"])
     if reference and (slope := slope_at(reference, holds[holds["step"] < known_until])):
         # Where the load varies, so does its mean within the reference band.
         moved = chosen["value"] + slope * (reference.load - chosen["load"])
@@ -72,7 +74,7 @@ def read_steps(
     totals = chosen.groupby("step")[["readings", "hours"]].sum().reindex(steps).to_numpy(float)
     elsewhere = np.isfinite(values) & ~np.isin(steps, at_reference)
     centre = np.where(elsewhere, distance, 0.0)
-    return Readings(values, plausible > 0, distance, elsewhere, centre, voltage, *totals.T)
+    return Readings(values, plausible > 0, distance, elsewhere, reached, centre, voltage, *totals.T)
 
 
 def _plausible(holds: pd.DataFrame, known_until: int, loaded: bool) -> pd.Series | bool:

@@ -16,7 +16,7 @@ from fcjax.health.collapse import (
 )
 from fcjax.health.conditions import Condition
 from fcjax.health.control import with_load
-from fcjax.health.correction import Clock, Corrected, Setting
+from fcjax.health.correction import BenchSetting, Corrected, StepClock
 from fcjax.health.levels import Reference
 from fcjax.health.outliers import lone_jumps, without_glitches
 from fcjax.health.readings import Readings
@@ -31,38 +31,38 @@ _MAX_RISE = 1.6  # an electrolyser's supply gives no more
 _RECENT_ROWS = 48
 
 
-def stray_readings(
+def unused_readings(
     log: Log,
     holds: pd.DataFrame,
     unread: NDArray[np.int64],
     reference: Reference | None,
-    setting: Setting,
+    setting: BenchSetting,
 ) -> pd.DataFrame:
     """What may show a collapse, though it gave no step its value."""
-    tails = with_load(log.reduced.tails, setting.load, log.channels.target)
+    unused = with_load(log.reduced.tails, setting.load, log.channels.target)
     if not reference:
-        return tails[:0]
-    tails = tails[reference.holds(tails["load"]) & (tails["hours"] >= MIN_HOURS)]
+        return unused[:0]
+    unused = unused[reference.holds(unused["load"]) & (unused["hours"] >= MIN_HOURS)]
     if setting.role not in ("voltage", "cell") or not len(unread):
-        return tails
+        return unused
     # A bench may back off when the stack fails. A voltage that is worse even so has collapsed.
     eased = holds[np.isin(holds["step"], unread) & (holds["held"] == SETTLED)]
     eased = eased[eased["load"].between(_LEAST_LOAD * reference.load, reference.load)]
-    return pd.concat([tails, eased[eased["hours"] >= _EASED_H]])
+    return pd.concat([unused, eased[eased["hours"] >= _EASED_H]])
 
 
 def screen(
     log: Log,
     corrected: Corrected,
     readings: Readings,
-    tails: pd.DataFrame,
+    unused: pd.DataFrame,
     cells: Mapping[str, Floats],
     conditions: Sequence[Condition],
-    clock: Clock,
+    clock: StepClock,
     is_known: NDArray[np.bool_],
-    setting: Setting,
+    setting: BenchSetting,
 ) -> tuple[Floats, list[Finding]]:
-    """The record's values. `tails` are the `stray_readings`."""
+    """The record's values, given the `unused_readings`."""
     values = np.where(readings.plausible & corrected.in_range, corrected.values, np.nan)
     if log.channels.target_is_output and setting.load != "voltage":
         values[lone_jumps(values, is_known)] = np.nan
@@ -72,7 +72,7 @@ def screen(
         return values, []
 
     sign = setting.sign
-    whole, counts, hours = _with_tails(log, corrected, readings, tails, clock, is_known, sign)
+    whole, counts, hours = _with_unused(log, corrected, readings, unused, clock, is_known, sign)
     depth = min(setting.gain.size, 3) * (DEPTH + _explained(conditions, is_known))
     collapse = find_collapse(sign * whole, is_known, depth, log.step_h)
     known = is_known & np.isfinite(whole)
@@ -94,12 +94,39 @@ def screen(
     return values, [_finding(collapse, newest, list(turned), clock, setting)]
 
 
-def _with_tails(
+def named_masks(
+    log: Log,
+    values: Floats,
+    corrected: Corrected,
+    readings: Readings,
+    steps: NDArray[np.int64],
+    frozen: NDArray[np.int64],
+) -> dict[str, NDArray[np.bool_]]:
+    """Each row with no value, under the first filter that took it."""
+    holds, middle_h = log.reduced.holds, (steps + 0.5) * log.step_h
+    spans = log.settings.exclude_h
+    filters = {
+        "excluded": np.any([(start <= middle_h) & (middle_h < end) for start, end in spans], 0),
+        "frozen": np.isin(steps, frozen),
+        "unreadable": ~np.isin(steps, holds["step"][holds["readings"] > 0]),
+        "other_load": ~readings.reached & np.isnan(corrected.values),
+        "unsettled": np.isnan(readings.values) | ~corrected.in_range,
+        "implausible": ~readings.plausible,
+        "outlier": True,
+    }
+    left, masks = np.isnan(values), {}
+    for name, applies in filters.items():
+        masks[name] = left & applies
+        left = left & ~masks[name]
+    return masks
+
+
+def _with_unused(
     log: Log,
     corrected: Corrected,
     readings: Readings,
-    tails: pd.DataFrame,
-    clock: Clock,
+    unused: pd.DataFrame,
+    clock: StepClock,
     is_known: NDArray[np.bool_],
     sign: float,
 ) -> tuple[Floats, Floats, Floats]:
@@ -115,17 +142,17 @@ def _with_tails(
 
     values = corrected.values
     values = np.where(readings.plausible | possible(values), values, np.nan)
-    tails = tails[tails["readings"] >= 2]
-    if not len(tails):
+    unused = unused[unused["readings"] >= 2]
+    if not len(unused):
         return values, readings.counts, readings.hours
-    tails = tails.sort_values("hours").groupby("step").last().reindex(clock.steps)
-    late = tails["value"].to_numpy() - level * corrected.effect
+    unused = unused.sort_values("hours").groupby("step").last().reindex(clock.steps)
+    late = unused["value"].to_numpy() - level * corrected.effect
     newest = np.arange(len(values)) == np.flatnonzero(is_known & np.isfinite(values))[-1]
     taken = possible(late) & (np.isnan(values) | (newest & (sign * (late - values) < 0)))
     return (
         np.where(taken, late, values),
-        np.where(taken, tails["readings"], readings.counts),
-        np.where(taken, tails["hours"], readings.hours),
+        np.where(taken, unused["readings"], readings.counts),
+        np.where(taken, unused["hours"], readings.hours),
     )
 
 
@@ -139,7 +166,7 @@ def _explained(conditions: Sequence[Condition], is_known: NDArray[np.bool_]) -> 
 
 
 def _finding(
-    collapse: Collapse, newest: float, cells: list[str], clock: Clock, setting: Setting
+    collapse: Collapse, newest: float, cells: list[str], clock: StepClock, setting: BenchSetting
 ) -> Finding:
     time_h = round(float(clock.steps[collapse.onset] * clock.step_h), 12)
     change = newest / collapse.before - 1

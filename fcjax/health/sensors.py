@@ -88,13 +88,6 @@ def live_sensors(
     }
 
 
-def cell_volts(means: Others, rows: NDArray[np.bool_]) -> float | None:
-    """What a working cell reads, where there are cell columns."""
-    volts = np.array([column[rows] for _, role, column in means if role == "cell"])
-    volts = volts[volts > LIVE_CELL_VOLTS]
-    return float(np.median(volts)) if len(volts) else None
-
-
 def _usual(others: Others, role: str, is_known: NDArray[np.bool_]) -> list[float]:
     return [float(np.nanmedian(column[is_known])) for _, held, column in others if held == role]
 

@@ -59,6 +59,7 @@ class Reduced(NamedTuple):
     # By step, with or without load: step, rows, and the counts of `Repeats`.
     repeats: pd.DataFrame
     noise: np.ndarray  # [repeats, sensor channels]: see `noise_of_means`
+    samples: pd.DataFrame  # a few readings of each step, as logged: see `Repeats.samples`
     spacing: Spacing
 
 

@@ -9,6 +9,7 @@ from fcjax.logs.columns.units import HOURS_PER, plain_unit
 DATE_ORDERS = ("dmy", "mdy", "ymd")
 DECIMAL_MARKS = {"point": ".", "comma": ","}
 CONTROLS = ("current", "power", "voltage")
+DEVICES = ("fuel_cell", "electrolyser")
 NO_COLUMN = "none"
 
 
@@ -34,6 +35,7 @@ class LogSettings:
     timezone: str | None = None  # of stamps that name none, such as Europe/Berlin
     control: str | None = None  # what the bench held: current, power or voltage
     conditions: tuple[str, ...] | None = None  # the columns to correct for; () for none
+    device: str | None = None  # fuel_cell or electrolyser
 
     def __post_init__(self) -> None:
         for name in ("step_h", "cells", "area_cm2"):
@@ -47,6 +49,7 @@ class LogSettings:
         self._require("date_order", self.date_order in (None, *DATE_ORDERS), "dmy, mdy or ymd")
         self._require("decimal", self.decimal in (None, *DECIMAL_MARKS), "point or comma")
         self._require("control", self.control in (None, *CONTROLS), "current, power or voltage")
+        self._require("device", self.device in (None, *DEVICES), "fuel_cell or electrolyser")
         ordered = all(len(span) == 2 and span[0] < span[1] for span in self.exclude_h)
         self._require("exclude_h", ordered, "spans that each end after they start")
         try:

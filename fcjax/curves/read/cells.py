@@ -4,12 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from fcjax.agreement import at_fault, cells_in_stack, faulty_cell
 from fcjax.curve import Curves
 from fcjax.errors import UserError
-from fcjax.logs.columns.physics import LIVE_CELL_VOLTS, MAX_CELL_VOLTS
+from fcjax.logs.columns.physics import LIVE_CELL_VOLTS, MAX_CELL_VOLTS, SAME_SHARE
+from fcjax.record import Floats
 
 _AGREEMENT = 0.005  # of the voltage
-_CABLE_SHARE = 0.05  # the most that leads and contacts explain
 _CELL_VOLTS = (0.3, MAX_CELL_VOLTS)
 _MAX_FUEL_CELL_VOLTS = 1.0
 
@@ -24,17 +25,17 @@ def reconciled(found: Curves, voltage_name: str) -> Curves:
     if np.isnan(ratios).all():
         return _scaled_to_stack(found, voltage_name)
     count, nearest = len(found.cell_names), ratios[np.nanargmin(np.abs(ratios - 1))]
-    if abs(nearest * count - 1) < _CABLE_SHARE and count > 1:  # the column is the cells' mean
+    if abs(nearest * count - 1) < SAME_SHARE and count > 1:  # the column is the cells' mean
         return reconciled(_times(found, count), voltage_name)
-    if abs(nearest - 1) > min(_CABLE_SHARE, max(0.5 / count, _AGREEMENT)):
-        cells = found.cells or round(count * nearest)
+    if (cells := cells_in_stack(nearest, count)) != count:
+        cells = found.cells or cells
         note = f"The {count} cell columns are not the whole stack, which is taken to have {cells}."
         return replace(found, cells=cells, notes=(*found.notes, note))
     found = replace(found, cells=found.cells or count)
     apart = np.abs(ratios - 1) > _AGREEMENT
     if not apart.any():
         return found
-    gaps = [np.median(c.voltage - s) for c, s in zip(found.curves, sums, strict=True)]
+    gaps = np.array([np.median(c.voltage - s) for c, s in zip(found.curves, sums, strict=True)])
     said = (
         f"Column {voltage_name!r} disagrees with the sum of the cells at {apart.sum()} of "
         f"{len(found)} ages ({', '.join(f'{age:g}' for age in found.ages_h[apart].round())} h), "
@@ -45,19 +46,24 @@ def reconciled(found: Curves, voltage_name: str) -> Curves:
         for curve, total in zip(found.curves, sums, strict=True)
     ]
     cells_used = replace(found, curves=summed)
-    if np.isnan(ratios).any() or _roughness(cells_used) > 2 * _roughness(found):
-        kept = f"{said} The column is used, since it is the sum that jumps about."
+    by_cell = np.column_stack([np.median(curve.cell_voltages, axis=1) for curve in found.curves])
+    if (
+        np.isnan(ratios).any()
+        or at_fault(_off_line(cells_used), _off_line(found))
+        or faulty_cell(gaps - gaps[0], by_cell - by_cell[:, :1]) is not None
+    ):
+        kept = f"{said} The column is used, since it is the cells' readings that are off."
         return replace(found, notes=(*found.notes, kept))
     return replace(cells_used, notes=(*found.notes, f"{said} The sum is used at every age."))
 
 
-def _roughness(found: Curves) -> float:
-    """How far the voltage strays from a straight line in age."""
+def _off_line(found: Curves) -> Floats:
+    """How far each curve's voltage lies from a straight line in age."""
     if len(np.unique(found.ages_h)) < 4:
-        return 0.0
+        return np.zeros(len(found))
     current = np.median([np.median(curve.current) for curve in found.curves])
     volts = [np.interp(current, curve.current, curve.voltage) for curve in found.curves]
-    return float(np.std(volts - np.polyval(np.polyfit(found.ages_h, volts, 1), found.ages_h)))
+    return volts - np.polyval(np.polyfit(found.ages_h, volts, 1), found.ages_h)
 
 
 def _without_idle_channels(found: Curves) -> Curves:

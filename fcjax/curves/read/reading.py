@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fcjax.curve import Curves
+from fcjax.curve import Curve, Curves
 from fcjax.curves.read.cells import reconciled
 from fcjax.curves.read.files import read_curve_files
 from fcjax.errors import UserError
@@ -77,6 +77,14 @@ def curves_in(
             f"curves, at {', '.join(f'{time_h:.0f}' for time_h in times_h[:20])} h. Unset it."
         )
     ages, how = (ages_h, "from polarisation.ages_h") if len(ages_h) else _ages(times_h, record)
+    notes = [f"The ages of the polarisation curves are {how}."]
+    if record and len(effect := (known := record.as_of(as_of_h)).condition_effect):
+        volts = effect.take(known.row_at(times_h), mode="clip")
+        curves = list(map(_less, curves, volts))
+        notes.append(
+            "The curves are corrected to the conditions that run now, as health is, by up to "
+            f"{1e3 * np.abs(volts).max():.0f} mV."
+        )
     offset_h = settings.age_offset_h or 0.0
     aged = [replace(c, age_h=float(age + offset_h)) for c, age in zip(curves, ages, strict=True)]
     named = zip(channels.names, channels.roles, strict=True)
@@ -92,10 +100,18 @@ def curves_in(
         units.get(resistance) or resistance,
         log.name,
         log.files,
-        (f"The ages of the polarisation curves are {how}.",),
+        tuple(notes),
         log.simulated,
     )
     return reconciled(found, channels.names[0])
+
+
+def _less(curve: Curve, volts: float) -> Curve:
+    """Lower by the same at every current, of which each cell takes its share."""
+    cells = curve.cell_voltages
+    if cells.size:
+        cells = cells - volts * np.nan_to_num(np.median(cells / curve.voltage, axis=1))[:, None]
+    return replace(curve, voltage=curve.voltage - volts, cell_voltages=cells)
 
 
 def _ages(times_h: np.ndarray, record: Record | None) -> tuple[Sequence[float], str]:

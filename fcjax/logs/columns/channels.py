@@ -28,6 +28,7 @@ class Channels:
     target_role: str
     has_voltage: bool
     current_unit: str  # "A", "A/cm²" for a density with no area, or "" with no current
+    negative_load: bool = False  # as the file has it; readings hold the current's size
 
     @property
     def reads_at_one_current(self) -> bool:
@@ -86,7 +87,7 @@ def join_channels(parts: Sequence[Roles], settings: LogSettings) -> Channels:
             "data.current, or give data.area_cm2 if the log has a current density."
         )
     names, roles = zip(*found.values(), strict=True)
-    return Channels(names, roles, target, role, has_voltage, current_unit)
+    return Channels(names, roles, target, role, has_voltage, current_unit, parts[0].negative_load)
 
 
 def fill_channels(

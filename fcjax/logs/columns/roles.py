@@ -11,7 +11,7 @@ from fcjax.logs.columns.candidates import Candidates
 from fcjax.logs.columns.cells import cell_series, cells_to_add, total
 from fcjax.logs.columns.lookup import listing, named_column, says_none, unit_of
 from fcjax.logs.columns.names import size_of
-from fcjax.logs.columns.physics import LIVE_CELL_VOLTS
+from fcjax.logs.columns.physics import LIVE_CELL_VOLTS, is_reversed
 from fcjax.logs.columns.voltage import check_size, choose_voltage
 from fcjax.logs.formats.layout import UNNAMED
 from fcjax.logs.formats.table import STAMP_FORMS, NoColumnError, Table
@@ -35,6 +35,7 @@ class Roles:
     sensors: tuple[str, ...]
     scales: dict[str, float]  # to V, A, A/cm² and W; negative for swapped leads
     notes: tuple[str, ...]
+    negative_load: bool = False  # whether the first readings of the current are below zero
 
     def role_of(self, name: str) -> str | None:
         for role in ("voltage", "current", "density", "power"):
@@ -102,6 +103,7 @@ def choose_roles(table: Table, settings: LogSettings, times: Sequence[str]) -> R
         tuple(sensors),
         scales,
         tuple(_notes(found, chosen, cells)),
+        any(is_reversed(found[name]) for name in (current, density) if name),
     )
 
 

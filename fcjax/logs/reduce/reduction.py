@@ -39,7 +39,7 @@ class Reducer:
         self._dated = dated
         self._spacing = Spacing(settings.step_h or 1.0)  # until the first readings show it
         self._pace: Pace | None = None
-        self._holds, self._repeats = Holds(), Repeats()
+        self._holds, self._repeats = Holds(), Repeats(channels)
         self._sensors = [k for k, role in enumerate(channels.roles, VOLTAGE) if role == "sensor"]
         self._pending: list[Floats] = []
         self._batches: list[Reduced] = []
@@ -147,8 +147,9 @@ class Reducer:
         )
         repeats = self._repeats.by_step(readings, step)
         noise = noise_of_means(readings, self._sensors, step, time_h / self._step_h)
+        traces = repeats, noise, self._repeats.samples(readings, step, time_h / self._step_h)
         self._batches.append(
-            Reduced(holds, bands, means, spans, steps, pauses, tails, repeats, noise, self._spacing)
+            Reduced(holds, bands, means, spans, steps, pauses, tails, *traces, self._spacing)
         )
         self._stored += holds.size + bands.size + means.size + spans.size
         if self._stored > MAX_REDUCED_VALUES:
