@@ -45,7 +45,7 @@ from fcjax.models.ridge import ridge as ridge
 from fcjax.models.statespace.posterior import filter_history as filter_history
 from fcjax.models.statespace.priors import Priors as Priors
 from fcjax.parallel import PopulationMap as PopulationMap
-from fcjax.prepare import History as History, prepare as prepare
+from fcjax.preparation import History as History, prepare as prepare
 from fcjax.prognosis.evidence import phm_score as phm_score
 from fcjax.prognosis.lives import (
     Recoveries as Recoveries,

@@ -7,7 +7,7 @@ from scipy.signal import savgol_filter
 
 from fcjax import Record, UserError, smooth, smooth_between
 from fcjax.ageing.schedule import schedule_of
-from fcjax.prepare import prepare
+from fcjax.preparation import prepare
 
 NOISE = np.random.default_rng(0).normal(size=120)
 

@@ -19,7 +19,7 @@ from fcjax.models import lstm, rolled, transformer
 from fcjax.models.training import train
 from fcjax.pipeline.job import Job, make_job
 from fcjax.pipeline.source import read_source
-from fcjax.prepare import prepare
+from fcjax.preparation import prepare
 from fcjax.tuning.search import Request
 
 INPUTS, HIDDEN = 6, 32

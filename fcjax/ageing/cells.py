@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import stdtrit
 
-from fcjax.direction import WATER_SPLITS_V
+from fcjax.direction import is_electrolyser
 from fcjax.record import Record
 
 BLOCKS = 16  # readings are far from independent, so a cell's rate rests on this many levels
@@ -33,9 +33,9 @@ def cell_levels(past: Record, rows: NDArray[np.intp], blocks: int) -> pd.DataFra
     return levels.set_axis(past.operating_h[rows].mean(axis=1)).dropna(axis=1, how="all")
 
 
-def cell_sign(levels: pd.DataFrame) -> float:
+def cell_sign(past: Record) -> float:
     """1 where a cell's voltage falls as it ages, and -1 where it rises."""
-    return -1.0 if levels.median(axis=None) > WATER_SPLITS_V else 1.0
+    return -1.0 if is_electrolyser(past) else 1.0
 
 
 def compare_cells(past: Record, rows: NDArray[np.intp], stack_uv_per_h: float | None) -> Cells:
@@ -44,7 +44,7 @@ def compare_cells(past: Record, rows: NDArray[np.intp], stack_uv_per_h: float | 
     levels = levels.loc[:, levels.count() >= 3]
     if levels.empty:
         return Cells({}, None, None)
-    sign, usual = cell_sign(levels), levels.median(axis=1)
+    sign, usual = cell_sign(past), levels.median(axis=1)
     slopes, errors = _slopes(-1e6 * sign * levels.sub(usual, axis=0))
     if stack_uv_per_h is None:
         usual_rate = _slopes(-1e6 * sign * usual.to_frame())[0].iloc[0]

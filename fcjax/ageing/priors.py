@@ -57,7 +57,7 @@ class AgeingPriors:
         hours_per_change: A record's chance of any is its length over this.
         most_likely_change: That chance grows no further than this.
         drifts: The sizes that a random walk of the level may have, each with its chance.
-        uneven: The chance of each pair of sizes for `severity` and `leftover`; `carried` has the latter.
+        uneven: The chance of each pair of sizes: for `severity`, and `leftover` and `carried`.
         off_path: The sizes of the changes of rate beside one of the prior's paths, likewise.
         steady: The chance that a cell's output follows a straight line, beside those paths.
         trust: The power on the likelihood that weighs the paths. No real noise is as modelled.

@@ -90,7 +90,7 @@ class LossSeries:
         gaps = np.maximum(np.diff(hours + stood_h) / self.gap_h, 1e-3)
         recoveries = np.append(0, np.cumsum(self.stops.recovery))[stretch]
         counts = self.counts / self.counts.max()
-        return Covariance(noise, gaps, counts, np.diff(recoveries) > 0, self.roughness)
+        return Covariance.of(noise, gaps, counts, np.diff(recoveries) > 0, self.roughness)
 
     def noise_log_prior(self, noise: Noise) -> float:
         """Flat up to a memory of a tenth of the record, beyond which wander passes for ageing."""

@@ -30,33 +30,39 @@ class Noise(NamedTuple):
     cleared: bool = False  # whether recoveries clear it, as they do flooding
 
 
-class Covariance:
-    """Of the residuals at increasing times, in units of the white noise's variance."""
+class Covariance(NamedTuple):
+    """Of the residuals at increasing times, as the filter that turns them into innovations."""
 
-    def __init__(
-        self,
-        noise: Noise,
-        gaps: Floats,
-        counts: Floats,
-        recovers: np.ndarray,
-        roughness: Floats | float = 1.0,
-    ) -> None:
-        """`gaps` are in usual gaps, and `counts` are the rows that each reading averages.
+    kept: Floats  # the share of the wander that each gap leaves
+    multipliers: Floats  # likewise of the last innovation, negated
+    variances: Floats  # of the innovations
+    white: Floats | float = 0.0  # the variance of each reading's own noise
 
-        `roughness` multiplies the variance of what is new at each reading.
+    @classmethod
+    def of(
+        cls, noise: Noise, gaps: Floats, counts: Floats, recovers: np.ndarray, roughness: Floats
+    ) -> "Covariance":
+        """In units of the white noise. `gaps` are in usual gaps, and `recovers` marks some.
+
+        Each reading averages `counts` rows, and `roughness` multiplies the variance that it adds.
         """
         memory = LATTICE**noise.memory
         wander = LATTICE ** (2 * noise.shock) / -np.expm1(-2 / memory)
-        self.kept, self.white = np.exp(-gaps / memory), roughness / counts
-        fresh = wander * np.append(1, 1 - self.kept**2)
+        kept, white = np.exp(-gaps / memory), roughness / counts
+        fresh = wander * np.append(1, 1 - kept**2)
         if noise.cleared:
-            self.kept[recovers] = 0
+            kept[recovers] = 0
             fresh[1:][recovers] = AFTER_CLEARING * wander
+        carried = kept * white[:-1]
         fresh *= roughness
-        carried = self.kept * self.white[:-1]
-        fresh[1:] += self.kept * carried
-        # `variances` are those of the innovations. To raise one is to trust that reading less.
-        self.variances, self.multipliers, _ = lapack.dpttrf(self.white + fresh, -carried)
+        fresh[1:] += kept * carried
+        variances, multipliers, _ = lapack.dpttrf(white + fresh, -carried)
+        return cls(kept, multipliers, variances, white)
+
+    @classmethod
+    def settled(cls, phi: float, theta: float, variances: Floats) -> "Covariance":
+        """What that comes to on even times, ARMA(1, 1), with any variance for each innovation."""
+        return cls(np.full(len(variances) - 1, phi), np.full(len(variances) - 1, -theta), variances)
 
     def _differenced(self, columns: Floats) -> Floats:
         steps = np.array(columns, order="F")
@@ -104,7 +110,8 @@ class Solution(NamedTuple):
 
     @property
     def covariance(self) -> Floats:
-        root = self.times_root(self.noise * np.eye(len(self.scales)))
+        """For a noise of 1."""
+        root = self.times_root(np.eye(len(self.scales)))
         return root @ root.T
 
     def departures(self, count: int, rng: np.random.Generator) -> Floats:

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import lapack
 
 from fcjax.record import Floats
 
@@ -94,12 +93,18 @@ def reversible(shape: Shape, at: Points, kept: Floats | None = None) -> Floats:
     columns = np.empty((len(at.hours), len(shape.time_constants_h)))
     for column, constant in enumerate(shape.time_constants_h):
         grown = -np.expm1(-lengths / constant)
-        # What each stop leaves follows from what the last one left: a bidiagonal system.
-        bands = np.array([np.ones(len(kept) + 1), np.append(-kept * (1 - grown), 0)])
-        left = lapack.dtbtrs(bands, np.append(0, kept * grown), uplo="L")[0][at.stretch]
+        left = _left_by_stops(kept, grown)[at.stretch] if kept.any() else 0.0
         built = left - (1 - left) * np.expm1(-since_h / constant)
         columns[:, column] = built / -np.expm1(-shape.spacing_h / constant)
     return columns
+
+
+def _left_by_stops(kept: Floats, grown: Floats) -> Floats:
+    """What each leaves follows from what the last one left: a bidiagonal system."""
+    from scipy.linalg import lapack  # slow to import, and reading most logs needs none
+
+    bands = np.array([np.ones(len(kept) + 1), np.append(-kept * (1 - grown), 0)])
+    return lapack.dtbtrs(bands, np.append(0, kept * grown), uplo="L")[0]
 
 
 def _usual_reversible(shape: Shape, at: Points, kept: Floats | None = None) -> Floats:

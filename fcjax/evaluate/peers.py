@@ -10,7 +10,7 @@ import numpy as np
 
 from fcjax.errors import UserError
 from fcjax.models.protocol import MEDIAN, QUANTILES, Forecaster
-from fcjax.prepare import History
+from fcjax.preparation import History
 from fcjax.record import Floats
 
 CHRONOS = "amazon/chronos-2"

@@ -6,7 +6,7 @@ from typing import Any
 from fcjax.errors import UserError
 from fcjax.forecast.fit import compiled
 from fcjax.models.protocol import Forecaster, Hyperparameters, Levels, State
-from fcjax.prepare import History
+from fcjax.preparation import History
 
 
 def blend(

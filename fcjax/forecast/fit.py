@@ -12,7 +12,7 @@ import numpy as np
 from fcjax.ageing.schedule import Plan
 from fcjax.models.protocol import Forecaster, Hyperparameters, State
 from fcjax.parallel import PopulationMap, member, shapes, stack
-from fcjax.prepare import MIN_TRAINING_ROWS, Scaling, prepare
+from fcjax.preparation import MIN_TRAINING_ROWS, Scaling, prepare
 from fcjax.record import Record
 
 # Fits in one call. Each brings its own history, so this bounds their memory.

@@ -10,7 +10,7 @@ from fcjax.errors import UserError
 from fcjax.forecast.fit import FitJob, Fitted
 from fcjax.forecast.issue import forecasts_at
 from fcjax.models.protocol import Forecaster
-from fcjax.prepare import MIN_TRAINING_ROWS, padded_length
+from fcjax.preparation import MIN_TRAINING_ROWS, padded_length
 from fcjax.record import Floats, Record
 
 HINDCASTS = 24

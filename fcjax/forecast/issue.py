@@ -7,7 +7,7 @@ import numpy as np
 
 from fcjax.ageing.schedule import Plan
 from fcjax.forecast.fit import Fitted, compiled, keys, plan_for
-from fcjax.prepare import prepare_each
+from fcjax.preparation import prepare_each
 from fcjax.record import TIME_TOLERANCE, Floats, Record
 
 RUNAWAY = 1e6  # standard deviations of the record

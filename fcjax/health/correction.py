@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from fcjax.health.conditions import MATERIAL, WARMING, Condition, Normal, lasting_change
 from fcjax.health.levels import present_from
 from fcjax.health.readings import Readings
-from fcjax.health.terms import LOAD, LOAD_STEP, Test
+from fcjax.health.terms import LOAD, LOAD_STEP, Course
 from fcjax.record import Floats
 
 _MIN_FITTED_ROWS = 5
@@ -122,7 +122,7 @@ def correct(
         fitted &= in_range
     now = fitted & (clock.steps >= present_from(clock.steps[fitted], clock.step_h))
     exponent = _AGEING_EXPONENT * (setting.is_electric and setting.load != "voltage")
-    test = Test(
+    test = Course(
         per_load / level, fitted, clock.hours, clock.rested, clock.starts, load, varied,
         gain, exponent, setting.sign,
     )  # fmt: skip

@@ -13,24 +13,24 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fcjax.ageing.recoveries import detect_recoveries
 from fcjax.health.conditions import Condition, Normal
-from fcjax.health.regression import Evidence, Posterior, scatter_of, weigh, whiten
+from fcjax.health.reweighting import Weighted, innovations, scatter_of, weigh
 from fcjax.health.sensitivity import from_wander, most_noise
 from fcjax.health.terms import (
     LOAD,
     LOAD_STEP,
-    Term,
-    Test,
+    Course,
+    Effect,
     terms_of,
 )
-from fcjax.record import Floats
+from fcjax.record import Floats, Record
 
 _MAX_FITTED_ROWS = 10_000
 _STOP_JUMP, _LOAD_JUMP = 0.006, 0.001  # first guesses, as shares of the voltage
 _MIN_AGEING = 0.005  # per 1,000 h; sets the least doubt about another load's rate
 _LOAD_DOUBTS = 3
 _NEVER_SURER = 0.03  # a sensitivity changes with age and load by at least this share
-_CLEAR_GAIN = 6.0  # standard deviations
 _MIN_GAIN = 0.002  # as a share of the voltage
 _PHASE_H, _MAX_PHASES = 24.0, 4
 _MIN_LOG_ODDS = 3.0
@@ -43,14 +43,15 @@ class Correction(NamedTuple):
 
 
 class _Fit(NamedTuple):
-    terms: list[Term]
-    posterior: Posterior
+    terms: list[Effect]
+    mean: Floats
+    covariance: Floats
     residual: Floats
     arma: tuple[float, float]
 
 
 def fit_correction(
-    test: Test, conditions: Sequence[Condition], now: NDArray[np.bool_]
+    test: Course, conditions: Sequence[Condition], now: NDArray[np.bool_]
 ) -> Correction:
     """What the load and the conditions add to each row, beside those of the rows `now`."""
     rows = np.flatnonzero(test.fitted)
@@ -68,11 +69,11 @@ def fit_correction(
         other = _fit(test.with_rests(changes[masked ^ flipped]), conditions, rows, now)
         if _log_odds(other, fit, counted) > _MIN_LOG_ODDS:
             masked, fit = masked ^ flipped, other
-    return _correction(fit.terms, fit.posterior, test.fitted)
+    return _correction(fit, test.fitted)
 
 
 def _fit(
-    test: Test, conditions: Sequence[Condition], rows: NDArray[np.intp], now: NDArray[np.bool_]
+    test: Course, conditions: Sequence[Condition], rows: NDArray[np.intp], now: NDArray[np.bool_]
 ) -> _Fit:
     terms = terms_of(test, conditions, rows, now)
     breaks = [
@@ -81,33 +82,28 @@ def _fit(
     ]
     design, values = np.stack([term.fit for term in terms], axis=1), test.values[rows]
     mean, sd = np.array([term.prior for term in terms]).T
-    evidence = weigh(design, values, mean, sd, breaks)
-    posterior = _posterior(terms, evidence, {c.name: c.noise for c in (test.load, *conditions)})
-    return _Fit(terms, posterior, values - design @ posterior.mean, evidence.arma)
+    weighted = weigh(design, values, mean, sd, breaks)
+    found = _posterior(terms, weighted, {c.name: c.noise for c in (test.load, *conditions)})
+    return _Fit(terms, *found, values - design @ found[0], weighted.arma)
 
 
-def _stopped(test: Test, rows: NDArray[np.intp]) -> NDArray[np.bool_]:
+def _stopped(test: Course, rows: NDArray[np.intp]) -> NDArray[np.bool_]:
     return np.diff((test.starts + np.cumsum(test.rested))[rows], prepend=0) > 0
 
 
-def _load_stepped(test: Test, rows: NDArray[np.intp]) -> NDArray[np.bool_]:
+def _load_stepped(test: Course, rows: NDArray[np.intp]) -> NDArray[np.bool_]:
     return np.abs(np.diff(test.load.scaled[rows], prepend=test.load.scaled[rows[0]])) > LOAD_STEP
 
 
-def _open_recoveries(test: Test, fit: _Fit, rows: NDArray[np.intp]) -> NDArray[np.intp]:
-    """Clear gains that last, with no stop or load step to account for them."""
+def _open_recoveries(test: Course, fit: _Fit, rows: NDArray[np.intp]) -> NDArray[np.intp]:
+    """Those that the residuals show, with no stop or load step to account for them."""
     health = test.sign * fit.residual
-    gains = np.diff(health, prepend=health[0])
-    least = max(_CLEAR_GAIN * scatter_of(gains), _MIN_GAIN * test.gain.size)
-    at = np.flatnonzero((gains > least) & ~_stopped(test, rows) & ~_load_stepped(test, rows))
-    at = at[(at >= 5) & (at < len(rows) - 3) & (np.diff(at, prepend=-5) > 3)]
-    before, after = (
-        np.median(health[at[:, None] + np.arange(*span)], 1) for span in ((-5, 0), (0, 3))
-    )
-    return at[after - before > gains[at] / 2]
+    at = detect_recoveries(Record.from_values(health)).astype(int)
+    at = at[health[at] - health[at - 1] > _MIN_GAIN * test.gain.size]
+    return at[~(_stopped(test, rows) | _load_stepped(test, rows))[at]]
 
 
-def _long_phases(test: Test, fit: _Fit, rows: NDArray[np.intp]) -> NDArray[np.intp]:
+def _long_phases(test: Course, fit: _Fit, rows: NDArray[np.intp]) -> NDArray[np.intp]:
     """Where the load or a condition stepped, long after a rest, and then stayed."""
     changed = _load_stepped(test, rows)
     for term in fit.terms:
@@ -115,41 +111,42 @@ def _long_phases(test: Test, fit: _Fit, rows: NDArray[np.intp]) -> NDArray[np.in
             changed |= np.diff(term.fit, prepend=0) != 0
     at, hours = np.flatnonzero(changed), test.hours[rows]
     stayed = np.diff(hours[at], append=hours[-1]) >= _PHASE_H
-    return at[stayed & (test.since_rest_h[rows][at] >= _PHASE_H)]
+    since_rest_h = hours - test.shape.began_h[test.points.stretch[rows]]
+    return at[stayed & (since_rest_h[at] >= _PHASE_H)]
 
 
 def _log_odds(one: _Fit, other: _Fit, counted: NDArray[np.bool_]) -> float:
-    innovations = [whiten(fit.residual, fit.arma)[counted] for fit in (one, other)]
-    scatters = [scatter_of(errors - np.median(errors)) for errors in innovations]
+    both = [innovations(f.residual - f.residual[0], f.arma)[1:][counted] for f in (one, other)]
+    scatters = [scatter_of(errors - np.median(errors)) for errors in both]
     return float(counted.sum() * np.log(scatters[1] / scatters[0]))
 
 
-def _posterior(terms: list[Term], evidence: Evidence, noises: dict[str, float]) -> Posterior:
+def _posterior(
+    terms: list[Effect], weighted: Weighted, noises: dict[str, float]
+) -> tuple[Floats, Floats]:
     """Fits twice: the first fit's wander and ageing give the second its priors."""
     mean, sd = np.array([term.prior for term in terms]).T
-    first = evidence.posterior(mean, sd)
+    first, covariance = weighted.posterior(mean, sd)
     for at, term in enumerate(terms):
         if term.role == "wander":
-            apparent = _without_prior(first, at, term.prior)
-            share = most_noise(term.fit, noises[term.owner], evidence.arma)
+            apparent = _without_prior(first[at], covariance[at, at], term.prior)
+            share = most_noise(term.fit, noises[term.owner], weighted.arma)
             if not any(other.role == "ageing" and other.owner == term.owner for other in terms):
                 mean[at - 1], sd[at - 1] = from_wander(terms[at - 1].prior, apparent, share)
         elif term.role == "ageing":
-            ageing = max(
-                np.hypot(first.mean[at], np.sqrt(first.covariance[at, at]) / 2), _MIN_AGEING
-            )
+            ageing = max(np.hypot(first[at], np.sqrt(covariance[at, at]) / 2), _MIN_AGEING)
             sd[[other.role == "tilt" for other in terms]] *= min(ageing / term.prior.sd, 1.0)
-    return evidence.posterior(mean, sd)
+    return weighted.posterior(mean, sd)
 
 
-def _without_prior(posterior: Posterior, at: int, prior: Normal) -> Normal:
-    precision = 1 / posterior.covariance[at, at]
+def _without_prior(mean: float, variance: float, prior: Normal) -> Normal:
+    precision = 1 / variance
     own = max(precision - prior.sd**-2, 1e-6 * precision)
-    return Normal((precision * posterior.mean[at] - prior.mean / prior.sd**2) / own, own**-0.5)
+    return Normal((precision * mean - prior.mean / prior.sd**2) / own, own**-0.5)
 
 
-def _correction(terms: list[Term], posterior: Posterior, fitted: NDArray[np.bool_]) -> Correction:
-    mean, covariance = posterior
+def _correction(fit: _Fit, fitted: NDArray[np.bool_]) -> Correction:
+    terms, mean, covariance, *_ = fit
     effect, sensitivities = np.zeros(len(fitted)), {}
     doubts: dict[str, Floats] = {}
     for at, term in enumerate(terms):

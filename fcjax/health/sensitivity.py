@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import expit, ndtri
 
 from fcjax.health.conditions import Normal
-from fcjax.health.regression import whiten
+from fcjax.health.reweighting import innovations
 from fcjax.record import Floats
 
 _STANDARD = ndtri((np.arange(41) + 0.5) / 41)
@@ -24,7 +24,7 @@ def most_noise(wander: Floats, noise: float, arma: tuple[float, float]) -> float
     one, two = (np.var(wander[lag:] - wander[:-lag]) / 2 for lag in (1, 2))
     nugget = np.fmin(noise, max(2 * one - two, 0.0) + 2 * one / np.sqrt(len(wander)))
     gain = 1 + (arma[0] - arma[1]) ** 2 / (1 - arma[1] ** 2)
-    seen = np.var(whiten(wander - np.linspace(wander[0], wander[-1], len(wander)), arma))
+    seen = np.var(innovations(wander - np.linspace(wander[0], wander[-1], len(wander)), arma)[1:])
     return float(nugget * gain / seen) if nugget * gain < _ALL_NOISE * seen else 1.0
 
 

@@ -1,4 +1,4 @@
-"""The terms of the model of a test, each with its prior."""
+"""What the load and the conditions add to a stack's own terms, each with its prior."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -7,19 +7,21 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from fcjax.ageing.terms import Design, Points, Shape, reversible
 from fcjax.health.conditions import Condition, Normal
 from fcjax.record import Floats
 
 LOAD = "load"
 LOAD_STEP = 0.02
-_REVERSIBLE_H = (5.0, 30.0, 200.0)  # time constants
+_REVERSIBLE_H = np.array([5.0, 30.0, 200.0])  # time constants
 _BREAK_IN_H = 25.0
+_FREE = 1e3  # the prior standard deviation of the level
 _JUMP = 6.0  # standard deviations of the change from row to row
 _LEVEL_SPACING, _TILT_SPACING = 0.15, 0.4  # in ln(load)
 
 
-class Test(NamedTuple):
-    """By row. Each row's terms depend on no later row."""
+class Course(NamedTuple):
+    """A test, by row. Each row's terms depend on no later row."""
 
     values: Floats  # as shares of the usual level
     fitted: NDArray[np.bool_]
@@ -33,14 +35,20 @@ class Test(NamedTuple):
     sign: float  # 1 where a higher value is healthier
 
     @property
-    def since_rest_h(self) -> Floats:
-        return self.hours - np.maximum.accumulate(self.hours * self.rested)
+    def points(self) -> Points:
+        return Points(self.hours, np.cumsum(self.rested))
 
-    def with_rests(self, rows: NDArray[np.intp]) -> "Test":
+    @property
+    def shape(self) -> Shape:
+        """A rough one will do, since the stack's own terms are not taken out of the record."""
+        began_h = np.append(0.0, self.hours[self.rested])
+        return Shape(0.0, 1000.0, began_h, 0 * began_h[1:], _REVERSIBLE_H, np.inf, _BREAK_IN_H)
+
+    def with_rests(self, rows: NDArray[np.intp]) -> "Course":
         return self._replace(rested=self.rested | np.isin(np.arange(len(self.rested)), rows))
 
 
-class Term(NamedTuple):
+class Effect(NamedTuple):
     owner: str  # LOAD, a condition's name, or "" for the stack's own ageing
     fit: Floats  # [fitted rows]
     prior: Normal
@@ -49,8 +57,8 @@ class Term(NamedTuple):
 
 
 def terms_of(
-    test: Test, conditions: Sequence[Condition], rows: NDArray[np.intp], now: NDArray[np.bool_]
-) -> list[Term]:
+    test: Course, conditions: Sequence[Condition], rows: NDArray[np.intp], now: NDArray[np.bool_]
+) -> list[Effect]:
     """For a fit to the given `rows`. The reference conditions are those of the rows `now`."""
     terms = _stack_terms(test, rows) + _load_terms(test, rows)
     for condition in conditions:
@@ -63,31 +71,35 @@ def _product(one: Normal, other: Normal) -> Normal:
     return Normal(one.mean * other.mean, float(np.hypot(one.mean * other.sd, one.sd * other.size)))
 
 
-def _reversible(since_h: Floats) -> list[Floats]:
-    return [-np.expm1(-since_h / hours) for hours in _REVERSIBLE_H]
+def _stack_terms(test: Course, rows: NDArray[np.intp]) -> list[Effect]:
+    size, design = test.gain.size, Design(test.shape, Points._make(x[rows] for x in test.points))
+    sizes = {"level": _FREE, "slope": _trend_prior(test, rows).sd}
+    return [
+        Effect("", column, Normal(0, sizes.get(term, 0.02 * size)))
+        for term, column in zip(design.terms, design.columns.T, strict=True)
+        if term != "slope" or not test.varied  # each load then has its own
+    ]
 
 
-def _stack_terms(test: Test, rows: NDArray[np.intp]) -> list[Term]:
-    size, hours = test.gain.size, test.hours[rows]
-    shapes = [*_reversible(test.since_rest_h[rows]), np.exp(-hours / _BREAK_IN_H)]
-    return [Term("", shape, Normal(0, 0.02 * size)) for shape in shapes]
+def _trend_prior(test: Course, rows: NDArray[np.intp]) -> Normal:
+    """For 1,000 h."""
+    return Normal(0, test.gain.size * max(0.1, 100 / np.ptp(test.hours[rows])))
 
 
-def _load_terms(test: Test, rows: NDArray[np.intp]) -> list[Term]:
+def _load_terms(test: Course, rows: NDArray[np.intp]) -> list[Effect]:
     u, size, load = test.load.scaled, test.gain.size, test.load
     t = (test.hours - test.hours[rows[-1]]) / 1000
-    trend = Normal(0, size * max(0.1, 0.1 / -t[rows[0]]))
+    trend = _trend_prior(test, rows)
     if not test.varied:
-        ageing = Term("", t[rows], trend)
-        return [ageing, *_condition_terms(load, u, rows, test.gain)]
+        return _condition_terms(load, u, rows, test.gain)
     # Within one hold the load's reading may be only noise, so the shape is fitted to the holds.
     hold = np.cumsum(np.abs(np.diff(u[rows], prepend=u[rows[0]])) > LOAD_STEP)
     held = (np.bincount(hold, u[rows]) / np.bincount(hold))[hold]
     slope, both = _product(test.gain, load.sensitivity), np.concatenate([held, u])
-    t_both, since_h = np.append(t[rows], t), np.append(test.since_rest_h[rows], test.since_rest_h)
+    t_both, built = np.append(t[rows], t), reversible(test.shape, test.points)
 
-    def term(shape: Floats, sd: float, role: str = "") -> Term:
-        return Term(LOAD, shape[: len(rows)], Normal(0, sd), shape[len(rows) :], role)
+    def term(shape: Floats, sd: float, role: str = "") -> Effect:
+        return Effect(LOAD, shape[: len(rows)], Normal(0, sd), shape[len(rows) :], role)
 
     def bumps(spacing: float) -> list[Floats]:
         centres = spacing * np.unique(np.round(np.append(held, 0) / spacing))
@@ -98,13 +110,15 @@ def _load_terms(test: Test, rows: NDArray[np.intp]) -> list[Term]:
 
     faster = np.exp(test.exponent * both)
     return [
-        Term(LOAD, (t_both * faster)[: len(rows)], trend, t * (faster[len(rows) :] - 1), "ageing"),
-        Term(LOAD, held, slope, u, "jumps"),
-        Term(LOAD, u[rows] - held, Normal(slope.mean, 2 * slope.size), None, "wander"),
+        Effect(
+            LOAD, (t_both * faster)[: len(rows)], trend, t * (faster[len(rows) :] - 1), "ageing"
+        ),
+        Effect(LOAD, held, slope, u, "jumps"),
+        Effect(LOAD, u[rows] - held, Normal(slope.mean, 2 * slope.size), None, "wander"),
         term(np.expm1(both) - both, slope.size),
         term(both**2, slope.size / 4),
         *(term(bump, slope.size / 50) for bump in bumps(_LEVEL_SPACING)),
-        *(term(shape * both, 0.004 * size) for shape in _reversible(since_h)),
+        *(term(shape * both, 0.004 * size) for shape in np.vstack([built[rows], built]).T),
         term(t_both * both, 0.7 * trend.sd, "tilt"),
         *(term(t_both * bump, 0.3 * trend.sd, "tilt") for bump in bumps(_TILT_SPACING)),
     ]
@@ -112,16 +126,16 @@ def _load_terms(test: Test, rows: NDArray[np.intp]) -> list[Term]:
 
 def _condition_terms(
     condition: Condition, away: Floats, rows: NDArray[np.intp], gain: Normal
-) -> list[Term]:
+) -> list[Effect]:
     name, prior = condition.name, _product(gain, condition.sensitivity)
     # The stack may answer a step late.
     moved = np.diff(away, prepend=away[0])
-    late = Term(name, moved[rows], Normal(0, prior.size), moved)
+    late = Effect(name, moved[rows], Normal(0, prior.size), moved)
     if not condition.changed:
-        return [Term(name, away[rows], prior, away, "whole"), late]
+        return [Effect(name, away[rows], prior, away, "whole"), late]
     jumps = _jumps_of(away[rows])
-    wander = Term(name, away[rows] - jumps, Normal(0, 10 * prior.size), None, "wander")
-    return [Term(name, jumps, prior, away, "jumps"), wander, late]
+    wander = Effect(name, away[rows] - jumps, Normal(0, 10 * prior.size), None, "wander")
+    return [Effect(name, jumps, prior, away, "jumps"), wander, late]
 
 
 def _jumps_of(values: Floats) -> Floats:

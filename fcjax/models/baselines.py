@@ -4,7 +4,7 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from fcjax.models.protocol import Forecaster, Hyperparameters, State
-from fcjax.prepare import History
+from fcjax.preparation import History
 
 
 def mean_change(history: History) -> Array:

@@ -12,7 +12,7 @@ from fcjax.models.protocol import Forecaster, Hyperparameters, State
 from fcjax.models.ridge import ridge
 from fcjax.models.training import typical_size
 from fcjax.models.trend import trend
-from fcjax.prepare import History
+from fcjax.preparation import History
 from fcjax.space import Dimension
 
 Reservoir = dict[str, Array]

@@ -13,7 +13,7 @@ from fcjax.models.pretrained.beat import belief_in
 from fcjax.models.protocol import QUANTILES, Forecaster, Hyperparameters, State
 from fcjax.models.statespace import state_space
 from fcjax.models.statespace.posterior import CANDIDATES, DEFAULTS
-from fcjax.prepare import History
+from fcjax.preparation import History
 from fcjax.record import Floats
 
 # The state-space model's share of a forecast, without recoveries and with sure ones.

@@ -14,7 +14,7 @@ from fcjax.models.baselines import mean_change
 from fcjax.models.protocol import Forecaster, Hyperparameters, State
 from fcjax.models.recurrence import LSTM, Carry
 from fcjax.models.training import cut, masked_mean, train, typical_size, widened
-from fcjax.prepare import BASELINE_ROWS, History
+from fcjax.preparation import BASELINE_ROWS, History
 from fcjax.space import Dimension
 
 INPUT_CLIP = 5.0

@@ -11,7 +11,7 @@ from fcjax.models.encoder import RecoveryEncoder, check_heads
 from fcjax.models.protocol import Forecaster, Hyperparameters, State
 from fcjax.models.rolled import draw_starts
 from fcjax.models.training import cut, masked_mean, train, typical_size, widened
-from fcjax.prepare import History
+from fcjax.preparation import History
 from fcjax.space import Dimension
 
 

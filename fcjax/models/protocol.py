@@ -13,7 +13,7 @@ from fcjax.errors import UserError, suggestion
 if TYPE_CHECKING:  # the registry imports this module, and must start fast
     from jaxtyping import Array
 
-    from fcjax.prepare import History
+    from fcjax.preparation import History
     from fcjax.space import Dimension
 
 QUANTILES = np.array([0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95])

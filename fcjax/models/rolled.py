@@ -10,7 +10,7 @@ from jaxtyping import Array
 from fcjax.models.protocol import Forecaster, Hyperparameters, State
 from fcjax.models.training import cut, masked_mean, train, typical_size, widened
 from fcjax.models.trend import trend
-from fcjax.prepare import History
+from fcjax.preparation import History
 from fcjax.space import Dimension
 
 # A jump may be this many typical departures.

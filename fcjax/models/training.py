@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array
 
-from fcjax.prepare import History
+from fcjax.preparation import History
 
 
 def train(

@@ -7,7 +7,7 @@ from jaxtyping import Array
 from fcjax.models.baselines import nothing_to_fit
 from fcjax.models.protocol import Forecaster, State
 from fcjax.models.training import masked_mean, typical_size
-from fcjax.prepare import History
+from fcjax.preparation import History
 
 # Loss grows as age to one of these powers: below 1 it slows, above 1 it speeds up.
 POWERS = (0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0, 1.1, 1.2, 1.35, 1.5)

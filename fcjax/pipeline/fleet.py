@@ -2,14 +2,16 @@
 
 import collections
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import jax
 import joblib
+import numpy as np
 
 from fcjax import runtime
+from fcjax.ageing.schedule import WEEK_H
 from fcjax.config import Settings
 from fcjax.errors import UserError
 from fcjax.pipeline.cache import Cache
@@ -24,13 +26,16 @@ from fcjax.prognosis.fleet.comparison import (
     compare_groups,
     compare_stacks,
 )
-from fcjax.prognosis.fleet.lives import FleetLife, fleet_lives, population_of
 from fcjax.prognosis.fleet.member import Member
+from fcjax.prognosis.fleet.peers import FleetLife, fleet_lives
+from fcjax.prognosis.fleet.population import population_of
+from fcjax.record import Floats
 
 # Fewer stacks than this are read sooner than workers would start.
 LEAST_FOR_WORKERS = 48
 # Each process of a cluster reads this many, and then hands them over to be stored.
 STACKS_PER_ROUND = 500
+FORECAST_POINTS = 8
 REPORTS = 4  # unasked, the most urgent stacks get a page of their own
 
 
@@ -39,6 +44,7 @@ class FleetResult:
     settings: Settings
     members: list[Member]  # the most urgent first
     lives: list[list[FleetLife]]  # [threshold][member]
+    ahead_h: Floats  # where the lives' bands lie
     rates: CommonRates
     comparisons: list[Comparison]
     group_comparisons: list[Comparison]
@@ -100,16 +106,18 @@ def run_fleet(
             errors[one.name] = f"It has {kind(one)}, where most of the fleet has {usual}."
     members = [one for one in members if one.name not in errors]
 
-    lives = [fleet_lives(members, which) for which in range(len(members[0].ends))]
     rates, target_h = common_rates(members), settings["life.target_h"]
+    ahead_h = np.linspace(0, settings["forecast.horizon_h"] or WEEK_H, FORECAST_POINTS + 1)[1:]
+    lives = [fleet_lives(members, at, ahead_h, target_h) for at in range(len(members[0].ends))]
     comparisons = compare_stacks([one.name for one in members], rates)
     groups = compare_groups([one.group for one in members], rates)
     populations = [population_of(members, each, at, target_h) for at, each in enumerate(lives)]
 
     def urgency(index: int) -> tuple:
         kinds = {finding["kind"] for finding in members[index].findings}
-        life = lives[0][index]
-        return not life.median_h, not kinds & {"collapse", "cell_failing"}, life.quantiles()[0]
+        found = lives[0][index]
+        soonest_h = np.inf if found.life.q05_h is None else found.life.q05_h
+        return not found.median_h, not kinds & {"collapse", "cell_failing"}, soonest_h
 
     order = sorted(range(len(members)), key=urgency)
     members, lives = [members[at] for at in order], [[each[at] for at in order] for each in lives]
@@ -117,14 +125,7 @@ def run_fleet(
     names = [one.name for one in members if wanted is None or {one.name, "all"} & set(wanted)]
     by_name = {stack.name: stack for stack in stacks}
     reported = [by_name[name] for name in names[: REPORTS if wanted is None else None] if workdir]
+    rates = replace(rates, per_h=rates.per_h[order], low=rates.low[order], high=rates.high[order])
     return FleetResult(
-        settings,
-        members,
-        lives,
-        common_rates(members),
-        comparisons,
-        groups,
-        populations,
-        errors,
-        reported,
+        settings, members, lives, ahead_h, rates, comparisons, groups, populations, errors, reported
     )

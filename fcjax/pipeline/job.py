@@ -22,7 +22,7 @@ from fcjax.models.registry import build
 from fcjax.parallel import shapes
 from fcjax.pipeline.search_plan import as_model_takes, plan_search, refuse
 from fcjax.pipeline.source import LoadedData, Progress, choose_origin
-from fcjax.prepare import prepare
+from fcjax.preparation import prepare
 from fcjax.record import Record
 from fcjax.space import as_python
 from fcjax.tuning.population import Population, Tuning

@@ -15,7 +15,7 @@ from fcjax.errors import UserError, suggestion
 from fcjax.logs.fleets import split_by_stack
 from fcjax.pipeline.job import horizon_steps
 from fcjax.pipeline.source import Data, Inputs, Progress, log_settings, read_source, refuse_beside
-from fcjax.prepare import MIN_TRAINING_ROWS
+from fcjax.preparation import MIN_TRAINING_ROWS
 from fcjax.record import Record
 from fcjax.simulate.stack import simulate_stack
 

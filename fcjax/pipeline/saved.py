@@ -19,7 +19,7 @@ from fcjax.models.protocol import Forecaster
 from fcjax.models.registry import build
 from fcjax.pipeline.job import Job, default_origin, horizon_steps
 from fcjax.pipeline.source import LoadedData
-from fcjax.prepare import Scaling
+from fcjax.preparation import Scaling
 from fcjax.record import Floats, Record
 
 # The mean and spread of this many readings in a row tell one stack's record from another's.

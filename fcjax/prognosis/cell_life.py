@@ -7,7 +7,7 @@ import numpy as np
 from fcjax.ageing.paths import AHEAD, DRAWS, Pace
 from fcjax.direction import health_sign
 from fcjax.errors import UserError
-from fcjax.prepare import hold_gaps
+from fcjax.preparation import hold_gaps
 from fcjax.prognosis.ahead import Prospects, prospects_of
 from fcjax.prognosis.life import Life, Threshold, against_target, life_from
 from fcjax.prognosis.status import Status, status_at
@@ -66,7 +66,7 @@ def _cell_record(status: Status, volts: Floats) -> Record:
 
 
 def _runaway(cell: Status, usual: Prospects) -> Prospects:
-    """A failing cell outruns any model of steady ageing. Its latest rate may hold, or go on growing."""
+    """A failing cell outruns any model of steady ageing. Its rate may hold, or go on growing."""
     rows = np.flatnonzero(np.isfinite(cell.past.values))
     width = max(int(RECENT_SHARE * len(rows)), 2)
     hours, health = cell.past.operating_h[rows], cell.sign * cell.past.values[rows]

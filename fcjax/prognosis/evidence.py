@@ -9,7 +9,7 @@ from scipy.ndimage import median_filter
 
 from fcjax.ageing.schedule import WEEK_H
 from fcjax.errors import UserError
-from fcjax.prepare import MIN_TRAINING_ROWS
+from fcjax.preparation import MIN_TRAINING_ROWS
 from fcjax.prognosis.ahead import prospects_of
 from fcjax.prognosis.life import Threshold
 from fcjax.prognosis.status import Status, status_at

@@ -10,7 +10,7 @@ from fcjax.ageing.paths import AHEAD, DRAWS, Pace
 from fcjax.ageing.schedule import Plan
 from fcjax.errors import UserError
 from fcjax.forecast.fit import Fitted, compiled, keys
-from fcjax.prepare import prepare
+from fcjax.preparation import prepare
 from fcjax.prognosis.ahead import Prospects, prospects_of
 from fcjax.prognosis.cell_life import cell_lives
 from fcjax.prognosis.life import Life, against_target, end_of_life

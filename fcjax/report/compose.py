@@ -9,7 +9,7 @@ from fcjax.report.content import Report
 from fcjax.report.evidence import evidence_section
 from fcjax.report.kinds import Kind
 from fcjax.report.search import search_section
-from fcjax.report.status import operation_section, status_sentence
+from fcjax.report.status import earlier_sentences, operation_section, status_sentence
 from fcjax.report.summary import forecast_summary, forecast_tables
 
 
@@ -34,6 +34,7 @@ def _forecast_report(result: Result) -> Report:
             *life.life_sentences(ahead),
             status_sentence(status),
             *rates.rate_sentences(result),
+            *earlier_sentences(status),
             *forecast.forecast_sentences(result),
         ]
         sections = [

@@ -54,7 +54,8 @@ def _at_present_rate(life: Life, axis: str) -> str:
         why = "More is expected, since this record's ageing is more likely to slow than to speed up"
     else:
         why = "Less is expected, since ageing may well speed up before then"
-    return f" At the present rate it takes {rounded(life.at_present_rate_h, axis)} (90 %: {span}). {why}."
+    present = rounded(life.at_present_rate_h, axis)
+    return f" At the present rate it takes {present} (90 %: {span}). {why}."
 
 
 def _target(life: Life, ahead: Outlook) -> str:

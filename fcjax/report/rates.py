@@ -118,8 +118,9 @@ def rates_section(result: Result) -> Section:
         ]
         for kind, rate in kinds.items()
     ]
+    run_h = round(result.status.past.load_h.sum(), 1)
     parts: list[str | Table | Plot] = [
-        f"From the {_span(round(result.status.past.load_h.sum(), 1), record)} under load before the origin, "
+        f"From the {_span(run_h, record)} under load before the origin, "
         "with 90 % intervals. A loss is positive.",
         Table(["Rate", *factors], rows, in_console=result.outlook is not None),
         *rates.notes,

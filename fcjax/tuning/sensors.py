@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from fcjax.models.ridge import ridge
-from fcjax.prepare import SENSOR_CLIP, departures
+from fcjax.preparation import SENSOR_CLIP, departures
 from fcjax.record import Record
 from fcjax.tuning.shapley import shapley_values
 

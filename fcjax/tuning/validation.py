@@ -13,7 +13,7 @@ from fcjax.errors import UserError
 from fcjax.forecast.fit import keys, plan_for
 from fcjax.models.protocol import Forecaster, Hyperparameters
 from fcjax.parallel import member, stack
-from fcjax.prepare import MIN_TRAINING_ROWS, History, padded_length, prepare, prepare_each
+from fcjax.preparation import MIN_TRAINING_ROWS, History, padded_length, prepare, prepare_each
 from fcjax.record import Record
 
 VALIDATION_SHARE, CAUTION = 0.2, 60.0

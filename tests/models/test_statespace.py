@@ -15,7 +15,7 @@ from fcjax.models.statespace.importance import weigh
 from fcjax.models.statespace.kalman import first_belief, run_filter
 from fcjax.models.statespace.posterior import filter_history
 from fcjax.models.statespace.priors import Priors, draw_dynamics, scales_of
-from fcjax.prepare import prepare
+from fcjax.preparation import prepare
 from fcjax.record import Record
 from fcjax.simulate.stack import simulate_stack
 

@@ -8,7 +8,7 @@ from fcjax.errors import UserError
 from fcjax.models.pretrained.beat import belief_in
 from fcjax.models.pretrained.views import Series, bands
 from fcjax.models.protocol import Forecaster, Hyperparameters, State
-from fcjax.prepare import History
+from fcjax.preparation import History
 from fcjax.record import Floats
 
 

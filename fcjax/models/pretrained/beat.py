@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fcjax.prepare import History
+from fcjax.preparation import History
 
 ON_TIME = 0.3  # of the usual spacing
 

@@ -14,7 +14,7 @@ from fcjax.models.pretrained import weights
 from fcjax.models.pretrained.features import features
 from fcjax.models.pretrained.network import Network
 from fcjax.models.protocol import MEDIAN, QUANTILES
-from fcjax.prepare import History
+from fcjax.preparation import History
 from fcjax.record import Floats
 from fcjax.simulate.ageing import ROWS, Example
 

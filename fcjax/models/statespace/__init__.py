@@ -12,7 +12,7 @@ from fcjax.errors import UserError
 from fcjax.models.protocol import Forecaster, Hyperparameters, Levels, State
 from fcjax.models.statespace.futures import Futures, advance, begin, readings
 from fcjax.models.statespace.posterior import CANDIDATES, DEFAULTS, Posterior, filter_history
-from fcjax.prepare import History
+from fcjax.preparation import History
 from fcjax.space import Dimension
 
 SPACE = {

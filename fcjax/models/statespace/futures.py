@@ -23,7 +23,7 @@ from fcjax.models.statespace.kalman import (
 )
 from fcjax.models.statespace.posterior import Posterior
 from fcjax.models.statespace.priors import Dynamics
-from fcjax.prepare import History
+from fcjax.preparation import History
 
 # The present slope's excess over the lasting one falls as the stack's age to this power.
 SETTLING_POWER = 4.0

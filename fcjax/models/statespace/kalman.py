@@ -14,7 +14,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from fcjax.models.statespace.priors import Dynamics, Scales
-from fcjax.prepare import History
+from fcjax.preparation import History
 
 LEVEL, SLOPE, FAST, FAST_FULL, SLOW, SLOW_FULL, TRANSIENT = range(7)
 STATES = 7

@@ -12,7 +12,7 @@ from fcjax.models.statespace.importance import weigh
 from fcjax.models.statespace.kalman import LEVEL, SLOPE, Belief, Filtered, run_filter
 from fcjax.models.statespace.priors import Dynamics, Priors, Scales, draw_dynamics, scales_of
 from fcjax.models.training import widened
-from fcjax.prepare import History
+from fcjax.preparation import History
 
 CANDIDATES = 128
 DEFAULTS = {"trust": 0.1, "level_change": 1.0, "slope_change": 1.0, "passing_time": 1.0}

@@ -12,7 +12,7 @@ from jaxtyping import Array
 
 from fcjax.ageing.schedule import WEEK_H
 from fcjax.models.protocol import Hyperparameters
-from fcjax.prepare import History
+from fcjax.preparation import History
 
 WANDER_H, SETTLE_H = 12.0, 3.0
 # Of the record's spread. Below this, float32 covariances lose their meaning.

@@ -34,7 +34,7 @@ def cell_failing(past: Record, rates: Rates) -> Iterator[Finding]:
     levels = cell_levels(past, rows, BLOCKS)
     newest = cell_levels(past, rows[-NEWEST_ROWS:], 1)
     levels = pd.concat([levels[levels.index < newest.index[0]], newest])[newest.columns]
-    sign, hours = cell_sign(levels), levels.index.to_numpy()
+    sign, hours = cell_sign(past), levels.index.to_numpy()
     health = sign * levels
     # The upper of two middle cells, so that one of two can fail.
     usual = health.quantile(0.5, axis=1, interpolation="higher")

@@ -12,7 +12,7 @@ def stack_replaced(past: Record, rates: Rates) -> Iterator[Finding]:
         return
     pattern = ", with a new pattern among the cells" * (len(past.cell_voltages) > 2)
     text = (
-        f"After the stop that ended at {past.time_h[0]:,.6g} {past.axis}, the level is back to that "
-        f"of a new stack{pattern}. The age, the loss, the rates and the life are the new stack's."
+        f"After the stop that ended at {past.time_h[0]:,.6g} {past.axis}, the level is back to "
+        f"that of a new stack{pattern}. The age, loss, rates and life are the new stack's."
     )
     yield Finding("stack_replaced", float(past.time_h[0]), None, text)

@@ -60,7 +60,7 @@ class Member:
         return cls(**{**fields, "ends": [End(**end) for end in fields["ends"]]})
 
     def unpacked(self) -> tuple[Posterior, PathDraws, Floats, float, float]:
-        """Its posterior and paths, its coming recoveries and their spacing, and its hours logged."""
+        """Its posterior and paths, the coming recoveries and their spacing, and hours logged."""
         with np.load(io.BytesIO(base64.b64decode(self.packed))) as arrays:
             now, paths, rest = np.split(list(arrays), np.cumsum([len(Posterior._fields), 4]))
             now, paths, rest = ([arrays[name] for name in names] for names in (now, paths, rest))
