@@ -16,8 +16,8 @@ from fcjax.ageing.terms import Design, Points, Shape
 from fcjax.record import Floats
 
 DRAWS = 4000
-NOISE_MODELS = 7
-NEGLIGIBLE = 9.0  # log odds against a prior, under the best noise, that rule it out under all
+NOISE_MODELS, MOST_PRIORS, GUIDES = 7, 20, 3  # the last choose the noise
+NEGLIGIBLE = 6.0  # log odds against a prior, under the best noise, that rule it out under all
 # The search chose the shape and the dips from the same readings. Measured in simulation.
 FOR_SEARCHING = 1.06
 # Wander that outlasts this is a change of the level itself.
@@ -78,19 +78,20 @@ def fit_past(whole: LossSeries, priors: AgeingPriors, given: bool, rng: np.rando
     likeliest = priors.scales(design.terms, **{"surplus": 0.0} if search.noise.cleared else {})
     trend_priors = priors.trends(whole.span_h)
     stretches = priors.stretches() if choice.recovers else [({}, 0.0)]
-    for options in (trend_priors, stretches, trend_priors):
-        likeliest = ranked(search.noise, varied(likeliest, options))[0][0]
-    trends = varied(likeliest, trend_priors)
+    for options in (stretches, trend_priors):
+        trends = ranked(search.noise, varied(likeliest, options))
+        likeliest = trends[0][0]
 
     @functools.cache
     def score(noise: Noise) -> float:
         if np.isinf(whole.noise_log_prior(noise)):
             return -np.inf
-        return float(logsumexp([solved(noise, *each)[0] for each in trends]))
+        return float(logsumexp([solved(noise, *each)[0] for each in trends[:GUIDES]]))
 
     noises = [n for n in climb(score, search.noise, (1,))[:NOISE_MODELS] if np.isfinite(score(n))]
+    trends = ranked(noises[0], varied(likeliest, trend_priors))
     each_stretch = [(s, odds + more) for t, odds in trends for s, more in varied(t, stretches)]
-    hypotheses = ranked(noises[0], each_stretch)
+    hypotheses = ranked(noises[0], each_stretch)[:MOST_PRIORS]
     mixture = [solved(noise, *each) for noise, each in itertools.product(noises, hypotheses)]
 
     weights = softmax([each[0] for each in mixture])

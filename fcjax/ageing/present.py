@@ -19,7 +19,7 @@ PRESENT_SHARE = 0.25  # the present rate is that of this newest share of the rec
 KNOTS = 9  # at which the rate may depart from a path's
 FEW_POINTS = 100  # with fewer, what looks like noise may be the path's own bend
 WHITE = Noise(-1, -8)
-FIRST_LOOK, MOST_MODELS = 1024, 8  # paths on which the models are ranked; and those that go on
+FIRST_LOOK, MOST_MODELS = 1024, 6  # paths on which the models are ranked; and those that go on
 LEAST_SHARE = 0.25  # of its path's rate, that a draw keeps: a pause is not the end of ageing
 
 
@@ -49,15 +49,17 @@ def present_of(
     terms, ages = len(design.terms), (offset_h + series.points.hours) / age_h
     design.add("doubts", series.doubts)
     on_grid = np.transpose([np.interp(ages, PAST, row) for row in np.eye(len(PAST))])
+    design.add("paths", on_grid)
+    knots = design.terms == "paths"
     paths = past_losses() / ((on_grid[-1] - on_grid[0]) @ past_losses())
     few, steady = len(series) < FEW_POINTS, priors.steady * series.is_output
     trust = priors.trust if len(series) >= MIN_POINTS else 1.0
 
     def weigh(model: _Model, paths: Floats) -> tuple[Floats, Floats, Floats]:
         """Each path's log evidence, and the mean and standard deviation of its size."""
-        left = model.regression.unexplained(model.solution, on_grid) / model.spread**2
-        precision = np.maximum(np.einsum("kp,kp->p", paths, on_grid.T @ left @ paths), 1e-9)
-        size = series.loss @ left @ paths / precision
+        left = model.regression.left_of(model.solution, knots) / model.spread**2
+        precision = np.maximum(np.einsum("kp,kp->p", paths, left[:-1, :-1] @ paths), 1e-9)
+        size = left[-1, :-1] @ paths / precision
         evidence = model.regression.log_likelihood(model.solution, model.spread)
         evidence += (size**2 * precision - np.log(precision)) / 2
         chances = np.where(np.arange(len(size)) == LINE, steady, 0) + (1 - steady) / len(size)
@@ -66,7 +68,7 @@ def present_of(
     models = []
     spreads = np.geomspace(0.002, 0.7, 9) if few else [fit.spread]
     drifts = priors.drifts if shape.drift and series.is_output else {0.0: 1.0}
-    fitted = fit.sizes | {"slope": 0.0, "doubts": 1.0, "surplus": 2 * priors.sizes["surplus"]}
+    fitted = fit.sizes | {"slope": 0.0, "paths": 0.0, "doubts": 1.0, "surplus": 2 * priors.sizes["surplus"]}
     for noise in {fit.noise, WHITE if few else fit.noise}:
         regression = Regression(design.columns, series.loss, series.covariance(noise))
         for spread, bends, drift in itertools.product(spreads, priors.off_path, drifts):
@@ -86,7 +88,7 @@ def present_of(
     loss, coefficients = size * paths[:, index], np.empty((len(design.terms), DRAWS))
     for number, (_, regression, solution, spread) in enumerate(models):
         own = which == number
-        moved = spread * rng.standard_normal(coefficients.shape)[:, own]
+        moved = spread / np.sqrt(trust) * rng.standard_normal(coefficients.shape)[:, own]
         moved -= regression.pull(solution, on_grid) @ loss[:, own]
         coefficients[:, own] = solution.mean[:, None] + solution.times_root(moved)
 

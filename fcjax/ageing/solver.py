@@ -150,13 +150,13 @@ class Regression:
         They are meant beside a white noise of `spread`, and grow with the noise if that is larger.
         """
         spread = spread or self.spread
-        relative = np.append(scales / spread, 1.0)
+        relative = np.concatenate([scales / spread, [1.0]])
         precision = self.gram * relative * relative[:, None]
-        np.einsum("ii->i", precision)[:-1] += 1
+        precision.flat[: -1 : len(relative) + 1] += 1
         factor = lapack.dpotrf(precision, lower=1, overwrite_a=1)[0]
         freedom = max(len(self.bordered) - int(np.count_nonzero(scales >= WIDE)), 1)
         logs = np.log(factor.diagonal())
-        misfit = freedom * (logs[-1] - np.log(spread * np.sqrt(freedom)) + 0.5)
+        misfit = freedom * (logs[-1] - np.log(spread * freedom**0.5) + 0.5)
         volume = self._log_volume + len(self.bordered) * np.log(spread)
         return Solution(float(-volume - logs[:-1].sum() - misfit), factor, relative[:-1], freedom)
 
@@ -171,6 +171,13 @@ class Regression:
         """The precision times `patterns`, once the coefficients have taken what they can."""
         explained = self.bordered[:, :-1] @ solution.times_root(self.pull(solution, patterns))
         return self.covariance.solve(patterns - explained)
+
+    def left_of(self, solution: Solution, chosen: np.ndarray) -> Floats:
+        """The products of some columns and the readings, less what the coefficients take."""
+        chosen = np.append(chosen, True)
+        taken = solution.scales[:, None] * self.gram[:-1, chosen]
+        taken = lapack.dtrtrs(solution.factor[:-1, :-1], taken, lower=1)[0]
+        return self.gram[np.ix_(chosen, chosen)] - taken.T @ taken
 
     def log_likelihood(self, solution: Solution, spread: float) -> float:
         """Of the readings, were the white noise known to be `spread`, as given to `solve`."""

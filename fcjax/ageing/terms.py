@@ -193,7 +193,7 @@ class Design:
 
     def of(self, *parts: str) -> Floats:
         """Times all the coefficients, this is the sum of those parts of the loss."""
-        return self.columns * np.isin(self.parts, parts)
+        return self.columns * [part in parts for part in self.parts.tolist()]
 
     def by_term(self, coefficients: Floats, terms: Collection[str]) -> dict[str, Floats]:
         return {term: coefficients[self.terms == term] for term in terms}
