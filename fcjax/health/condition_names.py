@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fcjax.logs.columns.units import plain_unit
+from fcjax.logs.grammar.units import plain_unit
 from fcjax.record import Floats
 
 _ATMOSPHERE_BAR = 1.013

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from fcjax.errors import UserError
 from fcjax.health.condition_names import choose_conditions, on_natural_scale, sensed_by
 from fcjax.logs.columns.lookup import listing
-from fcjax.logs.columns.names import squash
-from fcjax.logs.columns.units import split_unit
+from fcjax.logs.grammar.names import squash
+from fcjax.logs.grammar.units import split_unit
 from fcjax.logs.log import Log
 from fcjax.logs.settings import NO_COLUMN
 from fcjax.record import Floats

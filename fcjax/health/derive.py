@@ -33,13 +33,13 @@ from fcjax.logs.log import Log
 from fcjax.logs.reading import read_log
 from fcjax.logs.reduce.reduction import step_of
 from fcjax.logs.settings import LogSettings
-from fcjax.logs.time.parts import Source
+from fcjax.logs.time.parts import LogSource
 from fcjax.record import TIME_TOLERANCE, Floats, Record
 
 _MIN_ROW_SHARE = 0.05  # a step with less load than this, and no reading, is part of a stop
 
 
-def read_record(source: Source, **settings: Any) -> Record:
+def read_record(source: LogSource, **settings: Any) -> Record:
     """Reads a bench log as a record of the stack's health.
 
     Args:

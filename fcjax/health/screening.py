@@ -39,7 +39,7 @@ def unused_readings(
     setting: BenchSetting,
 ) -> pd.DataFrame:
     """What may show a collapse, though it gave no step its value."""
-    unused = with_load(log.reduced.tails, setting.load, log.channels.target)
+    unused = with_load(log.reduced.final_spikes, setting.load, log.channels.target)
     if not reference:
         return unused[:0]
     unused = unused[reference.holds(unused["load"]) & (unused["hours"] >= MIN_HOURS)]

@@ -10,10 +10,10 @@ import pandas as pd
 from fcjax.errors import UserError
 from fcjax.logs.columns.lookup import matching_columns, named_column
 from fcjax.logs.columns.stacks import labels_of
-from fcjax.logs.columns.units import split_unit
 from fcjax.logs.formats.sources import find_files, table_openers
-from fcjax.logs.formats.table import NotALogError, Table
+from fcjax.logs.formats.table import NotALogError, RawTable
 from fcjax.logs.formats.typed_files import open_frame
+from fcjax.logs.grammar.units import split_unit
 from fcjax.logs.settings import LogSettings
 
 _PART = re.compile(r"[ _-]*(?:part|teil|segment|chunk)[ _-]?\d+", re.IGNORECASE)
@@ -57,7 +57,7 @@ def _holds_logs(folder: Path) -> bool:
         return False
 
 
-def _tables(source: str | os.PathLike[str] | pd.DataFrame, settings: LogSettings) -> list[Table]:
+def _tables(source: str | os.PathLike[str] | pd.DataFrame, settings: LogSettings) -> list[RawTable]:
     if isinstance(source, pd.DataFrame):
         return [open_frame(source, settings)]
     tables, refusal = [], None
@@ -100,7 +100,7 @@ def split_by_stack(
     return found
 
 
-def _header(table: Table, name: str) -> str:
+def _header(table: RawTable, name: str) -> str:
     """A unit from a row of units goes into the name, where a frame keeps it."""
     unit = table.units[name]
     return f"{name} ({unit})" if unit and not split_unit(name)[1] else name

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from fcjax.logs.columns.channels import Channels
-from fcjax.logs.reduce.spacing import Spacing
 from fcjax.logs.settings import LogSettings
-from fcjax.logs.sweeps.sweeps import Sweeps
+from fcjax.logs.sweeps.sweeps import CurrentSweeps
+from fcjax.logs.time.spacing import Spacing
 from fcjax.record import Floats
 
 
@@ -55,7 +55,7 @@ class Reduced(NamedTuple):
     steps: pd.DataFrame
     pauses: pd.DataFrame  # as `spans`, for the readings with no load
     # As `holds`, for the spikes with which a band's readings in one step end.
-    tails: pd.DataFrame
+    final_spikes: pd.DataFrame
     # By step, with or without load: step, rows, and the counts of `Repeats`.
     repeats: pd.DataFrame
     noise: np.ndarray  # [repeats, sensor channels]: see `noise_of_means`
@@ -82,7 +82,7 @@ class Log:
     reduced: Reduced
     simulated: bool = False
     axis: str = "h"  # what the clock counts: "h" or "cycles"
-    sweeps: Sweeps = field(default_factory=Sweeps)  # for its polarisation curves
+    sweeps: CurrentSweeps = field(default_factory=CurrentSweeps)  # for its polarisation curves
 
     @property
     def step_h(self) -> float:

@@ -10,19 +10,19 @@ from fcjax.logs import summary
 from fcjax.logs.columns.channels import TIME, join_channels
 from fcjax.logs.columns.lookup import says_none
 from fcjax.logs.log import Log
-from fcjax.logs.reduce.part_reader import PartReader, Progress
+from fcjax.logs.reduce.part_reader import ByteProgress, PartReader
 from fcjax.logs.reduce.reduction import Reducer
 from fcjax.logs.settings import LogSettings
 from fcjax.logs.sweeps.finder import CurveFinder
 from fcjax.logs.tally import Tally
 from fcjax.logs.time.order import in_order
-from fcjax.logs.time.parts import Part, Source, open_parts
+from fcjax.logs.time.parts import LogPart, LogSource, open_parts
 from fcjax.logs.time.timeline import Timeline
 from fcjax.record import Floats
 
 
 def read_log(
-    source: Source, settings: LogSettings | None = None, progress: Progress | None = None
+    source: LogSource, settings: LogSettings | None = None, progress: ByteProgress | None = None
 ) -> Log:
     """Reads a file, folder, glob or pandas table, calling `progress(done_bytes, total_bytes)`."""
     settings = settings or LogSettings()
@@ -78,7 +78,7 @@ def read_log(
     )
 
 
-def _check_most_are_kept(part: Part, tally: Tally, rows: int) -> None:
+def _check_most_are_kept(part: LogPart, tally: Tally, rows: int) -> None:
     lead = part.roles.lead
     if (lost := tally.rows["zero"] + tally.sentinels[lead]) > max(10, rows / 2):
         raise UserError(
@@ -88,7 +88,7 @@ def _check_most_are_kept(part: Part, tally: Tally, rows: int) -> None:
         )
 
 
-def _joined(parts: Sequence[Part], reader: PartReader, timeline: Timeline) -> Iterator[Floats]:
+def _joined(parts: Sequence[LogPart], reader: PartReader, timeline: Timeline) -> Iterator[Floats]:
     for part in parts:
         yield from timeline.add_part(part.table.label, reader.readings(part))
     yield from timeline.flush()

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from fcjax.errors import UserError
-from fcjax.logs.columns.units import HOURS_PER, plain_unit
+from fcjax.logs.grammar.units import HOURS_PER, plain_unit
 
 DATE_ORDERS = ("dmy", "mdy", "ymd")
 DECIMAL_MARKS = {"point": ".", "comma": ","}

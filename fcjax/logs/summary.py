@@ -13,7 +13,7 @@ from fcjax.logs.load_levels import find_levels, rest_current
 from fcjax.logs.log import Column, Gap, LoadLevel, Overview, Reduced
 from fcjax.logs.reduce.reduction import Reducer
 from fcjax.logs.tally import Tally
-from fcjax.logs.time.parts import Part
+from fcjax.logs.time.parts import LogPart
 from fcjax.record import Floats
 
 _MAX_LEVELS = 12
@@ -21,7 +21,7 @@ _MIN_LEVEL_SHARE = 0.005
 _MAX_BREAKS = 500
 
 
-def name_of(parts: Sequence[Part]) -> str:
+def name_of(parts: Sequence[LogPart]) -> str:
     """The file's name; for several, what their names share, or else their folder's."""
     paths = [part.path for part in parts if part.path]
     stems = sorted({re.sub(r"(?i)\.\w+(\.gz)?$", "", path.name) for path in paths})
@@ -33,7 +33,9 @@ def name_of(parts: Sequence[Part]) -> str:
     return shared if len(shared) > 2 else paths[0].absolute().parent.name
 
 
-def columns_of(parts: Sequence[Part], channels: Channels, reducer: Reducer) -> tuple[Column, ...]:
+def columns_of(
+    parts: Sequence[LogPart], channels: Channels, reducer: Reducer
+) -> tuple[Column, ...]:
     ranges = dict(zip(channels.names, reducer.highest - reducer.lowest, strict=True))
     columns: dict[str, Column] = {}
     for part in parts:
@@ -51,7 +53,7 @@ def columns_of(parts: Sequence[Part], channels: Channels, reducer: Reducer) -> t
 
 
 def notes_on(
-    parts: Sequence[Part], found: Sequence[str], columns: Sequence[Column], tally: Tally
+    parts: Sequence[LogPart], found: Sequence[str], columns: Sequence[Column], tally: Tally
 ) -> tuple[str, ...]:
     notes = [note for part in parts for note in (part.time.description, *part.roles.notes)]
     if len(parts) > 1:

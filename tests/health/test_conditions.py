@@ -8,7 +8,7 @@ from fcjax.errors import UserError
 from fcjax.health.condition_names import choose_conditions, sensed_by
 from fcjax.health.derive import read_record, to_record
 from fcjax.health.description import describe
-from fcjax.logs.columns.units import split_unit
+from fcjax.logs.grammar.units import split_unit
 from fcjax.logs.reading import read_log
 from fcjax.simulate.bench import simulate_bench
 from fcjax.simulate.programme import Rig

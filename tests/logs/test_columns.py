@@ -4,7 +4,7 @@ import pytest
 from fcjax.errors import UserError
 from fcjax.health.derive import read_record, to_record
 from fcjax.health.description import describe
-from fcjax.logs.columns.names import meaning_of
+from fcjax.logs.grammar.names import meaning_of
 from fcjax.logs.reading import read_log
 from fcjax.logs.settings import LogSettings
 

@@ -2,12 +2,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from fcjax.prognosis.projection import MOST_TEETH, project
 from hypothesis import given, settings, strategies as st
 
 import fcjax
 from fcjax.errors import UserError
 from fcjax.prognosis.life import end_of_life, first_crossings
-from fcjax.prognosis.projection import MOST_TEETH, project
 from fcjax.prognosis.remaining_life import life_model
 from fcjax.prognosis.status import Initial, initial_value, status_at
 from fcjax.record import Record

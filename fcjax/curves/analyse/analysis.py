@@ -20,7 +20,7 @@ from fcjax.curves.analyse.rates import CurrentRate, Trend, peak_power, rates_at,
 from fcjax.curves.analyse.split import MIN_CURRENTS, Estimate, Split, split_loss
 from fcjax.curves.read.impedance import read_resistances
 from fcjax.errors import UserError
-from fcjax.logs.time.parts import Source
+from fcjax.logs.time.parts import LogSource
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +57,7 @@ def analyse_curves(
     rated_current: float | None = None,
     usual_current: float | None = None,
     forecast_age_h: float | None = None,
-    impedance: Source | None = None,
+    impedance: LogSource | None = None,
     stack_name: str | None = None,
     loss_percent: Sequence[float] = (10.0,),
     thresholds: Sequence[float] = (),

@@ -18,7 +18,7 @@ from fcjax.logs.columns.lookup import listing
 from fcjax.logs.formats.table import NotALogError
 from fcjax.logs.settings import LogSettings
 from fcjax.logs.sweeps.points import CELLS, curve_of
-from fcjax.logs.time.parts import Source
+from fcjax.logs.time.parts import LogSource
 
 MAX_CURVES = 2_000
 _MAX_CURVE_H = 12.0
@@ -26,7 +26,7 @@ _STACK_IN_NAME = re.compile(r"(?i)(?<![a-z])(?:fc|stack|mea)[ _-]?(?:\d{1,3}|[a-
 
 
 def read_curve_files(
-    source: Source, settings: LogSettings, ages_h: Sequence[float] = (), stack: str | None = None
+    source: LogSource, settings: LogSettings, ages_h: Sequence[float] = (), stack: str | None = None
 ) -> Curves | None:
     """None where `source` is a log, whose curves have to be found inside it."""
     passes: list[Pass] = []

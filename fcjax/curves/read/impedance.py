@@ -12,11 +12,11 @@ from fcjax.curve import Curves
 from fcjax.curves.read import sheets
 from fcjax.errors import UserError
 from fcjax.logs.columns.lookup import listing, meanings_in, unit_of
-from fcjax.logs.columns.names import size_of
-from fcjax.logs.formats.table import NotALogError, Table
+from fcjax.logs.formats.table import NotALogError, RawTable
+from fcjax.logs.grammar.names import size_of
 from fcjax.logs.settings import LogSettings
 from fcjax.logs.sweeps.resistance import resistance_column
-from fcjax.logs.time.parts import Source
+from fcjax.logs.time.parts import LogSource
 from fcjax.record import Floats
 
 _COLUMNS = {
@@ -64,7 +64,7 @@ def high_frequency_resistance(frequency: Floats, real: Floats, imaginary: Floats
     return float(np.interp(0, arc[first - 1 : first + 1], real[first - 1 : first + 1]))
 
 
-def read_resistances(source: Source, curves: Curves, stack: str | None = None) -> Resistances:
+def read_resistances(source: LogSource, curves: Curves, stack: str | None = None) -> Resistances:
     """From spectra, or a table of resistances, taken on the stack of `curves`."""
     refusals: list[NotALogError] = []
     try:
@@ -91,7 +91,7 @@ def read_resistances(source: Source, curves: Curves, stack: str | None = None) -
     return Resistances(age_h, current, value, unit_of(usable[0], name) or name, source)
 
 
-def _parts(table: Table) -> dict[str, str]:
+def _parts(table: RawTable) -> dict[str, str]:
     """The columns of a spectrum, if the table has them all."""
     found: dict[str, str] = {}
     for name in table.units:
@@ -101,11 +101,11 @@ def _parts(table: Table) -> dict[str, str]:
     return found if set(_COLUMNS) <= set(found) else {}
 
 
-def _value_column(table: Table) -> str | None:
+def _value_column(table: RawTable) -> str | None:
     return _parts(table).get("real") or resistance_column(table.units)
 
 
-def _resistances(table: Table, curves: Curves, stack: str | None) -> Iterator[tuple[float, ...]]:
+def _resistances(table: RawTable, curves: Curves, stack: str | None) -> Iterator[tuple[float, ...]]:
     columns = sheets.read_whole(table)
     if columns is None:
         raise UserError(f"{table.label} is past the limit of {sheets.MAX_VALUES:,} values.")
@@ -129,7 +129,7 @@ def _resistances(table: Table, curves: Curves, stack: str | None) -> Iterator[tu
             yield ages_h[part[0]], np.median(amps[part]), value
 
 
-def _current(table: Table, rows: pd.DataFrame, curves: Curves) -> Floats:
+def _current(table: RawTable, rows: pd.DataFrame, curves: Curves) -> Floats:
     quantity = "current" if curves.current_unit == "A" else "density"
     ranks = {n: meant.rank for n, meant in meanings_in(table).items() if meant.quantity == quantity}
     if name := min(ranks, key=ranks.__getitem__, default=None):

@@ -14,7 +14,7 @@ from fcjax.errors import UserError
 from fcjax.logs.columns.channels import CURRENT, VOLTAGE, fill_channels, join_channels
 from fcjax.logs.columns.lookup import listing, unit_of
 from fcjax.logs.columns.roles import Roles, choose_roles
-from fcjax.logs.formats.table import Column, NoColumnError, Table
+from fcjax.logs.formats.table import ArrowColumn, NoColumnError, RawTable
 from fcjax.logs.settings import LogSettings
 from fcjax.logs.sweeps.points import AMPS, band_moves
 from fcjax.logs.sweeps.resistance import resistance_column
@@ -57,7 +57,7 @@ class Pass:
 
 
 def passes_in(
-    table: Table, columns: dict[str, Column], settings: LogSettings, stack: str | None
+    table: RawTable, columns: dict[str, ArrowColumn], settings: LogSettings, stack: str | None
 ) -> list[Pass]:
     rows = sheets.as_frame(columns)
     if len(by_age := side_by_side(table, rows, settings)) > 1:
@@ -102,13 +102,13 @@ def passes_in(
 
 
 def _stated_ages(
-    table: Table, rows: pd.DataFrame, age: str | None, settings: LogSettings
+    table: RawTable, rows: pd.DataFrame, age: str | None, settings: LogSettings
 ) -> Floats:
     return sheets.ages_in(table, rows, age, settings) if age else np.full(len(rows), np.nan)
 
 
 def _whole(
-    table: Table, columns: dict[str, Column], settings: LogSettings, times: Sequence[str]
+    table: RawTable, columns: dict[str, ArrowColumn], settings: LogSettings, times: Sequence[str]
 ) -> Pass:
     settings = replace(settings, target="voltage", reference_current=None)
     roles = choose_roles(table, settings, times)
@@ -146,7 +146,9 @@ def _area(amps: Floats, density: Floats) -> float | None:
     return float(f"{np.median(amps[loaded] / density[loaded]):.4g}") if loaded.any() else None
 
 
-def _clock(table: Table, columns: dict[str, Column], settings: LogSettings) -> tuple[Floats, bool]:
+def _clock(
+    table: RawTable, columns: dict[str, ArrowColumn], settings: LogSettings
+) -> tuple[Floats, bool]:
     """Each row's time, and whether it is a date. A curve needs none, so none is no mistake."""
     try:
         time = choose_time(table, settings)

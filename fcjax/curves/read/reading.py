@@ -14,14 +14,14 @@ from fcjax.health.derive import to_record
 from fcjax.logs.log import Log
 from fcjax.logs.reading import read_log
 from fcjax.logs.settings import LogSettings
-from fcjax.logs.time.parts import Source
+from fcjax.logs.time.parts import LogSource
 from fcjax.record import Record
 
 _MIN_RUN_H = 2.0  # between two curves; with less, the log left out the ageing
 
 
 def read_curves(
-    source: Source, ages_h: Sequence[float] = (), stack_name: str | None = None, **settings: Any
+    source: LogSource, ages_h: Sequence[float] = (), stack_name: str | None = None, **settings: Any
 ) -> Curves:
     """Reads polarisation curves from their own files, or finds them inside a log.
 

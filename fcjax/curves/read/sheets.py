@@ -10,14 +10,14 @@ import pandas as pd
 
 from fcjax.errors import UserError
 from fcjax.logs.columns.lookup import listing, meanings_in, named_column, unit_of
-from fcjax.logs.columns.names import size_of
 from fcjax.logs.columns.stacks import labels_of, stack_columns
 from fcjax.logs.formats.registry import table_openers
 from fcjax.logs.formats.sources import find_files
-from fcjax.logs.formats.table import Column, NotALogError, Table
+from fcjax.logs.formats.table import ArrowColumn, NotALogError, RawTable
 from fcjax.logs.formats.typed_files import open_frame
+from fcjax.logs.grammar.names import size_of
 from fcjax.logs.settings import LogSettings
-from fcjax.logs.time.parts import Source
+from fcjax.logs.time.parts import LogSource
 from fcjax.record import Floats
 
 MAX_VALUES = 10_000_000
@@ -26,8 +26,8 @@ _HOURS_IN_NAME = re.compile(r"(?i)(?<![\d.])(\d+(?:\.\d+)?) ?(?:h|hrs?|hours?)(?
 
 
 def tables_in(
-    source: Source, settings: LogSettings, refusals: list[NotALogError]
-) -> Iterator[tuple[Table, Path | None]]:
+    source: LogSource, settings: LogSettings, refusals: list[NotALogError]
+) -> Iterator[tuple[RawTable, Path | None]]:
     """Each file's tables, in natural order. What holds no table goes into `refusals`."""
     if isinstance(source, pd.DataFrame | pd.Series):
         yield open_frame(source, settings), None
@@ -42,7 +42,7 @@ def tables_in(
                 refusals.append(refusal)
 
 
-def read_whole(table: Table, most_values: int = MAX_VALUES) -> dict[str, Column] | None:
+def read_whole(table: RawTable, most_values: int = MAX_VALUES) -> dict[str, ArrowColumn] | None:
     """Every column, with text kept as text; or None for a table that is too large."""
     most = max(most_values // len(table.units), 1)
     text = [name for name, form in table.forms.items() if form == "text"]
@@ -50,13 +50,13 @@ def read_whole(table: Table, most_values: int = MAX_VALUES) -> dict[str, Column]
     return columns if len(next(iter(columns.values()))) < most else None
 
 
-def as_frame(columns: dict[str, Column]) -> pd.DataFrame:
+def as_frame(columns: dict[str, ArrowColumn]) -> pd.DataFrame:
     frame = pd.DataFrame({name: column.to_pandas() for name, column in columns.items()})
     return frame.mask(frame.eq(""))
 
 
 def age_column(
-    table: Table, rows: pd.DataFrame, settings: LogSettings, stands_still: bool = True
+    table: RawTable, rows: pd.DataFrame, settings: LogSettings, stands_still: bool = True
 ) -> str | None:
     """The column of ages, which in a table of curves or spectra stands still during each."""
     names = [named_column(table, "time", settings.time)] if settings.time else list(table.units)
@@ -70,7 +70,7 @@ def age_column(
     return next(iter(still if settings.time else named or in_hours), None)
 
 
-def ages_in(table: Table, rows: pd.DataFrame, name: str, settings: LogSettings) -> Floats:
+def ages_in(table: RawTable, rows: pd.DataFrame, name: str, settings: LogSettings) -> Floats:
     """In hours. A spreadsheet often gives the age on a curve's first row only."""
     spelt = "h" if re.search("(?i)hours|stunden", name) else ""
     size = size_of("time", settings.time_unit or unit_of(table, name) or spelt)
@@ -82,7 +82,7 @@ def ages_in(table: Table, rows: pd.DataFrame, name: str, settings: LogSettings) 
     return rows[name].ffill().to_numpy(float) * size
 
 
-def stacks_of(table: Table, columns: dict[str, Column], settings: LogSettings) -> pd.Series:
+def stacks_of(table: RawTable, columns: dict[str, ArrowColumn], settings: LogSettings) -> pd.Series:
     """Each row's stack, named for its column; "" throughout where no column says."""
     found = stack_columns(table, settings)
     name = next((name for name in found if found[name] or name.casefold() == "stack"), None)

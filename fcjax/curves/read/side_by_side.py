@@ -6,15 +6,17 @@ from dataclasses import replace
 import pandas as pd
 
 from fcjax.curves.read.sheets import hours_in_name
-from fcjax.logs.columns.names import meaning_of
-from fcjax.logs.columns.units import split_unit
-from fcjax.logs.formats.table import Table
+from fcjax.logs.formats.table import RawTable
 from fcjax.logs.formats.typed_files import open_frame
+from fcjax.logs.grammar.names import meaning_of
+from fcjax.logs.grammar.units import split_unit
 from fcjax.logs.settings import LogSettings
 from fcjax.logs.sweeps.resistance import resistance_column
 
 
-def side_by_side(table: Table, rows: pd.DataFrame, settings: LogSettings) -> dict[float, Table]:
+def side_by_side(
+    table: RawTable, rows: pd.DataFrame, settings: LogSettings
+) -> dict[float, RawTable]:
     """For each age that the names give, a table of its own columns and the shared ones."""
     aged = {name: found for name in table.units if (found := hours_in_name(name))}
     ages_h = sorted({age_h for age_h, _ in aged.values()})

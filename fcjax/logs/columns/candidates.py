@@ -7,10 +7,10 @@ import numpy as np
 
 from fcjax.errors import UserError
 from fcjax.logs.columns.lookup import listing, meanings_in, unit_of
-from fcjax.logs.columns.names import Meaning, Rank, size_of
 from fcjax.logs.columns.physics import equal, level
 from fcjax.logs.columns.sentinels import blank_sentinels
-from fcjax.logs.formats.table import Table, as_floats
+from fcjax.logs.formats.table import RawTable, as_floats
+from fcjax.logs.grammar.names import Meaning, Rank, size_of
 from fcjax.record import Floats
 
 Check = Callable[[str], bool | None]
@@ -21,7 +21,7 @@ _ROUNDING_SHARE = 1e-3
 class Candidates:
     """Their first readings, in V, A, A/cm² and W."""
 
-    def __init__(self, table: Table, free: Sequence[str], asked: Mapping[str, str]) -> None:
+    def __init__(self, table: RawTable, free: Sequence[str], asked: Mapping[str, str]) -> None:
         self.table = table
         named = meanings_in(table) | {name: Meaning(quantity) for name, quantity in asked.items()}
         self.meanings = {
@@ -64,8 +64,8 @@ class Candidates:
         if not all(equal(self[name], self[tied[0]], _ROUNDING_SHARE) for name in tied[1:]):
             raise self.undecided(quantity, tied)
         chosen = max(tied, key=lambda name: len(np.unique(self[name].astype(np.float32))))
-        if doubts := [name for name in names if self._challenges(name, chosen, checks)]:
-            raise self.undecided(quantity, [chosen, *doubts])
+        if challengers := [name for name in names if self._challenges(name, chosen, checks)]:
+            raise self.undecided(quantity, [chosen, *challengers])
         return chosen
 
     def undecided(self, quantity: str, rivals: Iterable[str]) -> UserError:

@@ -8,7 +8,6 @@ import numpy as np
 from fcjax.errors import UserError
 from fcjax.logs.columns.candidates import Candidates
 from fcjax.logs.columns.lookup import listing
-from fcjax.logs.columns.names import Meaning, Rank, squash
 from fcjax.logs.columns.physics import (
     LIVE_CELL_VOLTS,
     MAX_CELL_VOLTS,
@@ -16,18 +15,19 @@ from fcjax.logs.columns.physics import (
     is_reversed,
     level,
 )
-from fcjax.logs.columns.units import split_unit
+from fcjax.logs.grammar.names import Meaning, Rank, squash
+from fcjax.logs.grammar.units import split_unit
 from fcjax.record import Floats
 
 _MAX_FUEL_CELL_VOLTS = 1.5
 _MAX_SPREAD = 1.5  # of the best cell over the worst, where only their likeness shows them as cells
 
-Series = list[str]  # columns whose names differ only in their last number
+CellSeries = list[str]  # columns whose names differ only in their last number
 
 
-def cell_series(found: Candidates) -> list[Series]:
+def cell_series(found: Candidates) -> list[CellSeries]:
     """The series that may be cells. A numbered voltage too high for one may be the stack's."""
-    by_stem: dict[str, Series] = {}
+    by_stem: dict[str, CellSeries] = {}
     for name in found.of("cell"):
         if found.table.forms[name] != "text":
             stem = re.sub(r"\d+(?=\D*$)", "#", squash(split_unit(name)[0]))
@@ -55,12 +55,12 @@ def total(found: Candidates, cells: Sequence[str]) -> Floats:
     return np.sum(columns, axis=0) if len(set(map(len, columns))) == 1 else np.empty(0)
 
 
-def joined(found: Candidates, all_series: Sequence[Series]) -> list[str]:
+def joined(found: Candidates, all_series: Sequence[CellSeries]) -> list[str]:
     members = {name for series in all_series for name in series}
     return [name for name in found.meanings if name in members]
 
 
-def cells_beside(found: Candidates, all_series: list[Series], stack: str) -> list[str]:
+def cells_beside(found: Candidates, all_series: list[CellSeries], stack: str) -> list[str]:
     """Those that add up to the stack. A bench may also watch only some of its cells."""
     for cells in (joined(found, all_series), *all_series):
         if equal(total(found, cells), found[stack]):
@@ -68,7 +68,7 @@ def cells_beside(found: Candidates, all_series: list[Series], stack: str) -> lis
     return joined(found, [s for s in all_series if _says_cell(found, s)] or all_series)
 
 
-def cells_to_add(found: Candidates, all_series: list[Series]) -> list[str]:
+def cells_to_add(found: Candidates, all_series: list[CellSeries]) -> list[str]:
     """With no stack voltage to check against, only one series of like cells may be added up."""
     live = [series for series in all_series if _live(found, series)] or all_series
     several = [series for series in live if len(series) > 1] or live
@@ -77,8 +77,8 @@ def cells_to_add(found: Candidates, all_series: list[Series]) -> list[str]:
         return []
     cells = likely[0]
     volts = [_volts(found, name) for name in _live(found, cells)] or [1.0]
-    strays = [s for s in live if s not in several and _is_like(_volts(found, s[0]), volts)]
-    if rivals := [*likely[1:], *strays]:
+    lone_alike = [s for s in live if s not in several and _is_like(_volts(found, s[0]), volts)]
+    if rivals := [*likely[1:], *lone_alike]:
         raise UserError(
             f"{found.table.label} has no stack voltage, and the columns like "
             f"{listing(series[0] for series in [cells, *rivals])} may not all be cells of one "
@@ -99,7 +99,7 @@ def _live(found: Candidates, names: Sequence[str]) -> list[str]:
     return [name for name in names if _volts(found, name)]
 
 
-def _says_cell(found: Candidates, series: Series) -> bool:
+def _says_cell(found: Candidates, series: CellSeries) -> bool:
     return found.rank(series[0]) == Rank.STACK
 
 
@@ -107,13 +107,13 @@ def _is_like(volts: float, cells: Sequence[float]) -> bool:
     return 0.9 * min(cells) < volts < 1.1 * max(cells)
 
 
-def _demote(found: Candidates, series: Series, names: Sequence[str]) -> None:
+def _demote(found: Candidates, series: CellSeries, names: Sequence[str]) -> None:
     for name in names:
         series.remove(name)
         found.meanings[name] = Meaning("voltage", Rank.QUALIFIED)
 
 
-def _find_scale(found: Candidates, series: Series) -> None:
+def _find_scale(found: Candidates, series: CellSeries) -> None:
     """A cell gives about a volt, so some hundreds with no unit are millivolts."""
     live = _live(found, series)
     usual = np.median([_volts(found, name) for name in live]) if live else 0.0

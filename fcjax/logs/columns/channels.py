@@ -11,8 +11,8 @@ import numpy as np
 from fcjax.errors import UserError
 from fcjax.logs.columns.roles import LIVE_CELL_VOLTS, Roles
 from fcjax.logs.columns.sentinels import blank_sentinels
-from fcjax.logs.columns.units import plain_unit, split_unit
-from fcjax.logs.formats.table import Column, as_floats
+from fcjax.logs.formats.table import ArrowColumn, as_floats
+from fcjax.logs.grammar.units import plain_unit, split_unit
 from fcjax.logs.settings import LogSettings
 from fcjax.logs.tally import Tally
 from fcjax.record import Floats
@@ -92,7 +92,7 @@ def join_channels(parts: Sequence[Roles], settings: LogSettings) -> Channels:
 
 def fill_channels(
     time_h: Floats,
-    columns: Mapping[str, Column | Floats],
+    columns: Mapping[str, ArrowColumn | Floats],
     roles: Roles,
     channels: Channels,
     settings: LogSettings,

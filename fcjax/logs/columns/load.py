@@ -6,7 +6,7 @@ from fcjax.errors import UserError
 from fcjax.logs.columns import physics
 from fcjax.logs.columns.candidates import Candidates, Check
 from fcjax.logs.columns.lookup import listing
-from fcjax.logs.columns.names import Rank
+from fcjax.logs.grammar.names import Rank
 from fcjax.record import Floats
 
 _LOOP_AMPERES = (0.0039, 0.0201)  # the range in which a transmitter sends any quantity

@@ -2,17 +2,17 @@
 
 from collections.abc import Iterable
 
-from fcjax.logs.columns.names import Meaning, meaning_of, squash
-from fcjax.logs.columns.units import split_unit
-from fcjax.logs.formats.table import NoColumnError, Table
+from fcjax.logs.formats.table import NoColumnError, RawTable
+from fcjax.logs.grammar.names import Meaning, meaning_of, squash
+from fcjax.logs.grammar.units import split_unit
 from fcjax.logs.settings import NO_COLUMN
 
 
-def unit_of(table: Table, name: str) -> str:
+def unit_of(table: RawTable, name: str) -> str:
     return table.units[name] or split_unit(name)[1]
 
 
-def meanings_in(table: Table) -> dict[str, Meaning]:
+def meanings_in(table: RawTable) -> dict[str, Meaning]:
     """Where a vendor's format fixes the column for a quantity, the other columns are no rivals."""
     fixed = {meaning.quantity for meaning in table.declared.values()} - {"time"}
     by_name = {name: meaning_of(name, unit) for name, unit in table.units.items()}
@@ -30,7 +30,7 @@ def says_none(setting: str | None) -> bool:
     return (setting or "").lower() == NO_COLUMN
 
 
-def matching_columns(table: Table, asked: str) -> list[str]:
+def matching_columns(table: RawTable, asked: str) -> list[str]:
     """By the whole name, or without its unit, in any letter case."""
     for matches in (
         [name for name in table.units if name == asked.strip()],
@@ -42,7 +42,7 @@ def matching_columns(table: Table, asked: str) -> list[str]:
     return matches
 
 
-def named_column(table: Table, setting: str, asked: str) -> str:
+def named_column(table: RawTable, setting: str, asked: str) -> str:
     """The one column that a setting names."""
     if len(matches := matching_columns(table, asked)) == 1:
         return matches[0]

@@ -10,11 +10,11 @@ from fcjax.logs.columns import load
 from fcjax.logs.columns.candidates import Candidates
 from fcjax.logs.columns.cells import cell_series, cells_to_add, total
 from fcjax.logs.columns.lookup import listing, named_column, says_none, unit_of
-from fcjax.logs.columns.names import size_of
 from fcjax.logs.columns.physics import LIVE_CELL_VOLTS, is_reversed
 from fcjax.logs.columns.voltage import check_size, choose_voltage
 from fcjax.logs.formats.layout import UNNAMED
-from fcjax.logs.formats.table import STAMP_FORMS, NoColumnError, Table
+from fcjax.logs.formats.table import STAMP_FORMS, NoColumnError, RawTable
+from fcjax.logs.grammar.names import size_of
 from fcjax.logs.settings import LogSettings
 
 __all__ = ["LIVE_CELL_VOLTS", "Roles", "choose_roles", "listing", "named_column", "unit_of"]
@@ -58,7 +58,7 @@ class Roles:
         return self.current or self.density or self.power
 
 
-def choose_roles(table: Table, settings: LogSettings, times: Sequence[str]) -> Roles:
+def choose_roles(table: RawTable, settings: LogSettings, times: Sequence[str]) -> Roles:
     """Names propose the candidates, and their first readings decide. `times` are left out."""
     free = [n for n, form in table.forms.items() if n not in times and form not in STAMP_FORMS]
     asked = _asked_for(table, settings, free)
@@ -107,7 +107,7 @@ def choose_roles(table: Table, settings: LogSettings, times: Sequence[str]) -> R
     )
 
 
-def _asked_for(table: Table, settings: LogSettings, free: Sequence[str]) -> dict[str, str]:
+def _asked_for(table: RawTable, settings: LogSettings, free: Sequence[str]) -> dict[str, str]:
     """The columns that settings name, by what they hold."""
     given = {"voltage": settings.voltage, "current": settings.current, "target": settings.target}
     if settings.target.lower() in ("voltage", "power"):

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from fcjax.errors import UserError
 from fcjax.logs.columns.lookup import listing, named_column, says_none
-from fcjax.logs.columns.names import meaning_of, squash
-from fcjax.logs.formats.table import BLANKS, Column, Table, whole
+from fcjax.logs.formats.table import BLANKS, ArrowColumn, RawTable, whole
+from fcjax.logs.grammar.names import meaning_of, squash
 from fcjax.logs.settings import LogSettings
 from fcjax.record import Floats
 
@@ -42,7 +42,7 @@ def names_stacks(name: str, settings: LogSettings) -> bool:
     return bool(_SURE.fullmatch(squash(name)))
 
 
-def stack_columns(table: Table, settings: LogSettings) -> dict[str, bool]:
+def stack_columns(table: RawTable, settings: LogSettings) -> dict[str, bool]:
     """The columns that may tell stacks apart, and whether two values in one are proof enough."""
     if settings.stack:
         return (
@@ -63,7 +63,7 @@ def stack_columns(table: Table, settings: LogSettings) -> dict[str, bool]:
     return columns
 
 
-def labels_of(column: Column) -> tuple[NDArray[np.intp], list[str]]:
+def labels_of(column: ArrowColumn) -> tuple[NDArray[np.intp], list[str]]:
     """Each row's place among the distinct labels, or -1. Spelling apart, labels are as written."""
     encoded = whole(column.cast(pa.string())).fill_null("").dictionary_encode()
     written = [text.strip() for text in encoded.dictionary.to_pylist()]
@@ -74,7 +74,7 @@ def labels_of(column: Column) -> tuple[NDArray[np.intp], list[str]]:
     return codes[encoded.indices.to_numpy()], [labels[key] for key in places]
 
 
-def stacks_in(table: Table, name: str) -> list[str]:
+def stacks_in(table: RawTable, name: str) -> list[str]:
     """The distinct values of a column, in the order in which they first come."""
     found: dict[str, str] = {}
     for block in table.read([name], [name]):
@@ -97,7 +97,11 @@ class StackWatch:
     _states: set[str] = field(default_factory=set)  # columns that changed while time ran on
 
     def see(
-        self, table: Table, sure: Mapping[str, bool], columns: Mapping[str, Column], time_h: Floats
+        self,
+        table: RawTable,
+        sure: Mapping[str, bool],
+        columns: Mapping[str, ArrowColumn],
+        time_h: Floats,
     ) -> None:
         steps = np.diff(time_h, prepend=self._last_h)
         self._last_h = time_h[-1]
@@ -139,7 +143,7 @@ def _take_turns(
     return bool(at_once or (in_rotation and (n <= 4 or _LIKELY.fullmatch(squash(name)))))
 
 
-def _start_again(changes: NDArray[np.bool_], steps: Floats, name: str, table: Table) -> bool:
+def _start_again(changes: NDArray[np.bool_], steps: Floats, name: str, table: RawTable) -> bool:
     """Whether time goes back where the label changes, as it does from one stack to the next."""
     back = steps[changes] < 0
     newest_first = (steps < 0).mean() > 0.5

@@ -15,7 +15,7 @@ from fcjax.logs.columns.cells import (
     total,
 )
 from fcjax.logs.columns.lookup import unit_of
-from fcjax.logs.columns.names import Rank
+from fcjax.logs.grammar.names import Rank
 from fcjax.record import Floats
 
 _MIN_PLAUSIBLE_VOLTS = 0.01
@@ -69,7 +69,11 @@ def _beside_cells(found: Candidates, added: Floats) -> str | None:
     best = found.best(names)
     if best and (found.rank(best[0]) <= Rank.PLAIN or _claims_more(found, best, shares)):
         chosen = found.settle("voltage", names, _checks(found, added))
-        if chosen and found.rank(chosen) > Rank.STACK and _is_deaf(found, found[chosen], added):
+        if (
+            chosen
+            and found.rank(chosen) > Rank.STACK
+            and _ignores_load(found, found[chosen], added)
+        ):
             raise UserError(
                 f"In {found.table.label}, the cells answer to the load but {chosen!r} does not. "
                 "Name the stack's column in data.voltage, or set data.voltage=none to add up the "
@@ -96,7 +100,7 @@ def _answers(found: Candidates, volts: Floats) -> bool | None:
     return physics.best_verdict([physics.answers(volts, load) for load in _loads(found)])
 
 
-def _is_deaf(found: Candidates, volts: Floats, added: Floats) -> bool:
+def _ignores_load(found: Candidates, volts: Floats, added: Floats) -> bool:
     return _answers(found, volts) is False and bool(_answers(found, added))
 
 

@@ -6,20 +6,20 @@ from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
-from fcjax.logs.columns.names import Meaning
-from fcjax.logs.columns.units import split_unit
 from fcjax.logs.formats.delimited import split_line
 from fcjax.logs.formats.layout import is_readings
-from fcjax.logs.formats.table import Table
+from fcjax.logs.formats.table import RawTable
 from fcjax.logs.formats.text_files import RowPicker, open_rows, open_text
 from fcjax.logs.formats.text_streams import TextFile
+from fcjax.logs.grammar.names import Meaning
+from fcjax.logs.grammar.units import split_unit
 from fcjax.logs.settings import LogSettings
 
 # In order of preference. Ece is the counter electrode, and |Ewe| an amplitude.
 _NAMES = {"time": ("time",), "voltage": ("Ecell", "Ewe"), "current": ("I",)}
 
 
-def open_biologic(path: Path, label: str, settings: LogSettings) -> Table:
+def open_biologic(path: Path, label: str, settings: LogSettings) -> RawTable:
     file = TextFile(path, label, settings)
     counted = re.search(r"Nb header lines\s*:\s*(\d{1,6})", "\n".join(file.first_lines()[:3]))
     count = int(counted[1]) if counted else 0

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from fcjax.logs.columns.names import Meaning
-from fcjax.logs.formats.table import NotALogError, Table
+from fcjax.logs.formats.table import NotALogError, RawTable
 from fcjax.logs.formats.text_files import RowPicker, open_rows
 from fcjax.logs.formats.text_streams import TextFile
+from fcjax.logs.grammar.names import Meaning
 from fcjax.logs.settings import LogSettings
 
 # Vu, Sig and Ach are also in volts: the uncompensated drop, the signal and an auxiliary input.
@@ -18,7 +18,7 @@ _TABLE = re.compile(r"^(\w+?)\d*\tTABLE.*\n\t(.*)\n\t(.*)", re.MULTILINE)
 _OPEN_CIRCUIT = "OCVCURVE"
 
 
-def open_gamry(path: Path, label: str, settings: LogSettings) -> Table:
+def open_gamry(path: Path, label: str, settings: LogSettings) -> RawTable:
     """The experiment's curves as one table. The open-circuit delay has a clock of its own."""
     file = TextFile(path, label, settings)
     table = None

@@ -7,19 +7,19 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from fcjax.logs.columns.names import Meaning, Rank
-from fcjax.logs.formats.table import NotALogError, Table
+from fcjax.logs.formats.table import NotALogError, RawTable
 from fcjax.logs.formats.text_files import open_rows
 from fcjax.logs.formats.text_streams import TextFile
+from fcjax.logs.grammar.names import Meaning, Rank
+from fcjax.logs.grammar.stamps import stamp_hours
 from fcjax.logs.settings import LogSettings
-from fcjax.logs.time.stamps import stamp_hours
 
 _X = "X_Value"
 
 Tags = dict[str, list[str]]  # a segment's tag has a cell for each column after the first
 
 
-def open_labview(path: Path, label: str, settings: LogSettings) -> Table:
+def open_labview(path: Path, label: str, settings: LogSettings) -> RawTable:
     file = TextFile(path, label, settings)
     lines = file.first_lines()
     separator = "," if any(line.startswith("Separator,") for line in lines[:20]) else "\t"

@@ -7,8 +7,6 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from fcjax.errors import UserError
-from fcjax.logs.columns.names import Rank, meaning_of
-from fcjax.logs.columns.units import is_unit, plain_unit, split_unit
 from fcjax.logs.formats.numbers import (
     decimal_marks,
     is_number,
@@ -17,9 +15,11 @@ from fcjax.logs.formats.numbers import (
     unit_in,
 )
 from fcjax.logs.formats.table import BLANKS, SAMPLE_ROWS, STAMP_FORMS, NotALogError, form_of
+from fcjax.logs.grammar.names import Rank, meaning_of
+from fcjax.logs.grammar.stamps import stamp_form
+from fcjax.logs.grammar.units import is_unit, plain_unit, split_unit
 from fcjax.logs.limits import MAX_COLUMNS, MAX_NAME_CHARACTERS, MAX_PREAMBLE_LINES
 from fcjax.logs.settings import LogSettings
-from fcjax.logs.time.stamps import stamp_form
 
 UNNAMED = "Unnamed: "
 # More rows of numbers than a note would hold: without a header, this is a part gone astray.

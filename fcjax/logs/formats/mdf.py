@@ -6,11 +6,11 @@ from pathlib import Path
 import pyarrow as pa
 
 from fcjax.logs.formats.signals import Signal, library, open_signals
-from fcjax.logs.formats.table import Table, check_fits_memory
+from fcjax.logs.formats.table import RawTable, check_fits_memory
 from fcjax.logs.settings import LogSettings
 
 
-def open_mdf(path: Path, label: str, settings: LogSettings) -> Table:
+def open_mdf(path: Path, label: str, settings: LogSettings) -> RawTable:
     signals, values = [], 0
     with library("asammdf", "mdf", label) as asammdf, asammdf.MDF(path) as file:
         started = file.header.start_time.isoformat()

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fcjax.errors import UserError
-from fcjax.logs.columns.units import SIZES, is_unit, plain_unit, quantity_of
+from fcjax.logs.grammar.units import SIZES, is_unit, plain_unit, quantity_of
 from fcjax.logs.settings import DECIMAL_MARKS, LogSettings
 
 _NUMBER = re.compile(r"[-+−(]?[.,]?\d[\d.,'’ \u00a0\u202f]{0,40}([eE][-+]?\d+|[-)])?")

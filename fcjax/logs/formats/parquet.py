@@ -8,12 +8,12 @@ import pyarrow.parquet as pq
 
 from fcjax.errors import UserError
 from fcjax.logs.formats.layout import UNNAMED, column_names
-from fcjax.logs.formats.table import Table
+from fcjax.logs.formats.table import RawTable
 from fcjax.logs.formats.typed_files import block_rows, typed_table
 from fcjax.logs.settings import LogSettings
 
 
-def open_parquet(path: Path, label: str, settings: LogSettings) -> Table:
+def open_parquet(path: Path, label: str, settings: LogSettings) -> RawTable:
     def batches() -> Iterator[Sequence[pa.Array]]:
         try:
             with pq.ParquetFile(path, pre_buffer=False) as file:

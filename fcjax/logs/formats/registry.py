@@ -10,7 +10,7 @@ from fcjax.logs.formats.gamry import open_gamry
 from fcjax.logs.formats.labview import open_labview
 from fcjax.logs.formats.mdf import open_mdf
 from fcjax.logs.formats.parquet import open_parquet
-from fcjax.logs.formats.table import Opener, Table
+from fcjax.logs.formats.table import Opener, RawTable
 from fcjax.logs.formats.tdms import group_openers
 from fcjax.logs.formats.text_files import open_text
 from fcjax.logs.formats.text_streams import bytes_of
@@ -26,7 +26,7 @@ class Format(NamedTuple):
     openers: Openers
 
 
-def _one(open_table: Callable[[Path, str, LogSettings], Table]) -> Openers:
+def _one(open_table: Callable[[Path, str, LogSettings], RawTable]) -> Openers:
     return lambda path, label, settings: [partial(open_table, path, label, settings)]
 
 

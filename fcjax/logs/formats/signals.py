@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from fcjax.errors import UserError
 from fcjax.logs.formats.layout import check_width, column_names
-from fcjax.logs.formats.table import Column, NotALogError, Table, whole
+from fcjax.logs.formats.table import ArrowColumn, NotALogError, RawTable, whole
 from fcjax.logs.formats.typed_files import open_columns
 from fcjax.logs.settings import LogSettings
 
@@ -20,8 +20,8 @@ from fcjax.logs.settings import LogSettings
 class Signal(NamedTuple):
     name: str
     unit: str
-    values: Column
-    keys: Sequence[Column]  # its times, and whatever else places a reading
+    values: ArrowColumn
+    keys: Sequence[ArrowColumn]  # its times, and whatever else places a reading
     group: str = ""  # tells it from others of its name
 
 
@@ -31,12 +31,12 @@ def open_signals(
     key_units: Mapping[str, str],
     signals: Sequence[Signal],
     settings: LogSettings,
-) -> Table:
+) -> RawTable:
     """Signals with the same times share their rows. The others follow, each in rows of its own."""
     if not signals:
         raise NotALogError(f"{label} has no channel with readings and times.")
     check_width(label, len(signals))
-    bases: list[Sequence[Column]] = []
+    bases: list[Sequence[ArrowColumn]] = []
     places = []
     for signal in signals:
         same = (n for n, keys in enumerate(bases) if all(map(_same, keys, signal.keys)))
@@ -57,7 +57,7 @@ def open_signals(
     return replace(table, is_scattered=len(bases) > 1)
 
 
-def _same(first: Column, second: Column) -> bool:
+def _same(first: ArrowColumn, second: ArrowColumn) -> bool:
     return first is second or (len(first) == len(second) and whole(first).equals(whole(second)))
 
 

@@ -10,10 +10,10 @@ import numpy as np
 import pyarrow as pa
 
 from fcjax.errors import UserError
-from fcjax.logs.columns.names import Meaning
 from fcjax.logs.formats.numbers import is_number, unit_beside
+from fcjax.logs.grammar.names import Meaning
+from fcjax.logs.grammar.stamps import is_dotted_clock, stamp_form
 from fcjax.logs.limits import MAX_VALUES_IN_MEMORY
-from fcjax.logs.time.stamps import is_dotted_clock, stamp_form
 from fcjax.record import Floats
 
 SAMPLE_ROWS = 300
@@ -22,7 +22,7 @@ BLANKS = ["", "NaN", "nan", "NAN", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "
 _SURVEY_ROWS = 50_000
 _SURVEY_VALUES = 500_000
 
-Column: TypeAlias = pa.Array | pa.ChunkedArray
+ArrowColumn: TypeAlias = pa.Array | pa.ChunkedArray
 
 
 class NotALogError(UserError):
@@ -36,7 +36,7 @@ class NoColumnError(NotALogError):
 class Block(NamedTuple):
     """Consecutive rows. Numbers are float64, and stamps are text or timestamps."""
 
-    columns: Mapping[str, Column]
+    columns: Mapping[str, ArrowColumn]
     share_done: float
     broken_lines: int = 0
     missing: frozenset[str] = frozenset()  # columns that a header repeated mid-file has lost
@@ -51,7 +51,7 @@ class Reader(Protocol):
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class RawTable:
     label: str  # the file's name, and the sheet's
     size_bytes: int
     units: Mapping[str, str]  # by column, from a row of units or the cells; "" where there is none
@@ -67,14 +67,14 @@ class Table:
             return np.empty(0)
         return as_floats(self.sample[name])
 
-    def survey(self, names: Sequence[str]) -> dict[str, Column]:
+    def survey(self, names: Sequence[str]) -> dict[str, ArrowColumn]:
         """Enough of the first rows to check a reading on: a sample may show only a cold start."""
         most = max(SAMPLE_ROWS, min(_SURVEY_ROWS, _SURVEY_VALUES // max(len(names), 1)))
         return self.columns(names, (), None if self.is_scattered else most) if names else {}
 
     def columns(
         self, names: Sequence[str], raw: Collection[str] = (), most: int | None = None
-    ) -> dict[str, Column]:
+    ) -> dict[str, ArrowColumn]:
         """The first `most` rows of these columns, or all rows, in memory."""
         pieces, rows, values = [], 0, 0
         with closing(self.read(names, raw)) as blocks:
@@ -90,7 +90,7 @@ class Table:
         return dict(zip(names, pa.concat_tables(pieces)[:most].columns, strict=True))
 
 
-Opener: TypeAlias = Callable[[], Table]
+Opener: TypeAlias = Callable[[], RawTable]
 
 
 def check_fits_memory(label: str, values: int) -> None:
@@ -102,13 +102,13 @@ def check_fits_memory(label: str, values: int) -> None:
         )
 
 
-def as_floats(column: Column | Floats) -> Floats:
+def as_floats(column: ArrowColumn | Floats) -> Floats:
     if isinstance(column, np.ndarray):
         return column
     return np.asarray(column.to_numpy(zero_copy_only=False), float)
 
 
-def whole(column: Column) -> pa.Array:
+def whole(column: ArrowColumn) -> pa.Array:
     return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
 
 

@@ -9,12 +9,12 @@ import numpy as np
 import pyarrow as pa
 
 from fcjax.errors import UserError
-from fcjax.logs.columns.names import meaning_of
-from fcjax.logs.columns.units import split_unit
 from fcjax.logs.formats.layout import column_names
 from fcjax.logs.formats.signals import Signal, library, open_signals
-from fcjax.logs.formats.table import Opener, Table, check_fits_memory
+from fcjax.logs.formats.table import Opener, RawTable, check_fits_memory
 from fcjax.logs.formats.typed_files import open_columns
+from fcjax.logs.grammar.names import meaning_of
+from fcjax.logs.grammar.units import split_unit
 from fcjax.logs.settings import LogSettings
 
 _UNSET_BEFORE = np.datetime64("1971-01-01")  # a relative waveform starts in 1904
@@ -93,14 +93,14 @@ def _waveform(channel: Any) -> list[pa.Array]:
     return [_array(start + np.round(seconds * 1e6).astype("timedelta64[us]"))]
 
 
-def _open_timed(label: str, size: int, signals: list[Signal], settings: LogSettings) -> Table:
+def _open_timed(label: str, size: int, signals: list[Signal], settings: LogSettings) -> RawTable:
     timed = [signal for signal in signals if signal.keys]
     timed = [signal for signal in timed if signal.keys[0].type == timed[0].keys[0].type]
     unit = "" if pa.types.is_timestamp(timed[0].keys[0].type) else "s"
     return open_signals(label, size, {"Time": unit}, timed, settings)
 
 
-def _open_plain(label: str, size: int, signals: list[Signal], settings: LogSettings) -> Table:
+def _open_plain(label: str, size: int, signals: list[Signal], settings: LogSettings) -> RawTable:
     longest = max(len(signal.values) for signal in signals)
     signals = [signal for signal in signals if 2 * len(signal.values) > longest]
     rows = min(len(signal.values) for signal in signals)

@@ -21,7 +21,7 @@ from fcjax.logs.formats.table import (
     Block,
     Blocks,
     NotALogError,
-    Table,
+    RawTable,
 )
 from fcjax.logs.formats.text_streams import Chunk, TextFile
 from fcjax.logs.settings import LogSettings
@@ -32,7 +32,7 @@ RowPicker = Callable[[list[str]], Iterator[str]]
 _OPEN_QUOTE = re.compile(r'(?:^|[,;\t|]) ?"[^"]*$')
 
 
-def open_text(path: Path, label: str, settings: LogSettings) -> Table:
+def open_text(path: Path, label: str, settings: LogSettings) -> RawTable:
     file = TextFile(path, label, settings)
     lines, numbers = _unwrapped(file.first_lines())
     separator = _separator_of(lines)
@@ -50,7 +50,7 @@ def open_rows(
     units: Sequence[str],
     new_picker: Callable[[], RowPicker],
     settings: LogSettings,
-) -> Table:
+) -> RawTable:
     """A table whose header is known, and whose rows lie among other lines."""
 
     def chunks() -> Iterator[Chunk]:
@@ -77,7 +77,7 @@ def _table(
     layout: Layout,
     chunks: Callable[[], Iterator[Chunk]],
     settings: LogSettings,
-) -> Table:
+) -> RawTable:
     notation = layout.notation(file.label, settings)
 
     def read(wanted: Sequence[str], raw: Collection[str] = ()) -> Blocks:
@@ -91,7 +91,7 @@ def _table(
         if form not in STAMP_FORMS:
             sample[name] = notation.numbers(name, sample[name])
     units = layout.units | notation.units
-    return Table(file.label, file.size_bytes, units, notation.forms, read, sample)
+    return RawTable(file.label, file.size_bytes, units, notation.forms, read, sample)
 
 
 def _unwrapped(lines: list[str]) -> tuple[list[str], list[int]]:

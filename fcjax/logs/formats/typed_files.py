@@ -7,26 +7,26 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fcjax.logs.columns.names import meaning_of
 from fcjax.logs.formats.layout import Layout, check_width, column_names
 from fcjax.logs.formats.table import (
     SAMPLE_ROWS,
     STAMP_FORMS,
+    ArrowColumn,
     Block,
     Blocks,
-    Column,
     NotALogError,
-    Table,
+    RawTable,
     whole,
 )
+from fcjax.logs.grammar.names import meaning_of
 from fcjax.logs.settings import LogSettings
 
 BLOCK_VALUES = 1_500_000
 
-Batches = Callable[[], Iterator[Sequence[Column]]]
+Batches = Callable[[], Iterator[Sequence[ArrowColumn]]]
 
 
-def open_frame(data: pd.DataFrame | pd.Series, settings: LogSettings) -> Table:
+def open_frame(data: pd.DataFrame | pd.Series, settings: LogSettings) -> RawTable:
     """A Series with no name is taken for the voltage."""
     label = type(data).__name__ if isinstance(data, pd.Series) else "DataFrame"
     if isinstance(data, pd.Series):
@@ -36,7 +36,7 @@ def open_frame(data: pd.DataFrame | pd.Series, settings: LogSettings) -> Table:
     columns = [*index.values(), *(column for _, column in data.items())]
     rows = block_rows(len(columns))
 
-    def batches() -> Iterator[Sequence[Column]]:
+    def batches() -> Iterator[Sequence[ArrowColumn]]:
         for start in range(0, len(data), rows):
             yield [array_of(column.iloc[start : start + rows]) for column in columns]
 
@@ -47,14 +47,14 @@ def open_frame(data: pd.DataFrame | pd.Series, settings: LogSettings) -> Table:
 def open_columns(
     label: str,
     size_bytes: int,
-    columns: Sequence[Column],
+    columns: Sequence[ArrowColumn],
     units: Mapping[str, str],
     settings: LogSettings,
-) -> Table:
+) -> RawTable:
     """`units` names the columns. Their notation is judged on their first cells that are filled."""
     rows, length = block_rows(len(columns)), len(columns[0]) if columns else 0
 
-    def batches() -> Iterator[Sequence[Column]]:
+    def batches() -> Iterator[Sequence[ArrowColumn]]:
         for start in range(0, length, rows):
             yield [column[start : start + rows] for column in columns]
 
@@ -114,7 +114,7 @@ def _text_of(cell: Any) -> str:
     return f"{cell:.17e}" if isinstance(cell, float) else str(cell).strip()
 
 
-def _plain(column: Column) -> pa.Array:
+def _plain(column: ArrowColumn) -> pa.Array:
     """Float64, text or timestamps."""
     column, kind = whole(column), column.type
     if pa.types.is_dictionary(kind):
@@ -137,8 +137,8 @@ def typed_table(
     batches: Batches,
     rows: int,
     settings: LogSettings,
-    filled: Sequence[Column] = (),
-) -> Table:
+    filled: Sequence[ArrowColumn] = (),
+) -> RawTable:
     check_width(label, len(units))
     first = next(batches(), None)
     if not first or not len(first[0]):
@@ -150,7 +150,7 @@ def typed_table(
     notation = Layout(0, 0, units, written).notation(label, settings)
     forms = {name: _form_of(column) or notation.forms[name] for name, column in head.items()}
 
-    def convert(name: str, column: Column, raw: Collection[str] = ()) -> pa.Array:
+    def convert(name: str, column: ArrowColumn, raw: Collection[str] = ()) -> pa.Array:
         column = _plain(column)
         if forms[name] in STAMP_FORMS:
             return column.cast(pa.string()) if pa.types.is_floating(column.type) else column
@@ -165,7 +165,7 @@ def typed_table(
             yield Block({n: convert(n, columns[n], raw) for n in wanted}, done / max(rows, 1))
 
     sample = {n: convert(n, column[:SAMPLE_ROWS]) for n, column in zip(units, first, strict=False)}
-    return Table(label, size_bytes, units | notation.units, forms, read, sample)
+    return RawTable(label, size_bytes, units | notation.units, forms, read, sample)
 
 
 def _strings(column: pa.Array) -> list[str]:

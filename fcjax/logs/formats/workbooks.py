@@ -10,12 +10,12 @@ from python_calamine import CalamineWorkbook
 
 from fcjax.errors import UserError
 from fcjax.logs.formats.layout import find_layout
-from fcjax.logs.formats.table import SAMPLE_ROWS, Opener, Table
+from fcjax.logs.formats.table import SAMPLE_ROWS, Opener, RawTable
 from fcjax.logs.formats.typed_files import array_of, typed_table
 from fcjax.logs.limits import MAX_PREAMBLE_LINES, MAX_WORKBOOK_BYTES
 from fcjax.logs.settings import LogSettings
 
-Rows = list[list[Any]]
+SheetRows = list[list[Any]]
 
 
 def sheet_openers(path: Path, label: str, settings: LogSettings) -> Iterator[Opener]:
@@ -27,7 +27,7 @@ def sheet_openers(path: Path, label: str, settings: LogSettings) -> Iterator[Ope
         yield partial(_open_sheet, rows, sheet_label, size_bytes, settings)
 
 
-def _read_sheets(path: Path, label: str, settings: LogSettings) -> dict[str, Rows]:
+def _read_sheets(path: Path, label: str, settings: LogSettings) -> dict[str, SheetRows]:
     """The rows of each sheet, or of the one that `data.sheet` names."""
     try:
         size = path.stat().st_size
@@ -51,7 +51,7 @@ def _read_sheets(path: Path, label: str, settings: LogSettings) -> dict[str, Row
         raise UserError(f"{label} is not a readable workbook: {error}. Save it again.") from error
 
 
-def _open_sheet(rows: Rows, label: str, size_bytes: int, settings: LogSettings) -> Table:
+def _open_sheet(rows: SheetRows, label: str, size_bytes: int, settings: LogSettings) -> RawTable:
     head = rows[: MAX_PREAMBLE_LINES + SAMPLE_ROWS]
     layout = find_layout(label, ([str(cell).strip() for cell in row] for row in head), settings)
     columns = [array_of(cells) for cells in zip(*rows[layout.first_row :], strict=True)]

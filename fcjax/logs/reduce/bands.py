@@ -44,7 +44,7 @@ def average_bands(
     settings: LogSettings,
     tally: Tally,
 ) -> tuple[pd.DataFrame, pd.DataFrame, Floats, pd.DataFrame, pd.DataFrame]:
-    """The `holds`, `bands`, `means`, `steps` and `tails` of a Reduced."""
+    """The `holds`, `bands`, `means`, `steps` and `final_spikes` of a Reduced."""
     rows = np.flatnonzero(counted)
     log_current = np.log(current[rows])
     jitter = np.abs(np.diff(log_current, prepend=log_current[:1]))
@@ -86,17 +86,17 @@ def average_bands(
     holds["voltage"] = holds["value"]
     if channels.target != "voltage":
         holds["voltage"] = _means(np.where(usable, readings[VOLTAGE, rows], np.nan)[kept], starts)
-    tails = _tails(readings, rows, band, usable, step, current, dwell)
+    final_spikes = _final_spikes(readings, rows, band, usable, step, current, dwell)
     # The other channels are read once for each band, late in its holds.
     late = kept & usable & (held >= (longest - (longest < SETTLED))[band])
     starts, late_rows = run_starts(band[late]), rows[late]
     bands = pd.DataFrame({"step": step[late][starts], "current": _means(current[late], starts)})
     bands["readings"] = np.diff(starts, append=len(late_rows))
     means = [_means(channel.take(late_rows), starts) for channel in readings[VOLTAGE:]]
-    return holds, bands, np.stack(means, axis=1), steps, tails
+    return holds, bands, np.stack(means, axis=1), steps, final_spikes
 
 
-def _tails(
+def _final_spikes(
     readings: Floats,
     rows: Integers,
     band: Integers,

@@ -15,10 +15,10 @@ from fcjax.logs.settings import LogSettings
 from fcjax.logs.tally import Tally
 from fcjax.logs.time.alignment import Timed, aligned
 from fcjax.logs.time.hours import HourReader, Zone
-from fcjax.logs.time.parts import Part
+from fcjax.logs.time.parts import LogPart
 from fcjax.record import Floats
 
-Progress = Callable[[int, int], None]
+ByteProgress = Callable[[int, int], None]
 
 _MAX_TIME_H = 1e12  # anything larger is garbage, and would overflow a count of steps
 _MAX_LOST_SHARE = 0.2
@@ -30,7 +30,7 @@ class PartReader:
     channels: Channels
     settings: LogSettings
     tally: Tally
-    progress: Progress | None
+    progress: ByteProgress | None
     total_bytes: int
     done_bytes: int = 0
     cells_in_use: set[int] = field(default_factory=set)
@@ -43,7 +43,7 @@ class PartReader:
         if self.progress:
             self.progress(min(done_bytes, self.total_bytes), self.total_bytes)
 
-    def readings(self, part: Part) -> Iterator[Floats]:
+    def readings(self, part: LogPart) -> Iterator[Floats]:
         if part.needs_aligning:  # its rows share stamps because they hold different channels
             part = replace(part, time=replace(part.time, tick_h=0.0))
             yield from self._filled(part, aligned(self._timed(part), part.table, part.roles))
@@ -59,7 +59,7 @@ class PartReader:
                 whole = np.concatenate(blocks, axis=1)
                 yield whole[:, np.argsort(whole[TIME], kind="stable")]
 
-    def _filled(self, part: Part, blocks: Iterator[Timed]) -> Iterator[Floats]:
+    def _filled(self, part: LogPart, blocks: Iterator[Timed]) -> Iterator[Floats]:
         for time_h, columns in blocks:
             readings = fill_channels(
                 time_h,
@@ -77,7 +77,7 @@ class PartReader:
                 )
             yield readings
 
-    def _timed(self, part: Part) -> Iterator[Timed]:
+    def _timed(self, part: LogPart) -> Iterator[Timed]:
         kept = broken = timeless = 0
         hours, table = HourReader(part.time, self._zone), part.table
         wanted = dict.fromkeys([*part.time.names, *part.roles.names, *part.labels])
@@ -111,7 +111,7 @@ class PartReader:
             )
 
 
-def _check_header(part: Part, block: Block) -> None:
+def _check_header(part: LogPart, block: Block) -> None:
     if lost := block.missing & {part.roles.lead, part.roles.current}:
         raise UserError(
             f"{part.table.label} repeats its header without {min(filter(None, lost))!r}, so the "

@@ -13,10 +13,10 @@ from fcjax.logs.limits import MAX_REDUCED_VALUES, MAX_SPAN_H, MAX_STEPS
 from fcjax.logs.log import Gap, Reduced
 from fcjax.logs.reduce.bands import average_bands, run_starts
 from fcjax.logs.reduce.pace import MIN_GAP_H, SETTLED, Holds, Pace
-from fcjax.logs.reduce.spacing import Spacing, choose_spacing
 from fcjax.logs.reduce.traces import Repeats, noise_of_means
 from fcjax.logs.settings import LogSettings
 from fcjax.logs.tally import Tally
+from fcjax.logs.time.spacing import Spacing, choose_spacing
 from fcjax.record import TIME_TOLERANCE, Floats
 
 REST_CURRENT_SHARE = 0.02
@@ -138,7 +138,7 @@ class Reducer:
             inside = (time_h >= start_h - 1e-9) & (time_h < end_h - 1e-9)
             self._tally.rows["excluded"] += int((inside & counted).sum())
             counted &= ~inside
-        holds, bands, means, steps, tails = average_bands(
+        holds, bands, means, steps, final_spikes = average_bands(
             readings, counted, step, activity, held, dwell, channels, self._settings, self._tally
         )
         spans, pauses = (
@@ -149,7 +149,7 @@ class Reducer:
         noise = noise_of_means(readings, self._sensors, step, time_h / self._step_h)
         traces = repeats, noise, self._repeats.samples(readings, step, time_h / self._step_h)
         self._batches.append(
-            Reduced(holds, bands, means, spans, steps, pauses, tails, *traces, self._spacing)
+            Reduced(holds, bands, means, spans, steps, pauses, final_spikes, *traces, self._spacing)
         )
         self._stored += holds.size + bands.size + means.size + spans.size
         if self._stored > MAX_REDUCED_VALUES:

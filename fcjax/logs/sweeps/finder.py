@@ -17,8 +17,8 @@ from fcjax.logs.sweeps.sweeps import (
     SPAN,
     START,
     WAY,
-    Sweep,
-    Sweeps,
+    CurrentSweep,
+    CurrentSweeps,
     in_load_cycle,
 )
 from fcjax.record import Floats
@@ -50,7 +50,7 @@ class CurveFinder:
         self._held = np.empty((len(self._rows), 0))
         self._last_tick, self._done_h, self._peak, self._band = -np.inf, -np.inf, 0.0, 0.0
         self._legs: list[Floats] = []
-        self._sweeps: list[Sweep] = []
+        self._sweeps: list[CurrentSweep] = []
 
     def add(self, readings: Floats) -> None:
         if not self._active:
@@ -64,12 +64,12 @@ class CurveFinder:
         if sum(batch.size for batch in self._pending) > max(_SCAN_VALUES, self._held.size):
             self._take_pending()
 
-    def finish(self) -> Sweeps:
+    def finish(self) -> CurrentSweeps:
         self._take_pending()
         self._scan(ended=True)
         if not self._sweeps:
-            return Sweeps()
-        return Sweeps(tuple(self._sweeps), np.hstack(self._legs), self._resistance or "")
+            return CurrentSweeps()
+        return CurrentSweeps(tuple(self._sweeps), np.hstack(self._legs), self._resistance or "")
 
     def _take_pending(self) -> None:
         known = self._held.shape[1]
@@ -133,7 +133,7 @@ class CurveFinder:
     def _between(self, start_h: float, end_h: float) -> Floats:
         return self._held[:, slice(*np.searchsorted(self._held[_CLOCK], [start_h, end_h]))]
 
-    def _sweep(self, leg: Floats, since_h: float, until_h: float) -> list[Sweep]:
+    def _sweep(self, leg: Floats, since_h: float, until_h: float) -> list[CurrentSweep]:
         readings = self._between(since_h, until_h)[:_CLOCK].copy()
         if not self._resistance:
             readings[OHMS] = np.nan
@@ -144,7 +144,7 @@ class CurveFinder:
         before = self._between(leg[START] - _MAX_HOLD_H, leg[START])
         after = self._between(end_h, end_h + _MAX_HOLD_H)
         low, high = (before[:, ::-1], after) if leg[WAY] > 0 else (after, before[:, ::-1])
-        return [Sweep(curve, leg, _is_stop(low, curve) and _runs_on(high, curve))]
+        return [CurrentSweep(curve, leg, _is_stop(low, curve) and _runs_on(high, curve))]
 
 
 def _without_spikes(time_h: Floats, amps: Floats) -> Floats:

@@ -18,7 +18,7 @@ AMPS, VOLTS, OHMS, CELLS = range(4)
 _BANDS = 48  # even in the root of the current, so narrowest where the curve bends most
 _TOP_BAND = 0.99  # a narrow one, so that a sweep keeps its end
 _OPEN_CIRCUIT_SHARE = 0.002  # of the highest current
-_PASSING_SHARE = 0.1  # of the usual stay: less is the way from one step to the next
+_TRANSIT_SHARE = 0.1  # of the usual stay: less is the way from one step to the next
 _WILD_SHARE = 0.05  # of the voltage
 _FULL_BRANCH = 0.8  # of the range of currents
 
@@ -73,12 +73,14 @@ def _settled(readings: Floats) -> Floats:
     rows = np.diff(starts, append=len(root))
     inner = np.sort(rows)[: max(len(rows) - 2, 1)]  # either end may be held for long
     usual = np.quantile(inner, 0.5, weights=inner, method="inverted_cdf")
-    stays = (rows >= _PASSING_SHARE * usual * root[starts]) & ((rows > 1) | (usual < 5))
+    stays = (rows >= _TRANSIT_SHARE * usual * root[starts]) & ((rows > 1) | (usual < 5))
     points = []
     for start, count in zip(starts[stays], rows[stays], strict=True):
         late = readings[:, start + count // 2 : start + count]
-        strays = np.abs(late[VOLTS] - np.median(late[VOLTS]))
-        points.append(_mean(late[:, strays <= 5 * np.median(strays) + 1e-3 * late[VOLTS].min()]))
+        deviations = np.abs(late[VOLTS] - np.median(late[VOLTS]))
+        points.append(
+            _mean(late[:, deviations <= 5 * np.median(deviations) + 1e-3 * late[VOLTS].min()])
+        )
     settled = np.column_stack(points)
     # Noise at the edge of a band cuts a step in two, of which the later is the more settled.
     onward = np.abs(np.diff(np.sqrt(settled[AMPS] / settled[AMPS].max()), append=np.inf))
@@ -127,10 +129,10 @@ def _without_wild(points: Floats) -> Floats:
     if len(volts) <= MIN_POINTS:
         return points
     between = np.median([volts[:-2], volts[1:-1], volts[2:]], axis=0)
-    strays = np.pad(np.abs(volts[1:-1] / between - 1), 1)
-    if strays.max() <= _WILD_SHARE:
+    deviations = np.pad(np.abs(volts[1:-1] / between - 1), 1)
+    if deviations.max() <= _WILD_SHARE:
         return points
-    return _without_wild(np.delete(points, strays.argmax(), axis=1))
+    return _without_wild(np.delete(points, deviations.argmax(), axis=1))
 
 
 def _open_circuit(volts: Floats, loaded: NDArray[np.bool_], curve: Floats) -> Floats:

@@ -22,7 +22,7 @@ _SESSION_H = 1.0  # sweeps with less between them are one curve
 _SLOW_RAMP_H = 10 / 60
 
 
-class Sweep(NamedTuple):
+class CurrentSweep(NamedTuple):
     curve: Curve  # its age is the time on the log's clock
     leg: Floats
     is_ramp: bool  # it joins a stop to a load that is held, as a start-up or shut-down does
@@ -52,14 +52,14 @@ def in_load_cycle(chosen: Floats, legs: Floats, ending: bool = False) -> np.ndar
 
 
 @dataclass(frozen=True, eq=False)
-class Sweeps:
+class CurrentSweeps:
     """What the reading of a log kept for its curves."""
 
-    sweeps: tuple[Sweep, ...] = ()
+    sweeps: tuple[CurrentSweep, ...] = ()
     legs: Floats = field(default_factory=lambda: np.empty((KNOWN + 1, 0)))
     resistance_name: str = ""
 
-    def sessions(self, as_of_h: float = np.inf) -> list[list[Sweep]]:
+    def sessions(self, as_of_h: float = np.inf) -> list[list[CurrentSweep]]:
         """The sweeps of each curve. Nothing from `as_of_h` on has a say."""
         known = [sweep for sweep in self.sweeps if sweep.leg[KNOWN] < as_of_h]
         if not known:
@@ -69,7 +69,7 @@ class Sweeps:
         rare = [sweep for sweep, in_cycle in zip(known, cycled, strict=True) if not in_cycle]
         # A slow way to or from a stop is a curve only on a bench that takes no other kind.
         kept = [sweep for sweep in rare if not sweep.is_ramp] or _slow_ramps(rare)
-        sessions: list[list[Sweep]] = []
+        sessions: list[list[CurrentSweep]] = []
         for sweep in kept:
             if not sessions or sweep.leg[START] - sessions[-1][-1].end_h > _SESSION_H:
                 sessions.append([])
@@ -80,7 +80,7 @@ class Sweeps:
         return [_as_one([sweep.curve for sweep in session]) for session in self.sessions(as_of_h)]
 
 
-def _slow_ramps(ramps: list[Sweep]) -> list[Sweep]:
+def _slow_ramps(ramps: list[CurrentSweep]) -> list[CurrentSweep]:
     """Those on the way down, if there are any: on the way up the stack may still be cold."""
     slow = [ramp for ramp in ramps if ramp.leg[HOURS] >= _SLOW_RAMP_H]
     return [ramp for ramp in slow if ramp.leg[WAY] < 0] or slow

@@ -1,1 +1,1 @@
-"""Stamps, clocks and the order of parts."""
+"""Clocks, the pace of the readings, and the order of parts."""

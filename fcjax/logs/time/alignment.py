@@ -6,7 +6,7 @@ import numpy as np
 
 from fcjax.errors import UserError
 from fcjax.logs.columns.roles import Roles
-from fcjax.logs.formats.table import Column, Table, as_floats, check_fits_memory
+from fcjax.logs.formats.table import ArrowColumn, RawTable, as_floats, check_fits_memory
 from fcjax.logs.formats.typed_files import block_rows
 from fcjax.logs.time.clock import usual_interval
 from fcjax.record import Floats
@@ -14,20 +14,20 @@ from fcjax.record import Floats
 _MAX_SKEW_H = 1 / 60
 _STALE_INTERVALS = 3
 
-Timed = tuple[Floats, Mapping[str, Column | Floats]]  # hours, and the columns for those rows
+Timed = tuple[Floats, Mapping[str, ArrowColumn | Floats]]  # hours, and the columns for those rows
 
 
-def needs_aligning(table: Table, roles: Roles, gappy: Collection[str]) -> bool:
+def needs_aligning(table: RawTable, roles: Roles, with_blanks: Collection[str]) -> bool:
     """Whether most of the rows that have the target lack the load or the other cells."""
     partner = roles.load or next(iter(roles.cells), roles.lead)
-    if table.is_scattered or partner == roles.lead or partner not in gappy:
+    if table.is_scattered or partner == roles.lead or partner not in with_blanks:
         return table.is_scattered
     rows = table.survey([roles.lead, partner])
     has_lead, has_partner = (np.isfinite(as_floats(rows[name])) for name in (roles.lead, partner))
     return bool(has_partner.any() and 2 * (has_lead & has_partner).sum() < has_lead.sum())
 
 
-def aligned(blocks: Iterable[Timed], table: Table, roles: Roles) -> Iterator[Timed]:
+def aligned(blocks: Iterable[Timed], table: RawTable, roles: Roles) -> Iterator[Timed]:
     """Each reading of the target, with every other channel's latest one."""
     pieces: dict[str, list[Floats]] = {name: [np.empty((2, 0))] for name in roles.names}
     held = 0
@@ -57,7 +57,7 @@ def aligned(blocks: Iterable[Timed], table: Table, roles: Roles) -> Iterator[Tim
         yield at_h, columns
 
 
-def _check_one_clock(table: Table, time_h: Floats) -> None:
+def _check_one_clock(table: RawTable, time_h: Floats) -> None:
     """Sorting would shuffle the stretches of a clock that restarts into one another."""
     steps = np.diff(time_h)
     leaps = np.flatnonzero(steps < -max(2.0, 10 * usual_interval(time_h)))

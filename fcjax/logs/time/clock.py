@@ -50,7 +50,7 @@ def wild_stamps(time_h: Floats) -> NDArray[np.bool_]:
     return wild
 
 
-class Clock:
+class RunningClock:
     """Shifts each stretch of a log so that its time runs on from the stretch before."""
 
     def __init__(self, kind: str, tally: Tally) -> None:

@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fcjax.errors import UserError
-from fcjax.logs.formats.table import Column, whole
+from fcjax.logs.formats.table import ArrowColumn, whole
+from fcjax.logs.grammar.stamps import DATE, day_number, stamp_fields
 from fcjax.logs.settings import DATE_ORDERS
-from fcjax.logs.time.stamps import DATE, day_number, stamp_fields
 
 # This many dates settle their order for good, if they settle it at all.
 _ENOUGH_DAYS = 4
@@ -19,7 +19,7 @@ _ENOUGH_DAYS = 4
 Days = set[str]
 
 
-def days_in(stamps: Column) -> Days:
+def days_in(stamps: ArrowColumn) -> Days:
     """The distinct dates whose text does not show the order of day, month and year."""
     if not pa.types.is_string(stamps.type):
         return set()

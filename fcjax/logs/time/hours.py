@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from fcjax.errors import UserError
-from fcjax.logs.formats.table import Column, as_floats
+from fcjax.logs.formats.table import ArrowColumn, as_floats
 from fcjax.record import Floats
 
-Decoder = Callable[[Column, str], Floats]  # takes the order of dates too
+Decoder = Callable[[ArrowColumn, str], Floats]  # takes the order of dates too
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class TimeColumns:
     tick_h: float = 0.0
     rows_per_tick: int = 1
 
-    def hours(self, columns: Mapping[str, Column]) -> Floats:
+    def hours(self, columns: Mapping[str, ArrowColumn]) -> Floats:
         """Of a part's first rows, as they are stamped."""
         return HourReader(self).stamped(columns)
 
@@ -41,12 +41,12 @@ class HourReader:
         self._day_h = self._of_day_h = self._tick_h = np.nan
         self._in_tick = 0
 
-    def __call__(self, columns: Mapping[str, Column]) -> Floats:
+    def __call__(self, columns: Mapping[str, ArrowColumn]) -> Floats:
         hours = self.stamped(columns)
         hours = self._zone.to_utc(hours) if self._zone else hours
         return self._spread(hours) if self._time.tick_h and len(hours) else hours
 
-    def stamped(self, columns: Mapping[str, Column]) -> Floats:
+    def stamped(self, columns: Mapping[str, ArrowColumn]) -> Floats:
         time = self._time
         if not time.decoders:
             return _from_fields([as_floats(columns[name]) for name in time.names])

@@ -8,8 +8,8 @@ import pandas as pd
 
 from fcjax.errors import UserError
 from fcjax.logs.columns.lookup import listing, meanings_in, unit_of
-from fcjax.logs.columns.names import size_of, squash
-from fcjax.logs.formats.table import Column, Table, as_floats
+from fcjax.logs.formats.table import ArrowColumn, RawTable, as_floats
+from fcjax.logs.grammar.names import size_of, squash
 from fcjax.logs.settings import LogSettings
 from fcjax.logs.time.hours import Decoder, TimeColumns
 from fcjax.record import Floats
@@ -36,7 +36,7 @@ _EPOCHS = (
 _COMPACT = {14: "%Y%m%d%H%M%S", 12: "%Y%m%d%H%M", 8: "%Y%m%d"}  # by their number of digits
 
 
-def numeric_time(table: Table, name: str, settings: LogSettings) -> TimeColumns | None:
+def numeric_time(table: RawTable, name: str, settings: LogSettings) -> TimeColumns | None:
     """None where nothing tells the unit."""
     sample = _first_numbers(table, name)
     stated = _stated_hours(table, name)
@@ -69,7 +69,7 @@ def numeric_time(table: Table, name: str, settings: LogSettings) -> TimeColumns 
     return TimeColumns((name,), "elapsed", f"Time is column {name!r}{how}.", (_scaled(hours_per),))
 
 
-def time_in_fields(table: Table) -> TimeColumns | None:
+def time_in_fields(table: RawTable) -> TimeColumns | None:
     """A column each for the year, the month, the day, the hour and so on."""
     by_key = {squash(name): name for name, form in table.forms.items() if form == "number"}
     keys = takewhile(by_key.__contains__, ("year", "month", "day", "hour", "minute", "second"))
@@ -79,7 +79,7 @@ def time_in_fields(table: Table) -> TimeColumns | None:
     return TimeColumns(names, "dates", description, (), is_local=True)
 
 
-def no_unit(table: Table, name: str) -> UserError:
+def no_unit(table: RawTable, name: str) -> UserError:
     return UserError(
         f"Column {name!r} of {table.label} does not say its unit of time; it starts "
         f"{', '.join(f'{value:.10g}' for value in _first_numbers(table, name)[:3])}. "
@@ -87,21 +87,21 @@ def no_unit(table: Table, name: str) -> UserError:
     )
 
 
-def _first_numbers(table: Table, name: str) -> Floats:
+def _first_numbers(table: RawTable, name: str) -> Floats:
     sample = table.sample_numbers(name)
     if not np.isfinite(sample).any():
         raise UserError(f"Column {name!r} of {table.label} holds no times. Check data.time.")
     return sample[np.isfinite(sample)]
 
 
-def _stated_hours(table: Table, name: str) -> float | None:
+def _stated_hours(table: RawTable, name: str) -> float | None:
     """From the unit, or from a name such as `Operating hours`."""
     spelt = (word for word in ("hour", "hrs", "minute", "second", "days") if word in squash(name))
     return size_of("time", unit_of(table, name) or next(spelt, name))
 
 
 def _scaled(hours_per: float, zero_h: float = 0.0) -> Decoder:
-    def decode(column: Column, _: str) -> Floats:
+    def decode(column: ArrowColumn, _: str) -> Floats:
         with np.errstate(over="ignore"):
             return as_floats(column) * hours_per - zero_h
 

@@ -9,16 +9,16 @@ import pyarrow as pa
 from fcjax.errors import UserError
 from fcjax.logs.columns.lookup import says_none
 from fcjax.logs.columns.stacks import ONE_STACK
+from fcjax.logs.grammar.stamps import names_a_zone, stamp_hours
 from fcjax.logs.settings import LogSettings
 from fcjax.logs.time import part_names
 from fcjax.logs.time.clock import is_near_zero, usual_interval
 from fcjax.logs.time.date_order import Days, days_in, one_order, order_of_each
 from fcjax.logs.time.hours import Zone
-from fcjax.logs.time.parts import Part
-from fcjax.logs.time.stamps import names_a_zone, stamp_hours
+from fcjax.logs.time.parts import LogPart
 
 
-def in_order(parts: list[Part], settings: LogSettings) -> tuple[list[Part], list[str]]:
+def in_order(parts: list[LogPart], settings: LogSettings) -> tuple[list[LogPart], list[str]]:
     """The parts, and notes on how their times are read."""
     _check_one_clock(parts, settings)
     parts, notes = _with_date_orders(parts, settings)
@@ -40,8 +40,8 @@ def in_order(parts: list[Part], settings: LogSettings) -> tuple[list[Part], list
     return [parts[place] for place in places] if places else parts, notes
 
 
-def _check_one_clock(parts: Sequence[Part], settings: LogSettings) -> None:
-    def kind(part: Part) -> str:
+def _check_one_clock(parts: Sequence[LogPart], settings: LogSettings) -> None:
+    def kind(part: LogPart) -> str:
         if part.time.kind != "dates":
             return "a count of cycles" if part.time.axis == "cycles" else "an elapsed time"
         return "local times" if part.time.is_local and not settings.timezone else "dates"
@@ -62,7 +62,9 @@ def _check_one_clock(parts: Sequence[Part], settings: LogSettings) -> None:
         )
 
 
-def _with_date_orders(parts: list[Part], settings: LogSettings) -> tuple[list[Part], list[str]]:
+def _with_date_orders(
+    parts: list[LogPart], settings: LogSettings
+) -> tuple[list[LogPart], list[str]]:
     first_days = [days_in(part.table.sample[part.time.names[0]]) for part in parts]
     if not any(first_days):
         return parts, []
@@ -88,7 +90,7 @@ def _with_date_orders(parts: list[Part], settings: LogSettings) -> tuple[list[Pa
     return parts, notes
 
 
-def _with_start_dates(parts: Sequence[Part], settings: LogSettings) -> list[Part] | None:
+def _with_start_dates(parts: Sequence[LogPart], settings: LogSettings) -> list[LogPart] | None:
     """An instrument starts each file's clock at zero, and says in the header when that was."""
     written = [part.table.started for part in parts]
     if not all(written) or len(set(written)) == 1:
@@ -106,7 +108,7 @@ def _with_start_dates(parts: Sequence[Part], settings: LogSettings) -> list[Part
     ]
 
 
-def _start_h(part: Part) -> float:
+def _start_h(part: LogPart) -> float:
     if part.table.is_scattered or not part.is_oldest_first:
         return part.time_range()[0]
     # The first stamp may be a wild one.
@@ -115,7 +117,7 @@ def _start_h(part: Part) -> float:
     return float(times[0] if len(times) and abs(times[0] - early) < 100 else early)
 
 
-def _check_one_series(from_zero: Sequence[Part]) -> None:
+def _check_one_series(from_zero: Sequence[LogPart]) -> None:
     """A summary or a polarisation curve beside the log starts at zero too, but is no sequel."""
     for part in from_zero[1:]:
         labels = from_zero[0].table.label, part.table.label

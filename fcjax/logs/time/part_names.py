@@ -7,8 +7,8 @@ import numpy as np
 
 from fcjax.logs.columns.lookup import listing
 from fcjax.logs.columns.stacks import ONE_STACK, SeveralStacksError
+from fcjax.logs.grammar.stamps import day_number
 from fcjax.logs.time.date_order import best_orders, one_order
-from fcjax.logs.time.stamps import day_number
 
 _SERIAL = r"(?:sn|serial)[ _-]?([a-z]{0,3}\d+)"
 _DEVICE = r"(?:fc|stack|cell|mea|unit|dut|sample|specimen)[ _-]?(\d{1,3}|[a-d])"

@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 
 from fcjax.errors import UserError
+from fcjax.logs.columns.long_tables import by_channel
 from fcjax.logs.columns.lookup import unit_of
 from fcjax.logs.columns.roles import Roles, choose_roles
 from fcjax.logs.columns.stacks import stack_columns
-from fcjax.logs.formats.long_tables import by_channel
 from fcjax.logs.formats.registry import table_openers
 from fcjax.logs.formats.sources import find_files
-from fcjax.logs.formats.table import NoColumnError, NotALogError, Table
+from fcjax.logs.formats.table import NoColumnError, NotALogError, RawTable
 from fcjax.logs.formats.typed_files import open_frame
 from fcjax.logs.settings import LogSettings
 from fcjax.logs.time.alignment import needs_aligning
@@ -26,12 +26,12 @@ from fcjax.logs.time.part_names import remedy_for, without_numbers
 from fcjax.logs.time.time_columns import choose_time, other_times
 from fcjax.record import Floats
 
-Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame | pd.Series
+LogSource: TypeAlias = str | os.PathLike[str] | pd.DataFrame | pd.Series
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
-    table: Table
+class LogPart:
+    table: RawTable
     path: Path | None
     time: TimeColumns
     roles: Roles
@@ -59,11 +59,11 @@ class Part:
 
 
 class _Timed(NamedTuple):
-    table: Table
+    table: RawTable
     path: Path | None
     time: TimeColumns
     labels: dict[str, bool]
-    gappy: set[str]  # the columns with blanks among their first rows
+    with_blanks: set[str]  # the columns with blanks among their first rows
 
 
 class _Refusal(NamedTuple):
@@ -74,7 +74,7 @@ class _Refusal(NamedTuple):
     error: UserError
 
 
-def _refusal(path: Path | None, label: str, table: Table | None, error: UserError) -> _Refusal:
+def _refusal(path: Path | None, label: str, table: RawTable | None, error: UserError) -> _Refusal:
     error = error.with_traceback(None)
     if table:
         return _Refusal(path, table.label, table.size_bytes, True, error)
@@ -82,7 +82,7 @@ def _refusal(path: Path | None, label: str, table: Table | None, error: UserErro
     return _Refusal(path, label, size_bytes, False, error)
 
 
-def open_parts(source: Source, settings: LogSettings) -> tuple[list[Part], list[str]]:
+def open_parts(source: LogSource, settings: LogSettings) -> tuple[list[LogPart], list[str]]:
     """The parts in the order of their names, and notes on what was passed over."""
     opened: list[_Timed] = []
     refusals: list[_Refusal] = []
@@ -113,7 +113,7 @@ def open_parts(source: Source, settings: LogSettings) -> tuple[list[Part], list[
     return [part for part in parts if part not in summaries], notes
 
 
-def _timed(table: Table, path: Path | None, settings: LogSettings) -> _Timed:
+def _timed(table: RawTable, path: Path | None, settings: LogSettings) -> _Timed:
     table = by_channel(table, settings)
     try:
         time = choose_time(table, settings)
@@ -123,19 +123,19 @@ def _timed(table: Table, path: Path | None, settings: LogSettings) -> _Timed:
         choose_roles(table, settings, [])  # with no voltage either, it is no log at all
         raise
     labels = {n: sure for n, sure in stack_columns(table, settings).items() if n not in time.names}
-    gappy = {name for name, cells in table.sample.items() if cells.null_count}
+    with_blanks = {name for name, cells in table.sample.items() if cells.null_count}
     for name in set(table.sample) - set(time.names):
         del table.sample[name]  # thousands of parts would otherwise fill the memory
-    return _Timed(table, path, time, labels, gappy)
+    return _Timed(table, path, time, labels, with_blanks)
 
 
 def _with_roles(
     opened: Sequence[_Timed], refusals: list[_Refusal], settings: LogSettings
-) -> list[Part]:
+) -> list[LogPart]:
     """Parts with one header get one reading. The largest decides: a small one may be idle."""
     readings: dict[tuple, tuple[Roles, bool]] = {}
-    parts: dict[Table, Part] = {}
-    for table, path, time, labels, gappy in sorted(
+    parts: dict[RawTable, LogPart] = {}
+    for table, path, time, labels, with_blanks in sorted(
         opened, key=lambda found: -found.table.size_bytes
     ):
         header = (*table.units.items(), *table.forms.values(), time.names, table.is_scattered)
@@ -143,17 +143,17 @@ def _with_roles(
             if header not in readings:
                 times = [*time.names, *other_times(table), *filter(labels.get, labels)]
                 roles = choose_roles(table, settings, times)
-                readings[header] = roles, needs_aligning(table, roles, gappy)
+                readings[header] = roles, needs_aligning(table, roles, with_blanks)
             roles, scattered = readings[header]
             others = {name: sure for name, sure in labels.items() if name not in roles.scales}
             others.pop(roles.target or "", None)
-            parts[table] = Part(table, path, time, roles, others, scattered)
+            parts[table] = LogPart(table, path, time, roles, others, scattered)
         except UserError as error:
             refusals.append(_refusal(path, table.label, table, error))
     return [parts[found.table] for found in opened if found.table in parts]
 
 
-def _check_none_is_a_part(refusals: Sequence[_Refusal], parts: Sequence[Part]) -> None:
+def _check_none_is_a_part(refusals: Sequence[_Refusal], parts: Sequence[LogPart]) -> None:
     """Passing over a table that is named like the parts, or outweighs them, would lose readings."""
     largest_first = sorted(refusals, key=lambda refusal: -refusal.size_bytes)
     if not parts:
@@ -176,7 +176,7 @@ def _check_none_is_a_part(refusals: Sequence[_Refusal], parts: Sequence[Part]) -
             raise UserError(f"{refusal.error} Or leave it out. {remedy}")
 
 
-def _is_summary(part: Part, parts: Sequence[Part]) -> bool:
+def _is_summary(part: LogPart, parts: Sequence[LogPart]) -> bool:
     """A sheet with far fewer rows for hours that another sheet covers."""
     interval_h = usual_interval(part.first_times)
     for other in parts if ", sheet " in part.table.label else ():

@@ -8,9 +8,9 @@ import numpy as np
 
 from fcjax.errors import UserError
 from fcjax.logs.columns.lookup import listing, meanings_in, named_column
-from fcjax.logs.columns.names import Rank, squash
 from fcjax.logs.formats.layout import UNNAMED
-from fcjax.logs.formats.table import SAMPLE_ROWS, STAMP_FORMS, Column, NoColumnError, Table
+from fcjax.logs.formats.table import SAMPLE_ROWS, STAMP_FORMS, ArrowColumn, NoColumnError, RawTable
+from fcjax.logs.grammar.names import Rank, squash
 from fcjax.logs.settings import LogSettings
 from fcjax.logs.time.date_order import best_orders, days_in
 from fcjax.logs.time.hours import TimeColumns
@@ -22,15 +22,15 @@ _AGREEMENT_H = 0.02
 _MINUTE_H = 1.001 / 60
 _GARBLED = re.compile("[\x80-\xff]{2}")  # a name in another encoding may say that it is a step's
 
-Rows = Mapping[str, Column]
+Rows = Mapping[str, ArrowColumn]
 
 
-def other_times(table: Table) -> list[str]:
+def other_times(table: RawTable) -> list[str]:
     """Every column that counts time. None of them is a sensor."""
     return [name for name, meaning in meanings_in(table).items() if meaning == ("time", Rank.STACK)]
 
 
-def choose_time(table: Table, settings: LogSettings) -> TimeColumns:
+def choose_time(table: RawTable, settings: LogSettings) -> TimeColumns:
     """Dates come first: an elapsed time may pause at a stop, or start again in each file."""
     meanings = meanings_in(table)
     asked = named_column(table, "time", settings.time) if settings.time else None
@@ -78,7 +78,7 @@ def choose_time(table: Table, settings: LogSettings) -> TimeColumns:
 
 
 def _by_preference(
-    table: Table, options: Mapping[str, TimeColumns | None], rows: Rows, settings: LogSettings
+    table: RawTable, options: Mapping[str, TimeColumns | None], rows: Rows, settings: LogSettings
 ) -> Iterator[list[TimeColumns]]:
     meanings = meanings_in(table)
     by_kind: dict[str, list[TimeColumns]] = {"dates": [], "elapsed": [], "clock": []}
@@ -141,7 +141,7 @@ def _keeps_pace(hours: Floats) -> bool:
     return bool((steps != 0).sum() >= 0.3 * len(steps) > 0 or _tick(hours)[0])
 
 
-def _spread(table: Table, time: TimeColumns) -> TimeColumns:
+def _spread(table: RawTable, time: TimeColumns) -> TimeColumns:
     steps = _steps(time.hours(table.sample))
     if table.is_scattered or time.axis == CYCLES or (steps == 0).sum() <= 0.25 * len(steps):
         return time
@@ -149,7 +149,7 @@ def _spread(table: Table, time: TimeColumns) -> TimeColumns:
     return replace(time, tick_h=tick_h, rows_per_tick=rows_per_tick)
 
 
-def _agreed(table: Table, options: Sequence[TimeColumns], rows: Rows) -> TimeColumns:
+def _agreed(table: RawTable, options: Sequence[TimeColumns], rows: Rows) -> TimeColumns:
     """The finest of several columns, if they all tell the same time, or some pause at stops."""
     if len(options) == 1:
         return options[0]

@@ -8,7 +8,7 @@ from fcjax.errors import UserError
 from fcjax.logs.columns.channels import CURRENT, TARGET, TIME, VOLTAGE
 from fcjax.logs.columns.stacks import SeveralStacksError
 from fcjax.logs.tally import Tally
-from fcjax.logs.time.clock import Clock, wild_stamps
+from fcjax.logs.time.clock import RunningClock, wild_stamps
 from fcjax.logs.time.part_names import remedy_for
 from fcjax.logs.time.scales import check_one_unit, check_parts_share_a_scale
 from fcjax.logs.time.seams import Stretch, check_sequels
@@ -24,7 +24,7 @@ _MAX_LOST_SHARE = 0.25
 
 class Timeline:
     def __init__(self, kind: str, tally: Tally, one_stack: bool) -> None:
-        self._clock, self._tally, self._one_stack = Clock(kind, tally), tally, one_stack
+        self._clock, self._tally, self._one_stack = RunningClock(kind, tally), tally, one_stack
         self._held: Floats | None = None
         self._latest_h = -np.inf
         self._passed, self._stride = 0, 1

@@ -7,17 +7,17 @@ import numpy as np
 import pyarrow as pa
 
 from fcjax.errors import UserError
-from fcjax.logs.columns.names import size_of, squash
-from fcjax.logs.formats.table import Column, Table, whole
+from fcjax.logs.formats.table import ArrowColumn, RawTable, whole
+from fcjax.logs.grammar.names import size_of, squash
+from fcjax.logs.grammar.stamps import DAYS_FIRST, DOTTED_CLOCK, names_a_zone, stamp_hours
 from fcjax.logs.settings import LogSettings
 from fcjax.logs.time.clock import usual_interval
 from fcjax.logs.time.hours import TimeColumns
-from fcjax.logs.time.stamps import DAYS_FIRST, DOTTED_CLOCK, names_a_zone, stamp_hours
 
 COUNTS_FROM_START = re.compile("elapsed|total|test|run|duration|cumul|lauf|rel")
 
 
-def written_time(table: Table, name: str, settings: LogSettings) -> TimeColumns:
+def written_time(table: RawTable, name: str, settings: LogSettings) -> TimeColumns:
     if table.forms[name] == "clock":
         more = [DOTTED_CLOCK, *[DAYS_FIRST] * _has_days_first(table, name, settings)]
         decoders = (lambda column, order: stamp_hours(whole(column), order, *more),)
@@ -31,7 +31,9 @@ def written_time(table: Table, name: str, settings: LogSettings) -> TimeColumns:
     )
 
 
-def paired(date: TimeColumns, clock: TimeColumns, rows: Mapping[str, Column]) -> TimeColumns | None:
+def paired(
+    date: TimeColumns, clock: TimeColumns, rows: Mapping[str, ArrowColumn]
+) -> TimeColumns | None:
     """A date with its time of day. None for a clock that runs on through midnight."""
     days, hours = date.hours(rows), clock.hours(rows)
     steps, new_day = np.diff(hours), np.diff(days) > 0
@@ -46,7 +48,7 @@ def paired(date: TimeColumns, clock: TimeColumns, rows: Mapping[str, Column]) ->
     return TimeColumns(names, "dates", description, decoders, is_local, date_order=date.date_order)
 
 
-def _has_days_first(table: Table, name: str, settings: LogSettings) -> bool:
+def _has_days_first(table: RawTable, name: str, settings: LogSettings) -> bool:
     """Whether 01:02:03:04 is d:h:m:s. It could be h:m:s and hundredths."""
     stamps = table.sample[name]
     cells = stamps.drop_null().to_pylist() if pa.types.is_string(stamps.type) else []

@@ -6,8 +6,8 @@ from enum import IntEnum
 from functools import lru_cache
 from typing import NamedTuple
 
-from fcjax.logs.columns.units import SIZES, is_unit, plain_unit, quantity_of, split_unit
-from fcjax.logs.columns.words import Word, words_in
+from fcjax.logs.grammar.units import SIZES, is_unit, plain_unit, quantity_of, split_unit
+from fcjax.logs.grammar.words import Word, words_in
 
 _ELAPSED = "(?:elapsed|test|run|running|operating|operation|op|total|age?ing|rel|relative|log"
 _ELAPSED += "|cumulative|unix|epoch|lauf|betriebs|versuchs|运行)*"

@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fcjax.logs.columns.lookup import matching_columns, meanings_in, unit_of
-from fcjax.logs.columns.names import Rank, meaning_of, squash
 from fcjax.logs.columns.stacks import labels_of, names_stacks
-from fcjax.logs.columns.units import split_unit
 from fcjax.logs.formats.layout import UNNAMED, check_width
 from fcjax.logs.formats.signals import Signal, open_signals
-from fcjax.logs.formats.table import STAMP_FORMS, Column, Table, whole
+from fcjax.logs.formats.table import STAMP_FORMS, ArrowColumn, RawTable, whole
+from fcjax.logs.grammar.names import Rank, meaning_of, squash
+from fcjax.logs.grammar.units import split_unit
 from fcjax.logs.settings import LogSettings
 
 _VALUE = re.compile(".*(?:values?|wert)|val|reading|valeur|data")
@@ -24,7 +24,7 @@ _NO_TAG = re.compile("quality|validity|status|state|flag|comment|mode|step|^tabl
 Labels = tuple[NDArray[np.intp], list[str]]
 
 
-def by_channel(table: Table, settings: LogSettings) -> Table:
+def by_channel(table: RawTable, settings: LogSettings) -> RawTable:
     """The table itself, unless it has one of those two shapes."""
     meanings = meanings_in(table)
     times = [
@@ -36,7 +36,7 @@ def by_channel(table: Table, settings: LogSettings) -> Table:
     return reshaped or table
 
 
-def _from_long(table: Table, times: Sequence[str], settings: LogSettings) -> Table | None:
+def _from_long(table: RawTable, times: Sequence[str], settings: LogSettings) -> RawTable | None:
     others = [n for n, form in table.forms.items() if n not in times and form != "empty"]
     others = [name for name in others if not name.startswith(UNNAMED)]
     numbers = [name for name in others if table.forms[name] == "number"]
@@ -74,7 +74,7 @@ def _from_long(table: Table, times: Sequence[str], settings: LogSettings) -> Tab
     return open_signals(table.label, table.size_bytes, keys, signals, settings)
 
 
-def _own_unit(table: Table, value: str) -> str:
+def _own_unit(table: RawTable, value: str) -> str:
     """From the header. Units in the cells differ by channel, and are found again for each."""
     return split_unit(value)[1] and unit_of(table, value)
 
@@ -106,7 +106,7 @@ def _groups(rows: NDArray[np.intp], codes: Sequence[NDArray[np.intp]]) -> list[N
     return np.split(rows[order], 1 + np.flatnonzero(np.diff(keys[:, order]).any(axis=0)))
 
 
-def _from_pairs(table: Table, times: Sequence[str], settings: LogSettings) -> Table | None:
+def _from_pairs(table: RawTable, times: Sequence[str], settings: LogSettings) -> RawTable | None:
     """Time, voltage, time, current: each time column is that of the columns after it."""
     names = list(table.units)
     starts = [names.index(name) for name in times]
@@ -119,7 +119,7 @@ def _from_pairs(table: Table, times: Sequence[str], settings: LogSettings) -> Ta
     columns, signals = table.columns(names[starts[0] :]), []
     for name in names[starts[0] :]:
         if name in times:
-            key: Column = whole(columns[name])
+            key: ArrowColumn = whole(columns[name])
         elif table.forms[name] == "number":
             signals.append(Signal(name, table.units[name], columns[name], [key]))
     keys = {times[0] if not table.declared else "Time": table.units[times[0]]}

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fcjax.logs.columns.units import HOURS_PER
+from fcjax.logs.grammar.units import HOURS_PER
 from fcjax.record import Floats
 
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]

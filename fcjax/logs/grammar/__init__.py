@@ -1,0 +1,1 @@
+"""What a name, a unit or a stamp says, from its text alone."""
