@@ -16,8 +16,8 @@ from fcjax.curves.fit.equation import (
     curve_voltage as curve_voltage,
 )
 from fcjax.curves.fit.fit import Ohmic as Ohmic, fit_curves as fit_curves
-from fcjax.curves.read.impedance import high_frequency_resistance as high_frequency_resistance
 from fcjax.curves.read.reading import read_curves as read_curves
+from fcjax.curves.read.spectra import high_frequency_resistance as high_frequency_resistance
 from fcjax.errors import UserError as UserError
 from fcjax.evaluate.backtest import backtest as backtest
 from fcjax.evaluate.metrics import (

@@ -8,6 +8,12 @@ class UserError(ValueError):
     """Names the cause and the remedy. The command prints it with no traceback."""
 
 
+def listing(names: Iterable[str], limit: int = 12) -> str:
+    quoted = [repr(name[:60]) for name in names]
+    more = f" and {len(quoted) - limit} more" if len(quoted) > limit else ""
+    return ", ".join(quoted[:limit]) + more
+
+
 def suggestion(word: str, known: Iterable[str]) -> str:
     known = list(known)
     close = [key for key in known if key.endswith(f".{word}")]

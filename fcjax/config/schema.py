@@ -92,7 +92,7 @@ _TABLE: list[tuple[str, Reader, Any, str]] = [
     ("data.stack", text, None, "The column that tells stacks apart; none if all rows are one's"),
     ("data.decimal", text, None, "point or comma, where numbers fit both"),
     ("data.encoding", text, None, "For text that is not UTF-8, UTF-16 or Windows-1252"),
-    ("data.sheet", text, None, "The sheet to read in a workbook, or the group in a TDMS file"),
+    ("data.sheet", text, None, "The sheet of a workbook, or the group of a TDMS or MATLAB file"),
     ("data.cells", whole(1, 10_000), None, "Cells in the stack. Unset: from the columns"),
     ("data.area_cm2", positive, None, "Active area, for current density"),
     ("data.end_h", number(), None, "Where to stop reading"),
@@ -193,7 +193,7 @@ _TABLE: list[tuple[str, Reader, Any, str]] = [
      "The age of the curve to come. Unset: half the curves' span ahead"),
     ("polarisation.impedance", text, None, "A file, folder or glob of impedance spectra"),
     ("polarisation.stack", text, None, "Which stack to take, where the files hold several"),
-    ("fleet.stacks", text, None, "A CSV file that gives each stack its group and own settings"),
+    ("fleet.stacks", text, None, "A table that gives each stack its group and own settings"),
     ("fleet.reports", several(text, r"\s*,\s*"), None,
      "The stacks that get a page of their own, all or none. Unset: the four most urgent"),
 

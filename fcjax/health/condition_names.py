@@ -11,45 +11,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fcjax.logs.grammar.units import plain_unit
+from fcjax.logs.grammar.units import (
+    ATMOSPHERE_BAR,
+    BARS_PER,
+    CONDITION_UNITS,
+    condition_of,
+    plain_unit,
+)
+from fcjax.logs.grammar.words import CONDITIONS
 from fcjax.record import Floats
 
-_ATMOSPHERE_BAR = 1.013
-_BARS = {"bar": 1, "mbar": 1e-3, "hpa": 1e-3, "pa": 1e-5, "kpa": 0.01, "mpa": 10, "psi": 0.06895}
-_BARS |= {"atm": _ATMOSPHERE_BAR, "torr": 1.333e-3, "mmhg": 1.333e-3}
-_PRESSURE_UNIT = re.compile(rf"({'|'.join(_BARS)})[_,-]?(a|abs|g|gauge|rel|ü|u)?")
-_TEMPERATURE_UNIT = re.compile(r"(deg(rees?)?|grad|o|[^a-z/%]{0,3})_?[cf]|k|celsius|kelvin|deg|°")
-_HUMIDITY_UNIT = re.compile(r"%?(rh|rf|hr)%?")
-_WORDS = re.compile(r"[HON]2|[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+|[^\W\dA-Za-z_]+")
-_PREFIXED = re.compile(
-    r"\b(t|p|rh)(?=(in|out|an|ca|air|cell|st|fc|cool|amb|dew|h2|o2|set)[a-z]*\b)"
-)
-
-_TEMPERATURE = re.compile(r"temp|温度|\bt\b|dew|taupunkt|露点")
-_PRESSURE = re.compile(r"press|druck|压力|背压|\bp (?=.*\b(in|out|an|ca|air|h2|o2))")
-_HUMIDITY = re.compile(r"humidit|\bhum(id)?\b|feucht|hygro|湿度|\b(rh|hr|rf)\b")
-_DEW_POINT = re.compile(
-    r"dew|taupunkt|ros[ée]e|露点|humidifier|befeuchter|bubbler|saturat|\bdpt?\b"
-)
-_CATHODE = re.compile(r"[ck]ath|air|luft|oxy|oxid|sauerstoff|阴极|空气|\b(o2|ca|cat|ka|c)\b")
-_ANODE = re.compile(r"anod|hydrogen|wasserstoff|\bfuel\b(?! cell)|阳极|氢|\b(h2|an|a)\b")
-_COOLANT = re.compile(
-    r"cool|k(ü|ue|u) ?hl|refroid|wat(er)?\b|wasser|lye|electrolyte|冷却|水|\b(cw|km|kw|eau|koh)\b"
-)
-_STACK = re.compile(r"stack|stapel|cell|zell|plate|pile|operat|电堆|\b(fc|st|stk)\b")
-_INLET = re.compile(r"inlet|eintritt|eingang|einlass|vorlauf|entr[ée]e|feed|入口|进|\b(in|ein)\b")
-_OUTLET = re.compile(
-    r"outlet|exit|exhaust|return|austritt|ausgang|auslass|abgas|abluft|r(ü|ue) ?cklauf|sortie|出"
-    r"|separator|\b[ac]?(out|aus)(put)?\b"
-)
-_PRODUCT = re.compile(r"\b(h2|o2|hydrogen|oxygen) side")  # an electrolyser's gases only leave it
-_SET_POINT = re.compile(r"set ?point|soll|target|demand|设定|\b(set|sp|cmd|ref)\b")
-_ELSEWHERE = re.compile(
-    r"ambient|room|umgebung|raum|outdoor|outside|环境|baro|atmosph|tank|bottle|cylinder|heat|chiller"
-    r"|radiator|compress|clamp|pump|motor|blower|inverter|converter|board|batter|nitrogen|diff"
-    r"|delta|drop|loss|rise|差|error|limit|lock|alarm|warn|valve|signal|spread|δ|∆"
-    r"|\b(amb|env|lab|hex|max|min|std|dev|n2|d ?t|d p|cpu|pcb|oil|load|line|fan)\b"
-)
+_SIDES = {"a": "anode", "c": "cathode", "abluft": "cathode"}
 
 
 class Sensed(NamedTuple):
@@ -79,53 +51,46 @@ def sensed_by(header: str, unit: str, any_place: bool = False) -> Sensed | None:
     name = re.sub(rf"[(\[]\s*{re.escape(unit)}\s*[)\]]", " ", name)
     unit = plain_unit(unit).lstrip("âã")
     *first, last = re.split(r"[\s_/]+", name.strip())
-    if not unit and first and _quantity_of_unit(plain_unit(last)):
+    if not unit and first and condition_of(last):
         name, unit = " ".join(first), plain_unit(last)
-    words = _PREFIXED.sub(r"\1 ", " ".join(_WORDS.findall(name)).lower())
-    quantity = _quantity_of_unit(unit) or _quantity_of_name(words, unit)
-    outlet = bool(_OUTLET.search(words) or (quantity == "temperature" and _PRODUCT.search(words)))
-    if not quantity or (not any_place and _is_no_cause(quantity, words, outlet)):
+    words = CONDITIONS.words_in(name.replace("∆", "Δ"))
+    kinds = {kind for word in words for kind in (word.kind, _SIDES.get(word.text, ""))}
+    text = " ".join(word.text for word in words)
+    quantity = condition_of(unit) or _quantity_of_name(kinds, unit)
+    # An electrolyser's gases only leave it.
+    is_product = quantity == "temperature" and re.search(r"\b(h2|o2|hydrogen|oxygen) side", text)
+    outlet = bool("outlet" in kinds or is_product)
+    elsewhere = bool("elsewhere" in kinds or re.search(r"\bd [tp]\b", text))
+    # A valve holds the outlet's pressure, so that one is a cause.
+    is_effect = bool(kinds & {"coolant", "supply"}) if quantity == "pressure" else outlet
+    if not quantity or (not any_place and (elsewhere or is_effect)):
         return None
-    anode, cathode = bool(_ANODE.search(words)), bool(_CATHODE.search(words))
-    side = "anode" if anode and not cathode else "cathode"
-    rank = 2 * outlet + (not _INLET.search(words)) + 10 * bool(_SET_POINT.search(words))
+    gases = kinds & {"anode", "cathode"}
+    side = "anode" if gases == {"anode"} else "cathode"
+    rank = 2 * outlet + ("inlet" not in kinds) + 10 * ("setpoint" in kinds)
     if quantity != "temperature":
-        return Sensed(f"{side} {quantity}", rank + 4 * (not anode and not cathode), unit)
-    if _DEW_POINT.search(words):
+        return Sensed(f"{side} {quantity}", rank + 4 * (not gases), unit)
+    if kinds & {"dew_point", "humidifier"} or ("dp", "supply") in words:
         return Sensed(f"{side} dew point", rank + 5, unit)
-    if outlet and not _ELSEWHERE.search(words):
+    if outlet and not elsewhere:
         return Sensed("temperature", rank, unit, outlet=True)
-    if _COOLANT.search(words):
+    if "coolant" in kinds:
         return Sensed("temperature", rank, unit)
-    if (anode or cathode) and "plate" not in words:
+    if gases and "plate" not in text:
         return Sensed(f"{side} gas temperature", rank, unit)
-    return Sensed("temperature", rank + (2 if _STACK.search(words) else 4), unit)
+    return Sensed("temperature", rank + (2 if "stack" in kinds else 4), unit)
 
 
-def _quantity_of_unit(unit: str) -> str:
-    if _PRESSURE_UNIT.fullmatch(unit):
-        return "pressure"
-    if _TEMPERATURE_UNIT.fullmatch(unit):
-        return "temperature"
-    return "humidity" if _HUMIDITY_UNIT.fullmatch(unit) else ""
-
-
-def _quantity_of_name(words: str, unit: str) -> str:
-    if unit in ("", "%", "-", "1", "pct", "percent") and _HUMIDITY.search(words):
+def _quantity_of_name(kinds: set[str], unit: str) -> str:
+    if unit in ("", "%", "-", "1", "pct", "percent") and "humidity" in kinds:
         return "humidity"
     if unit:
         return ""
-    return (
-        "temperature" if _TEMPERATURE.search(words) else "pressure" * bool(_PRESSURE.search(words))
-    )
-
-
-def _is_no_cause(quantity: str, words: str, outlet: bool) -> bool:
-    if _ELSEWHERE.search(words):
-        return True
-    if quantity == "pressure":  # a valve holds the outlet's pressure, so that one is a cause
-        return bool(_COOLANT.search(words) or re.search(r"supply|storage|\bdp\b", words))
-    return outlet
+    if kinds & {"temperature", "dew_point"}:
+        return "temperature"
+    # With no place beside it, P is as likely a power.
+    placed = "pressure_symbol" in kinds and kinds & {"inlet", "outlet", "anode", "cathode"}
+    return "pressure" if placed or "pressure" in kinds else ""
 
 
 def on_natural_scale(sensed: Sensed, values: Floats, usual: float) -> Floats:
@@ -142,9 +107,9 @@ def on_natural_scale(sensed: Sensed, values: Floats, usual: float) -> Floats:
 
 
 def _absolute_bar(unit: str, values: Floats, usual: float) -> Floats:
-    written = _PRESSURE_UNIT.fullmatch(unit)
-    size = _BARS[written[1]] if written else 1.0 if usual < 20 else 0.01 if usual < 600 else 1e-3
+    written = CONDITION_UNITS["pressure"].fullmatch(unit)
+    size = BARS_PER[written[1]] if written else 1.0 if usual < 20 else 0.01 if usual < 600 else 1e-3
     mark = written[2] if written else None
     # No stack runs in a vacuum, so an unmarked pressure below the atmosphere's is a gauge's.
     gauge = mark not in ("a", "abs") if mark else usual * size < 0.95
-    return values * size + _ATMOSPHERE_BAR * gauge
+    return values * size + ATMOSPHERE_BAR * gauge

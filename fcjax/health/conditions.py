@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fcjax.errors import UserError
+from fcjax.errors import UserError, listing
 from fcjax.health.condition_names import choose_conditions, on_natural_scale, sensed_by
-from fcjax.logs.columns.lookup import listing
 from fcjax.logs.grammar.names import squash
 from fcjax.logs.grammar.units import split_unit
 from fcjax.logs.log import Log

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fcjax.logs.columns.lookup import listing
+from fcjax.errors import listing
 from fcjax.logs.log import Log
 from fcjax.record import Record
 

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from fcjax.errors import listing
 from fcjax.findings import Finding
 from fcjax.health.collapse import (
     DEPTH,
@@ -20,7 +21,6 @@ from fcjax.health.correction import BenchSetting, Corrected, StepClock
 from fcjax.health.levels import Reference
 from fcjax.health.outliers import lone_jumps, without_glitches
 from fcjax.health.readings import Readings
-from fcjax.logs.columns.lookup import listing
 from fcjax.logs.log import Log
 from fcjax.logs.reduce.pace import SETTLED
 from fcjax.record import Floats

@@ -8,9 +8,10 @@ from pathlib import Path
 import pandas as pd
 
 from fcjax.errors import UserError
-from fcjax.logs.columns.lookup import matching_columns, named_column
+from fcjax.logs.columns.lookup import matching_columns, meanings_in, named_column
 from fcjax.logs.columns.stacks import labels_of
-from fcjax.logs.formats.sources import find_files, table_openers
+from fcjax.logs.formats.registry import table_openers
+from fcjax.logs.formats.sources import find_files
 from fcjax.logs.formats.table import NotALogError, RawTable
 from fcjax.logs.formats.typed_files import open_frame
 from fcjax.logs.grammar.units import split_unit
@@ -35,7 +36,7 @@ def stack_paths(pattern: str | os.PathLike[str], besides: Path | None = None) ->
             raise
         files = []
     for file in files:
-        if not (besides and file.samefile(besides)) and not re.match("(?i)readme|notes", file.name):
+        if not (besides and file.samefile(besides)) and not _is_prose(file):
             stem = file.name.removesuffix(".gz").rpartition(".")[0] or file.name
             name = (file.parent.relative_to(fixed) / (_PART.sub("", stem) or stem)).as_posix()
             place = str(file.with_name(_parts_pattern(file.name)) if _PART.search(stem) else file)
@@ -43,6 +44,17 @@ def stack_paths(pattern: str | os.PathLike[str], besides: Path | None = None) ->
                 name = file.relative_to(fixed).as_posix()
             found[name] = place
     return found
+
+
+def _is_prose(file: Path) -> bool:
+    """Any other file that cannot be read is a stack, which is listed with the reason."""
+    if not re.match("(?i)readme|notes", file.name):
+        return False
+    try:
+        tables = _tables(file, LogSettings())
+    except UserError as error:
+        return isinstance(error, NotALogError)
+    return not any(meaning.quantity for table in tables for meaning in meanings_in(table).values())
 
 
 def _parts_pattern(name: str) -> str:

@@ -6,8 +6,8 @@ from itertools import takewhile
 
 import numpy as np
 
+from fcjax.errors import listing
 from fcjax.logs.columns.channels import CURRENT, TIME, VOLTAGE, Channels
-from fcjax.logs.columns.lookup import listing
 from fcjax.logs.formats.layout import UNNAMED
 from fcjax.logs.load_levels import find_levels, rest_current
 from fcjax.logs.log import Column, Gap, LoadLevel, Overview, Reduced

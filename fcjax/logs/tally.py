@@ -11,6 +11,7 @@ _REASONS = {
     "repeated": "Rows set aside for repeating an earlier time",
     "overlap": "Rows set aside where parts of the log overlap",
     "backward": "Rows put back in time order",
+    "lost": "Gaps taken for rows that were lost on the way, and not for stops",
     "excluded": "Readings left out by data.exclude_h",
     "zero": "Readings set aside for zero or less under load",
     "spike": "Readings set aside as spikes, over 5 % from their step's median at that load",

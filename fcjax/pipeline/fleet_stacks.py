@@ -1,11 +1,11 @@
 """A fleet's stacks: where each is, its own settings, and its reading. No JAX, for the workers."""
 
 import contextlib
-import csv
 import dataclasses
 import os
 import threading
 import time
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +20,7 @@ from fcjax.logs.fleets import split_by_stack, stack_paths
 from fcjax.logs.formats.sources import find_files
 from fcjax.pipeline.identity import identity_of
 from fcjax.pipeline.source import Data, Inputs, log_settings, read_source, refuse_beside
+from fcjax.pipeline.stack_table import by_stack, read_stack_table
 from fcjax.prognosis.fleet.member import member_of
 from fcjax.prognosis.life import end_of_life
 from fcjax.prognosis.status import status_at
@@ -28,7 +29,6 @@ from fcjax.simulate.stack import simulate_stack
 from fcjax.workdir import plain
 
 MOST_STACKS = 20_000
-_OWN = ("data.", "life.initial", "life.threshold", "forecast.origin_h")
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,36 +69,11 @@ def _simulated() -> dict[str, tuple[Data, str | None]]:
     }
 
 
-def _own_rows(settings: Settings) -> dict[str, dict[str, str]]:
-    if not (path := settings["fleet.stacks"]):
-        return {}
-    try:
-        table = pd.read_csv(
-            Path(path).expanduser(),
-            sep=None,
-            engine="python",
-            dtype=str,
-            keep_default_na=False,
-            encoding="utf-8-sig",
-        )
-    except (ValueError, OSError, csv.Error) as error:
-        raise UserError(f"fleet.stacks must be a CSV file in UTF-8: {error}") from None
-    table = table.rename(columns=lambda name: name.strip().lower()).map(str.strip)
-    table = table.loc[(table != "").any(axis=1), (table != "").any()]
-    for name in table.columns.difference(["stack", "group", "finished"]):
-        if not name.startswith(_OWN) or name in ("data.path", "data.stack"):
-            raise UserError(
-                f"The column {name!r} of {path} is none of stack, group, finished, a data.* "
-                "setting, life.initial, life.threshold and forecast.origin_h."
-            )
-    if "stack" not in table or table["stack"].duplicated().any():
-        raise UserError(f"{path} needs a column named stack, with each stack's name once.")
-    return table.set_index("stack").to_dict("index")
-
-
 def stacks_of(settings: Settings, data: Inputs) -> list[Stack]:
     refuse_beside(data, settings, "data.path")
-    data, rows = settings["data.path"] if data is None else data, _own_rows(settings)
+    data = settings["data.path"] if data is None else data
+    table = Path(settings["fleet.stacks"]).expanduser() if settings["fleet.stacks"] else None
+    rows = read_stack_table(table) if table else {}
     shared = {
         key: read_setting(key, None) if key.startswith("fleet.") else value
         for key, value in settings.items()
@@ -109,11 +84,12 @@ def stacks_of(settings: Settings, data: Inputs) -> list[Stack]:
         found = _simulated()
     elif isinstance(data, Mapping):
         found = {str(name): (log, None) for name, log in data.items()}
+        if twice := [name for name, count in Counter(map(str, data)).items() if count > 1]:
+            raise UserError(f"Two stacks of the fleet are named {twice[0]}. Rename one.")
     elif (settings["data.stack"] or "none") != "none" and not isinstance(data, Record | pd.Series):
         found = split_by_stack(data, log_settings(settings))
         shared |= {"data.stack": "none", "data.sheet": None, "data.decimal": None}
     elif isinstance(data, str | os.PathLike):
-        table = Path(settings["fleet.stacks"]).expanduser() if rows else None
         found = {name: (path, None) for name, path in stack_paths(data, table).items()}
     else:
         found = {}
@@ -123,15 +99,18 @@ def stacks_of(settings: Settings, data: Inputs) -> list[Stack]:
             "Give a folder or glob of logs, or name in data.stack the column that tells the stacks "
             "of one table apart."
         )
+    rows = by_stack(rows, found)
     for name in (*rows, *(settings["fleet.reports"] or ())):
         if name not in (*found, "all"):
             raise UserError(f"The fleet has no stack {name!r}.{suggestion(name, found)}")
     stacks = []
     for name, (log, group) in found.items():
         row = {key: value for key, value in rows.get(name, {}).items() if value}
-        own = {key: read_setting(key, value) for key, value in row.items() if "." in key}
         try:
+            own = {key: read_setting(key, value) for key, value in row.items() if "." in key}
             finished = yes_or_no(row.get("finished", False))
+        except UserError as error:
+            raise UserError(f"For the stack {name} in fleet.stacks, {error}") from None
         except ValueError:
             raise UserError(f"`finished` is yes or no, not {row['finished']!r}.") from None
         stacks.append(Stack(name, log, {**shared, **own}, row.get("group", group), finished))

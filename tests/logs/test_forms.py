@@ -293,3 +293,9 @@ def test_units_in_the_cells_may_differ_from_row_to_row(frame, save, assert_same)
     written = written.rename(columns={"Utot (V)": "voltage"})
     for source in (written, save(written)):
         assert_same(read_record(source), read_record(frame))
+
+
+@pytest.mark.parametrize("between", [",\t", ";\t", "\t,"])
+def test_fields_padded_with_tabs(frame, save, assert_same, between):
+    text = frame.to_csv(index=False).replace(",", between)
+    assert_same(read_record(save(text)), read_record(frame))

@@ -148,3 +148,16 @@ def test_a_clock_set_back_is_refused(frame):
     frame.loc[80:, "Utot (V)"] -= 0.03
     with pytest.raises(UserError, match="goes back"):
         read_log(frame)
+
+
+@pytest.mark.parametrize(("minutes", "lost"), [(1, 0.7), (1, 0.85), (10, 0.15), (10, 0.5)])
+def test_rows_that_a_link_lost_are_no_stops(simulated, minutes, lost):
+    frame = simulated(60 * minutes, minutes / 60)
+    stopped = frame["Time (h)"].between(30 * minutes, 35 * minutes)
+    log = read_log(frame[(np.random.default_rng(0).random(len(frame)) > lost) & ~stopped])
+    assert [round(gap.end_h / minutes) for gap in log.gaps] == [35]
+
+
+def test_short_stops_on_a_schedule_are_no_lost_rows(simulated):
+    frame = simulated(50, 1 / 6)
+    assert len(read_log(frame[frame.index % 6 != 3]).gaps) == 50

@@ -1,5 +1,6 @@
 """Simulated readings, in the structure that each vendor's files have."""
 
+import contextlib
 import sys
 
 import asammdf
@@ -7,8 +8,11 @@ import nptdms
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.io
+from hypothesis import given, settings, strategies as st
 
 from fcjax.errors import UserError
+from fcjax.health.derive import to_record
 from fcjax.logs.formats import text_streams
 from fcjax.logs.reading import read_log
 
@@ -34,9 +38,9 @@ def gamry(frame, started="5/13/2024 9:00:00", curves=1):
     return "\r\n".join([*lines, "EXPERIMENTABORTED\tTOGGLE\tT\tExperiment Aborted", ""])
 
 
-def biologic(frame, started="05/13/2024 09:00:00.000"):
+def biologic(frame, started="05/13/2024 09:00:00.000", loops=1200):
     notes = ["Modulo Bat", f"Acquisition started on : {started}", "Ns      0      1", ""]
-    notes += [f"Loop {n} from point number {n} to {n + 1}" for n in range(1200)]
+    notes += [f"Loop {n} from point number {n} to {n + 1}" for n in range(loops)]
     lines = ["EC-Lab ASCII FILE", f"Nb header lines : {len(notes) + 3}   ", *notes]
     lines += ["mode\ttime/s\tcontrol/mA\t<Ewe>/V\tEwe-Ece/V\t<I>/mA\tTemperature/°C\t"]
     lines += [
@@ -169,3 +173,160 @@ def test_a_damaged_file_or_a_missing_library_is_a_message(save, monkeypatch, sta
     monkeypatch.setitem(sys.modules, library, None)
     with pytest.raises(UserError, match=rf"fcjax\[{extra}\]"):
         read_log(path)
+
+
+def test_biologic_writes_the_month_first(frame, save, tmp_path):
+    save(biologic(frame[:20], "03/01/2024 09:00:00"), "r_1.mpt")
+    save(biologic(frame[20:40], "04/01/2024 09:00:00"), "r_2.mpt")
+    assert read_log(tmp_path).gaps[0].end_h == pytest.approx(31 * 24)
+
+
+def test_labview_in_minutes_and_at_two_paces(cycled, save, assert_reads):
+    cycled = cycled.round({"I (A)": 0})
+    _, volts, amperes = columns_of(cycled)
+    lines = ["LabVIEW Measurement\t", "X_Columns\tNo", "***End_of_Header***"]
+    lines += ["Y_Unit_Label\tV\tA", "X_Unit_Label\tmin\tmin", "X0\t0\t0", "Delta_X\t15\t60"]
+    lines += ["***End_of_Header***", "X_Value\tVoltage\tCurrent\tComment"]
+    slow = [*amperes[::4], *[""] * len(volts)]
+    lines += [f"\t{v}\t{i}" for v, i in zip(volts, slow, strict=False)]
+    assert_reads(save("\n".join([*lines, ""]), "bench.lvm"), cycled)
+
+
+START = np.datetime64("2024-05-13T09:00")
+STAMPS = START + np.arange(120) * np.timedelta64(900, "s")
+
+
+@pytest.mark.parametrize(
+    ("clocks", "voltage", "current"),
+    [
+        ({}, {"wf_increment": 15.0, "wf_xunit_string": "min"}, {"wf_increment": 3600.0}),
+        ({"Stamp": STAMPS[::4]}, {"wf_increment": 900.0, "wf_samples": 4}, {}),
+        ({"Stamp": STAMPS[::4]}, {}, {}),
+        ({"Stamp": STAMPS}, {}, {}),
+        ({"Stamp": STAMPS[::10]}, {}, {"wf_increment": 3600.0, "wf_start_time": START}),
+        ({"Time (min)": 15.0 * np.arange(120), "t (h)": np.arange(30.0)}, {}, {}),
+    ],
+)
+def test_tdms_channels_at_different_rates(cycled, tmp_path, assert_reads, clocks, voltage, current):
+    cycled = cycled.round({"I (A)": 0})
+    _, volts, amperes = columns_of(cycled)
+    channels = {name: (times, {}) for name, times in clocks.items()}
+    channels |= {"U (V)": (volts, voltage), "I (A)": (amperes[::4], current)}
+    channels["Odd one"] = np.arange(77.0), {}
+    log = assert_reads(write_tdms(tmp_path / "bench.tdms", {"Data": channels}), cycled)
+    assert "Not read: 'Odd one'" in " ".join(log.notes)
+
+
+@pytest.mark.parametrize(
+    "wave",
+    [
+        {"wf_increment": 1.0, "wf_samples": 1},
+        {"wf_increment": 5.0, "wf_xunit_string": "Hz"},
+        {"wf_increment": 5.0, "wf_xname": "Distance"},
+    ],
+)
+def test_a_tdms_waveform_that_gives_no_time(frame, tmp_path, wave):
+    channels = {"U (V)": (columns_of(frame)[1], wave)}
+    with pytest.raises(UserError, match=r"data\.time"):
+        read_log(write_tdms(tmp_path / "bench.tdms", {"Data": channels}))
+
+
+def write_mdf(path, frame, version="4.10", master=("time", 1), **more):
+    seconds, volts, amperes = columns_of(frame)
+    along = seconds if master[1] == 1 else 17 * seconds
+    channels = {"Voltage": (volts, "V"), "Current": (amperes, "A"), **more}
+    with asammdf.MDF(version=version) as file:
+        file.append(
+            [
+                asammdf.Signal(values, along, unit, name, master_metadata=master)
+                for name, (values, unit) in channels.items()
+            ]
+        )
+        return file.save(path, overwrite=True)
+
+
+@pytest.mark.parametrize("master", [("angle", 2), ("odometer", 3), ("index", 4)])
+def test_an_mdf_master_that_is_no_time(frame, tmp_path, assert_reads, master):
+    with pytest.raises(UserError, match="a distance, an angle or an index"):
+        read_log(write_mdf(tmp_path / "drive.mf4", frame, master=master))
+    minutes = columns_of(frame)[0] / 60, "min"
+    assert_reads(write_mdf(tmp_path / "drive.mf4", frame, master=master, Time=minutes), frame)
+
+
+def test_matlab(cycled, tmp_path, assert_reads):
+    cycled = cycled.round({"I (A)": 0})
+    seconds, volts, amperes = columns_of(cycled)
+    names = np.array(["Time (s)", "U (V)", "I (A)"], object)
+    for variables in (
+        {"time_s": seconds, "voltage": volts[:, None], "current": amperes, "cells": 5, "by": "me"},
+        {"log": {"data": np.column_stack([seconds, volts, amperes]), "colheaders": names}},
+        {
+            "voltage": {"time_s": seconds, "values": volts},
+            "current": {"time_s": seconds[::4], "values": amperes[::4]},
+        },
+    ):
+        scipy.io.savemat(tmp_path / "log.mat", variables)
+        assert_reads(tmp_path, cycled)
+
+
+@pytest.mark.parametrize(
+    ("start", "said"),
+    [
+        (b"MATLAB 7.3 MAT-file".ljust(124) + b"\x00\x02IM", "-v7"),
+        (b"BIO-LOGIC MODULAR FILE\x1a", "binary"),
+        (b"\x89HDF\r\n\x1a\n", "binary"),
+    ],
+    ids=["matlab", "mpr", "hdf5"],
+)
+def test_a_binary_file_is_called_that(save, start, said):
+    with pytest.raises(UserError, match=said) as refusal:
+        read_log(save(start + np.linspace(3, 4, 2000).tobytes(), "log.dat"))
+    assert "encoding" not in str(refusal.value)
+
+
+@pytest.fixture(scope="module")
+def originals(simulated, tmp_path_factory):
+    folder, frame = tmp_path_factory.mktemp("vendors"), simulated(hours=6)
+    seconds, volts, amperes = columns_of(frame)
+    wave = {"wf_increment": 900.0, "wf_start_time": START, "wf_xunit_string": "s"}
+    channels = {"Stamp": (STAMPS[:24:4], {}), "U (V)": (volts, wave), "I (A)": (amperes, wave)}
+    write_tdms(folder / "log.tdms", {"Data": channels})
+    write_mdf(folder / "log.mf4", frame)
+    write_mdf(folder / "log.mdf", frame, "3.30")
+    scipy.io.savemat(folder / "log.mat", {"time_s": seconds, "stack": {"voltage": volts}})
+    short = gamry(frame).split("\r\n")
+    return {
+        "log.dta": "\r\n".join(short[:12] + short[1409:]).encode(),
+        "log.mpt": biologic(frame, loops=2),
+        "log.lvm": labview(frame, "No", 2, restart=True).encode(),
+        **{path.name: path.read_bytes() for path in folder.iterdir()},
+    }
+
+
+DAMAGE = st.tuples(
+    st.floats(0, 1),
+    st.sampled_from([None, None, None, 0, 10**6]),  # the bytes that it replaces; None for as many
+    st.sampled_from([b"\xff" * 4, b"\x00" * 8, b"\t", b"\n", b"e308"]) | st.binary(max_size=4),
+)
+
+
+@pytest.mark.parametrize("suffix", ["dta", "mpt", "lvm", "tdms", "mf4", "mdf", "mat"])
+def test_a_damaged_file_gives_a_record_or_a_message(originals, tmp_path, suffix):
+    @settings(max_examples=15)
+    @given(st.lists(DAMAGE, min_size=1, max_size=4))
+    def read_damaged(damage):
+        raw = originals[f"log.{suffix}"]
+        for share, length, junk in damage:
+            at = int(share * len(raw))
+            raw = raw[:at] + junk + raw[at + (len(junk) if length is None else length) :]
+        (tmp_path / f"log.{suffix}").write_bytes(raw)
+        with contextlib.suppress(UserError):
+            assert (np.diff(to_record(read_log(tmp_path)).time_h) > 0).all()
+
+    read_damaged()
+
+
+def test_a_file_on_which_the_library_crashes(originals, save):
+    doubles = b"\x09\x00\x00\x00\xc0\x00\x00\x00"  # the type and the size of 24 of them
+    with pytest.raises(UserError, match=r"log\.mat cannot be read"):
+        read_log(save(originals["log.mat"].replace(doubles, b"\x00" + doubles[1:]), "log.mat"))

@@ -108,6 +108,7 @@ def analyse_curves(
     measured = column_resistances(curves)
     if impedance is not None:
         measured = read_resistances(impedance, curves, stack_name)
+        notes += measured.notes
     split = forecast = resistance = None
     if len(ages_h) > 1:
         if measured:

@@ -12,16 +12,14 @@ from fcjax.curve import MIN_POINTS, Curve, Curves
 from fcjax.curves.read import sheets
 from fcjax.curves.read.ages import ages_of, share_a_clock
 from fcjax.curves.read.cells import reconciled
-from fcjax.curves.read.passes import Pass, passes_in
-from fcjax.errors import UserError
-from fcjax.logs.columns.lookup import listing
+from fcjax.curves.read.passes import MAX_CURVE_H, MAX_CURVES, Pass, passes_in, repeated_sweeps
+from fcjax.errors import UserError, listing
 from fcjax.logs.formats.table import NotALogError
 from fcjax.logs.settings import LogSettings
 from fcjax.logs.sweeps.points import CELLS, curve_of
-from fcjax.logs.time.parts import LogSource
+from fcjax.logs.time.parts import LogSource, passed_over
 
-MAX_CURVES = 2_000
-_MAX_CURVE_H = 12.0
+_MIN_SWEEPS = 3  # fewer in a row are repeats of one curve
 _STACK_IN_NAME = re.compile(r"(?i)(?<![a-z])(?:fc|stack|mea)[ _-]?(?:\d{1,3}|[a-d])(?![a-z\d])")
 
 
@@ -31,7 +29,7 @@ def read_curve_files(
     """None where `source` is a log, whose curves have to be found inside it."""
     passes: list[Pass] = []
     paths: list[Path] = []
-    refusals: list[NotALogError] = []
+    refusals: list[UserError] = []
     room = sheets.MAX_VALUES
     for table, path in sheets.tables_in(source, settings, refusals):
         if (columns := sheets.read_whole(table, room)) is None:
@@ -42,18 +40,30 @@ def read_curve_files(
         except NotALogError as refusal:
             refusals.append(refusal)
             continue
-        if any(np.ptp(one.clock_h) > _MAX_CURVE_H for one in found):
+        found = [
+            sweep
+            for one in found
+            for sweep in (repeated_sweeps(one) if _is_too_long(one) else []) or [one]
+        ]
+        if any(np.ptp(one.clock_h) > MAX_CURVE_H for one in found):
             return None
         passes += found
         paths += [path] if path else []
     if not passes:
-        raise refusals[0] if refusals else UserError("data.path holds no table of readings.")
+        raise refusals[-1] if refusals else UserError("data.path holds no table of readings.")
+    sweeps = repeated_sweeps(passes[0]) if len(passes) == 1 and len(ages_h) != 1 else []
+    if len(sweeps) >= min(_MIN_SWEEPS, len(ages_h) or _MIN_SWEEPS):
+        passes = sweeps
     if not len(ages_h) and _is_log(passes):
         return None
     passes = _of_one_stack(passes, stack)
-    notes = [f"Not read: {str(why).split('. ')[0].rstrip('.')}." for why in refusals[:10]]
-    ages, on_ages = ages_of(passes, ages_h)
+    notes = passed_over(refusals)
+    ages, on_ages = ages_of(passes, ages_h, settings.date_order)
     return _assembled(passes, ages, settings, paths, [*passes[0].roles.notes, *notes, *on_ages])
+
+
+def _is_too_long(one: Pass) -> bool:
+    return bool(np.ptp(one.clock_h) > MAX_CURVE_H or one.turns_often)
 
 
 def _is_log(passes: Sequence[Pass]) -> bool:

@@ -1,7 +1,6 @@
-"""Reads impedance spectra, and takes each one's high-frequency resistance."""
+"""Reads the high-frequency resistances of a stack, from spectra or from a table of them."""
 
 import re
-import unicodedata
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -9,21 +8,21 @@ import numpy as np
 import pandas as pd
 
 from fcjax.curve import Curves
-from fcjax.curves.read import sheets
-from fcjax.errors import UserError
-from fcjax.logs.columns.lookup import listing, meanings_in, unit_of
+from fcjax.curves.read import sheets, spectra
+from fcjax.curves.read.labels import condition_in_names, hours_in_name, numbers_in_names
+from fcjax.curves.read.side_by_side import by_age
+from fcjax.errors import UserError, listing
+from fcjax.logs.columns.lookup import meanings_in, unit_of
 from fcjax.logs.formats.table import NotALogError, RawTable
 from fcjax.logs.grammar.names import size_of
+from fcjax.logs.grammar.units import quantity_of
 from fcjax.logs.settings import LogSettings
-from fcjax.logs.sweeps.resistance import resistance_column
-from fcjax.logs.time.parts import LogSource
+from fcjax.logs.sweeps.resistance import ohms_per, resistance_column
+from fcjax.logs.time.parts import LogSource, passed_over
 from fcjax.record import Floats
 
-_COLUMNS = {
-    "frequency": r"freq|^f\b|hz",
-    "imaginary": r"^-? ?(z ?(''|\"|′′|im|i\b|2\b)|im ?z?\b|imag)",
-    "real": r"^(z ?('|′|re|r\b|1\b)|re ?z?\b|real)",
-}
+_FEW_REPEATS = 5
+_MAX_SPREAD = 0.2  # of the resistances at one age and current; a spectrum's points spread further
 
 
 class Resistances(NamedTuple):
@@ -34,104 +33,145 @@ class Resistances(NamedTuple):
     value: Floats
     unit: str
     source: str  # in words
-
-
-def high_frequency_resistance(frequency: Floats, real: Floats, imaginary: Floats) -> float:
-    """Where a spectrum first crosses the real axis, coming from its highest frequency.
-
-    One that starts on its arc has no crossing, and gives the real part at that frequency. Either
-    sign of the imaginary part will do.
-
-    Args:
-        frequency: In any order.
-        real: The impedance's real part.
-        imaginary: Its imaginary part.
-
-    Returns:
-        The resistance, in the unit of `real`.
-
-    Example:
-        >>> high_frequency_resistance(np.array([1e4, 1e3, 1]), np.r_[4.0, 5, 9], np.r_[1.0, -1, -3])
-        4.5
-    """
-    order = np.argsort(frequency)[::-1]
-    real, imaginary = real[order], imaginary[order]
-    on_arc = real > real.min() + 0.3 * np.ptp(real)
-    arc = imaginary * np.sign(imaginary[on_arc].sum() or 1.0)
-    first = int(np.argmax(arc >= 0))
-    if not first:
-        return float(real[0])
-    return float(np.interp(0, arc[first - 1 : first + 1], real[first - 1 : first + 1]))
+    notes: tuple[str, ...] = ()  # on what was inferred, and the files that were not read
 
 
 def read_resistances(source: LogSource, curves: Curves, stack: str | None = None) -> Resistances:
     """From spectra, or a table of resistances, taken on the stack of `curves`."""
-    refusals: list[NotALogError] = []
+    refusals: list[UserError] = []
+    found: dict[str, pd.DataFrame] = {}
     try:
-        tables = [table for table, _ in sheets.tables_in(source, LogSettings(), refusals)]
+        for table, _ in sheets.tables_in(source, LogSettings(), refusals):
+            try:
+                found[table.label] = pd.concat(_resistances(table, curves, stack))
+            except NotALogError as refusal:
+                refusals.append(refusal)
     except UserError as error:
         raise UserError(str(error).replace("data.path", "polarisation.impedance")) from error
-    usable = [table for table in tables if _value_column(table)]
-    if not usable:
-        columns = f" The columns are {listing(tables[0].units, 20)}." if tables else ""
+    notes = passed_over(refusals)
+    if not found:
         raise UserError(
-            "polarisation.impedance needs columns of frequency and of the real and imaginary "
-            f"parts, such as 'Frequency (Hz)', 'Re Z (Ohm)' and 'Im Z (Ohm)'.{columns}"
+            "polarisation.impedance needs columns such as 'Frequency (Hz)', 'Re Z (Ohm)' and "
+            "'Im Z (Ohm)', or a modulus and a phase, or 'Age (h)' and 'HFR (mOhm)'. "
+            f"{refusals[-1] if refusals else ''}"
         )
-    found = [pd.DataFrame(_resistances(table, curves, stack)) for table in usable]
-    if any(rows.empty for rows in found):
-        raise UserError("polarisation.impedance holds a table with no readable spectrum.")
-    if any(rows[0].isna().any() for rows in found):
-        ages_h = _ages_of_files([table.label for table in usable], curves)
-        found = [rows.fillna({0: age_h}) for rows, age_h in zip(found, ages_h, strict=True)]
-    age_h, current, value = pd.concat(found).to_numpy(float).T
-    name = _value_column(usable[0]) or ""
-    what = "spectra" if "real" in _parts(usable[0]) else "resistances"
-    source = f"the {len(value)} {what} in polarisation.impedance"
-    return Resistances(age_h, current, value, unit_of(usable[0], name) or name, source)
+    if ageless := [label for label, rows in found.items() if rows["age_h"].isna().any()]:
+        for label, age_h in zip(ageless, _ages_of_files(ageless, curves, notes), strict=True):
+            found[label] = found[label].fillna({"age_h": age_h})
+    rows = pd.concat(found.values())
+    unit = next(filter(ohms_per, rows["unit"]), rows["unit"].iloc[0])
+    for note in filter(None, rows["note"].unique()):
+        labels = [label for label, own in found.items() if note in set(own["note"])]
+        notes.append(f"In {listing(labels, 3)}, {note}.")
+    values = rows["value"] * rows["unit"].map({own: _ratio(own, unit) for own in set(rows["unit"])})
+    what = f"the {len(rows)} {' and '.join(rows['what'].unique())} in polarisation.impedance"
+    age_h, current = rows[["age_h", "current"]].to_numpy(float).T
+    return Resistances(age_h, current, values.to_numpy(), unit, what, tuple(notes))
 
 
-def _parts(table: RawTable) -> dict[str, str]:
-    """The columns of a spectrum, if the table has them all."""
-    found: dict[str, str] = {}
-    for name in table.units:
-        plain = re.sub(r"[_(\[]", " ", unicodedata.normalize("NFKC", name).casefold())
-        part = next((part for part, form in _COLUMNS.items() if re.search(form, plain)), "")
-        found.setdefault(part, name)
-    return found if set(_COLUMNS) <= set(found) else {}
+def _ratio(unit: str, other: str) -> float:
+    own, common = ohms_per(unit), ohms_per(other)
+    if own and common and own[1] != common[1]:
+        raise UserError(f"polarisation.impedance mixes {unit} and {other}. Give all in one unit.")
+    return own[0] / common[0] if own and common else 1.0
 
 
-def _value_column(table: RawTable) -> str | None:
-    return _parts(table).get("real") or resistance_column(table.units)
-
-
-def _resistances(table: RawTable, curves: Curves, stack: str | None) -> Iterator[tuple[float, ...]]:
-    columns = sheets.read_whole(table)
+def _resistances(table: RawTable, curves: Curves, stack: str | None) -> Iterator[pd.DataFrame]:
+    """A row for each: age_h, current, value, unit, what it came from, and a note."""
+    columns, settings = sheets.read_whole(table), LogSettings()
     if columns is None:
         raise UserError(f"{table.label} is past the limit of {sheets.MAX_VALUES:,} values.")
-    rows, parts, settings = sheets.as_frame(columns), _parts(table), LogSettings()
-    age = sheets.age_column(table, rows, settings, stands_still=bool(parts))
+    rows = sheets.as_frame(columns)
+    if aged := by_age(table, rows, settings, of_curves=False):
+        for age_h, own in aged.items():
+            yield from (one.assign(age_h=age_h) for one in _resistances(own, curves, stack))
+        return
+    numbers = rows[[name for name, form in table.forms.items() if form == "number"]]
+    numbers = numbers.where(numbers.abs() < 1e30)
+    spectrum = spectra.find_spectrum(
+        numbers[[n for n in numbers if not quantity_of(unit_of(table, n))]]
+    )
+    name = spectrum.first if spectrum else _resistance_column(table, numbers)
+    parts = list(spectrum[:3]) if spectrum else [name]
+    age = sheets.age_column(table, rows, settings, stands_still=bool(spectrum))
     ages_h = sheets.ages_in(table, rows, age, settings) if age else np.full(len(rows), np.nan)
     stacks = sheets.stacks_of(table, columns, settings)
-    own = (stacks == _own_stack(table.label, stacks, ages_h, curves, stack)).to_numpy()
-    known = [_value_column(table), *(parts[part] for part in _COLUMNS if parts)]
-    own = own & rows[known].notna().all(axis=1).to_numpy()
-    rows, ages_h, amps = rows[own], ages_h[own], _current(table, rows, curves)[own]
-    if not parts or not len(rows):
-        yield from zip(ages_h, amps, rows[known[0]], strict=True)
-        return
-    frequency, imaginary, real = (rows[parts[part]].to_numpy(float) for part in _COLUMNS)
-    way = np.sign(np.diff(frequency))
-    restarts = (way == -np.sign(way.sum())) | (np.abs(np.diff(ages_h)) > 0)
-    for part in np.split(np.arange(len(rows)), np.flatnonzero(restarts) + 1):
-        if len(part) > 2:
-            value = high_frequency_resistance(frequency[part], real[part], imaginary[part])
-            yield ages_h[part[0]], np.median(amps[part]), value
+    usable = stacks == _own_stack(table.label, stacks, ages_h, curves, stack)
+    usable &= numbers[parts].notna().all(axis=1) & (numbers[parts[0]] > 0)
+    amps = _current(table, numbers.drop(columns=parts), curves)
+    points = pd.DataFrame({"age_h": ages_h, "current": amps, "value": numbers[name]})[usable]
+    if spectrum:
+        points = pd.DataFrame(_crossings(spectrum, numbers[usable], points), columns=points.columns)
+    if points.empty or (not spectrum and _are_points_of_a_spectrum(points)):
+        raise _no_spectrum(table)
+    note = ""
+    if spectrum and not spectrum.is_named_so:
+        note = "the shape shows {!r} as the frequency, and {!r} and {!r} as the ".format(*parts)
+        note += " and ".join(spectrum.parts) + " parts" * (not spectrum.radians_per)
+    elif spectrum and (unread := _other_spectra(numbers, name)):
+        note = (
+            f"{name!r} is read, but not {listing(unread, 4)}; a name can give an age, as in 500 h"
+        )
+    what = "spectra" if spectrum else "resistances"
+    yield points.assign(unit=unit_of(table, name) or name, what=what, note=note)
+
+
+def _other_spectra(numbers: pd.DataFrame, read: str) -> list[str]:
+    """The columns that are named for the same part, but not for that of an admittance."""
+    alike = [name for name in numbers if spectra.part_named(name) == spectra.part_named(read)]
+    return [name for name in alike if name != read and not re.search(r"\bY\b", name)]
+
+
+def _resistance_column(table: RawTable, numbers: pd.DataFrame) -> str:
+    """Of a table with no sweep of frequency. At one frequency, the real part is a resistance."""
+    named = {spectra.part_named(name): name for name in reversed(numbers.columns)}
+    titled = {f"{name} {table.units[name]}": name for name in numbers}
+    name = named.get("real") or titled.get(resistance_column(titled) or "")
+    if "frequency" in named:
+        is_spectrum = numbers[named["frequency"]].nunique() > max(1, len(numbers) / 2)
+        is_spectrum |= spectra.spans_decades(numbers[named["frequency"]].to_numpy())
+    else:
+        is_spectrum = bool({"imaginary", "phase"} & set(named))
+    if not name or is_spectrum:
+        raise _no_spectrum(table)
+    return name
+
+
+def _are_points_of_a_spectrum(points: pd.DataFrame) -> bool:
+    alike = points.groupby(["age_h", "current"], dropna=False)["value"]
+    spread = (alike.quantile(0.9) - alike.quantile(0.1)) / alike.median()
+    return bool(((alike.size() > _FEW_REPEATS) & (spread > _MAX_SPREAD)).mean() > 0.5)
+
+
+def _no_spectrum(table: RawTable) -> NotALogError:
+    return NotALogError(
+        f"{table.label} shows no arc over a frequency that sweeps a decade or more. Its columns "
+        f"are {listing(table.units, 20)}."
+    )
+
+
+def _crossings(
+    spectrum: spectra.SpectrumColumns, rows: pd.DataFrame, points: pd.DataFrame
+) -> Iterator[tuple[float, float, float]]:
+    """The age, current and resistance of each spectrum."""
+    frequency, impedance = rows[spectrum.frequency].to_numpy(float), spectrum.impedance(rows)
+    for aged in points.groupby("age_h", dropna=False).indices.values():
+        for own in (aged[part] for part in spectra.split_spectra(frequency[aged])):
+            # One that lacks the upper frequencies has nothing near the crossing.
+            is_whole = frequency[own].max() > np.median(frequency)
+            if is_whole and spectra.spans_decades(frequency[own]):
+                z, (age_h, current, _) = impedance[own], points.iloc[own].median()
+                value = spectra.high_frequency_resistance(frequency[own], z.real, z.imag)
+                yield age_h, current, value
 
 
 def _current(table: RawTable, rows: pd.DataFrame, curves: Curves) -> Floats:
     quantity = "current" if curves.current_unit == "A" else "density"
-    ranks = {n: meant.rank for n, meant in meanings_in(table).items() if meant.quantity == quantity}
+    ranks = {
+        n: meant.rank
+        for n, meant in meanings_in(table).items()
+        if meant.quantity == quantity and n in rows
+    }
     if name := min(ranks, key=ranks.__getitem__, default=None):
         return np.abs(rows[name].to_numpy(float)) * (size_of(quantity, unit_of(table, name)) or 1)
     return np.full(len(rows), np.nan)
@@ -149,14 +189,14 @@ def _own_stack(
     return sheets.choose_stack(label, names, asked or likely)
 
 
-def _ages_of_files(labels: list[str], curves: Curves) -> list[float]:
-    named = sheets.numbers_in_names(labels)
-    if named and (np.isin(named, curves.ages_h).all() or all(map(sheets.hours_in_name, labels))):
+def _ages_of_files(labels: list[str], curves: Curves, notes: list[str]) -> list[float]:
+    named = numbers_in_names(labels)
+    if named and (np.isin(named, curves.ages_h).all() or all(map(hours_in_name, labels))):
         return named
-    if len(labels) == len(curves):
+    if len(labels) == len(curves) and not condition_in_names(labels):
         return curves.ages_h.tolist()
     raise UserError(
         f"No column says how old the stack was at each spectrum of {listing(labels, 5)}. Add a "
         "column 'Age (h)', put the age in each name, as in eis_500h.csv, or give one file for "
-        f"each of the {len(curves)} curves."
+        f"each of the {len(curves)} curves. {' '.join(notes)}".strip()
     )

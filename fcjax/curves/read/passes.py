@@ -9,19 +9,24 @@ import pandas as pd
 
 from fcjax.curve import MIN_POINTS
 from fcjax.curves.read import sheets
-from fcjax.curves.read.side_by_side import side_by_side
-from fcjax.errors import UserError
+from fcjax.curves.read.labels import condition_named
+from fcjax.curves.read.side_by_side import by_age, by_column
+from fcjax.errors import UserError, listing
 from fcjax.logs.columns.channels import CURRENT, VOLTAGE, fill_channels, join_channels
-from fcjax.logs.columns.lookup import listing, unit_of
+from fcjax.logs.columns.lookup import unit_of
 from fcjax.logs.columns.roles import Roles, choose_roles
 from fcjax.logs.formats.table import ArrowColumn, NoColumnError, RawTable
+from fcjax.logs.grammar.units import split_unit
 from fcjax.logs.settings import LogSettings
-from fcjax.logs.sweeps.points import AMPS, band_moves
+from fcjax.logs.sweeps.finder import is_whole
+from fcjax.logs.sweeps.points import AMPS, band_moves, curve_of
 from fcjax.logs.sweeps.resistance import resistance_column
 from fcjax.logs.tally import Tally
 from fcjax.logs.time.time_columns import choose_time, other_times
 from fcjax.record import Floats
 
+MAX_CURVES = 2_000
+MAX_CURVE_H = 12.0
 _PAUSE_H = 1.25  # on a running clock, a longer one ends a curve
 _MAX_TURNS = 12
 _COUNTER = re.compile(r"(?i)curve|kurve|pola|cycle|sweep|\brun|test|file")
@@ -35,7 +40,7 @@ class Pass:
     table: str  # the label of its table
     label: str
     age_h: float  # as the table states it; else NaN
-    clock_h: tuple[float, float]  # its first and last time on a running clock; else NaN
+    times_h: Floats  # of its readings, on a running clock; else NaN
     dated: bool
     roles: Roles
     current_unit: str
@@ -44,10 +49,19 @@ class Pass:
     is_comparable: bool = True
 
     @property
-    def turns_often(self) -> bool:
+    def clock_h(self) -> tuple[float, float]:
+        return float(np.fmin.reduce(self.times_h)), float(np.fmax.reduce(self.times_h))
+
+    @property
+    def turns(self) -> int:
+        """How often the current changes its direction."""
         amps = self.readings[AMPS, np.isfinite(self.readings[AMPS])]
         _, way = band_moves((amps * 6 / amps.max(initial=1e-9)).astype(np.int64))
-        return bool(len(amps) > 100 and np.count_nonzero(np.diff(way)) > _MAX_TURNS)
+        return int(np.count_nonzero(np.diff(way)))
+
+    @property
+    def turns_often(self) -> bool:
+        return np.isfinite(self.readings[AMPS]).sum() > 100 and self.turns > _MAX_TURNS
 
     @property
     def holds_one_load(self) -> bool:
@@ -60,10 +74,18 @@ def passes_in(
     table: RawTable, columns: dict[str, ArrowColumn], settings: LogSettings, stack: str | None
 ) -> list[Pass]:
     rows = sheets.as_frame(columns)
-    if len(by_age := side_by_side(table, rows, settings)) > 1:
+    if len(aged := by_age(table, rows, settings)) > 1:
         return [
             replace(one, age_h=age_h)
-            for age_h, own in by_age.items()
+            for age_h, own in aged.items()
+            for one in passes_in(own, own.columns(list(own.units)), settings, stack)
+        ]
+    if not sheets.age_column(table, rows, settings) and (
+        beside := by_column(table, rows, settings)
+    ):
+        return [
+            one
+            for own in beside
             for one in passes_in(own, own.columns(list(own.units)), settings, stack)
         ]
     age, stacks = (
@@ -86,19 +108,63 @@ def passes_in(
     for group in groups:
         for named, label, is_usual in _by_label(marks, group, whole.readings[AMPS]):
             for part in _by_pause(named, clock_h):
-                times = np.sort(clock_h[part])
                 found.append(
                     replace(
                         whole,
                         readings=whole.readings[:, part],
                         label=f"{table.label}{label}",
                         age_h=float(ages_h[part[0]]),
-                        clock_h=(times[0], np.fmax.reduce(times)),
+                        times_h=clock_h[part],
                         dated=dated,
                         is_comparable=is_usual,
                     )
                 )
     return found
+
+
+def repeated_sweeps(one: Pass) -> list[Pass]:
+    """The curves of a pass that holds nothing but one sweep after another. Else none."""
+    amps = pd.Series(one.readings[AMPS]).ffill().bfill()
+    low, high = amps.quantile([0.01, 0.99])
+    if np.isfinite(one.age_h) or np.isnan(one.times_h).any() or not high > low:
+        return []
+    way = (amps - low if amps[0] < (low + high) / 2 else high - amps) / (high - low)
+    cuts = _ends_of_sweeps(way)
+    if not cuts:
+        return []
+    sweeps = [
+        replace(
+            one,
+            readings=one.readings[:, rows],
+            times_h=one.times_h[rows],
+            label=f"{one.label}, sweep {n}",
+        )
+        for n, rows in enumerate(np.split(np.arange(len(amps)), cuts), 1)
+    ]
+    usual_h = np.median([np.ptp(sweep.times_h) for sweep in sweeps])
+    whole = [_is_one_sweep(sweep, usual_h) for sweep in sweeps]
+    return sweeps if all(whole[:-1]) and sum(whole) > 1 else []  # the last may be cut short
+
+
+def _ends_of_sweeps(way: pd.Series) -> list[int]:
+    """`way` runs from 0, where the first sweep begins, to 1. Each ends on coming back to 0."""
+    is_away = (way > 0.7).astype(float).where((way > 0.7) | (way < 0.1)).ffill()
+    returns, ends = (is_away.diff() < 0).cumsum(), []
+    for _, back in way.groupby(returns) if returns.max() <= MAX_CURVES else ():
+        if arrival := back.index[0]:
+            # A leap back begins the next sweep. Steps back still belong to this one.
+            near = back[~(back > 0.7).cummax()]
+            last = near.index[near <= near.min() + 0.005][-1]
+            ends.append(arrival if way[arrival - 1] > 0.5 else last + 1)
+    return [end for end in ends if end < len(way)]
+
+
+def _is_one_sweep(one: Pass, usual_h: float) -> bool:
+    hours = np.ptp(one.times_h)
+    if not max(1 / 60, usual_h / 3) < hours < min(MAX_CURVE_H, 3 * usual_h):
+        return False
+    curve = None if one.turns > 2 or one.holds_one_load else curve_of(one.readings, 0.0, "")
+    return bool(curve and is_whole(curve))
 
 
 def _stated_ages(
@@ -132,7 +198,7 @@ def _whole(
         table.label,
         table.label,
         np.nan,
-        (np.nan, np.nan),
+        blank,
         False,
         roles,
         channels.current_unit,
@@ -164,6 +230,7 @@ def _by_label(
     """The rows of each curve, where a column numbers or marks them.
 
     Where most of the table has one mark, a second curve with another was taken some other way.
+    So were those at another temperature or pressure than the commonest.
     """
     wide = 0.6 * (np.fmax.reduce(amps[group]) - np.fmin.reduce(amps[group]))
     best = [(group, "", True)]
@@ -177,6 +244,8 @@ def _by_label(
         if (in_runs or _COUNTER.search(str(name))) and np.mean(np.array(spans) > wide) > 0.6:
             shown = [f"{value:g}" if isinstance(value, float) else value for value in values]
             usual = np.array([(labels[name] == value).mean() > 0.6 for value in values])
+            if not usual.any() and condition_named(*split_unit(str(name))):
+                usual = np.asarray(values == labels[name].mode().iloc[0])
             usual |= ~usual.any() | (len(group) == len(labels))
             best = [
                 (part, f", {name} {mark}", bool(is_usual))

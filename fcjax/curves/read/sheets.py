@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from fcjax.errors import UserError
-from fcjax.logs.columns.lookup import listing, meanings_in, named_column, unit_of
+from fcjax.errors import UserError, listing
+from fcjax.logs.columns.lookup import meanings_in, named_column, unit_of
 from fcjax.logs.columns.stacks import labels_of, stack_columns
 from fcjax.logs.formats.registry import table_openers
 from fcjax.logs.formats.sources import find_files
@@ -22,17 +22,17 @@ from fcjax.record import Floats
 
 MAX_VALUES = 10_000_000
 _AGE = re.compile(r"(?i)(?<![a-z])(age|age?ing|alter|life ?time)(?![a-z])|hours|stunden")
-_HOURS_IN_NAME = re.compile(r"(?i)(?<![\d.])(\d+(?:\.\d+)?) ?(?:h|hrs?|hours?)(?![a-z])")
 
 
 def tables_in(
-    source: LogSource, settings: LogSettings, refusals: list[NotALogError]
+    source: LogSource, settings: LogSettings, refusals: list[UserError]
 ) -> Iterator[tuple[RawTable, Path | None]]:
     """Each file's tables, in natural order. What holds no table goes into `refusals`."""
     if isinstance(source, pd.DataFrame | pd.Series):
         yield open_frame(source, settings), None
         return
-    files, _ = find_files(source)
+    files, notes = find_files(source)
+    refusals += [NotALogError(note.removeprefix("Not read: ")) for note in notes]
     common = Path(os.path.commonpath([path.absolute().parent for path in files]))
     for path in files:
         for opener in table_openers(path, str(path.absolute().relative_to(common)), settings):
@@ -52,7 +52,7 @@ def read_whole(table: RawTable, most_values: int = MAX_VALUES) -> dict[str, Arro
 
 def as_frame(columns: dict[str, ArrowColumn]) -> pd.DataFrame:
     frame = pd.DataFrame({name: column.to_pandas() for name, column in columns.items()})
-    return frame.mask(frame.eq(""))
+    return frame.mask(frame.eq("") | frame.eq(np.inf) | frame.eq(-np.inf))
 
 
 def age_column(
@@ -99,21 +99,3 @@ def choose_stack(label: str, stacks: Sequence[str], asked: str | None) -> str:
     raise UserError(
         f"{label} holds the stacks {listing(stacks)}. Name one of them in polarisation.stack."
     )
-
-
-def hours_in_name(name: str) -> tuple[float, str] | None:
-    """The age in a name such as `U at 500 h (V)`, and the name without it."""
-    found = _HOURS_IN_NAME.search(name) or re.search(r"(?i)(?<![a-z])()bo[lt](?![a-z])", name)
-    return found and (float(found[1] or 0), f"{name[: found.start()]} {name[found.end() :]}")
-
-
-def numbers_in_names(labels: Sequence[str]) -> list[float] | None:
-    """What may be each file's age: its hours, or else the last number that tells them apart."""
-    stated = [hours_in_name(label) for label in labels]
-    if all(stated):
-        return [found[0] for found in stated if found]
-    numbers = [re.findall(r"\d+(?:\.\d+(?=\D))?", label) for label in labels]
-    from_end = zip(*(found[::-1] for found in numbers), strict=False)
-    varying = [np.array(place, float) for place in from_end if len(set(place)) > 1]
-    # A counter, as in curve1 to curve8, loses to a number that spans more.
-    return max(varying, key=np.ptp).tolist() if varying else None

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
 
-from fcjax.errors import UserError
-from fcjax.logs.columns.lookup import listing, meanings_in, unit_of
+from fcjax.errors import UserError, listing
+from fcjax.logs.columns.lookup import meanings_in, unit_of
 from fcjax.logs.columns.physics import equal, level
 from fcjax.logs.columns.sentinels import blank_sentinels
 from fcjax.logs.formats.table import RawTable, as_floats

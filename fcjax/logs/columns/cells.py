@@ -5,9 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fcjax.errors import UserError
+from fcjax.errors import UserError, listing
 from fcjax.logs.columns.candidates import Candidates
-from fcjax.logs.columns.lookup import listing
 from fcjax.logs.columns.physics import (
     LIVE_CELL_VOLTS,
     MAX_CELL_VOLTS,

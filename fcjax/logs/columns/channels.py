@@ -9,7 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from fcjax.errors import UserError
-from fcjax.logs.columns.roles import LIVE_CELL_VOLTS, Roles
+from fcjax.logs.columns.physics import LIVE_CELL_VOLTS
+from fcjax.logs.columns.roles import Roles
 from fcjax.logs.columns.sentinels import blank_sentinels
 from fcjax.logs.formats.table import ArrowColumn, as_floats
 from fcjax.logs.grammar.units import plain_unit, split_unit

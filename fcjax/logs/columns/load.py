@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from fcjax.errors import UserError
+from fcjax.errors import UserError, listing
 from fcjax.logs.columns import physics
 from fcjax.logs.columns.candidates import Candidates, Check
-from fcjax.logs.columns.lookup import listing
 from fcjax.logs.grammar.names import Rank
 from fcjax.record import Floats
 
@@ -13,7 +12,17 @@ _LOOP_AMPERES = (0.0039, 0.0201)  # the range in which a transmitter sends any q
 
 
 def choose_density(found: Candidates) -> str | None:
-    return next(iter(found.best(found.of("density"))), None)
+    """With no unit, a density that no cell gives in A/cm² is in mA/cm²."""
+    name = next(iter(found.best(found.of("density"))), None)
+    if name and not found.stated_size(name) and physics.level(found[name]):
+        highest = np.nanquantile(np.abs(found[name]), 0.98)
+        if highest > 1e3 * physics.MAX_DENSITY:
+            raise UserError(
+                f"Column {name!r} of {found.table.label} reaches {highest:.4g}, which no cell "
+                "gives in A/cm² or mA/cm². Add its unit to the header, such as (A/m2)."
+            )
+        found.scales[name] = 1e-3 if highest > physics.MAX_DENSITY else 1.0
+    return name
 
 
 def choose_current(found: Candidates, volts: Floats, density: str | None) -> str | None:

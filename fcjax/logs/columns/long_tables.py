@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from fcjax.logs.columns.lookup import matching_columns, meanings_in, unit_of
@@ -101,9 +102,8 @@ def _channels(
 def _groups(rows: NDArray[np.intp], codes: Sequence[NDArray[np.intp]]) -> list[NDArray[np.intp]]:
     if not codes:
         return [rows]
-    keys = np.stack([column[rows] for column in codes])
-    order = np.lexsort(keys)
-    return np.split(rows[order], 1 + np.flatnonzero(np.diff(keys[:, order]).any(axis=0)))
+    groups = pd.Series(rows).groupby([column[rows] for column in reversed(codes)])
+    return [group.to_numpy() for _, group in groups]
 
 
 def _from_pairs(table: RawTable, times: Sequence[str], settings: LogSettings) -> RawTable | None:

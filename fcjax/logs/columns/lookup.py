@@ -1,7 +1,6 @@
 """Finds a table's columns by name and by meaning."""
 
-from collections.abc import Iterable
-
+from fcjax.errors import listing
 from fcjax.logs.formats.table import NoColumnError, RawTable
 from fcjax.logs.grammar.names import Meaning, meaning_of, squash
 from fcjax.logs.grammar.units import split_unit
@@ -18,12 +17,6 @@ def meanings_in(table: RawTable) -> dict[str, Meaning]:
     by_name = {name: meaning_of(name, unit) for name, unit in table.units.items()}
     open_ones = {name: Meaning("") if m.quantity in fixed else m for name, m in by_name.items()}
     return {name: table.declared.get(name, meaning) for name, meaning in open_ones.items()}
-
-
-def listing(names: Iterable[str], limit: int = 12) -> str:
-    quoted = [repr(name[:60]) for name in names]
-    more = f" and {len(quoted) - limit} more" if len(quoted) > limit else ""
-    return ", ".join(quoted[:limit]) + more
 
 
 def says_none(setting: str | None) -> bool:

@@ -7,6 +7,7 @@ from fcjax.record import Floats
 LIVE_CELL_VOLTS = 0.05  # a monitor's unused channels stay below this
 MAX_CELL_VOLTS = 2.6  # an electrolyser's
 MIN_STACK_VOLTS, MAX_STACK_VOLTS = 0.3, 2000.0
+MAX_DENSITY = 20.0  # in A/cm², and above any electrolyser's
 SAME_SHARE = 0.05  # cables and calibration part two readings of one quantity by less
 _MIN_ROWS = 10
 _VARYING_SHARE = 0.1

@@ -5,19 +5,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fcjax.errors import UserError
+from fcjax.errors import UserError, listing
 from fcjax.logs.columns import load
 from fcjax.logs.columns.candidates import Candidates
 from fcjax.logs.columns.cells import cell_series, cells_to_add, total
-from fcjax.logs.columns.lookup import listing, named_column, says_none, unit_of
-from fcjax.logs.columns.physics import LIVE_CELL_VOLTS, is_reversed
+from fcjax.logs.columns.lookup import named_column, says_none, unit_of
+from fcjax.logs.columns.physics import is_reversed
 from fcjax.logs.columns.voltage import check_size, choose_voltage
 from fcjax.logs.formats.layout import UNNAMED
 from fcjax.logs.formats.table import STAMP_FORMS, NoColumnError, RawTable
 from fcjax.logs.grammar.names import size_of
 from fcjax.logs.settings import LogSettings
-
-__all__ = ["LIVE_CELL_VOLTS", "Roles", "choose_roles", "listing", "named_column", "unit_of"]
 
 _BASE_UNITS = {"voltage": "V", "cell": "V", "current": "A", "density": "A/cm²", "power": "W"}
 
@@ -127,7 +125,11 @@ def _asked_for(table: RawTable, settings: LogSettings, free: Sequence[str]) -> d
 
 def _notes(found: Candidates, chosen: dict[str, str | None], cells: Sequence[str]) -> Iterable[str]:
     for quantity, name in chosen.items():
-        if name and (quantity != "density" or not chosen["current"]):
+        if name and (
+            quantity != "density"
+            or not chosen["current"]
+            or found.scales[name] != (found.stated_size(name) or 1)
+        ):
             title = "Current density" if quantity == "density" else quantity.capitalize()
             yield f"{title} is column {name!r}{_conversion(found, name)}."
     if cells and not chosen["voltage"]:

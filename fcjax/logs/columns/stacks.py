@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from fcjax.errors import UserError
-from fcjax.logs.columns.lookup import listing, named_column, says_none
+from fcjax.errors import UserError, listing
+from fcjax.logs.columns.lookup import named_column, says_none
 from fcjax.logs.formats.table import BLANKS, ArrowColumn, RawTable, whole
 from fcjax.logs.grammar.names import meaning_of, squash
 from fcjax.logs.settings import LogSettings
@@ -67,7 +67,7 @@ def labels_of(column: ArrowColumn) -> tuple[NDArray[np.intp], list[str]]:
     """Each row's place among the distinct labels, or -1. Spelling apart, labels are as written."""
     encoded = whole(column.cast(pa.string())).fill_null("").dictionary_encode()
     written = [text.strip() for text in encoded.dictionary.to_pylist()]
-    keys = ["" if text in BLANKS else _spelling(text) for text in written]
+    keys = ["" if text in BLANKS else spelling(text) for text in written]
     labels = {key: text for key, text in zip(keys[::-1], written[::-1], strict=True) if key}
     places = {key: place for place, key in enumerate(filter(None, dict.fromkeys(keys)))}
     codes = np.array([places.get(key, -1) for key in keys], int)
@@ -79,11 +79,12 @@ def stacks_in(table: RawTable, name: str) -> list[str]:
     found: dict[str, str] = {}
     for block in table.read([name], [name]):
         for label in labels_of(pc.unique(block.columns[name]))[1]:
-            found.setdefault(_spelling(label), label)
+            found.setdefault(spelling(label), label)
     return list(found.values())
 
 
-def _spelling(label: str) -> str:
+def spelling(label: str) -> str:
+    """One for `A1` and `a1`, and for `007` and the `7` that a spreadsheet makes of it."""
     label = " ".join(unicodedata.normalize("NFKC", label).casefold().split()).rstrip(".")
     return re.sub(r"^0*(\d+)(\.0+)?$", r"\1", label)
 
@@ -109,12 +110,12 @@ class StackWatch:
             if name in self._states:
                 continue
             codes, labels = labels_of(columns[name])
-            if not labels or set(map(_spelling, labels)) <= _FLAGS:
+            if not labels or set(map(spelling, labels)) <= _FLAGS:
                 continue
             before = self._last.get(name, labels[0])
             steps_to, codes = steps[codes >= 0], codes[codes >= 0]
             changes = np.diff(codes, prepend=codes[0]) != 0
-            changes[0] = _spelling(before) != _spelling(labels[codes[0]])
+            changes[0] = spelling(before) != spelling(labels[codes[0]])
             self._last[name] = labels[codes[-1]]
             if not changes.any():
                 continue

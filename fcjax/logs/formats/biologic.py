@@ -6,12 +6,16 @@ from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
+import numpy as np
+import pyarrow as pa
+
 from fcjax.logs.formats.delimited import split_line
 from fcjax.logs.formats.layout import is_readings
 from fcjax.logs.formats.table import RawTable
 from fcjax.logs.formats.text_files import RowPicker, open_rows, open_text
 from fcjax.logs.formats.text_streams import TextFile
 from fcjax.logs.grammar.names import Meaning
+from fcjax.logs.grammar.stamps import stamp_hours
 from fcjax.logs.grammar.units import split_unit
 from fcjax.logs.settings import LogSettings
 
@@ -28,7 +32,8 @@ def open_biologic(path: Path, label: str, settings: LogSettings) -> RawTable:
     separator = max("\t;,", key=header.count)
     names = split_line(header.rstrip(f"{separator} "), separator)
     if is_readings(names) or not any(name.startswith("time/") for name in names):
-        return open_text(path, label, settings)  # it was edited, and the count no longer holds
+        # It was edited, and the count no longer holds.
+        return _dated(open_text(path, label, settings), file.first_lines())
 
     def new_picker() -> RowPicker:
         left = count
@@ -47,5 +52,12 @@ def open_biologic(path: Path, label: str, settings: LogSettings) -> RawTable:
         for quantity, options in _NAMES.items()
         if (found := next((option for option in options if option in bare), None))
     }
-    started = re.search(r"Acquisition started on\s*:\s*(.+)", "\n".join(preamble))
-    return replace(table, declared=declared, started=started[1].strip() if started else "")
+    return _dated(replace(table, declared=declared), preamble)
+
+
+def _dated(table: RawTable, preamble: list[str]) -> RawTable:
+    """EC-Lab writes the month first. A file whose start shows otherwise was rewritten."""
+    found = re.search(r"Acquisition started on\s*:\s*(.+)", "\n".join(preamble))
+    started = found[1].strip() if found else ""
+    rewritten = started and np.isnan(stamp_hours(pa.array([started]), "mdy")[0])
+    return replace(table, started=started, date_order="" if rewritten else "mdy")

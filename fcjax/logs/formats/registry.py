@@ -8,10 +8,11 @@ from typing import NamedTuple
 from fcjax.logs.formats.biologic import open_biologic
 from fcjax.logs.formats.gamry import open_gamry
 from fcjax.logs.formats.labview import open_labview
+from fcjax.logs.formats.matlab import matlab_openers
 from fcjax.logs.formats.mdf import open_mdf
 from fcjax.logs.formats.parquet import open_parquet
 from fcjax.logs.formats.table import Opener, RawTable
-from fcjax.logs.formats.tdms import group_openers
+from fcjax.logs.formats.tdms import tdms_openers
 from fcjax.logs.formats.text_files import open_text
 from fcjax.logs.formats.text_streams import bytes_of
 from fcjax.logs.formats.workbooks import sheet_openers
@@ -34,7 +35,8 @@ FORMATS = (
     Format((b"EXPLAIN",), ".dta", _one(open_gamry)),
     Format((b"EC-Lab ASCII", b"BT-Lab ASCII"), ".mpt", _one(open_biologic)),
     Format((b"LabVIEW Measurement",), ".lvm", _one(open_labview)),
-    Format((b"TDSm",), ".tdms", group_openers),
+    Format((b"TDSm",), ".tdms", tdms_openers),
+    Format((b"MATLAB 5.0 MAT", b"MATLAB 7.3 MAT"), ".mat", matlab_openers),
     Format((b"MDF     ", b"UnFinMF "), ".mf4 .mdf", _one(open_mdf)),
     Format((b"PAR1",), ".parquet .pq", _one(open_parquet)),
     Format((b"PK\x03\x04", b"\xd0\xcf\x11\xe0"), ".xlsx .xlsm .xlsb .xls .ods", sheet_openers),
@@ -43,9 +45,12 @@ FORMATS = (
 SUFFIXES = frozenset(suffix for known in FORMATS for suffix in known.suffixes.split())
 
 
-def table_openers(path: Path, label: str, settings: LogSettings) -> Iterator[Opener]:
-    """One call for each table in the file, so that one sheet's fault leaves the others."""
+def format_of(path: Path, label: str) -> Format:
     with bytes_of(path, label) as (stream, _):
         start = stream.read(64).removeprefix(b"\xef\xbb\xbf")
-    known = next(known for known in FORMATS if start.startswith(known.signatures))
-    return iter(known.openers(path, label, settings))
+    return next(known for known in FORMATS if start.startswith(known.signatures))
+
+
+def table_openers(path: Path, label: str, settings: LogSettings) -> Iterator[Opener]:
+    """One call for each table in the file, so that one sheet's fault leaves the others."""
+    return iter(format_of(path, label).openers(path, label, settings))

@@ -1,16 +1,13 @@
 """Channels that each have times of their own, as one table."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from importlib import import_module
-from types import ModuleType
 from typing import NamedTuple
 
 import pyarrow as pa
 
-from fcjax.errors import UserError
+from fcjax.errors import listing
 from fcjax.logs.formats.layout import check_width, column_names
 from fcjax.logs.formats.table import ArrowColumn, NotALogError, RawTable, whole
 from fcjax.logs.formats.typed_files import open_columns
@@ -57,20 +54,9 @@ def open_signals(
     return replace(table, is_scattered=len(bases) > 1)
 
 
+def not_read(label: str, channels: Sequence[str], why: str) -> tuple[str, ...]:
+    return (f"Not read: {listing(channels, 6)} of {label}, as {why}.",) if channels else ()
+
+
 def _same(first: ArrowColumn, second: ArrowColumn) -> bool:
     return first is second or (len(first) == len(second) and whole(first).equals(whole(second)))
-
-
-@contextmanager
-def library(name: str, extra: str, label: str) -> Iterator[ModuleType]:
-    """An optional reader. Whatever it raises on a damaged file becomes a message."""
-    try:
-        module = import_module(name)
-    except ImportError as error:
-        raise UserError(f"Reading {label} takes {name}: pip install 'fcjax[{extra}]'.") from error
-    try:
-        yield module
-    except UserError:
-        raise
-    except Exception as error:
-        raise UserError(f"{label} cannot be read: {error}. Copy or export it again.") from error

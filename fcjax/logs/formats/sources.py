@@ -6,11 +6,9 @@ import os
 import re
 from pathlib import Path
 
-from fcjax.errors import UserError
-from fcjax.logs.formats.registry import SUFFIXES, table_openers
+from fcjax.errors import UserError, listing
+from fcjax.logs.formats.registry import SUFFIXES
 from fcjax.logs.limits import MAX_FILES
-
-__all__ = ["WORKDIR_MARKER", "find_files", "natural_order", "table_openers"]
 
 WORKDIR_MARKER = "fcjax-run.json"
 # What a workdir may hold whose marker lists no outputs.
@@ -30,9 +28,10 @@ def find_files(source: str | os.PathLike[str]) -> tuple[list[Path], list[str]]:
             if any(not re.match("(?i)readme|notes", file.name) for file in beside):
                 if below := len(files) - len(beside):
                     notes.append(
-                        f"{below} files in subfolders were not read; a glob with ** would."
+                        f"Not read: {below} files in subfolders, which a glob with ** would match."
                     )
                 files = beside
+            notes += _other_endings(path, files)
         else:
             files = _files_matching(path)
     except OSError as error:
@@ -51,6 +50,21 @@ def natural_order(path: Path) -> list[list[str | int]]:
         [int(piece) if index % 2 else piece for index, piece in enumerate(re.split(r"(\d+)", name))]
         for name in (*map(str.lower, path.parent.parts), path.stem.lower(), path.suffix)
     ]
+
+
+def _other_endings(folder: Path, logs: list[Path]) -> list[str]:
+    """A note on files that are named like the logs, but are neither read nor a log's original."""
+    stems = {log.stem for log in logs}
+    series = {re.sub(r"\d+", "", stem) for stem in stems}
+    others = (
+        file for file in sorted(folder.iterdir()) if file.is_file() and file.stem not in stems
+    )
+    alike = [
+        file.name
+        for file in others
+        if re.sub(r"\d+", "", file.stem) in series and not _is_log(file)
+    ]
+    return [f"Not read: {listing(alike, 6)}, with an ending that no format has."] if alike else []
 
 
 def _is_hidden(name: str) -> bool:

@@ -60,6 +60,8 @@ class RawTable:
     sample: dict[str, pa.Array] = field(default_factory=dict)  # the first rows, as in a Block
     declared: Mapping[str, Meaning] = field(default_factory=dict)  # by the vendor's format
     started: str = ""  # the date and time, as written, from which its elapsed time counts
+    date_order: str = ""  # where the vendor's format fixes it
+    notes: tuple[str, ...] = ()  # on what the file holds but the table does not
     is_scattered: bool = False  # each channel has rows of its own, one channel after another
 
     def sample_numbers(self, name: str) -> Floats:

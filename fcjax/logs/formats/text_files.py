@@ -117,9 +117,14 @@ def _is_words(line: str) -> bool:
 def _separator_of(lines: Sequence[str]) -> str:
     filled = [line for line in lines if line.strip()]
     probe = filled[:: 1 + len(filled) // 60] + filled[-5:]
-    fits = {s: sum(is_readings(split_line(line, s)) for line in probe) for s in SEPARATORS}
+    # Tabs that each stand beside a comma or a semicolon only pad the fields.
+    tabs = [re.sub(r"[,;] *\t+|\t+ *[,;]", "", line.strip()) for line in probe if "\t" in line]
+    separators = (
+        SEPARATORS[1:] if tabs and not any("\t" in line for line in tabs[-5:]) else SEPARATORS
+    )
+    fits = {s: sum(is_readings(split_line(line, s)) for line in probe) for s in separators}
     # A date and its time are two values when split at spaces, so spaces come last.
-    for separator in SEPARATORS[:-1]:
+    for separator in separators[:-1]:
         if 2 * fits[separator] > max(fits.values()) or _ends_in_a_table(filled, separator):
             return separator
     return SPACES

@@ -2,6 +2,8 @@
 
 import gzip
 import io
+import math
+import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,6 +24,7 @@ _HEAD_CHARACTERS = 2 * MAX_LINE_CHARACTERS
 _HEAD_LINES = MAX_PREAMBLE_LINES + SAMPLE_ROWS
 _ENCODING_BYTES = 65_536
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_CONTROLS = re.compile(r"[\x01-\x08\x0e-\x19\x1c-\x1f]|\x00{2,}")
 
 
 class Chunk(NamedTuple):
@@ -49,9 +52,17 @@ class TextFile:
         with bytes_of(self.path, self.label) as (stream, _):
             text = io.TextIOWrapper(stream, self._encoding, errors="replace")
             head = text.read(_HEAD_CHARACTERS).lstrip("\ufeff")
+        self._check_is_text(head[:_ENCODING_BYTES])
         lines = head.split("\n", _HEAD_LINES)[:_HEAD_LINES]
         self._check_length(max(lines, key=len))
         return lines
+
+    def whole_text(self) -> str:
+        self.first_lines()  # which refuses what is no text
+        with bytes_of(self.path, self.label) as (stream, _):
+            return (
+                io.TextIOWrapper(stream, self._encoding, errors="replace").read().lstrip("\ufeff")
+            )
 
     def chunks(self, separator: str, skipped_lines: int = 0) -> Iterator[Chunk]:
         with bytes_of(self.path, self.label) as (stream, file):
@@ -73,14 +84,30 @@ class TextFile:
         with bytes_of(self.path, self.label) as (stream, _):
             raw = stream.read(_ENCODING_BYTES) + stream.readline(MAX_LINE_CHARACTERS)
             raw += stream.read(len(raw) % 2)  # end on a whole character, in UTF-16 too
-        # The library ranks by likeness to prose, which a table lacks. So take the strictest fit.
-        matches = charset_normalizer.from_bytes(raw, cp_isolation=_ENCODINGS, threshold=10.0)
-        if not matches:
+        # These options turn off the test for likeness to prose, which a table lacks.
+        match = charset_normalizer.from_bytes(
+            raw,
+            steps=1,
+            chunk_size=1,
+            threshold=math.inf,
+            cp_isolation=_ENCODINGS,
+            preemptive_behaviour=False,
+        ).best()
+        if match is None:
+            self._check_is_text(raw.decode("latin_1"))
             raise NotALogError(
                 f"{self.label} is not text in UTF-8, UTF-16 or Windows-1252. If it is a log, set "
                 "data.encoding, such as gb18030 or shift_jis."
             )
-        return min((match.encoding for match in matches), key=_ENCODINGS.index)
+        return match.encoding
+
+    def _check_is_text(self, head: str) -> None:
+        """A logger may pad or frame its lines with control characters, but with few to a line."""
+        if len(_CONTROLS.findall(head)) > 3 * (head.count("\n") + head.count("\r")):
+            raise NotALogError(
+                f"{self.label} is a binary file, in a format that is not read. Export it as CSV "
+                "from the program that wrote it."
+            )
 
     def _check_length(self, line: str) -> None:
         if len(line) >= MAX_LINE_CHARACTERS:

@@ -19,7 +19,7 @@ SheetRows = list[list[Any]]
 
 
 def sheet_openers(path: Path, label: str, settings: LogSettings) -> Iterator[Opener]:
-    sheets = {name: rows for name, rows in _read_sheets(path, label, settings).items() if rows}
+    sheets = {name: rows for name, rows in read_sheets(path, label, settings).items() if rows}
     cells = {name: len(rows) * len(rows[0]) for name, rows in sheets.items()}
     for name, rows in sheets.items():
         size_bytes = path.stat().st_size * cells[name] // max(sum(cells.values()), 1)
@@ -27,7 +27,7 @@ def sheet_openers(path: Path, label: str, settings: LogSettings) -> Iterator[Ope
         yield partial(_open_sheet, rows, sheet_label, size_bytes, settings)
 
 
-def _read_sheets(path: Path, label: str, settings: LogSettings) -> dict[str, SheetRows]:
+def read_sheets(path: Path, label: str, settings: LogSettings) -> dict[str, SheetRows]:
     """The rows of each sheet, or of the one that `data.sheet` names."""
     try:
         size = path.stat().st_size

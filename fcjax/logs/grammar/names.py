@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from fcjax.logs.grammar.units import SIZES, is_unit, plain_unit, quantity_of, split_unit
-from fcjax.logs.grammar.words import Word, words_in
+from fcjax.logs.grammar.words import ELECTRICAL, Word
 
 _ELAPSED = "(?:elapsed|test|run|running|operating|operation|op|total|age?ing|rel|relative|log"
 _ELAPSED += "|cumulative|unix|epoch|lauf|betriebs|versuchs|运行)*"
@@ -15,7 +15,7 @@ _TIME = "(?:timestamp|datetime|datenum|date|time|elapsed|epoch|duration|age|zeit
 _TIME += "|hours?|hrs?|minutes|seconds|secs?|millis|days|stunden)"
 _CYCLES = "(?:n|no|nr|num|number|of|total|ast)*(?:cycles?|cyc|zykl(?:us|en))"
 _CYCLES += "(?:number|num|no|nr|n|index|idx|count|id)?"
-_ELECTRICAL = ("voltage", "current", "power", "density")
+_QUANTITIES = ("voltage", "current", "power", "density")
 
 
 class Rank(IntEnum):
@@ -46,6 +46,11 @@ def size_of(quantity: str, unit: str) -> float | None:
     return SIZES["voltage" if quantity == "cell" else quantity].get(plain_unit(unit))
 
 
+def seconds_per(unit: str) -> float:
+    """0 if it is no unit of time."""
+    return round(3600 * (size_of("time", unit) or 0.0), 9)
+
+
 @lru_cache(maxsize=20_000)
 def meaning_of(header: str, unit: str = "") -> Meaning:
     """`unit` comes from a row of units, where the file has one."""
@@ -55,11 +60,14 @@ def meaning_of(header: str, unit: str = "") -> Meaning:
     if "|" in name:  # an amplitude
         return Meaning("")
     if own_unit and not unit:
-        spelt_out = {w.kind for w in words_in(name) if not w.is_symbol} & {"voltage", "power"}
+        spelt_out = {w.kind for w in ELECTRICAL.words_in(name) if not w.is_symbol} & {
+            "voltage",
+            "power",
+        }
         # `Voltage (stack)` and `Voltage A` have no unit.
         if (own_unit == "A" and spelt_out) or not (is_unit(own_unit) or "/" in own_unit):
-            return _electrical_meaning(words_in(f"{name} {own_unit}"), "")
-    return _electrical_meaning(words_in(name), unit or own_unit)
+            return _electrical_meaning(ELECTRICAL.words_in(f"{name} {own_unit}"), "")
+    return _electrical_meaning(ELECTRICAL.words_in(name), unit or own_unit)
 
 
 def _time_meaning(header: str, name: str, unit: str) -> Meaning | None:
@@ -74,7 +82,7 @@ def _time_meaning(header: str, name: str, unit: str) -> Meaning | None:
     if key == "t" and (in_time or not unit):  # `T (°C)` is no time
         return Meaning("time", Rank.PLAIN)
     if in_time or (not unit and re.search("time|zeit", key)):
-        of_a_step = {word.kind for word in words_in(name)} & {"other", "setpoint"}
+        of_a_step = {word.kind for word in ELECTRICAL.words_in(name)} & {"other", "setpoint"}
         return Meaning("") if of_a_step else Meaning("time", Rank.QUALIFIED)
     return None
 
@@ -93,16 +101,16 @@ def _electrical_meaning(words: list[Word], unit: str) -> Meaning:
     numbered = any(word.text.isdigit() for word in words)
     if quantity == "voltage" and numbered and is_one_cell and not kinds & {"unknown", "mean"}:
         return Meaning("cell", Rank.STACK if "cell" in kinds else Rank.QUALIFIED)
-    return Meaning(quantity, _rank(kinds - {*_ELECTRICAL, "neutral"}, named))
+    return Meaning(quantity, _rank(kinds - {*_QUANTITIES, "neutral"}, named))
 
 
 def _quantity(words: list[Word], unit: str) -> str:
     """By the unit where there is one, unless the words say otherwise."""
-    said = [word.kind for word in words if word.kind in _ELECTRICAL and not word.is_symbol]
+    said = [word.kind for word in words if word.kind in _QUANTITIES and not word.is_symbol]
     if unit:
         quantity = quantity_of(unit)
         allowed = {"current", "density"} if quantity == "density" else {quantity}
-        return quantity if quantity in _ELECTRICAL and set(said) <= allowed else ""
+        return quantity if quantity in _QUANTITIES and set(said) <= allowed else ""
     kinds = {word.kind for word in words}
     if said:
         if "density" in said:
@@ -111,7 +119,7 @@ def _quantity(words: list[Word], unit: str) -> str:
     if "unknown" in kinds:
         return ""
     # Bare, P is as likely a pressure, and E an energy.
-    symbols = [word for word in words if word.kind in _ELECTRICAL and word.text != "p"]
+    symbols = [word for word in words if word.kind in _QUANTITIES and word.text != "p"]
     if symbols and [word.text for word in words] != ["e"]:
         return symbols[0].kind
     return "voltage" if kinds == {"cell", "index"} else ""

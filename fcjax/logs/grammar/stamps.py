@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from datetime import date
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fcjax.logs.grammar.units import HOURS_PER
 from fcjax.record import Floats
 
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
@@ -141,11 +141,10 @@ def stamp_hours(stamps: pa.Array, order: str, *more: Respelling) -> Floats:
     """Hours since 1970, or since midnight where there is no date. NaN where unreadable."""
     if pa.types.is_string(stamps.type):
         if any(map(_is_spelt_duration, stamps[:20].drop_null().to_pylist())):
-            fields = pc.extract_regex(
-                pc.if_else(pc.equal(stamps, ""), None, stamps), _SPELT_DURATION
-            )
-            units = ("d", "h", "min", "s")
-            return np.sum([HOURS_PER[u] * _numbers(pc.struct_field(fields, u)) for u in units], 0)
+            spelt = pc.if_else(pc.match_substring_regex(stamps, _SPELT_DURATION), stamps, None)
+            plain = spelt.to_pandas().str.lower().str.replace("[pt]", "", regex=True)
+            durations = pd.to_timedelta(plain.str.replace("d", "D"), errors="coerce")
+            return durations.dt.total_seconds().to_numpy() / 3600
         try:
             stamps = stamps.cast(pa.timestamp("us"))
         except pa.ArrowInvalid:

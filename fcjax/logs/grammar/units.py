@@ -39,6 +39,14 @@ _CONVERTED = {unit for sizes in SIZES.values() for unit in sizes}
 _OTHERS = re.compile(
     r"%|.{0,3}c|k|[mk]?(bar|pa|psi)[ag]?|[ns]?l(pm|/mi?n)|m?(ohms?|ω)|hz|rpm|g/s|[mk]?[aw]hr?"
 )
+ATMOSPHERE_BAR = 1.013
+BARS_PER = {"bar": 1, "mbar": 1e-3, "hpa": 1e-3, "pa": 1e-5, "kpa": 0.01, "mpa": 10, "psi": 0.06895}
+BARS_PER |= {"atm": ATMOSPHERE_BAR, "torr": 1.333e-3, "mmhg": 1.333e-3}
+CONDITION_UNITS = {
+    "pressure": re.compile(rf"({'|'.join(BARS_PER)})[_,-]?(a|abs|g|gauge|rel|ü|u)?"),
+    "temperature": re.compile(r"(deg(rees?)?|grad|o|[^a-z/%]{0,3})_?[cf]|k|celsius|kelvin|deg|°"),
+    "humidity": re.compile(r"%?(rh|rf|hr)%?"),
+}
 _BRACKETED = re.compile(r"(.*?)[\s_/]*[(\[{]([^(\[{]*)[)\]}]")
 # BioLogic's <mean>, a reference electrode, and the number that tells equal names apart.
 _DECORATION = re.compile(r"[<>]|\s+vs\.?\s+[^\s()\[\]]+| #\d+$", re.IGNORECASE)
@@ -63,6 +71,12 @@ def quantity_of(unit: str) -> str:
     """The key of SIZES that the unit measures, or ""."""
     plain = plain_unit(unit)
     return next((quantity for quantity, sizes in SIZES.items() if plain in sizes), "")
+
+
+def condition_of(unit: str) -> str:
+    """The key of CONDITION_UNITS that the unit measures, or ""."""
+    plain = plain_unit(unit).lstrip("âã")
+    return next((name for name, form in CONDITION_UNITS.items() if form.fullmatch(plain)), "")
 
 
 @lru_cache(maxsize=20_000)

@@ -4,10 +4,14 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from fcjax.logs.time.spacing import FIRST_READINGS
 from fcjax.record import Floats
 
 MIN_GAP_H = 5 / 60
 _RECENT_INTERVALS = 21
+_LINK_INTERVALS = 200  # over which a link's losses are counted
+_MIN_LOSS_SHARE = 0.04  # of those intervals
+_MIN_LOSS_CHANCE = 1e-6  # a silence that is less likely than this is a stop
 # Readings are classed by the seconds since the last load step, with these edges.
 HELD_EDGES_S = np.array([5.0, 10, 20, 40, 80, 160, 320, 640])
 SETTLED = len(HELD_EDGES_S)
@@ -20,6 +24,8 @@ class Pace:
     def __init__(self, lone_reading_h: float, gaps_are_stops: bool = True) -> None:
         self._lone_reading_h, self._gaps_are_stops = lone_reading_h, gaps_are_stops
         self._recent: Floats | None = None
+        self._link: Floats | None = None
+        self.losses = 0  # the gaps that were taken for lost rows
 
     def dwell(self, time_h: Floats, next_h: float) -> tuple[Floats, NDArray[np.bool_]]:
         """The hours that each reading stands for, and whether a gap follows it."""
@@ -38,10 +44,42 @@ class Pace:
         slowed = (np.abs(before[:, -2:] / intervals[long, None] - 1) < 0.1).all(axis=1)
         is_gap = (intervals[long] > 1.75 * usual + 12 * scatter) & ~slowed
         is_gap &= self._gaps_are_stops | np.isinf(intervals[long])
+        link = np.append(
+            intervals[:FIRST_READINGS] if self._link is None else self._link, intervals
+        )
+        self._link = link[-_LINK_INTERVALS:]
+        for gap in np.flatnonzero(is_gap & np.isfinite(intervals[long])):
+            at = long[gap] + len(link) - len(intervals)
+            if link[at] <= _longest_loss_h(link[max(at - _LINK_INTERVALS, 0) : at]):
+                is_gap[gap], self.losses = False, self.losses + 1
         gap_follows = np.zeros(len(time_h), bool)
         gap_follows[long[is_gap]] = True
         intervals[long[is_gap]] = usual[is_gap]
         return intervals, gap_follows
+
+
+def _longest_loss_h(intervals: Floats) -> float:
+    """The longest silence that lost rows explain, or 0 where these intervals show no such losses.
+
+    A link that loses rows leaves whole numbers of the logger's interval, at random, and the
+    number lost in a row is geometric. A bench's stops are longer, or keep a schedule.
+    """
+    intervals = intervals[np.isfinite(intervals) & (intervals > 0)]
+    if len(intervals) < _RECENT_INTERVALS:
+        return 0.0
+    shortest_h = np.sort(intervals)[len(intervals) // 30]
+    tick_h = float(np.median(intervals[intervals < 1.5 * shortest_h]))
+    ticks = intervals / tick_h
+    lost = np.round(ticks) - 1
+    at = np.flatnonzero(lost > 0)
+    is_whole = np.mean(np.abs(ticks - 1 - lost)[ticks < 5] < 0.25) > 0.8
+    is_common = np.count_nonzero(lost == 1) >= max(3, _MIN_LOSS_SHARE * len(lost))
+    is_random = max(len(np.unique(np.diff(at))), len(np.unique(lost[at])) - 1) > 2
+    if tick_h > 1.01 or not (is_whole and is_common and is_random):
+        return 0.0
+    runs = lost[at][lost[at] <= 8 * np.median(lost[at])]  # without the stops among them
+    chance = (runs.sum() - len(runs) + 1) / (runs.sum() + 2)  # that the next row is lost too
+    return tick_h * (1.5 + np.log(_MIN_LOSS_CHANCE) / np.log(chance))
 
 
 class Holds:

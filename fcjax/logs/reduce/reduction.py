@@ -76,6 +76,7 @@ class Reducer:
     def finish(self) -> Reduced:
         self._find_pace()
         self._reduce(np.concatenate(self._pending, axis=1), np.inf)
+        self._tally.rows["lost"] = self._find_pace().losses
         *tables, _ = zip(*self._batches, strict=True)
         return Reduced._make([*map(_joined, tables), self._spacing])
 

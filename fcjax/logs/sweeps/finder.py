@@ -138,7 +138,7 @@ class CurveFinder:
         if not self._resistance:
             readings[OHMS] = np.nan
         curve = curve_of(readings, float(leg[START]), f"at {leg[START]:.1f} h")
-        if curve is None or not _is_whole(curve):
+        if curve is None or not is_whole(curve):
             return []
         end_h = leg[START] + leg[HOURS]
         before = self._between(leg[START] - _MAX_HOLD_H, leg[START])
@@ -155,7 +155,7 @@ def _without_spikes(time_h: Floats, amps: Floats) -> Floats:
     return np.concatenate([amps[:1], np.where(fast, between, amps[1:-1]), amps[1:][-1:]])
 
 
-def _is_whole(curve: Curve) -> bool:
+def is_whole(curve: Curve) -> bool:
     """Whether it covers most currents, and its voltage follows them as a running stack's does."""
     amps, volts = curve.current, curve.voltage
     return bool(

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
 import numpy as np
+import pandas as pd
 
 from fcjax.errors import UserError
 from fcjax.logs.columns.roles import Roles
@@ -42,18 +43,21 @@ def aligned(blocks: Iterable[Timed], table: RawTable, roles: Roles) -> Iterator[
     series = {name: pair[:, np.argsort(pair[0], kind="stable")] for name, pair in series.items()}
     time_h, lead = series.pop(roles.lead)
     intervals = {name: usual_interval(pair[0]) for name, pair in series.items()}
+    others = {
+        name: pd.DataFrame(series.pop(name).T, columns=["own_h", "value"]) for name in intervals
+    }
     rows, pace_h = block_rows(len(roles.names)), usual_interval(time_h)
     for start in range(0, len(time_h), rows):
         at_h = time_h[start : start + rows]
         columns = {roles.lead: lead[start : start + rows]}
-        for name, (own_h, values) in series.items():
+        for name, own in others.items():
             # One scan may read this channel just after the target.
             skew_h = min(0.4 * pace_h, 0.4 * intervals[name], _MAX_SKEW_H)
-            latest = np.searchsorted(own_h, at_h + skew_h, side="right")
-            age_h = at_h - np.append(-np.inf, own_h)[latest]
+            asked = pd.DataFrame({"h": at_h + skew_h})
+            latest = pd.merge_asof(asked, own, left_on="h", right_on="own_h")
             # A load may be logged only when it changes.
-            stale = (age_h > _STALE_INTERVALS * intervals[name]) & (name != roles.load)
-            columns[name] = np.where(stale, np.nan, np.append(np.nan, values)[latest])
+            stale = at_h - latest["own_h"] > _STALE_INTERVALS * intervals[name]
+            columns[name] = latest["value"].mask(stale & (name != roles.load)).to_numpy()
         yield at_h, columns
 
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from fcjax.errors import UserError
-from fcjax.logs.columns.lookup import listing, meanings_in, unit_of
+from fcjax.errors import UserError, listing
+from fcjax.logs.columns.lookup import meanings_in, unit_of
 from fcjax.logs.formats.table import ArrowColumn, RawTable, as_floats
 from fcjax.logs.grammar.names import size_of, squash
 from fcjax.logs.settings import LogSettings

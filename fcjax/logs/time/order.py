@@ -73,7 +73,7 @@ def _with_date_orders(
         name = parts[index].time.names[0]
         return (days_in(block.columns[name]) for block in parts[index].table.read([name]))
 
-    given = settings.date_order
+    given = _given_order(parts, settings)
     orders = [given] * len(parts) if given else order_of_each(first_days, more_days)
     parts = [
         replace(part, time=replace(part.time, date_order=order))
@@ -82,12 +82,21 @@ def _with_date_orders(
     firsts = {
         order: p.table.label for p, order, d in zip(parts, orders, first_days, strict=True) if d
     }
-    notes = []
-    for order, label in firsts.items():
-        spelt = ", ".join({"d": "day", "m": "month", "y": "year"}[field] for field in order)
-        where = f" like those of {label}" if len(firsts) > 1 else ""
-        notes.append(f"Dates{where} are read as {spelt}; data.date_order changes that.")
-    return parts, notes
+    return parts, [
+        _order_note(f"Dates like those of {label}" if len(firsts) > 1 else "Dates", order)
+        for order, label in firsts.items()
+    ]
+
+
+def _given_order(parts: Sequence[LogPart], settings: LogSettings) -> str:
+    """By the setting, or by a format that all parts have."""
+    declared = {part.table.date_order for part in parts}
+    return settings.date_order or (declared.pop() if len(declared) == 1 else "")
+
+
+def _order_note(dates: str, order: str) -> str:
+    spelt = ", ".join({"d": "day", "m": "month", "y": "year"}[field] for field in order)
+    return f"{dates} are read as {spelt}; data.date_order changes that."
 
 
 def _with_start_dates(parts: Sequence[LogPart], settings: LogSettings) -> list[LogPart] | None:
@@ -96,12 +105,15 @@ def _with_start_dates(parts: Sequence[LogPart], settings: LogSettings) -> list[L
     if not all(written) or len(set(written)) == 1:
         return None
     stamps = pa.array(written)
-    starts = stamp_hours(stamps, settings.date_order or one_order(days_in(stamps)))
+    order = _given_order(parts, settings) or one_order(days_in(stamps))
+    starts = stamp_hours(stamps, order)
     if settings.timezone and not names_a_zone(stamps):
         starts = np.hstack([Zone(settings.timezone).to_utc(start) for start in starts[:, None]])
     if not np.isfinite(starts).all():
         return None
     description = "Time is hours since the first row, by the start that each file's header gives."
+    if days_in(stamps):
+        description += " " + _order_note("Those dates", order)
     return [
         replace(part, time=replace(part.time, kind="dates", description=description, start_h=start))
         for part, start in zip(parts, starts, strict=True)

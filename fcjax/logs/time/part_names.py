@@ -5,17 +5,19 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fcjax.logs.columns.lookup import listing
+from fcjax.errors import UserError, listing
 from fcjax.logs.columns.stacks import ONE_STACK, SeveralStacksError
 from fcjax.logs.grammar.stamps import day_number
+from fcjax.logs.settings import DATE_ORDERS
 from fcjax.logs.time.date_order import best_orders, one_order
 
 _SERIAL = r"(?:sn|serial)[ _-]?([a-z]{0,3}\d+)"
 _DEVICE = r"(?:fc|stack|cell|mea|unit|dut|sample|specimen)[ _-]?(\d{1,3}|[a-d])"
 _PART = r"(?:part|teil|day|week|segment|seg|chunk|file|block)[ _-]?\d+"
+_YEARS_H = (20 * 8766, 130 * 8766)  # from 1990 to 2100, in hours since 1970
 _DATE = re.compile(
-    r"(?<!\d)(\d{1,4}[-._](?:\d{1,2}|[a-z]{3})[-._]\d{2,4}|\d{8})"
-    r"(?:[t_ -]+(\d\d[-._h]?\d\d(?:[-._]?\d\d)?))?(?!\d)"
+    r"(?<!\d)(\d{4}[-._]\d\d?[-._]\d\d?|\d{1,4}[-._](?:\d\d?|[a-z]{3})[-._]\d{2,4}|\d{8})"
+    r"(?:[t_ -]+(\d\d?[-._]\d\d?[-._]\d\d?|\d\d[-._h]?\d\d(?:[-._]?\d\d)?))?(?!\d)"
 )
 
 
@@ -69,22 +71,54 @@ def check_one_stack(labels: Sequence[str], run_on: bool) -> None:
             )
 
 
+def without_dates(label: str) -> str:
+    """`FC1_10_500` has the form of a date, but is none."""
+
+    def is_date(text: str) -> bool:
+        return any(_YEARS_H[0] < h < _YEARS_H[1] for o in DATE_ORDERS for h in _hours([text], o))
+
+    return _DATE.sub(lambda found: "" if is_date(found[0]) else found[0], _stem(label))
+
+
 def order_by_dates(labels: Sequence[str], order: str | None) -> list[int] | None:
     """The places of the labels by the dates in them. None unless each has one."""
-    found = [match for label in labels if (match := _DATE.search(_stem(label)))]
-    if len(found) < len(labels):
-        return None
-    days = [match[1].replace("_", "-") for match in found]
-    year_first = all(re.match(r"20\d\d(0\d|1[012])", day) for day in days)
-    split = r"(\d{4})(\d\d)(\d\d)" if year_first else r"(\d\d)(\d\d)(\d{4})"
-    days = [re.sub(split, r"\1-\2-\3", day) for day in days]
+    days = set(_days(labels))
 
     def places(order: str) -> list[int] | None:
-        numbers = [day_number(day, order) for day in days]
-        keys = [(number, match[2] or "") for number, match in zip(numbers, found, strict=True)]
-        return (
-            sorted(range(len(keys)), key=keys.__getitem__) if np.isfinite(numbers).all() else None
-        )
+        return np.argsort(_hours(labels, order), kind="stable").tolist() or None
 
-    options = [places(option) for option in ([order] if order else best_orders(set(days)))]
-    return options[0] if options.count(options[0]) == len(options) else places(one_order(set(days)))
+    options = [places(option) for option in ([order] if order else best_orders(days))]
+    return options[0] if options.count(options[0]) == len(options) else places(one_order(days))
+
+
+def hours_by_dates(labels: Sequence[str], order: str | None) -> list[float]:
+    """Hours since 1970, where each label has a date with its whole year."""
+    days = _days(labels)
+    if not days or not all(re.search(r"(19|20)\d\d", day) for day in days):
+        return []
+    # 01.02.2024 is day-first everywhere.
+    orders = [order] if order else ["dmy"] if "." in days[0] else ["dmy", "mdy"]
+    options = {tuple(hours) for option in orders if (hours := _hours(labels, option))}
+    if len(options) > 1:
+        raise UserError(
+            f"The dates in the names {listing(labels, 3)} can be read with the day or the month "
+            "first. Set data.date_order to dmy or mdy."
+        )
+    return list(options.pop()) if options else []
+
+
+def _days(labels: Sequence[str]) -> list[str]:
+    """The date in each label, or none unless each has one."""
+    days = [found[1].replace("_", "-") for label in labels if (found := _DATE.search(_stem(label)))]
+    year_first = all(re.match(r"20\d\d(0\d|1[012])", day) for day in days)
+    split = r"(\d{4})(\d\d)(\d\d)" if year_first else r"(\d\d)(\d\d)(\d{4})"
+    return [re.sub(split, r"\1-\2-\3", day) for day in days] if len(days) == len(labels) else []
+
+
+def _hours(labels: Sequence[str], order: str) -> list[float]:
+    """Empty unless each label has a date that exists in this order."""
+    hours = []
+    for label, day in zip(labels, _days(labels), strict=False):
+        clock = enumerate(re.findall(r"\d\d?", _DATE.findall(_stem(label))[0][1]))
+        hours.append(24 * day_number(day, order) + sum(int(n) / 60**place for place, n in clock))
+    return hours if np.isfinite(hours).all() else []

@@ -77,6 +77,7 @@ class _Refusal(NamedTuple):
 def _refusal(path: Path | None, label: str, table: RawTable | None, error: UserError) -> _Refusal:
     error = error.with_traceback(None)
     if table:
+        error.args = (" ".join([str(error), *table.notes]),)
         return _Refusal(path, table.label, table.size_bytes, True, error)
     size_bytes = path.stat().st_size if path and not isinstance(error, NotALogError) else 0
     return _Refusal(path, label, size_bytes, False, error)
@@ -105,12 +106,17 @@ def open_parts(source: LogSource, settings: LogSettings) -> tuple[list[LogPart],
             raise UserError(f"{files[0].name} is empty.")
     parts = _with_roles(opened, refusals, settings)
     _check_none_is_a_part(refusals, parts)
-    notes += [f"Not read: {str(r.error).split('. ')[0].rstrip('.')}." for r in refusals[:10]]
-    if len(refusals) > 10:
-        notes.append(f"Not read: {len(refusals) - 10} more files that are not logs.")
+    notes += [note for part in parts for note in part.table.notes]
+    notes += passed_over([refusal.error for refusal in refusals])
     summaries = [part for part in parts if _is_summary(part, parts)]
     notes += [f"Not read: {part.table.label} only sums up another sheet." for part in summaries]
     return [part for part in parts if part not in summaries], notes
+
+
+def passed_over(errors: Sequence[UserError]) -> list[str]:
+    """A note for each table that was not read, with the cause but not the remedy."""
+    notes = [f"Not read: {str(error).split('. ')[0].rstrip('.')}." for error in errors[:10]]
+    return notes + [f"Not read: {len(errors) - 10} more files."] * (len(errors) > 10)
 
 
 def _timed(table: RawTable, path: Path | None, settings: LogSettings) -> _Timed:

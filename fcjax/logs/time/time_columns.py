@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from fcjax.errors import UserError
-from fcjax.logs.columns.lookup import listing, meanings_in, named_column
+from fcjax.errors import UserError, listing
+from fcjax.logs.columns.lookup import meanings_in, named_column
 from fcjax.logs.formats.layout import UNNAMED
 from fcjax.logs.formats.table import SAMPLE_ROWS, STAMP_FORMS, ArrowColumn, NoColumnError, RawTable
 from fcjax.logs.grammar.names import Rank, squash
@@ -84,7 +84,8 @@ def _by_preference(
     by_kind: dict[str, list[TimeColumns]] = {"dates": [], "elapsed": [], "clock": []}
     for name, option in options.items():
         if option:
-            order = settings.date_order or best_orders(days_in(rows[name][:5000]))[0]
+            order = settings.date_order or table.date_order
+            order = order or best_orders(days_in(rows[name][:5000]))[0]
             by_kind[option.kind].append(replace(option, date_order=order))
 
     def named(kind: str, *ranks: Rank) -> list[TimeColumns]:

@@ -4,8 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fcjax.curves.read.impedance import high_frequency_resistance, read_resistances
+from fcjax.curves.read.impedance import read_resistances
 from fcjax.curves.read.reading import read_curves
+from fcjax.curves.read.spectra import high_frequency_resistance
 from fcjax.errors import UserError
 
 AGES_H = [0, 48, 250, 1000]
@@ -251,3 +252,144 @@ def test_spectra_from_a_file_each_or_one_table(names, tmp_path):
         found = read_resistances(source, curves, stack)
         assert found.age_h.tolist() == AGES_H
         assert found.value == pytest.approx(0.003 + 1e-7 * found.age_h, rel=0.002)
+
+
+SPECTRA = {
+    "one letter": lambda f, z: {"fREQUENCY/hZ": f, "r/oHM": z.real, "i/oHM": z.imag},
+    "degrees": lambda f, z: {"Freq": f, "Zmod (ohm)": abs(z), "Zphz": np.angle(z, deg=True)},
+    "radians": lambda f, z: {"-Phase": -np.angle(z), "|Z|": abs(z), "f": f},
+    "no names": lambda f, z: {"a": np.arange(len(f)), "b": -z.imag, "c": z.real, "d": f},
+    "wrong names": lambda f, z: {"Freq": f, "Zimag": z.real, "Zreal": z.imag},
+    "rows at 0 Hz": lambda f, z: {
+        name: np.r_[0, 0, column, 0] for name, column in (("f", f), ("Re", z.real), ("Im", z.imag))
+    },
+}
+
+
+@pytest.mark.parametrize("form", SPECTRA)
+def test_a_spectrum_is_known_by_its_shape(form):
+    def make(age_h):
+        frequency, impedance = spectrum(0.003 + 1e-7 * age_h)
+        noise = np.random.default_rng(age_h).normal(0, 5e-6, (2, len(frequency)))
+        return pd.DataFrame(SPECTRA[form](frequency, impedance + noise[0] + 1j * noise[1]))
+
+    curves = read_curves(table())
+    for rows in (table(make), table(make).sample(frac=1, random_state=0)):
+        found = read_resistances(rows, curves)
+        assert found.value == pytest.approx(0.003 + 1e-7 * np.array(AGES_H), rel=0.01)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_crossing_is_found_past_lossy_cables(sign):
+    frequency = np.geomspace(1e6, 0.1, 71)
+    turns = 2j * np.pi * frequency
+    impedance = 0.003 + 1 / (1 / (3e-8 * turns) + 1 / 0.07) + 0.002 / (1 + 0.003 * turns)
+    found = high_frequency_resistance(frequency, impedance.real, sign * impedance.imag)
+    assert found == pytest.approx(0.003, rel=0.01)
+
+
+def test_points_of_a_spectrum_are_never_resistances(tmp_path):
+    frequency, impedance = spectrum(0.003)
+    curves = read_curves(table())
+    counted = {"Point": 1 + np.arange(60), "Re Z": impedance.real, "Im Z": impedance.imag}
+    for columns in ({"f (Hz)": frequency}, {"X (Ohm)": impedance.imag}, counted):
+        with pytest.raises(UserError, match="no arc"):
+            rows = table(lambda age, own=columns: pd.DataFrame({"R (Ohm)": impedance.real, **own}))
+            read_resistances(rows, curves)
+    measured = pd.DataFrame({"Age (h)": AGES_H, "HFR (mOhm)": [3, 3.1, 3.2, 3.3]})
+    assert read_resistances(measured, curves).value.tolist() == [3, 3.1, 3.2, 3.3]
+
+
+def test_spectra_in_two_units_beside_unreadable_ones(tmp_path):
+    def make(age_h):
+        frequency, z = spectrum(0.003)
+        unit, z = ("mOhm", 1e3 * z) if age_h else ("Ohm", z)
+        return pd.DataFrame({"f": frequency, f"Re ({unit})": z.real, f"Im ({unit})": z.imag})
+
+    curve(0).to_csv(one_file_each(tmp_path, make, "eis_{}h.csv") / "eis_48h.csv")
+    (tmp_path / "eis_99h.mpr").write_bytes(bytes(range(256)))
+    found = read_resistances(tmp_path, read_curves(table()))
+    assert found.value == pytest.approx([0.003] * 3, rel=0.002)
+    assert "eis_48h.csv" in str(found.notes) and "eis_99h.mpr" in str(found.notes)
+
+
+WORDS = ["fresh", "used", "worn", "spent"]
+
+
+@pytest.mark.parametrize(
+    ("current", "voltage", "tags"),
+    [
+        ("Current {} (A)", "Voltage {} (V)", WORDS),
+        ("I{} (A)", "U{} (V)", [1, 2, 3, 4]),
+        ("I (A)", "{} (V)", WORDS),
+        ("I (A)", "U after {} cycles (V)", ["10k", "20k", "30k", "50k"]),
+    ],
+)
+def test_like_voltages_side_by_side_are_curves(current, voltage, tags):
+    rows = {}
+    for tag, age_h in zip(tags, AGES_H, strict=True):
+        rows |= {current.format(tag): AMPS, voltage.format(tag): 4 * cell_volts(AMPS, age_h)}
+    assert_right(read_curves(pd.DataFrame(rows), AGES_H))
+    with pytest.raises(UserError, match="each of the 4 curves") as refusal:
+        read_curves(pd.DataFrame(rows))
+    assert "ages_h=" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("name", "said"),
+    [
+        ("pola_{}C.csv", "differ in temperature"),
+        ("pola_{}kPa_v2.csv", "differ in pressure"),
+        ("pola_RH{}.csv", "differ in humidity"),
+        ("pola_{}.csv", "look like a condition"),
+    ],
+)
+def test_a_condition_is_never_proposed_as_an_age(tmp_path, name, said):
+    for value in (60, 70, 80):
+        curve(-20 * value).to_csv(tmp_path / name.format(value), index=False)
+    with pytest.raises(UserError, match=said):
+        read_curves(tmp_path)
+
+
+def test_curves_at_another_pressure_are_not_compared():
+    rows = pd.concat(
+        table(lambda age, shift=shift: curve(age - shift)).assign(**{"Pressure (bar)": bar})
+        for bar, shift in ((1.5, 0), (2.5, 900))
+    )
+    assert_right(read_curves(rows).comparable())
+    with pytest.raises(UserError, match="differ in pressure"):
+        read_curves(rows[rows.pop("Age (h)") == 0])
+
+
+def test_dates_in_the_names_give_the_ages(tmp_path):
+    for age_h in AGES_H:
+        at = pd.Timestamp("2024-06-01 09:05:49") + pd.Timedelta(hours=age_h)
+        curve(age_h).to_csv(tmp_path / f"iv-{'-'.join(map(str, at.timetuple()[:6]))}.csv")
+    assert_right(read_curves(tmp_path))
+
+
+def test_dates_in_the_names_that_fit_two_orders(tmp_path):
+    for month in (3, 4, 5):
+        curve(month).to_csv(tmp_path / f"iv_01-0{month}-2024.csv")
+    with pytest.raises(UserError, match=r"data\.date_order"):
+        read_curves(tmp_path)
+    assert read_curves(tmp_path, date_order="dmy").ages_h.tolist() == [0, 31 * 24, 61 * 24]
+
+
+@pytest.mark.parametrize("count", [3, 15])
+@pytest.mark.parametrize(
+    "steps", [AMPS, AMPS[::-1], np.r_[AMPS, AMPS[::-1]], np.r_[0, AMPS[::-1], 0]]
+)
+def test_a_log_of_nothing_but_curves(count, steps):
+    amps = np.tile(np.repeat(steps, 6), count)
+    hours = np.arange(len(amps)) * count / len(amps)
+    found = read_curves(curve(hours, amps).assign(**{"Time (h)": hours}))
+    assert found.ages_h == pytest.approx(range(count), abs=0.13)
+
+
+def test_a_density_with_no_unit():
+    rows = table()
+    rows["current_density"] = 10 * rows.pop("Current (A)")
+    assert_right(read_curves(rows, area_cm2=100))
+    with pytest.raises(UserError, match="Add its unit"):
+        read_curves(rows.assign(current_density=100 * rows["current_density"]))
