@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from fcjax.errors import listing
 from fcjax.findings import Finding
 from fcjax.health.collapse import (
     DEPTH,
@@ -20,7 +21,6 @@ from fcjax.health.correction import BenchSetting, Corrected, StepClock
 from fcjax.health.levels import Reference
 from fcjax.health.outliers import lone_jumps, without_glitches
 from fcjax.health.readings import Readings
-from fcjax.logs.columns.lookup import listing
 from fcjax.logs.log import Log
 from fcjax.logs.reduce.pace import SETTLED
 from fcjax.record import Floats
@@ -39,7 +39,7 @@ def unused_readings(
     setting: BenchSetting,
 ) -> pd.DataFrame:
     """What may show a collapse, though it gave no step its value."""
-    unused = with_load(log.reduced.tails, setting.load, log.channels.target)
+    unused = with_load(log.reduced.final_spikes, setting.load, log.channels.target)
     if not reference:
         return unused[:0]
     unused = unused[reference.holds(unused["load"]) & (unused["hours"] >= MIN_HOURS)]

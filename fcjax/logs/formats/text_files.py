@@ -21,7 +21,7 @@ from fcjax.logs.formats.table import (
     Block,
     Blocks,
     NotALogError,
-    Table,
+    RawTable,
 )
 from fcjax.logs.formats.text_streams import Chunk, TextFile
 from fcjax.logs.settings import LogSettings
@@ -32,7 +32,7 @@ RowPicker = Callable[[list[str]], Iterator[str]]
 _OPEN_QUOTE = re.compile(r'(?:^|[,;\t|]) ?"[^"]*$')
 
 
-def open_text(path: Path, label: str, settings: LogSettings) -> Table:
+def open_text(path: Path, label: str, settings: LogSettings) -> RawTable:
     file = TextFile(path, label, settings)
     lines, numbers = _unwrapped(file.first_lines())
     separator = _separator_of(lines)
@@ -50,7 +50,7 @@ def open_rows(
     units: Sequence[str],
     new_picker: Callable[[], RowPicker],
     settings: LogSettings,
-) -> Table:
+) -> RawTable:
     """A table whose header is known, and whose rows lie among other lines."""
 
     def chunks() -> Iterator[Chunk]:
@@ -77,7 +77,7 @@ def _table(
     layout: Layout,
     chunks: Callable[[], Iterator[Chunk]],
     settings: LogSettings,
-) -> Table:
+) -> RawTable:
     notation = layout.notation(file.label, settings)
 
     def read(wanted: Sequence[str], raw: Collection[str] = ()) -> Blocks:
@@ -91,7 +91,7 @@ def _table(
         if form not in STAMP_FORMS:
             sample[name] = notation.numbers(name, sample[name])
     units = layout.units | notation.units
-    return Table(file.label, file.size_bytes, units, notation.forms, read, sample)
+    return RawTable(file.label, file.size_bytes, units, notation.forms, read, sample)
 
 
 def _unwrapped(lines: list[str]) -> tuple[list[str], list[int]]:
@@ -117,9 +117,14 @@ def _is_words(line: str) -> bool:
 def _separator_of(lines: Sequence[str]) -> str:
     filled = [line for line in lines if line.strip()]
     probe = filled[:: 1 + len(filled) // 60] + filled[-5:]
-    fits = {s: sum(is_readings(split_line(line, s)) for line in probe) for s in SEPARATORS}
+    # Tabs that each stand beside a comma or a semicolon only pad the fields.
+    tabs = [re.sub(r"[,;] *\t+|\t+ *[,;]", "", line.strip()) for line in probe if "\t" in line]
+    separators = (
+        SEPARATORS[1:] if tabs and not any("\t" in line for line in tabs[-5:]) else SEPARATORS
+    )
+    fits = {s: sum(is_readings(split_line(line, s)) for line in probe) for s in separators}
     # A date and its time are two values when split at spaces, so spaces come last.
-    for separator in SEPARATORS[:-1]:
+    for separator in separators[:-1]:
         if 2 * fits[separator] > max(fits.values()) or _ends_in_a_table(filled, separator):
             return separator
     return SPACES

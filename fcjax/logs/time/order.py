@@ -9,16 +9,16 @@ import pyarrow as pa
 from fcjax.errors import UserError
 from fcjax.logs.columns.lookup import says_none
 from fcjax.logs.columns.stacks import ONE_STACK
+from fcjax.logs.grammar.stamps import names_a_zone, stamp_hours
 from fcjax.logs.settings import LogSettings
 from fcjax.logs.time import part_names
 from fcjax.logs.time.clock import is_near_zero, usual_interval
 from fcjax.logs.time.date_order import Days, days_in, one_order, order_of_each
 from fcjax.logs.time.hours import Zone
-from fcjax.logs.time.parts import Part
-from fcjax.logs.time.stamps import names_a_zone, stamp_hours
+from fcjax.logs.time.parts import LogPart
 
 
-def in_order(parts: list[Part], settings: LogSettings) -> tuple[list[Part], list[str]]:
+def in_order(parts: list[LogPart], settings: LogSettings) -> tuple[list[LogPart], list[str]]:
     """The parts, and notes on how their times are read."""
     _check_one_clock(parts, settings)
     parts, notes = _with_date_orders(parts, settings)
@@ -40,8 +40,8 @@ def in_order(parts: list[Part], settings: LogSettings) -> tuple[list[Part], list
     return [parts[place] for place in places] if places else parts, notes
 
 
-def _check_one_clock(parts: Sequence[Part], settings: LogSettings) -> None:
-    def kind(part: Part) -> str:
+def _check_one_clock(parts: Sequence[LogPart], settings: LogSettings) -> None:
+    def kind(part: LogPart) -> str:
         if part.time.kind != "dates":
             return "a count of cycles" if part.time.axis == "cycles" else "an elapsed time"
         return "local times" if part.time.is_local and not settings.timezone else "dates"
@@ -62,7 +62,9 @@ def _check_one_clock(parts: Sequence[Part], settings: LogSettings) -> None:
         )
 
 
-def _with_date_orders(parts: list[Part], settings: LogSettings) -> tuple[list[Part], list[str]]:
+def _with_date_orders(
+    parts: list[LogPart], settings: LogSettings
+) -> tuple[list[LogPart], list[str]]:
     first_days = [days_in(part.table.sample[part.time.names[0]]) for part in parts]
     if not any(first_days):
         return parts, []
@@ -71,7 +73,7 @@ def _with_date_orders(parts: list[Part], settings: LogSettings) -> tuple[list[Pa
         name = parts[index].time.names[0]
         return (days_in(block.columns[name]) for block in parts[index].table.read([name]))
 
-    given = settings.date_order
+    given = _given_order(parts, settings)
     orders = [given] * len(parts) if given else order_of_each(first_days, more_days)
     parts = [
         replace(part, time=replace(part.time, date_order=order))
@@ -80,33 +82,45 @@ def _with_date_orders(parts: list[Part], settings: LogSettings) -> tuple[list[Pa
     firsts = {
         order: p.table.label for p, order, d in zip(parts, orders, first_days, strict=True) if d
     }
-    notes = []
-    for order, label in firsts.items():
-        spelt = ", ".join({"d": "day", "m": "month", "y": "year"}[field] for field in order)
-        where = f" like those of {label}" if len(firsts) > 1 else ""
-        notes.append(f"Dates{where} are read as {spelt}; data.date_order changes that.")
-    return parts, notes
+    return parts, [
+        _order_note(f"Dates like those of {label}" if len(firsts) > 1 else "Dates", order)
+        for order, label in firsts.items()
+    ]
 
 
-def _with_start_dates(parts: Sequence[Part], settings: LogSettings) -> list[Part] | None:
+def _given_order(parts: Sequence[LogPart], settings: LogSettings) -> str:
+    """By the setting, or by a format that all parts have."""
+    declared = {part.table.date_order for part in parts}
+    return settings.date_order or (declared.pop() if len(declared) == 1 else "")
+
+
+def _order_note(dates: str, order: str) -> str:
+    spelt = ", ".join({"d": "day", "m": "month", "y": "year"}[field] for field in order)
+    return f"{dates} are read as {spelt}; data.date_order changes that."
+
+
+def _with_start_dates(parts: Sequence[LogPart], settings: LogSettings) -> list[LogPart] | None:
     """An instrument starts each file's clock at zero, and says in the header when that was."""
     written = [part.table.started for part in parts]
     if not all(written) or len(set(written)) == 1:
         return None
     stamps = pa.array(written)
-    starts = stamp_hours(stamps, settings.date_order or one_order(days_in(stamps)))
+    order = _given_order(parts, settings) or one_order(days_in(stamps))
+    starts = stamp_hours(stamps, order)
     if settings.timezone and not names_a_zone(stamps):
         starts = np.hstack([Zone(settings.timezone).to_utc(start) for start in starts[:, None]])
     if not np.isfinite(starts).all():
         return None
     description = "Time is hours since the first row, by the start that each file's header gives."
+    if days_in(stamps):
+        description += " " + _order_note("Those dates", order)
     return [
         replace(part, time=replace(part.time, kind="dates", description=description, start_h=start))
         for part, start in zip(parts, starts, strict=True)
     ]
 
 
-def _start_h(part: Part) -> float:
+def _start_h(part: LogPart) -> float:
     if part.table.is_scattered or not part.is_oldest_first:
         return part.time_range()[0]
     # The first stamp may be a wild one.
@@ -115,7 +129,7 @@ def _start_h(part: Part) -> float:
     return float(times[0] if len(times) and abs(times[0] - early) < 100 else early)
 
 
-def _check_one_series(from_zero: Sequence[Part]) -> None:
+def _check_one_series(from_zero: Sequence[LogPart]) -> None:
     """A summary or a polarisation curve beside the log starts at zero too, but is no sequel."""
     for part in from_zero[1:]:
         labels = from_zero[0].table.label, part.table.label
