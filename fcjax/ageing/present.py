@@ -68,7 +68,12 @@ def present_of(
     models = []
     spreads = np.geomspace(0.002, 0.7, 9) if few else [fit.spread]
     drifts = priors.drifts if shape.drift and series.is_output else {0.0: 1.0}
-    fitted = fit.sizes | {"slope": 0.0, "paths": 0.0, "doubts": 1.0, "surplus": 2 * priors.sizes["surplus"]}
+    fitted = fit.sizes | {
+        "slope": 0.0,
+        "paths": 0.0,
+        "doubts": 1.0,
+        "surplus": 2 * priors.sizes["surplus"],
+    }
     for noise in {fit.noise, WHITE if few else fit.noise}:
         regression = Regression(design.columns, series.loss, series.covariance(noise))
         for spread, bends, drift in itertools.product(spreads, priors.off_path, drifts):

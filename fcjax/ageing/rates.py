@@ -110,7 +110,8 @@ def degradation_rates(
         break_in_gain=break_in_gain,
         initial=float(level[0]) if break_in_gain or late_start else None,
         maybe_reversible=bool(np.mean(shares > 0) > NOTABLE_CHANCE),
-        misfit=misfit and (*(clock_h(past, h) for h in misfit[:2]), scale * misfit.move),
+        misfit=misfit
+        and (clock_h(past, misfit.from_h), clock_h(past, misfit.to_h), scale * misfit.move),
         notes=_notes(past, series, rate(irreversible)),
         events=replace(events, stops=series.stops, shifts=shifts_in(past, fit)),
         recovered_level=level,

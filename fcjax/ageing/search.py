@@ -206,9 +206,15 @@ class ShapeSearch:
         needed = PLAIN if sudden else LIKELY
         priors, room = self.priors, min(MOST_SHIFTS, len(self.whole) // MIN_POINTS)
         for _ in range(min(most, room - len(self.choice.shifts))):
-            known, (_, *fit) = self.choice.shifts, self.fit(self.choice)
+            known, (_, regression, solution) = self.choice.shifts, self.fit(self.choice)
             found = best_shift(
-                self.series, *fit, priors.sizes["shifts"], self.choice.full, known, sudden
+                self.series,
+                regression,
+                solution,
+                priors.sizes["shifts"],
+                self.choice.full,
+                known,
+                sudden,
             )
             if not found or found[2] < needed / 2:
                 return
@@ -228,7 +234,7 @@ class ShapeSearch:
             self.choice = self._with(*(other for other in before.shifts if other != shift))
             self._add_shifts(sudden=False, most=1)
             found, self.noise = self.choice.shifts[len(before.shifts) - 1 :], noise
-            if self._score(self.choice) + sum(map(self.shift_log_priors.get, found)) < kept:
+            if self._score(self.choice) + sum(self.shift_log_priors[one] for one in found) < kept:
                 self.choice = before
         self._add_shifts(sudden=False)
 

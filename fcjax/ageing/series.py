@@ -112,7 +112,7 @@ def _roughness(loss: Floats) -> Floats:
 def series_of(events: Events) -> LossSeries:
     past, stops = events.record, events.stops
     rows = np.flatnonzero(np.isfinite(past.values[: events.collapse_row]))
-    hours = past.read_h[rows]
+    hours = np.maximum.accumulate(past.read_h[rows])
     if len(rows) < MIN_READINGS or hours[-1] <= hours[0]:
         raise UserError(
             f"Too short a record for rates: it has {len(rows)} readings under load, and they "
@@ -145,8 +145,8 @@ def series_of(events: Events) -> LossSeries:
         starts=(started - started[0]).astype(float),
         rows=rows,
         gap_h=float(np.median(gaps[gaps > 0])),
-        began_h=float(past.read_h[0] * np.isnan(stops.length_h).any()),
-        end_h=float(past.load_h.sum()),
+        began_h=float(max(past.read_h[0], 0.0) * np.isnan(stops.length_h).any()),
+        end_h=float(past.load_h.sum() + past.late_h[-1:].sum()),
         centre=centre,
         scale=scale,
         sign=sign,

@@ -26,14 +26,16 @@ def candidates(
     inside = np.zeros(len(pull), bool)
     inside[FEWEST_POINTS - 1 : 1 - FEWEST_POINTS] = True
 
-    def likeliest(among: np.ndarray, width: int = 1) -> np.ndarray:
+    def likeliest(among: np.ndarray, width: int = 1) -> list[int]:
         strength = np.abs(uniform_filter1d(pull, width)) * among * inside
         peaks = np.flatnonzero((strength == maximum_filter1d(strength, width + 2)) & (strength > 0))
-        return peaks[np.argsort(-strength[peaks], kind="stable")[:PLACES]]
+        return peaks[np.argsort(-strength[peaks], kind="stable")[:PLACES]].tolist()
 
     stopped, recoveries_h = np.diff(stretch) > 0, series.stops.operating_h[full]
     # Shares of the record's hours, or of its stops.
-    places = {onsets_h[at]: np.diff(hours)[at] / series.span_h for at in likeliest(~stopped)}
+    places: dict[float, float] = {
+        onsets_h[at]: (hours[at + 1] - hours[at]) / series.span_h for at in likeliest(~stopped)
+    }
     for at in likeliest(stopped):
         onset_h = series.stops.operating_h[stretch[at]]
         places[np.nextafter(onset_h, -np.inf)] = AT_A_STOP / STAYS / stopped.sum()

@@ -28,7 +28,7 @@ class Shift(NamedTuple):
 
     def column(self, hours: Floats) -> Floats:
         since_h = np.maximum(hours - self.onset_h, 0)
-        come = np.minimum(since_h / self.ramp_h, 1) if self.ramp_h else since_h > 0
+        come = np.minimum(since_h / self.ramp_h, 1) if self.ramp_h else np.sign(since_h)
         return come * np.exp(-since_h / self.healing_h) * (hours < self.cleared_h)
 
     @property
@@ -135,7 +135,7 @@ def carried(shape: Shape, at: Points) -> Floats:
 
 def surplus(shape: Shape, at: Points) -> Floats:
     """What the newest recovery gave back beyond all that. Only the next one shows if it lasts."""
-    return shape.surplus[1] * (at.stretch > shape.surplus[0]) if shape.surplus else NONE
+    return np.where(at.stretch > shape.surplus[0], shape.surplus[1], 0.0) if shape.surplus else NONE
 
 
 def kept(shape: Shape, at: Points) -> Floats:

@@ -142,6 +142,7 @@ def _derive(log: Log, known_until: int, frozen: Frozen) -> Record:
     notes += account.correction_notes(conditions, corrected, setting, translated)
     notes += [f"The stack is taken for an electrolyser, because {why}."] * electrolyser
     at_current = load == "current" and log.current_unit == "A"
+    sparse = log.reduced.spacing.sparse
     return Record(
         time_h=time_h,
         values=values,
@@ -153,7 +154,7 @@ def _derive(log: Log, known_until: int, frozen: Frozen) -> Record:
         cell_voltages=correct_cells(cells, corrected, readings, fitted, setting),
         starts_h=runs.start_h,
         rests_h=time_h[rests],
-        late_h=np.zeros(len(steps) * log.reduced.spacing.sparse),
+        late_h=log.late_h.reindex(steps, fill_value=0.0).to_numpy()[: len(steps) * sparse],
         cells=settings.cells or sensors.count_cells(others, is_known),
         area_cm2=settings.area_cm2 or sensors.area_cm2(log, others, is_known),
         reference_current=reference.load if reference and at_current else None,

@@ -80,6 +80,7 @@ class Log:
     without_numbers: frozenset[str]  # the columns in which no reading was a number
     channels: Channels
     reduced: Reduced
+    late_h: pd.Series  # see `Reducer.late_h`
     simulated: bool = False
     axis: str = "h"  # what the clock counts: "h" or "cycles"
     sweeps: CurrentSweeps = field(default_factory=CurrentSweeps)  # for its polarisation curves

@@ -73,6 +73,7 @@ def read_log(
         without_numbers=frozenset(compress(channels.names, np.isnan(reducer.lowest))),
         channels=channels,
         reduced=reduced,
+        late_h=reducer.late_h(),
         axis=parts[0].time.axis,
         sweeps=finder.finish(),
     )

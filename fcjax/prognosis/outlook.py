@@ -59,7 +59,7 @@ class Outlook:
             max(record_h / 2, 1.1 * max(far_h, default=3 * record_h))
         )
         clock_h = schedule.as_of_h + ahead_h * past.step_h / past.load_h.mean() / schedule.duty
-        return Fan(clock_h, ahead_h, *bands.clip(min=0 if is_output(past) else None))
+        return Fan(clock_h, ahead_h, *bands.clip(0 if is_output(past) else -np.inf))
 
     @functools.cached_property
     def planning(self) -> Planning | None:

@@ -43,6 +43,7 @@ class Reducer:
         self._sensors = [k for k, role in enumerate(channels.roles, VOLTAGE) if role == "sensor"]
         self._pending: list[Floats] = []
         self._batches: list[Reduced] = []
+        self._late: list[pd.Series] = []
         self._stored = 0
         self._last_current = (-np.inf, np.nan)  # its time and value
         self._last_dwell, self._after_gap = 0.0, False
@@ -53,7 +54,7 @@ class Reducer:
         self.highest = np.full(len(channels.names), np.nan)
 
     def add(self, readings: Floats) -> None:
-        readings[TIME] = self._spacing.placed(readings[TIME], self.last_h)
+        self._place(readings, self.last_h)
         self.start_h = float(np.fmin(self.start_h, readings[TIME, 0]))
         self.last_h = float(readings[TIME, -1])
         self.rows += readings.shape[1]
@@ -89,11 +90,22 @@ class Reducer:
     def _step_h(self) -> float:
         return self._spacing.step_h
 
+    def _place(self, readings: Floats, previous_h: float) -> None:
+        time_h = readings[TIME].copy()
+        readings[TIME] = self._spacing.placed(time_h, previous_h)
+        if self._spacing.sparse:
+            step = step_of(readings[TIME], self._step_h)
+            self._late.append(pd.Series(time_h - step * self._step_h).groupby(step).mean())
+
+    def late_h(self) -> pd.Series:
+        """By step of a sparse log: how long after it began its check-ups were really taken."""
+        return pd.concat(self._late or [pd.Series(dtype=float)]).groupby(level=0).mean()
+
     def _find_pace(self) -> Pace:
         if self._pace is None:
             readings = np.concatenate(self._pending, axis=1)
             self._spacing = choose_spacing(readings[TIME], self._settings.step_h, self._dated)
-            readings[TIME] = self._spacing.placed(readings[TIME], -np.inf)
+            self._place(readings, -np.inf)
             self.start_h, self.last_h = readings[TIME, [0, -1]].tolist()
             self._pending = [readings]
             self._pace = Pace(self._step_h, self._spacing.gaps_are_stops)

@@ -62,9 +62,11 @@ class Member:
     def unpacked(self) -> tuple[Posterior, PathDraws, Floats, float, float]:
         """Its posterior and paths, the coming recoveries and their spacing, and hours logged."""
         with np.load(io.BytesIO(base64.b64decode(self.packed))) as arrays:
-            now, paths, rest = np.split(list(arrays), np.cumsum([len(Posterior._fields), 4]))
-            now, paths, rest = ([arrays[name] for name in names] for names in (now, paths, rest))
-        return Posterior(*now), PathDraws(*paths), *rest  # type: ignore[return-value]
+            values = iter(list(arrays.values()))
+        now, paths = (
+            kind._make(next(values) for _ in kind._fields) for kind in (Posterior, PathDraws)
+        )
+        return now, paths, *values  # type: ignore[return-value]
 
     @property
     def curve(self) -> tuple[Floats, Floats]:

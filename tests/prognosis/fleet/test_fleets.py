@@ -134,3 +134,35 @@ def test_real_lasers_with_seventeen_readings_each(real_data):
     slopes = pd.read_csv(path).groupby(name).apply(lambda u: u[current].max() / u[hours].max())
     assert table["ended_h"].notna().sum() == 3 and table["error"].isna().all()
     np.testing.assert_allclose(np.sort(table["irreversible_per_h"]), np.sort(slopes), rtol=0.2)
+
+
+def test_with_nothing_to_learn_a_stack_has_the_life_of_its_own_prognosis():
+    record = fcjax.simulate_stack(700, 2)[0]
+    row = table_of({"it": record, "young": fcjax.simulate_stack(40, ageing="none")[0]}, {}).loc[
+        "it"
+    ]
+    own = fcjax.remaining_life(record, record.end_h).life[0]
+    for key in ("q05_h", "q50_h", "q95_h", "at_present_rate_h"):
+        assert row[key] == pytest.approx(getattr(own, key), rel=1e-3)
+
+
+def test_a_long_life_lowers_no_b10_and_a_dip_that_passed_is_no_end(finished):
+    few = dict(list(finished[0].items())[:6])
+    dipped = replace(
+        few["old 0"], values=few["old 0"].values - 0.3 * (abs(few["old 0"].time_h - 50) < 15)
+    )
+    more = few | {"old 0": dipped, "good": unit(1e6, 100), "slow": unit(700, 800)}
+    before, after = (fcjax.run(each, "fleet", LIFE).summary for each in (few, more))
+    assert after["population"][0]["b10_h"] > 0.99 * before["population"][0]["b10_h"]
+    assert after["stacks"]["old 0"]["life"][0]["ended_h"] == pytest.approx(finished[1][0], rel=0.02)
+
+
+def test_the_band_holds_the_level_that_is_to_come():
+    made = {str(seed): fcjax.simulate_stack(800, 50 + seed) for seed in range(8)}
+    records = {name: record for name, (record, _) in made.items()}
+    ahead = fcjax.run(records, "fleet", {"forecast.origin_h": 600}).tables["forecast"]
+    true = [
+        made[name][1].operating_level[int(age)] for name, age in ahead[["stack", "age_h"]].values
+    ]
+    assert ahead["q05"].le(true).mul(ahead["q95"].ge(true)).mean() >= 0.8
+    assert (ahead["q95"] - ahead["q05"]).median() < 0.03

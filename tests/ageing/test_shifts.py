@@ -1,0 +1,136 @@
+"""Disturbances that no column shows, added to simulated tests whose true rate is known."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import fcjax
+from fcjax.prognosis.status import status_at
+from fcjax.simulate.bench import simulate_bench
+from fcjax.simulate.programme import Rig
+
+RIG = Rig(hours=1200, interval_h=0.5, cells=6)
+LOG, TRUTH = simulate_bench(rig=RIG, seed=3)
+CALM = fcjax.read_record(LOG)
+T = CALM.time_h
+
+
+def status_with(millivolts, record=CALM):
+    changed = replace(record, values=record.values + 1e-3 * RIG.cells * millivolts)
+    return status_at(changed, changed.end_h)
+
+
+def kinds(status):
+    return [found.kind for found in status.findings]
+
+
+def holds(rate, true=TRUTH.irreversible_per_h, slack=0.03):
+    return rate.low - slack * true <= true <= rate.high + slack * true
+
+
+def test_an_uneventful_test_keeps_a_narrow_interval_and_raises_nothing():
+    status = status_with(0)
+    rate = status.rates.irreversible
+    assert holds(rate) and rate.high - rate.low < rate.per_h / 5 and not status.findings
+
+
+@pytest.mark.parametrize(
+    ("millivolts", "left"),
+    [
+        (-4.0 * (T > 650), -4),
+        (30.0 * (T > 650), 30),
+        (-6.0 * (T > 574), -6),
+        (-8 * np.clip((T - 480) / 40, 0, 1), -8),
+        (-6.0 * ((T > 330) & (T < 620)), 0),
+        (-(T > 620) * (4 + 6 * np.exp(-np.abs(T - 620) / 40)), -4),
+        (5.0 * (T > 350) - 9.0 * (T > 800), -4),
+    ],
+    ids=["loss", "gain", "at a rest", "slow", "goes again", "partly heals", "two"],
+)
+def test_a_shift_counts_in_the_loss_and_in_no_rate(millivolts, left):
+    status = status_with(millivolts)
+    assert set(kinds(status)) == {"step"}
+    assert status.findings[0].time_h == pytest.approx(T[np.flatnonzero(millivolts)[0]], abs=12)
+    assert status.rates.irreversible.per_h == pytest.approx(TRUTH.irreversible_per_h, rel=0.12)
+    assert holds(status.rates.irreversible) and len(status.rates.recoveries) == 8
+    expected = TRUTH.recovered_now + 1e-3 * RIG.cells * left
+    assert status.rates.recovered_now == pytest.approx(expected, abs=1e-3 * RIG.cells)
+
+
+@pytest.mark.parametrize(
+    "millivolts",
+    [4 * np.sin(T / 70), 7 * np.clip((T - 400) / 300, 0, 1), -6 * (T / 260 % 1)],
+    ids=["a slow cycle", "a gain over weeks", "a sawtooth"],
+)
+def test_what_no_term_describes_widens_the_interval_and_is_reported(millivolts):
+    status = status_with(millivolts)
+    assert holds(status.rates.irreversible, slack=0.1)
+    assert {"poor_fit", "rate_changed"} & set(kinds(status))
+
+
+@pytest.mark.parametrize(("gain_mv", "may_be_a_recovery"), [(30, False), (8, True)])
+def test_a_lone_gain_does_not_turn_ageing_into_improvement(gain_mv, may_be_a_recovery):
+    hours, noise = np.arange(1000.0), np.random.default_rng(0).normal(0, 3e-4, 1000)
+    record = fcjax.Record.from_values(0.7 - 2e-5 * hours + 1e-3 * gain_mv * (hours > 500) + noise)
+    status = status_at(record, 1000)
+    rate = status.rates.irreversible
+    assert rate.per_h == pytest.approx(2e-5, rel=0.05) and "step" in kinds(status)
+    # As a recovery, it would have given back 8 mV of the first 10.
+    assert (rate.low < 0.5e-5) == may_be_a_recovery
+
+
+def replaced(cells):
+    first, second = (
+        simulate_bench(rig=replace(RIG, hours=720, rate_uv_per_h=rate), seed=rate)
+        for rate in (40, 15)
+    )
+    log = pd.concat([first[0], second[0].assign(**{"Time (h)": second[0]["Time (h)"] + 720})])
+    return log if cells else log.drop(columns=log.filter(like="Cell ")), second[1]
+
+
+@pytest.mark.parametrize("cells", [True, False])
+def test_a_new_stack_starts_a_new_life(cells):
+    log, truth = replaced(cells)
+    status = status_at(fcjax.read_record(log), 1440)
+    assert kinds(status) == ["stack_replaced"] and status.findings[0].time_h == 720
+    assert status.age_h == pytest.approx(truth.load_h, abs=2)
+    assert holds(status.rates.irreversible, truth.irreversible_per_h)
+    assert status.earlier.rates.irreversible.per_h == pytest.approx(6 * 40e-6, rel=0.1)
+
+
+def test_the_page_shows_both_stacks():
+    done = fcjax.run(replaced(cells=True)[0])
+    assert "The stack that came out at" in str(done) and len(done.tables["recoveries"]) == 8
+    assert (
+        sum(
+            line.get_color() == "#009E73" and line.get_linestyle() == "--"
+            for line in done.figures["record"].axes[0].lines
+        )
+        == 2
+    )
+
+
+def test_a_gain_that_leaves_the_cells_as_they_stood_is_no_new_stack():
+    assert kinds(status_with(7.0 * (T > 574))) == ["step"]
+
+
+def test_four_readings_on_a_line_give_its_slope_and_no_dust():
+    hours = 500.0 * np.arange(4)
+    falling, flat = (
+        fcjax.degradation_rates(
+            fcjax.read_record(pd.DataFrame({"Time (h)": hours, "U (V)": volts})), []
+        )
+        for volts in (0.67 - 1e-5 * hours, 0.67 + 0 * hours)
+    )
+    assert falling.irreversible.per_h == pytest.approx(1e-5, rel=1e-3)
+    assert falling.operating_now == pytest.approx(0.655, abs=5e-5)
+    assert vars(flat.irreversible) == {"per_h": 0, "low": 0, "high": 0}
+
+
+def test_priors_are_passed_in():
+    record = replace(CALM, values=CALM.values - 0.024 * (T > 650))
+    none = fcjax.AgeingPriors(shifts_per_record=1e-300)
+    found = [fcjax.degradation_rates(record, TRUTH.recoveries_h, each) for each in (None, none)]
+    assert [len(rates.events.shifts) for rates in found] == [1, 0]
