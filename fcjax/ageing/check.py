@@ -14,7 +14,7 @@ from fcjax.record import Floats
 BLOCKS = 12
 CLEARLY = 2.5  # standard errors
 SECOND_SHARE = 0.22  # of the draws, that each second estimate may take over
-FEW_SHIFTS = 2
+FEW_SHIFTS = 3
 # A misfit is of no account under these shares of the rate, and of the level itself.
 OF_THE_RATE, OF_THE_LEVEL = 0.15, 0.002
 

@@ -11,7 +11,7 @@ from fcjax.record import Record
 
 # A quicker gain is a warm-up, and a smaller share of the level is of no account.
 MIN_BREAK_IN_H, MIN_BREAK_IN_SHARE, MIN_SHIFT_SHARE = 4.0, 0.003, 0.002
-BREAK_IN_CONSTANTS = 3  # it is over once 95 % is gained
+SETTLED = 3  # time constants: a break-in or a healing is over once 95 % of it is done
 CLEARLY = 4.0  # standard deviations
 
 
@@ -53,28 +53,24 @@ def recoveries_in(past: Record, fit: Fit) -> tuple[tuple[Recovery, ...], Rate | 
 def shifts_in(past: Record, fit: Fit) -> tuple[LevelShift, ...]:
     """Those that are large enough to tell of, and no mere dip. A way back is part of its shift."""
     series, shifts, sizes = fit.series, fit.choice.shifts, fit.draws[fit.design.terms == "shifts"]
-    least, end_h = MIN_SHIFT_SHARE * abs(series.centre), series.end_h
-    found: list[LevelShift] = []
-    onsets_h: list[float] = []
-    for onset_h in sorted({shift.onset_h for shift in shifts if shift.stays}):
-        own = [at for at, shift in enumerate(shifts) if shift.onset_h == onset_h]
-        draws = series.scale * sizes[own].sum(axis=0)
-        left = series.scale * sum(
-            sizes[at].mean() * shifts[at].column(np.array(end_h)) for at in own
-        )
-        if max(abs(draws.mean()), abs(left)) < max(least, CLEARLY * draws.std()):
+    found: dict[float, LevelShift] = {}
+    for onset_h in sorted({shift.onset_h for shift in shifts}):
+        own = {at: shift for at, shift in enumerate(shifts) if shift.onset_h == onset_h}
+        draws = series.scale * sizes[list(own)].sum(axis=0)
+        left = series.scale * sum(sizes[at].mean() for at, shift in own.items() if shift.stays)
+        least = max(MIN_SHIFT_SHARE * abs(series.centre), CLEARLY * draws.std())
+        if max(abs(draws.mean()), abs(left)) < least:
             continue
-        if found and abs(found[-1].left + left) < abs(left) / 3:
-            earlier, lasted_h = found.pop(), onset_h - onsets_h[-1]
-            found += [earlier._replace(left=0.0, lasted_h=lasted_h)] * bool(
-                lasted_h > LONGEST_DIP_H
-            )
-        else:
-            ramp_h = max(shifts[at].ramp_h for at in own)
-            time_h = clock_h(past, onset_h + past.step_h / 2)
-            found.append(LevelShift(time_h, draws.mean(), float(left), ramp_h, end_h - onset_h))
-        onsets_h.append(onset_h)
-    return tuple(found)
+        if undone := [h for h, other in found.items() if abs(other.left + left) < abs(left) / 3]:
+            found[undone[-1]] = found[undone[-1]]._replace(left=0.0, lasts_h=onset_h - undone[-1])
+            continue
+        lasts_h = max(min(SETTLED * s.healing_h, s.cleared_h - onset_h) for s in own.values())
+        time_h, ramp_h = (
+            clock_h(past, onset_h + past.step_h / 2),
+            max(s.ramp_h for s in own.values()),
+        )
+        found[onset_h] = LevelShift(time_h, float(draws.mean()), float(left), ramp_h, lasts_h)
+    return tuple(shift for shift in found.values() if shift.lasts_h > LONGEST_DIP_H)
 
 
 def break_in_of(past: Record, fit: Fit) -> tuple[float | None, float | None]:
@@ -85,4 +81,4 @@ def break_in_of(past: Record, fit: Fit) -> tuple[float | None, float | None]:
     gain = series.scale * float(np.median(fit.design.of("break_in")[0] @ fit.draws))
     if gain < MIN_BREAK_IN_SHARE * abs(series.centre):
         return None, None
-    return clock_h(past, series.points.hours[0] + BREAK_IN_CONSTANTS * constant_h), gain
+    return clock_h(past, series.points.hours[0] + SETTLED * constant_h), gain

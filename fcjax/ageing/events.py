@@ -16,7 +16,7 @@ MIN_READINGS = 4
 LEVEL_ROWS = 12  # either side of a stop, for a level or a pattern among the cells
 # A pattern is new where the usual cell moves by this many times its noise, and by this share of
 # its distance from the others.
-NEW_PATTERN_NOISE, NEW_PATTERN_SHARE = 5.0, 0.5
+NEW_PATTERN_NOISE, NEW_PATTERN_SHARE = 3.0, 0.4
 # Without cells, a stack must have lost this share for good, and then be back within this of it.
 WORN_SHARE, BACK_SHARE = 0.01, 0.3
 
@@ -24,9 +24,9 @@ WORN_SHARE, BACK_SHARE = 0.01, 0.3
 class LevelShift(NamedTuple):
     time_h: float  # on the log's clock
     size: float  # a loss is positive
-    left: float  # what remains of it now
+    left: float  # the part that stays
     ramp_h: float
-    lasted_h: float
+    lasts_h: float  # under load; infinite for one that stays
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,21 +64,21 @@ def _newest_stack_row(past: Record, stops: Stops) -> int:
         *_, length_h, recovery, gain = stop
         if gain > 0 and min(at - first, len(read) - at) >= MIN_READINGS:
             new, before, after = level(first), level(max(at - LEVEL_ROWS, first)), level(at)
-            if after - before < (new - before) / 2:
-                replaced = False
-            elif len(past.cell_voltages) > 2:
+            if after - before > (new - before) / 2:
                 replaced = _new_pattern(past, read, [at - LEVEL_ROWS, first, fresh[-1]], at)
-            else:
-                worn = new - level(fresh[-1])
-                back = worn > WORN_SHARE * abs(new) and new - after < BACK_SHARE * worn
-                replaced = back and bool(np.isfinite(length_h))
-            first = at if replaced else first
+                if replaced is None:
+                    worn = new - level(fresh[-1])
+                    back = worn > WORN_SHARE * abs(new) and new - after < BACK_SHARE * worn
+                    replaced = back and bool(np.isfinite(length_h))
+                first = at if replaced else first
         fresh += [at] * bool(recovery or first == at)
     return int(read[first]) if first else 0
 
 
-def _new_pattern(past: Record, read: np.ndarray, earlier: list[int], at: int) -> bool:
-    """Whether the cells stand to each other as at none of the `earlier` readings."""
+def _new_pattern(past: Record, read: np.ndarray, earlier: list[int], at: int) -> bool | None:
+    """Whether the cells stand to each other as at none of the `earlier` readings, if they show."""
+    if len(past.cell_voltages) < 3:
+        return None
 
     def offsets(start: int, end: int) -> pd.DataFrame:
         rows = read[max(start, 0) : min(start + LEVEL_ROWS, end)]
@@ -88,7 +88,10 @@ def _new_pattern(past: Record, read: np.ndarray, earlier: list[int], at: int) ->
     now = offsets(at, len(read))
     for then in (offsets(start, at) for start in earlier):
         noise = np.hypot(now.sem().median(), then.sem().median())
-        least = max(NEW_PATTERN_NOISE * noise, NEW_PATTERN_SHARE * then.median().abs().median())
-        if not (now.median() - then.median()).abs().median() > max(least, 1e-4):
-            return False
+        noise = max(NEW_PATTERN_NOISE * noise, 1e-4)
+        apart = then.median().abs().median()
+        # Without the cell that moved most: one that floods and clears makes no new pattern.
+        moved = (now.median() - then.median()).abs().sort_values().dropna()[:-1].mean()
+        if not moved > max(noise, NEW_PATTERN_SHARE * apart):
+            return False if apart > noise else None
     return True

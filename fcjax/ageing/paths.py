@@ -22,7 +22,7 @@ WANDER = 0.2
 KNEE, LEVELLING = (0.3, 1.5, 12.0), (0.22, 0.25, 0.7)
 ONSET, GRADUAL = (0.02, 6.0), 0.3  # how far ahead that begins, and how long it takes, in ages
 AFTER_A_LINE = 0.6  # the power on those factors, for a stack that has kept to one rate
-SLOWEST = 0.35  # of the present rate: some steady mechanism always remains
+PACES = (0.35, 30.0)  # times the present rate. Some steady mechanism always remains
 
 
 class Pace(NamedTuple):
@@ -113,7 +113,7 @@ def pace_of(paths: PathDraws) -> Pace:
     share, faded = np.asarray(paths.share), -np.diff(np.exp(-AHEAD))[:, None]
     steps = share * np.diff(coming, axis=0) / present + (1 - share) * faded
     steps *= _unforeseen() ** np.where(np.asarray(paths.index) == LINE, AFTER_A_LINE, 1.0)
-    worth = np.cumsum(np.maximum(steps, SLOWEST * np.diff(AHEAD)[:, None]), axis=0)
+    worth = np.cumsum(steps.clip(*np.multiply.outer(PACES, np.diff(AHEAD)[:, None])), axis=0)
     return Pace(paths.age_h * AHEAD, paths.age_h * np.vstack([0 * share, worth]))
 
 

@@ -20,6 +20,7 @@ KNOTS = 9  # at which the rate may depart from a path's
 FEW_POINTS = 100  # with fewer, what looks like noise may be the path's own bend
 WHITE = Noise(-1, -8)
 FIRST_LOOK, MOST_MODELS = 1024, 6  # paths on which the models are ranked; and those that go on
+FAINT_LOSS = 0.5  # over the record, in its standard deviations
 LEAST_SHARE = 0.25  # of its path's rate, that a draw keeps: a pause is not the end of ageing
 
 
@@ -105,6 +106,8 @@ def present_of(
     rate = own + bent @ coefficients[:terms]
     rate = np.where(own > 0, np.maximum(rate, LEAST_SHARE * own), rate)
     share = np.divide(own, rate, out=np.ones(DRAWS), where=own * rate > 0).clip(max=1 / LEAST_SHARE)
+    # A stack whose loss is lost in its scatter shows no shape, and does not start to age.
+    index[rng.uniform(size=DRAWS) > size**2 / (size**2 + FAINT_LOSS**2)] = LINE
     return Present(
         shape, coefficients[:terms], loss[-1], rate, PathDraws(index, share, age_h, since)
     )

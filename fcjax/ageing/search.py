@@ -18,9 +18,9 @@ from fcjax.ageing.choices import (
 )
 from fcjax.ageing.priors import AgeingPriors
 from fcjax.ageing.series import MIN_POINTS, LossSeries
-from fcjax.ageing.shifts import STAYS, best_shift
+from fcjax.ageing.shifts import AT_A_STOP, STAYS, best_shift
 from fcjax.ageing.solver import Noise, Regression, Solution, climb
-from fcjax.ageing.stops import on_schedule
+from fcjax.ageing.stops import TRIP_LENGTH, on_schedule
 from fcjax.ageing.terms import Design, Shape, Shift
 from fcjax.ageing.transients import dips, sound_points
 from fcjax.record import Floats
@@ -37,9 +37,11 @@ AGAINST_SHIFT, AGAINST_IMPROVING = (-3.0, 0.0, 0.0, 3.0), 5.0
 # is left, over so many hours. A smaller one is left to the drift, which widens the interval.
 STANDS_OUT, STRAYING_H = 8.0, 50.0
 MOST_SHIFTS, MOST_DOUBTED = 12, 12
-# The log evidence that a shift needs before the dips are known, and after. It hides in the noise
-# that it inflates, so half of that gets it a noise of its own.
-PLAIN, LIKELY = 60.0, 12.0
+# The log evidence that a shift needs: before the dips are known, after, and to change the form of
+# one that has been found. It hides in the noise that it inflates, so a third of that gets it a
+# noise of its own.
+PLAIN, LIKELY, FOR_ITS_FORM = 60.0, 12.0, 3.0
+MOST_MASKED = 2  # recoveries that a loss at the same stop may hide
 
 
 class Trial(NamedTuple):
@@ -143,6 +145,18 @@ class ShapeSearch:
             for each, cost in possible_recoveries(self.whole)
         ]
         self.choice = self._best(options, self._severity() if len(options) > 1 else None)
+        # A rest as long as the full ones that seems to have given back less may hide a loss.
+        stops, full = self.whole.stops, self.choice.full
+        masked = ~full & (stops.length_h > TRIP_LENGTH * stops.length_h[full].min(initial=np.inf))
+        if 0 < masked.sum() <= MOST_MASKED:
+            losses = [Shift.at(hours) for hours in stops.operating_h[masked]]
+            log_prior = np.log(self.priors.shifts_per_record * AT_A_STOP / len(full))
+            self.shift_log_priors |= dict.fromkeys(losses, log_prior)
+            hiding = self._with(*dict.fromkeys([*self.choice.shifts, *losses]))
+            hiding = hiding._replace(
+                full=full | masked, kept=1.0 if all(full | masked) else hiding.kept
+            )
+            self.choice = self._best([(self.choice, 0.0), (hiding, -log_prior * len(losses))])
 
     def _severity(self) -> Floats:
         """A small gain may only mean that little had built up, so each stretch may differ."""
@@ -180,7 +194,7 @@ class ShapeSearch:
         doubted = np.flatnonzero(np.isnan(stops.length_h) & ~on_schedule(stops))
         anywhere = np.log(self.priors.shifts_per_record * STAYS / len(self.whole))
         for stop in np.sort(doubted[np.argsort(-stops.gain[doubted])[:MOST_DOUBTED]])[::-1]:
-            shift, known = Shift(np.nextafter(stops.operating_h[stop], -np.inf)), self.choice.shifts
+            shift, known = Shift.at(stops.operating_h[stop]), self.choice.shifts
             other, full = copy.copy(self), np.delete(self.choice.full, stop)
             other.whole = self.whole.without_stop(stop)
             other.starts = separable_starts(other.whole)
@@ -203,7 +217,6 @@ class ShapeSearch:
         return self.whole.stops is not stops
 
     def _add_shifts(self, sudden: bool, most: int = MOST_SHIFTS) -> None:
-        needed = PLAIN if sudden else LIKELY
         priors, room = self.priors, min(MOST_SHIFTS, len(self.whole) // MIN_POINTS)
         for _ in range(min(most, room - len(self.choice.shifts))):
             known, (_, regression, solution) = self.choice.shifts, self.fit(self.choice)
@@ -216,9 +229,12 @@ class ShapeSearch:
                 known,
                 sudden,
             )
-            if not found or found[2] < needed / 2:
+            if not found:
                 return
             shift, log_prior = found[0], found[1] + np.log(priors.shifts_per_record)
+            is_known = any(shift.onset_h == other.onset_h for other in known)
+            if found[2] < (needed := PLAIN if sudden else FOR_ITS_FORM if is_known else LIKELY) / 3:
+                return
             without, _ = self._best_noise(self.choice, self.noise, (2,))
             evidence, noise = self._best_noise(self._with(*known, shift), self.noise, (2,))
             if evidence - without < max(needed, -log_prior):
@@ -233,9 +249,9 @@ class ShapeSearch:
             kept = self._score(before) + self.shift_log_priors[shift]
             self.choice = self._with(*(other for other in before.shifts if other != shift))
             self._add_shifts(sudden=False, most=1)
-            found, self.noise = self.choice.shifts[len(before.shifts) - 1 :], noise
+            found = self.choice.shifts[len(before.shifts) - 1 :]
             if self._score(self.choice) + sum(self.shift_log_priors[one] for one in found) < kept:
-                self.choice = before
+                self.choice, self.noise = before, noise
         self._add_shifts(sudden=False)
 
     def _drop_faint_shifts(self) -> None:

@@ -37,8 +37,8 @@ def candidates(
         onsets_h[at]: (hours[at + 1] - hours[at]) / series.span_h for at in likeliest(~stopped)
     }
     for at in likeliest(stopped):
-        onset_h = series.stops.operating_h[stretch[at]]
-        places[np.nextafter(onset_h, -np.inf)] = AT_A_STOP / STAYS / stopped.sum()
+        onset_h = Shift.at(series.stops.operating_h[stretch[at]]).onset_h
+        places[onset_h] = AT_A_STOP / STAYS / stopped.sum()
     chances = {Shift(onset_h): STAYS * share for onset_h, share in places.items()}
     if sudden:
         return chances

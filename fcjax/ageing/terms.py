@@ -26,6 +26,11 @@ class Shift(NamedTuple):
     healing_h: float = np.inf  # the time constant with which it fades
     cleared_h: float = np.inf  # when a recovery takes it away
 
+    @classmethod
+    def at(cls, stop_h: float) -> "Shift":
+        """A sudden one, which a reading taken at that very hour already shows."""
+        return cls(np.nextafter(stop_h, -np.inf))
+
     def column(self, hours: Floats) -> Floats:
         since_h = np.maximum(hours - self.onset_h, 0)
         come = np.minimum(since_h / self.ramp_h, 1) if self.ramp_h else np.sign(since_h)

@@ -55,9 +55,8 @@ class Outlook:
         past, schedule, record_h = self.status.past, self.status.schedule, self.prospects.record_h
         both = (*self.life, *self.life_recovered)
         far_h = [min(life.q95_h or np.inf, 2 * life.q50_h) for life in both if life.q50_h]
-        ahead_h, bands = self.prospects.fan(
-            max(record_h / 2, 1.1 * max(far_h, default=3 * record_h))
-        )
+        until_h = max(record_h / 2, 1.1 * max(far_h, default=3 * record_h))
+        ahead_h, bands = self.prospects.fan(float(f"{until_h:.2g}"))
         clock_h = schedule.as_of_h + ahead_h * past.step_h / past.load_h.mean() / schedule.duty
         return Fan(clock_h, ahead_h, *bands.clip(0 if is_output(past) else -np.inf))
 

@@ -44,7 +44,7 @@ def test_an_uneventful_test_keeps_a_narrow_interval_and_raises_nothing():
         (-6.0 * (T > 574), -6),
         (-8 * np.clip((T - 480) / 40, 0, 1), -8),
         (-6.0 * ((T > 330) & (T < 620)), 0),
-        (-(T > 620) * (4 + 6 * np.exp(-np.abs(T - 620) / 40)), -4),
+        ((T > 620) * -(4 + 6 * np.exp(-np.abs(T - 620) / 40)), -4),
         (5.0 * (T > 350) - 9.0 * (T > 800), -4),
     ],
     ids=["loss", "gain", "at a rest", "slow", "goes again", "partly heals", "two"],
@@ -54,7 +54,7 @@ def test_a_shift_counts_in_the_loss_and_in_no_rate(millivolts, left):
     assert set(kinds(status)) == {"step"}
     assert status.findings[0].time_h == pytest.approx(T[np.flatnonzero(millivolts)[0]], abs=12)
     assert status.rates.irreversible.per_h == pytest.approx(TRUTH.irreversible_per_h, rel=0.12)
-    assert holds(status.rates.irreversible) and len(status.rates.recoveries) == 8
+    assert holds(status.rates.irreversible) and len(status.rates.full_recoveries_h) == 8
     expected = TRUTH.recovered_now + 1e-3 * RIG.cells * left
     assert status.rates.recovered_now == pytest.approx(expected, abs=1e-3 * RIG.cells)
 

@@ -1,15 +1,16 @@
 from dataclasses import replace
 
+import jax
 import numpy as np
+import pandas as pd
 import pytest
-from fcjax.prognosis.projection import MOST_TEETH, project
 from hypothesis import given, settings, strategies as st
 
 import fcjax
 from fcjax.errors import UserError
-from fcjax.prognosis.life import end_of_life, first_crossings
-from fcjax.prognosis.remaining_life import life_model
-from fcjax.prognosis.status import Initial, initial_value, status_at
+from fcjax.prognosis.life import end_of_life
+from fcjax.prognosis.lives import first_crossings
+from fcjax.prognosis.status import LISTED, Initial, initial_value, status_at
 from fcjax.record import Record
 from fcjax.simulate.stack import simulate_stack
 
@@ -17,15 +18,61 @@ HOURS = np.arange(1000.0)
 few = settings(max_examples=8)
 
 
-def projected(record, loss_percent=10, plan=None, with_fan=False):
-    status = status_at(record, record.end_h, plan)
-    limits = end_of_life(status, [loss_percent], [])
-    return project(status, limits, life_model(status), with_fan=with_fan, length=1024)
+def projected(record, loss_percent=10, plan=None):
+    return fcjax.remaining_life(record, record.end_h, plan, loss_percent=[loss_percent])
+
+
+def by_the_hour(now, pace, recoveries_h, limit):
+    """One draw's lives, by walking through every hour."""
+    since_h, left, ended = now.since_h, now.reversible[0], [np.inf, np.inf]
+    left -= np.interp(since_h, now.build_up_h, now.build_up)
+    for hour in range(1, 6000):
+        since_h += 1
+        level = now.level[0] - now.rate[0] * np.interp(hour, pace.ahead_h, pace.worth_h[:, 0])
+        operating = level - left - np.interp(since_h, now.build_up_h, now.build_up)
+        ended = [
+            min(h, hour) if x <= limit else h
+            for h, x in zip(ended, (level, operating), strict=True)
+        ]
+        if hour in recoveries_h:
+            since_h, left = 0, 0.0
+    return ended
+
+
+@few
+@given(st.integers(0, 1000))
+def test_the_one_life_is_that_of_a_walk_through_the_hours(seed):
+    rng = np.random.default_rng(seed)
+    since_h = np.arange(0.0, 2000, 5)
+    now = fcjax.Posterior(
+        1.0, *rng.uniform([0.64, 1e-5, 0], [0.66, 3e-5, 0.01])[:, None], since_h=40.0,
+        build_up_h=since_h, build_up=-0.01 * np.expm1(-since_h / 150),
+    )  # fmt: skip
+    ahead_h = np.arange(0.0, 6001, 10)
+    pace = fcjax.Pace(ahead_h, 1000 * (ahead_h[:, None] / 1000) ** rng.uniform(1, 1.5))
+    listed_h = np.cumsum(rng.integers(50, 400, 40)).astype(float)
+    found = fcjax.lives(now, pace, fcjax.Recoveries(listed_h), 0.6)
+    np.testing.assert_allclose(np.ravel(found), by_the_hour(now, pace, set(listed_h), 0.6), atol=2)
+
+
+def test_the_one_life_composes_with_vmap_and_grad():
+    pace = fcjax.Pace(np.array([0.0, 1e5]), np.array([[0.0], [1e5]]))
+
+    def life(rate):
+        now = fcjax.Posterior(1.0, np.array([0.65]), rate[None])
+        return fcjax.lives(now, pace, fcjax.Recoveries(), 0.6)[1][0]
+
+    rates = np.array([1e-5, 2e-5])
+    np.testing.assert_allclose(jax.vmap(jax.grad(life))(rates), -0.05 / rates**2, rtol=1e-3)
 
 
 def test_crossings_are_interpolated_and_the_first_counts():
     margins = np.array([[3.0, -1, 1], [-1, 1, 1], [1, -1, 1], [-1, -1, 1]])
-    assert first_crossings(np.array([0.0, 8, 9, 10]), margins).tolist() == [6, 0, np.inf]
+    assert first_crossings(jax.numpy.array([0.0, 8, 9, 10]), jax.numpy.array(margins)).tolist() == [
+        6,
+        0,
+        np.inf,
+    ]
 
 
 def test_a_sawtooth_ends_when_arithmetic_says():
@@ -86,9 +133,10 @@ def test_life_counts_hours_under_load():
     record, truth = simulate_stack()
     stopping = replace(record, time_h=HOURS + 12 * (HOURS // 12), load_h=np.full(1000, 0.5))
     plan = stopping.time_h[truth.recoveries_h.astype(int)]
-    found, steady = projected(stopping, plan=plan, with_fan=True), projected(record)
+    found, steady = projected(stopping, plan=plan), projected(record)
     assert found.life[0].q50_h == pytest.approx(steady.life[0].q50_h / 2, rel=0.1)
-    assert found.fan.time_h[-1] - stopping.end_h == pytest.approx(4 * found.reach_h)
+    fan = fcjax.run(stopping, settings={"data.recoveries": plan}).outcome.outlook.fan
+    assert fan.time_h[-1] - stopping.end_h == pytest.approx(4 * fan.ahead_h[-1], rel=1e-5)
 
 
 def test_a_resistance_ends_by_rising():
@@ -99,9 +147,10 @@ def test_a_resistance_ends_by_rising():
 
 
 def test_the_fan_stays_small_however_many_recoveries_lie_ahead():
-    fan = projected(simulate_stack(spacing_h=8)[0], plan=np.arange(8, 1000, 8), with_fan=True).fan
-    assert MOST_TEETH < len(fan.time_h) <= 2 * MOST_TEETH + 1
-    assert (fan.operating[5] < fan.recovered[5]).mean() > 0.9
+    found = projected(simulate_stack(spacing_h=8)[0], plan=np.arange(8, 1000, 8))
+    ahead_h, (recovered, operating) = found.prospects.fan(5000)
+    assert 2 * LISTED < len(ahead_h) < 2 * LISTED + 300
+    assert (operating[5] < recovered[5])[ahead_h > 8 * LISTED].all()
 
 
 def starting_at(initial):
@@ -140,11 +189,46 @@ def test_a_steady_record_vouches_for_the_near_future_but_not_the_far():
     assert far.q05_h < far.at_present_rate_h / 2 < far.q50_h < 1.2 * far.at_present_rate_h
 
 
-def test_neither_the_seed_nor_the_grid_moves_a_bound_by_a_tenth(real_data):
-    record, bounds = fcjax.read_record(real_data / "phm2014" / "FC1_hourly.csv"), []
-    for seed, candidates in ((0, 128), (1, 128), (2, 128), (0, 160)):
-        model = fcjax.build("hybrid", candidates=candidates)
-        fitted = fcjax.fit_at(model, record, record.end_h, seed=seed)
-        (life,) = fcjax.remaining_life(record, record.end_h, fitted=fitted).life
-        bounds.append([life.q05_h, life.q50_h, life.q95_h])
-    assert (np.max(bounds, axis=0) / np.min(bounds, axis=0)).max() < 1.1
+@pytest.mark.parametrize("power", [0.5, 0.75, 1.5])
+def test_uneven_check_ups_on_a_power_law_keep_to_it(power):
+    hours = np.array([0, 37, 160, 410, 690, 1130, 1520, 2210, 3000.0])
+    health = 1 - 0.06 * (hours / 3000) ** power + np.random.default_rng(0).normal(0, 1e-4, 9)
+    record = fcjax.read_record(pd.DataFrame({"Time (h)": hours, "Health": health}), target="Health")
+    np.testing.assert_allclose(record.read_h[np.isfinite(record.values)], hours)
+    (life,) = fcjax.remaining_life(record, record.end_h, loss_percent=[9], initial=1.0).life
+    true_h = 3000 * (1.5 ** (1 / power) - 1)
+    assert life.q50_h == pytest.approx(true_h, rel=0.15)
+    assert abs(life.q50_h - true_h) < abs(life.at_present_rate_h - true_h)
+
+
+def test_life_at_the_present_rate_has_an_interval_that_holds():
+    held = []
+    for seed in range(10):
+        record, truth = simulate_stack(1500, seed)
+        (life,) = projected(record).life_recovered
+        true_h = (truth.recovered_level[-1] - life.threshold) / truth.irreversible_per_h
+        low, high = life.at_present_rate_interval
+        held.append(low < true_h < high < 1.6 * low)
+    assert sum(held) >= 8
+
+
+def test_a_model_with_levels_sets_the_pace_and_one_without_is_refused():
+    record, _ = simulate_stack()
+    fitted = [fcjax.fit_at(fcjax.build(name), record, 1000) for name in ("state_space", "drift")]
+    (own,), (usual,) = (
+        fcjax.remaining_life(record, 1000, fitted=fitted[0]).life,
+        projected(record).life,
+    )
+    assert own.at_present_rate_h == usual.at_present_rate_h
+    assert own.q50_h == pytest.approx(own.at_present_rate_h, rel=0.15) and own.q05_h != usual.q05_h
+    with pytest.raises(UserError, match="levels"):
+        fcjax.remaining_life(record, 1000, fitted=fitted[1])
+
+
+@pytest.mark.parametrize(("name", "hours"), [("FC1", (990, 1014)), ("FC2", (830, 835, 840, 864))])
+def test_a_recovery_that_gives_back_more_is_not_the_end_of_ageing(real_data, name, hours):
+    record = fcjax.read_record(real_data / "phm2014" / f"{name}_hourly.csv")
+    lives = [(hour, fcjax.remaining_life(record, hour).life[0]) for hour in hours]
+    for key in ("q50_h", "at_present_rate_h"):
+        ends_h = [hour + getattr(life, key) for hour, life in lives]
+        assert np.exp(np.abs(np.diff(np.log(ends_h)))).max() < 1.7

@@ -48,7 +48,8 @@ def test_units_and_the_clock_rescale_and_shift_the_answer(plain, factor, shift_h
     lives = zip(found.life + found.life_recovered, plain.life + plain.life_recovered, strict=True)
     for life, expected in lives:
         scaled = {**expected.summary(), "threshold": expected.threshold * factor}
-        summary = life.summary()
+        summary, key = life.summary(), "at_present_rate_interval"
+        assert summary.pop(key) == pytest.approx(scaled.pop(key), rel=0.01)
         for name in [name for name, value in scaled.items() if not isinstance(value, float)]:
             assert summary.pop(name) == scaled.pop(name)
         assert summary == pytest.approx(scaled, rel=0.01)
@@ -89,10 +90,9 @@ def test_the_evidence_shows_skill_against_a_loss_that_was_reached(plain):
     assert np.mean((alpha.q05_h <= alpha.true_h) & (alpha.true_h <= alpha.q95_h)) >= 0.75
 
 
-def test_a_point_model_borrows_its_remaining_life(plain):
+def test_life_is_the_same_whichever_model_forecasts(plain):
     found = outlook_of(RECORD, model="last_value")
     assert found.life[0].summary() == plain.life[0].summary()
-    assert "hybrid" in found.notes[-1]
 
 
 def test_the_shortest_record_gets_an_answer_without_evidence():

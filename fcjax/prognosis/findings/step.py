@@ -16,9 +16,11 @@ def step(past: Record, rates: Rates) -> Iterator[Finding]:
     for shift in shifts[:MOST_NAMED]:
         how = f"over about {shift.ramp_h:g} {past.axis}" if shift.ramp_h else "at once"
         if not shift.left:
-            since = f"That went again after {shift.lasted_h:,.0f} {past.axis}, and is in no rate."
+            since = (
+                f"That goes again after about {shift.lasts_h:,.0f} {past.axis}, and is in no rate."
+            )
         elif shift.left / shift.size < PARTLY:
-            since = f"The {quoted_size(past, shift.left)} that are left count in the loss so far, "
+            since = f"The {quoted_size(past, shift.left)} that stay count in the loss so far, "
             since += "and in no rate."
         else:
             since = "That counts in the loss so far, and in no rate."
