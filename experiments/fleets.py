@@ -23,7 +23,7 @@ CAPACITY, LOSS_PERCENT = "Capacity (Ah)", 20
 
 
 def lives(folder: Path) -> str:
-    """Half of the units have ended. Up to twelve others stand at 1/3, then 2/3, of their life."""
+    """Half of the units have ended. The others stand at 1/3, then 2/3, of their life."""
     rows = []
     for name in ("hust", "tju_nca"):
         by_unit = pd.read_csv(folder / "fleets" / f"{name}.csv").groupby("unit")[CAPACITY]
@@ -36,10 +36,7 @@ def lives(folder: Path) -> str:
         earlier = list(units)[::2]
         for share in (1 / 3, 2 / 3):
             age = int(share * np.median([ends[unit] for unit in earlier if unit in ends]))
-            alive = [unit for unit in list(units)[1::2] if ends.get(unit, 0) > 1.1 * age]
-            running = [
-                alive[round(at)] for at in np.linspace(0, len(alive) - 1, min(12, len(alive)))
-            ]
+            running = [unit for unit in list(units)[1::2] if ends.get(unit, 0) > 1.1 * age]
             seen = {
                 unit: units[unit][: age if unit in running else None] for unit in earlier + running
             }

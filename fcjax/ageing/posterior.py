@@ -9,7 +9,7 @@ from scipy.special import logsumexp, softmax
 
 from fcjax.ageing.choices import Choice, in_full
 from fcjax.ageing.priors import AgeingPriors, Sizes, resized
-from fcjax.ageing.search import ShapeSearch
+from fcjax.ageing.search import searched
 from fcjax.ageing.series import LossSeries
 from fcjax.ageing.solver import LATTICE, Noise, Regression, Solution, climb
 from fcjax.ageing.terms import Design, Points, Shape
@@ -51,7 +51,7 @@ class Fit:
 
 
 def fit_past(whole: LossSeries, priors: AgeingPriors, given: bool, rng: np.random.Generator) -> Fit:
-    search = ShapeSearch(whole, priors, given)
+    search = searched(whole, priors, given)
     whole, series, choice = search.whole, search.series, search.choice
     shape = in_full(whole, choice, search.shape(choice), search.fit(choice).coefficients)
     if choice.full.sum() > 1:

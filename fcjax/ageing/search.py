@@ -57,8 +57,8 @@ class Trial(NamedTuple):
 class ShapeSearch:
     """Takes turns at the noise, the recoveries, the beginning, the shifts and the dips."""
 
-    def __init__(self, series: LossSeries, priors: AgeingPriors, given: bool) -> None:
-        """Unless the recoveries were `given`, one that no stop accounts for may be a shift."""
+    def __init__(self, series: LossSeries, priors: AgeingPriors, doubted_h: Floats) -> None:
+        """`doubted_h` are the recoveries that may be shifts."""
         self.whole, self.priors, self.starts = series, priors, separable_starts(series)
         self.choice = next(possible_recoveries(series))[0]
         self.shift_log_priors: dict[Shift, float] = {}
@@ -68,7 +68,7 @@ class ShapeSearch:
             return
         self._choose_shape()
         self.noise = self._best_noise(self.choice, self.noise, (2,))[1]
-        while not given and self._doubt_recoveries():
+        while self._doubt_recoveries(doubted_h):
             pass
         self._add_shifts(sudden=True)
         self._leave_out_dips()
@@ -188,10 +188,10 @@ class ShapeSearch:
     def _with(self, *shifts: Shift) -> Choice:
         return self.choice._replace(shifts=shifts)
 
-    def _doubt_recoveries(self) -> bool:
+    def _doubt_recoveries(self, doubted_h: Floats) -> bool:
         """Whether any was none. Reversible loss builds up anew after one, and not after a shift."""
         stops = self.whole.stops
-        doubted = np.flatnonzero(np.isnan(stops.length_h) & ~on_schedule(stops))
+        doubted = np.flatnonzero(np.isin(stops.operating_h, doubted_h))
         anywhere = np.log(self.priors.shifts_per_record * STAYS / len(self.whole))
         for stop in np.sort(doubted[np.argsort(-stops.gain[doubted])[:MOST_DOUBTED]])[::-1]:
             shift, known = Shift.at(stops.operating_h[stop]), self.choice.shifts
@@ -208,12 +208,10 @@ class ShapeSearch:
             against = AGAINST_SHIFT[min(count, len(AGAINST_SHIFT)) - 1]
             design, _, solution = self.fit(self.choice)
             improves = np.less(*design.of("ageing")[[-1, 0]] @ solution.mean)
-            if max(theirs) + AGAINST_IMPROVING * improves - against > max(
-                ours[0], ours[1] + anywhere
-            ):
-                vars(self).update(vars(other))
-                if theirs[1] + anywhere > theirs[0]:
-                    self.choice, self.shift_log_priors[shift] = self._with(*known, shift), anywhere
+            rivals = (ours[0], ours[1] + anywhere, theirs[0])
+            if theirs[1] + AGAINST_IMPROVING * improves - against > max(rivals):
+                vars(self).update(vars(other), choice=other._with(*known, shift))
+                self.shift_log_priors[shift] = anywhere
         return self.whole.stops is not stops
 
     def _add_shifts(self, sudden: bool, most: int = MOST_SHIFTS) -> None:
@@ -280,3 +278,16 @@ class ShapeSearch:
 
     def _leave_out_dips(self) -> None:
         self.used = self.sound & ~dips(self.whole, self._left())
+
+
+def searched(series: LossSeries, priors: AgeingPriors, given: bool) -> ShapeSearch:
+    """Unless the recoveries were `given`, one with no stop and out of turn may be a shift."""
+    stops = series.stops
+    doubted_h = stops.operating_h[np.isnan(stops.length_h) & ~on_schedule(stops) & (not given)]
+    search = ShapeSearch(series, priors, doubted_h)
+    # One that does not stand out as a shift is a recovery after all.
+    onsets_h = np.array([shift.onset_h for shift in search.choice.shifts])
+    shifted = (np.abs(doubted_h[:, None] - onsets_h) < 3 * series.gap_h).any(axis=1)
+    if np.isin(doubted_h[~shifted], search.whole.stops.operating_h).all():
+        return search
+    return ShapeSearch(series, priors, doubted_h[shifted])

@@ -15,7 +15,7 @@ from fcjax.prognosis.status import Status
 from fcjax.record import Floats
 
 # A stack that may not age at all is followed for so many record lengths, and no further.
-RECORD_LENGTHS, SURELY, MOST_H = 10, 0.99, 1e6
+RECORD_LENGTHS, SURELY, MOST_H = 20, 0.99, 1e6
 FAN_POINTS = 200
 
 _levels_ahead = jax.jit(levels_ahead)

@@ -84,11 +84,16 @@ def _paced(steady: Prospects, limit: Threshold, median_h: float, spread: float) 
     now, ahead_h = steady.posterior, steady.pace.ahead_h
     least = np.abs(now.level - limit.value) / ahead_h[-1] * 2
     steady = replace(steady, posterior=now._replace(rate=np.maximum(now.rate, least)))
-    present_h = steady.hours(limit.value)[1].clip(1e-6, ahead_h[-1])
-    wanted_h = median_h * np.exp(spread * ndtri((present_h.argsort().argsort() + 0.5) / DRAWS))
-    spent, ratio = ahead_h[:, None] / wanted_h, wanted_h / present_h
+    ranks = steady.hours(limit.value)[1].argsort().argsort()
+    wanted_h = median_h * np.exp(spread * ndtri((ranks + 0.5) / DRAWS))
+    # What lasting loss has to take, in hours at the present rate, beside the reversible by then.
+    deepest = np.maximum.accumulate(now.sign * np.subtract(*steady.levels(ahead_h)))
+    reversible = [np.interp(h, ahead_h, each) for h, each in zip(wanted_h, deepest.T, strict=True)]
+    margin = now.sign * (now.level - limit.value) - reversible
+    needed_h = np.maximum(margin / steady.posterior.rate, 1e-6)
+    spent, ratio = ahead_h[:, None] / wanted_h, wanted_h / needed_h
     slowing = ratio * spent / (1 + np.maximum(ratio - 1, 0) * spent)
-    worth_h = present_h * (slowing + np.maximum(1 - ratio, 0) * spent**2)
+    worth_h = needed_h * (slowing + np.maximum(1 - ratio, 0) * spent**2)
     return replace(steady, pace=Pace(ahead_h, worth_h))
 
 
@@ -110,6 +115,7 @@ def fleet_lives(
         if alone.median_h and count and weight and not unlike:
             # What the peers leave open is filled from the stack's own record.
             left_h, spread = _lognormal(one, alone.life)
+            weight = max(weight, spread**2 / (spread**2 + variance))
             median_h = (one.age_h * np.exp(mean)) ** weight * left_h ** (1 - weight)
             spread = np.sqrt(weight * variance + (1 - weight) * min(spread**2, 2 * variance))
             steady = _prospects(one, needed_h[at], own_pace=False)
