@@ -66,8 +66,8 @@ def checked(
         OF_THE_RATE * abs(middle) * series.span_h, OF_THE_LEVEL * abs(series.centre) / series.scale
     )
     contradicted = constant and apart > CLEARLY and abs(usual - middle) * series.span_h > least
-    strays = np.ptp(left) > 2 * least and not fit.noise.cleared  # or it is reversible loss
-    if not (contradicted or crowded or strays):
+    drifts = np.ptp(left) > 2 * least and not fit.noise.cleared  # or it is reversible loss
+    if not (contradicted or crowded or drifts):
         return rate, None
     moves = np.diff(level) - usual * np.diff(middles_h)
     worst = first = last = int(np.abs(moves).argmax())

@@ -71,7 +71,7 @@ def detect_recoveries(record: Record) -> Floats:
             steps.append(at)
     strength = _strengths(excess, np.array(steps, int), rests // block, width)
     steps = [steps[at] for at in _beyond_chance(strength, len(values))]
-    steps += _missing_beats(np.sort([*steps, *rests // block]), excess)
+    steps += _missed_on_schedule(np.sort([*steps, *rests // block]), excess)
     found = np.array([*rests, *(_sharpest(readings, at, block) for at in steps)], int)
     return record.time_h[rows[np.unique(found)]]
 
@@ -167,7 +167,7 @@ def _beyond_chance(strength: Floats, rows: int) -> np.ndarray:
     return np.flatnonzero(false_discovery_control(by_chance) < FALSE_ALARM_SHARE)
 
 
-def _missing_beats(clear: np.ndarray, excess: Floats) -> list[int]:
+def _missed_on_schedule(clear: np.ndarray, excess: Floats) -> list[int]:
     """The faint steps that fall where a regular schedule skipped a recovery."""
     gaps = np.diff(clear)
     if len(gaps) < 3:
@@ -178,14 +178,14 @@ def _missing_beats(clear: np.ndarray, excess: Floats) -> list[int]:
         return []
     faint = np.flatnonzero(excess > MIN_GAIN)
     faint = faint[np.argsort(-excess[faint], kind="stable")].tolist()
-    beats: dict[tuple[int, int], int] = {}
+    due: dict[tuple[int, int], int] = {}
     for at, gap in zip(faint, np.searchsorted(clear, faint) - 1, strict=True):
         if 0 <= gap < len(gaps):
             count = max(round(gaps[gap] / spacing), 1)
-            beat = (at - clear[gap]) * count / gaps[gap]
-            if 0 < round(beat) < count and abs(beat - round(beat)) * spacing <= slack:
-                beats.setdefault((gap, round(beat)), at)
-    return list(beats.values())
+            turn = (at - clear[gap]) * count / gaps[gap]
+            if 0 < round(turn) < count and abs(turn - round(turn)) * spacing <= slack:
+                due.setdefault((gap, round(turn)), at)
+    return list(due.values())
 
 
 def _sharpest(readings: Floats, at: int, block: int) -> int:

@@ -28,7 +28,7 @@ Mask = NDArray[np.bool_]
 Steps = NDArray[np.int64]
 
 
-class Stretch(NamedTuple):
+class FrozenRun(NamedTuple):
     steps: Steps
     fault: str
     ongoing: bool
@@ -50,7 +50,7 @@ class Stretch(NamedTuple):
 class Frozen(NamedTuple):
     steps: Steps  # that have no value
     cell_steps: Steps  # in which the cells have none
-    stretches: list[Stretch]  # those that are known, in order
+    stretches: list[FrozenRun]  # those that are known, in order
 
     @property
     def stopped(self) -> Steps:
@@ -131,7 +131,7 @@ def find_frozen(log: Log, steps: Steps, known_until: int) -> Frozen:
         blind = bool(unbroken and steady[start + 1 : end - 1].all() and log.axis == "h")
         alone = not (whole[start:end].any() or (blind and log.current_unit))
         fault = "repeats one reading" if held[start:end].mean() > 0.9 else "gives a straight line"
-        stretch = Stretch(step[start:end], f"The logger {fault}", end == last, blind=blind)
+        stretch = FrozenRun(step[start:end], f"The logger {fault}", end == last, blind=blind)
         if alone:
             stretch = stretch._replace(fault=f"{column} {fault}", subject=subject)
         if blind and loads.min() < _FROM_REST * loads.max():
@@ -139,10 +139,10 @@ def find_frozen(log: Log, steps: Steps, known_until: int) -> Frozen:
         stretches.append(stretch)
     for start, end in _runs(monitor & is_known):
         if frozen[start:end].mean() < 0.5:
-            stretch = Stretch(step[start:end], "The cells give no new readings", end == last)
+            stretch = FrozenRun(step[start:end], "The cells give no new readings", end == last)
             stretches.append(stretch._replace(outcome="have no cell voltages"))
     for start, end in _runs(hidden & is_known):
-        stretch = Stretch(step[start:end], "The current gives no new readings", end == last)
+        stretch = FrozenRun(step[start:end], "The current gives no new readings", end == last)
         stretches.append(stretch._replace(stop_shown_by="the voltage"))
     # The step in which it thaws still holds stale readings.
     thaws = np.append(False, held[:-1]) & (table["target"].to_numpy() > 0.1 * rows)

@@ -88,8 +88,8 @@ def simulate_curves(
     activation = 1 - tafel_share + tafel_share * kinetics / kinetics[-1]
     true = fresh - grown[0] * activation - grown[1] * load - grown[2] * forms[rng.integers(4)]
 
-    strays = 1e-3 * scatter_mv * rng.standard_normal((2, curves, 1))
-    mean = true + strays[0] + strays[1] * load**2 + 1e-3 * noise_mv * rng.normal(size=true.shape)
+    scatter = 1e-3 * scatter_mv * rng.standard_normal((2, curves, 1))
+    mean = true + scatter[0] + scatter[1] * load**2 + 1e-3 * noise_mv * rng.normal(size=true.shape)
     cells = mean[..., None] + rng.normal(0, 0.002, CELLS)
     cells -= grown[0][..., None] * 0.1 * np.linspace(-1, 1, CELLS)  # the last cell ages fastest
     columns = {

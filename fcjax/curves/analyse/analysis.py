@@ -17,7 +17,7 @@ from fcjax.curves.analyse.forecast import (
 )
 from fcjax.curves.analyse.ohmic import column_resistances, stack_resistance
 from fcjax.curves.analyse.rates import CurrentRate, Trend, peak_power, rates_at, trend
-from fcjax.curves.analyse.split import MIN_CURRENTS, Estimate, Split, split_loss
+from fcjax.curves.analyse.split import MIN_CURRENTS, Quantiles, Split, split_loss
 from fcjax.curves.read.impedance import read_resistances
 from fcjax.errors import UserError
 from fcjax.logs.time.parts import LogSource
@@ -40,14 +40,14 @@ class Polarisation:
     notes: tuple[str, ...]
 
     @property
-    def resistance_rise(self) -> Estimate | None:
+    def resistance_rise(self) -> Quantiles | None:
         """What the ohmic term stands for, in Ω cm², where the area and the cells are known."""
         curves = self.curves
         area_cm2 = curves.area_cm2 if curves.current_unit == "A" else 1.0
         if not (self.split and area_cm2 and curves.cells):
             return None
         factor = area_cm2 / curves.cells / self.rated.current
-        return Estimate(*(factor * loss for loss in self.split.terms["ohmic"].loss))
+        return Quantiles(*(factor * loss for loss in self.split.terms["ohmic"].loss))
 
 
 def analyse_curves(

@@ -25,7 +25,7 @@ _LINEAR_TRANSPORT = 0.4
 _USUAL_CELL_VOLTS = 0.7
 
 
-class Estimate(NamedTuple):
+class Quantiles(NamedTuple):
     """A median and its 90 % interval."""
 
     low: float
@@ -36,15 +36,15 @@ class Estimate(NamedTuple):
 @dataclass(frozen=True)
 class Part:
     terms: tuple[str, ...]  # one, or several that the curves cannot tell apart
-    loss: Estimate  # V for the stack
-    share: Estimate
+    loss: Quantiles  # V for the stack
+    share: Quantiles
 
 
 @dataclass(frozen=True, eq=False)
 class Split:
     """The loss at the rated current, from the first curve to the last."""
 
-    total: Estimate  # V for the stack
+    total: Quantiles  # V for the stack
     terms: dict[str, Part]  # each on its own, however wide its interval
     parts: tuple[Part, ...]  # what can be quoted: empty where the curves separate nothing
     by_curve: Floats  # [curves, terms]: the fitted loss by each curve's age
@@ -105,8 +105,10 @@ def split_loss(
         moved = draws[:, 1] * rng.random(_DRAWS) * (rng.random(_DRAWS) < _LINEAR_TRANSPORT)
         draws += np.outer(moved, [0, -1, 1])
 
-    def estimate(values: Floats) -> Estimate:
-        return Estimate(*np.quantile(values, _LEVELS, weights=odds, method="inverted_cdf").tolist())
+    def estimate(values: Floats) -> Quantiles:
+        return Quantiles(
+            *np.quantile(values, _LEVELS, weights=odds, method="inverted_cdf").tolist()
+        )
 
     def part(*indices: int) -> Part:
         loss = draws[:, indices].sum(axis=1)

@@ -44,7 +44,7 @@ class Loss(NamedTuple):
     at_low_load: Array
 
 
-class Design(NamedTuple):
+class CurveDesign(NamedTuple):
     """What a coefficient of 1 adds to each of these. The last axis is the coefficients."""
 
     voltages: Array  # [ages, points]
@@ -70,7 +70,7 @@ def _transport_forms(load: Array) -> Array:
     return forms[:-1] / forms[-1]
 
 
-def strays(load: Array, offset: Array, tilt: Array) -> Array:
+def scatter_terms(load: Array, offset: Array, tilt: Array) -> Array:
     """[points, coefficients]: the ways in which the day's conditions move one whole curve."""
     shifts = offset * jnp.stack([load**0, 0.1 * jnp.log(load)], -1)
     return jnp.hstack(
@@ -80,7 +80,7 @@ def strays(load: Array, offset: Array, tilt: Array) -> Array:
 
 def design(
     age: Array, load: Array, rated: Array, loss: Loss, tafel: Array, misfit: Array, measured: Array
-) -> Design:
+) -> CurveDesign:
     """`tafel` and `misfit` are prior spreads, as shares of the loss.
 
     Where the resistance is `measured`, what else is linear in the current counts as transport.
@@ -121,7 +121,7 @@ def design(
     )
     first = np.eye(4, losses.shape[1]) * np.append(_FRESH_MV[:3], 0)[:, None]
     first[3, -ALTERNATIVES : len(LIMITS) - ALTERNATIVES] = _FRESH_MV[3]
-    return Design(
+    return CurveDesign(
         voltages.reshape(len(age), len(load), -1),
         losses.reshape(len(_BENDS), len(TERMS), -1),
         jnp.asarray(first),

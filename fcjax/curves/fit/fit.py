@@ -101,13 +101,13 @@ def fit_curves(
 
     def solve(noise: Array, offset: Array, tilt: Array, tafel: Array, misfit: Array) -> tuple:
         adds = design.design(age, load, rated, loss, tafel, misfit, measured)
-        strays = design.strays(load, offset, tilt)
+        scatter = design.scatter_terms(load, offset, tilt)
 
-        def without_strays(voltages: Array, millivolts: Array, seen: Array) -> LinearModel:
-            rows = jnp.column_stack([strays, voltages, millivolts]) * seen[:, None] / noise
-            return LinearModel.of(rows, rows[:0]).integrated(strays.shape[1])
+        def without_scatter(voltages: Array, millivolts: Array, seen: Array) -> LinearModel:
+            rows = jnp.column_stack([scatter, voltages, millivolts]) * seen[:, None] / noise
+            return LinearModel.of(rows, rows[:0]).integrated(scatter.shape[1])
 
-        curves = jax.vmap(without_strays)(adds.voltages, millivolts, seen)
+        curves = jax.vmap(without_scatter)(adds.voltages, millivolts, seen)
         resistances = _ohmic_rows(ohmic, ohmic_paths, adds.losses[:, 1] / rated, top)
         rows = jnp.concatenate([jnp.concatenate(curves.rows), resistances])
         queries = jnp.pad(jnp.concatenate([*adds.losses, adds.fresh]), ((0, 0), (0, 1)))

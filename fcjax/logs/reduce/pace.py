@@ -18,7 +18,7 @@ SETTLED = len(HELD_EDGES_S)
 _HOLD_WIDTH = 0.1  # a load that stays within half of this share has not stepped
 
 
-class Pace:
+class LoggingRate:
     """Tells a gap from the ordinary wait between readings, whatever the logging rate."""
 
     def __init__(self, lone_reading_h: float, gaps_are_stops: bool = True) -> None:

@@ -12,7 +12,7 @@ from fcjax.logs.columns.channels import CURRENT, TARGET, TIME, VOLTAGE, Channels
 from fcjax.logs.limits import MAX_REDUCED_VALUES, MAX_SPAN_H, MAX_STEPS
 from fcjax.logs.log import Gap, Reduced
 from fcjax.logs.reduce.bands import average_bands, run_starts
-from fcjax.logs.reduce.pace import MIN_GAP_H, SETTLED, Holds, Pace
+from fcjax.logs.reduce.pace import MIN_GAP_H, SETTLED, Holds, LoggingRate
 from fcjax.logs.reduce.traces import Repeats, noise_of_means
 from fcjax.logs.settings import LogSettings
 from fcjax.logs.tally import Tally
@@ -38,7 +38,7 @@ class Reducer:
         self._channels, self._settings, self._tally = channels, settings, tally
         self._dated = dated
         self._spacing = Spacing(settings.step_h or 1.0)  # until the first readings show it
-        self._pace: Pace | None = None
+        self._pace: LoggingRate | None = None
         self._holds, self._repeats = Holds(), Repeats(channels)
         self._sensors = [k for k, role in enumerate(channels.roles, VOLTAGE) if role == "sensor"]
         self._pending: list[Floats] = []
@@ -101,14 +101,14 @@ class Reducer:
         """By step of a sparse log: how long after it began its check-ups were really taken."""
         return pd.concat(self._late or [pd.Series(dtype=float)]).groupby(level=0).mean()
 
-    def _find_pace(self) -> Pace:
+    def _find_pace(self) -> LoggingRate:
         if self._pace is None:
             readings = np.concatenate(self._pending, axis=1)
             self._spacing = choose_spacing(readings[TIME], self._settings.step_h, self._dated)
             self._place(readings, -np.inf)
             self.start_h, self.last_h = readings[TIME, [0, -1]].tolist()
             self._pending = [readings]
-            self._pace = Pace(self._step_h, self._spacing.gaps_are_stops)
+            self._pace = LoggingRate(self._step_h, self._spacing.gaps_are_stops)
         return self._pace
 
     def _check_span(self) -> None:

@@ -8,7 +8,7 @@ import pandas as pd
 from fcjax.curves.analyse.analysis import Polarisation
 from fcjax.curves.analyse.levels import values_at
 from fcjax.curves.analyse.rates import CurrentRate, Trend
-from fcjax.curves.analyse.split import Estimate, Part, Split
+from fcjax.curves.analyse.split import Part, Quantiles, Split
 from fcjax.curves.fit.equation import TERMS
 
 
@@ -67,7 +67,7 @@ def _rate(found: Polarisation, rate: CurrentRate) -> dict[str, Any]:
     }
 
 
-def _estimate(name: str, estimate: Estimate | None, quoted: bool = True) -> dict[str, Any]:
+def _estimate(name: str, estimate: Quantiles | None, quoted: bool = True) -> dict[str, Any]:
     return {
         name: estimate.median if estimate and quoted else None,
         f"{name}_interval": estimate and [estimate.low, estimate.high],

@@ -7,7 +7,7 @@ import numpy as np
 from fcjax.curves.analyse.analysis import Polarisation
 from fcjax.curves.analyse.forecast import FARTHEST_SPANS, MIN_AGES, RatedLife
 from fcjax.curves.analyse.rates import Trend
-from fcjax.curves.analyse.split import Estimate, Split
+from fcjax.curves.analyse.split import Quantiles, Split
 from fcjax.report.content import Plot, Report, Section, Table
 from fcjax.report.curves import plots
 from fcjax.report.curves.plots import current_text
@@ -34,7 +34,7 @@ def _trend(trend: Trend, factor: float) -> str:
     return f"{figure(rate.per_h)}{interval}"
 
 
-def _percent(share: Estimate) -> str:
+def _percent(share: Quantiles) -> str:
     low, middle, high = (round(100 * value) for value in share)
     return f"{middle} % ({low} to {high})"
 
