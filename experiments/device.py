@@ -36,22 +36,9 @@ def disagreement(quick: bool) -> dict[str, float]:
 
 
 def pretraining(steps: int) -> Callable[[], Any]:
-    devices, key = jax.devices(), jax.random.key(0)
-    step, first = (
-        training.stepper(devices),
-        training.replicated(jax.jit(training.start)(key), devices),
-    )
-    # An accelerator takes its share of the batch at once.
-    chunks = len(devices) * (max(4 // len(devices), 1) if devices[0].platform == "cpu" else 1)
-
-    def run() -> Any:
-        weights, state = first
-        for keys in jax.random.split(key, (steps, chunks, max(128 // chunks, 1))):
-            weights, state, score = step(weights, state, keys, 1e-3)
-            score.block_until_ready()
-        return weights
-
-    return run
+    key, train = jax.random.key(0), training.trainer(jax.devices(), training.BATCH, steps)
+    first = jax.jit(training.start)(key)
+    return lambda: jax.block_until_ready(train(*first, key, 0, steps))
 
 
 def jobs(quick: bool) -> dict[str, Callable[[], Any]]:

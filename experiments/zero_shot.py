@@ -1,25 +1,37 @@
-"""The pretrained model: whether its recovery mask helps, and its speed beside Chronos-2.
+"""The pretrained model: whether its mask helps, its speed beside Chronos-2, and what tuning gains.
 
     python experiments/zero_shot.py --data DIR
 
 The network was trained with s drawn for each record, so the same weights serve for every s. Both
-sides of the race forecast 168 h from the same prepared history, loaded and warm, in turns.
+sides of the race forecast 168 h from the same prepared history, loaded and warm, in turns. The
+batch is a thousand simulated records of 500 h, which each side takes in one call. For the tuning,
+a fleet is dealt into halves: the network is tuned on one, and scored uncalibrated on the other.
 """
 
 import importlib.util
+import itertools
 import time
+import timeit
 from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
 
 import jax
 import numpy as np
+import pandas as pd
 from common import output_folder, parser_for, stacks
 
 import fcjax
 from fcjax import runtime
-from fcjax.evaluate.peers import peer
+from fcjax.evaluate.peers import chronos_pipeline, peer
+from fcjax.parallel import stack
 
 MASKS = (0.0, 0.2, 1.0)
+BATCH, BATCH_ROWS = 1000, 500
 ORIGINS_H, STEPS, ROUNDS = range(300, 851, 50), 168, 10
+# The origins and horizon at which a tuned model is scored. The tuning is told neither.
+TUNING_TESTS = {"hust": ((400, 800), 300), "tju_nca": ((150, 275), 120), "PHM": (ORIGINS_H, STEPS)}
+CAPACITY = "Capacity (Ah)"
 
 
 def mask_rows(groups: dict[str, dict], origins_h: list[int]) -> Iterator[str]:
@@ -43,29 +55,85 @@ def speed_rows(record: fcjax.Record, plan: tuple, rounds: int) -> Iterator[str]:
     for _ in range(1 + rounds):
         for name, model in models.items():
             began = np.array([time.perf_counter(), time.process_time()])
-            model.predict(key, states[name], known.history, known.schedule.signal(STEPS))
+            coming = known.schedule.signal(STEPS)
+            np.asarray(model.predict(key, states[name], known.history, coming))
             seconds[name].append(np.array([time.perf_counter(), time.process_time()]) - began)
     yield "| Model | Wall, ms | CPU, ms |\n|---|---|---|"
     for name, times in seconds.items():
         yield "| {} | {:.1f} | {:.1f} |".format(name, *1e3 * np.median(times[1:], axis=0))
 
 
+def batch_rows(count: int) -> Iterator[str]:
+    made = (fcjax.simulate_stack(BATCH_ROWS + STEPS, seed) for seed in range(count))
+    known = [fcjax.prepare(record, BATCH_ROWS, truth.recoveries_h) for record, truth in made]
+    histories, coming = stack([(one.history, one.schedule.signal(STEPS)) for one in known])
+    model, key = fcjax.build("pretrained"), jax.random.key(0)
+    state = model.fit(key, {}, known[0].history)
+    together = jax.jit(jax.vmap(model.predict, (None, None, 0, 0)))
+    calls = {"pretrained": lambda: together(key, state, histories, coming).block_until_ready()}
+    if importlib.util.find_spec("chronos"):
+        pasts = histories.values[:, None, -BATCH_ROWS:]
+        calls["chronos_2"] = lambda: chronos_pipeline().predict_quantiles(
+            pasts, prediction_length=STEPS, quantile_levels=fcjax.QUANTILES.tolist()
+        )
+    yield f"| Model | {count:,} simulated records, s | Records a second |\n|---|---|---|"
+    for name, call in calls.items():
+        seconds = timeit.timeit(call, setup=call, number=1)
+        yield f"| {name} | {seconds:.2f} | {count / seconds:.0f} |"
+
+
+def fleet(path: Path) -> dict[str, tuple[fcjax.Record, None]]:
+    return {
+        str(unit): (fcjax.Record.from_values(rows[CAPACITY], target=CAPACITY, unit="Ah"), None)
+        for unit, rows in pd.read_csv(path).groupby("unit")
+    }
+
+
+def tuning_rows(groups: dict[str, dict]) -> Iterator[str]:
+    kinds = ("pretrained", "hybrid")
+    yield f"| Records | Tuned on | Scored on | Seconds | Weights | {' | '.join(kinds)} |"
+    yield "|---" * 7 + "|"
+    for (name, units), half in itertools.product(groups.items(), (0, 1)):
+        records, plans = ({key: pair[part] for key, pair in units.items()} for part in (0, 1))
+        own, others = (list(units)[first::2] for first in (half, 1 - half))
+        began, (origins_h, horizon_h) = time.perf_counter(), TUNING_TESTS[name]
+        tuned = fcjax.fine_tune({k: records[k] for k in own}, recoveries={k: plans[k] for k in own})
+        seconds = time.perf_counter() - began
+        models = {kind: fcjax.build(kind) for kind in kinds}
+        models |= {f"tuned {kind}": fcjax.build(kind, weights=tuned.weights) for kind in kinds}
+        models = {key: replace(model, calibrated=True) for key, model in models.items()}
+        others = {k: records[k] for k in others if len(records[k]) >= origins_h[-1] + horizon_h}
+        plans = {key: plans[key] for key in others}
+        scores = fcjax.backtest(others, models, origins_h, horizon_h, recoveries=plans).scores()
+        crps = scores.groupby("model")["crps"].mean()
+        ratios = " | ".join(f"{crps[f'tuned {kind}'] / crps[kind]:.2f}" for kind in kinds)
+        kept = "tuned" if tuned.improved else "shipped"
+        yield f"| {name} | {len(own)} | {len(others)} | {seconds:.0f} | {kept} | {ratios} |"
+
+
 def main() -> None:
     parser = parser_for("zero_shot", __doc__)
-    parser.add_argument("--only", choices=("mask", "speed"))
+    parser.add_argument("--only", choices=("mask", "speed", "batch", "tuning"))
+    parser.add_argument("--records", type=int, default=BATCH, help="in the batch")
     arguments = parser.parse_args()
     runtime.use_compile_cache()
-    given, lines = stacks(arguments), []
+    given, lines = {} if arguments.only == "batch" else stacks(arguments), []
     groups = {name: {name: pair} for name, pair in given.items()}
-    if not arguments.quick:
+    if not arguments.quick and arguments.only in (None, "mask"):
         made = [fcjax.simulate_stack(1020, seed) for seed in range(50 if arguments.full else 5)]
         groups[f"{len(made)} simulated stacks"] = {
             str(seed): (record, truth.recoveries_h) for seed, (record, truth) in enumerate(made)
         }
-    if arguments.only != "speed":
+    if arguments.only in (None, "mask"):
         lines += [*mask_rows(groups, list(ORIGINS_H[: 1 if arguments.quick else None])), ""]
-    if arguments.only != "mask":
-        lines += speed_rows(*next(iter(given.values())), 1 if arguments.quick else ROUNDS)
+    if arguments.only in (None, "speed"):
+        lines += [*speed_rows(*next(iter(given.values())), 1 if arguments.quick else ROUNDS), ""]
+    if arguments.only in (None, "batch"):
+        lines += [*batch_rows(2 if arguments.quick else arguments.records), ""]
+    if arguments.only in (None, "tuning") and not arguments.quick:
+        files = {name: Path(arguments.data, "fleets", f"{name}.csv") for name in TUNING_TESTS}
+        fleets = {name: fleet(file) for name, file in files.items() if file.exists()}
+        lines += tuning_rows({**fleets, "PHM": given})
     text = "\n".join(lines)
     (output_folder(arguments) / "table.md").write_text(text + "\n", encoding="utf-8")
     print(text)

@@ -27,17 +27,19 @@ from fcjax.evaluate.metrics import (
     mape_percent as mape_percent,
     rmse as rmse,
 )
-from fcjax.forecast.blend import blend as blend
 from fcjax.forecast.calibrate import calibrate as calibrate, quantiles as quantiles
 from fcjax.forecast.fit import fit_at as fit_at
 from fcjax.forecast.issue import forecast_at as forecast_at
 from fcjax.health.derive import read_record as read_record
+from fcjax.models.blend import blend as blend
 from fcjax.models.encoder import (
     RecoveryEncoder as RecoveryEncoder,
     recovery_bias as recovery_bias,
     sinusoidal_positions as sinusoidal_positions,
 )
 from fcjax.models.esn import make_reservoir as make_reservoir, run_reservoir as run_reservoir
+from fcjax.models.pretrained.confidence import recovery_confidence as recovery_confidence
+from fcjax.models.pretrained.weights import Weights as Weights, load_weights as load_weights
 from fcjax.models.protocol import QUANTILES as QUANTILES, Forecaster as Forecaster, Levels as Levels
 from fcjax.models.recurrence import LSTM as LSTM
 from fcjax.models.registry import MODELS as MODELS, build as build, register as register
@@ -69,6 +71,11 @@ from fcjax.swarms import (
     minimise as minimise,
     pso as pso,
     random_search as random_search,
+)
+from fcjax.tuning.fine_tuning import (
+    FINE_TUNING_SPACE as FINE_TUNING_SPACE,
+    FineTuned as FineTuned,
+    fine_tune as fine_tune,
 )
 from fcjax.tuning.population import Population as Population, Tuning as Tuning
 from fcjax.tuning.search import Search as Search

@@ -7,6 +7,7 @@ data. Nothing in them is unpickled, imported or run. Other files there are never
 import contextlib
 import hashlib
 import json
+import os
 import re
 import shutil
 import tempfile
@@ -118,6 +119,18 @@ def load_tree(folder: Path) -> tuple[Any, dict[str, Any]]:
             return _checkpointer().restore(arrays)["tree"], manifest
         except Exception as error:  # orbax raises the base class
             raise DamagedError(f"{folder} is damaged: its arrays cannot be read.") from error
+
+
+def load_model_tree(path: str | os.PathLike) -> tuple[Any, dict[str, Any]]:
+    """That of a `model/` folder, or of the workdir that holds one."""
+    folder = Path(path).expanduser()
+    folder = folder / "model" if (folder / "model").is_dir() else folder
+    if not any((folder / name).exists() for name in ("manifest.json", "arrays")):
+        raise UserError(f"There is no saved model at {path}. Give a run's model/ folder.")
+    state, manifest = load_tree(folder)
+    if manifest["about"].get("kind") != "model":
+        raise UserError(f"{path} is a search's checkpoint. Give the run's model/ folder.")
+    return state, manifest
 
 
 def _steps(folder: Path) -> list[Path]:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fcjax.config.presets import PRESETS, UNREAD, WITH_CURVES
+from fcjax.config.presets import PRESETS, READ, UNREAD, WITH_CURVES
 from fcjax.config.schema import setting_named
 from fcjax.errors import UserError
 from fcjax.models.registry import settings_of
@@ -29,17 +29,20 @@ def model_settings(settings: Settings) -> dict[str, Any]:
 def check_together(settings: Settings) -> None:
     name, kind = settings["model.name"], settings["preset"]
     if (kind == "apply") != bool(settings["model.path"]):
-        raise UserError("The apply preset needs model.path, and no other preset takes it.")
+        raise UserError(
+            "The apply preset needs model.path, and no other preset takes it. They take a "
+            "fine-tuned model as model.weights."
+        )
     if kind not in WITH_CURVES and (keys := asked(settings, "polarisation.")):
         raise UserError(f"{keys[0]} needs one of the presets {', '.join(WITH_CURVES)}.")
-    for own in ("sweep", "benchmark", "fleet"):
+    for own in ("sweep", "benchmark", "fleet", "finetune"):
         if kind != own and (keys := asked(settings, f"{own}.")):
             raise UserError(f"{keys[0]} needs --config={own}.")
     for key in asked(settings, *UNREAD.get(kind, ())):
-        if key != "model.path":
+        if key not in READ.get(kind, ()):
             raise UserError(f"The {kind} preset would not read {key}. Unset it.")
     for key in model_settings(settings):
-        if kind != "sweep" and key not in settings_of(name):
+        if kind not in ("sweep", *READ) and key not in settings_of(name):
             raise UserError(
                 f"The {name} model has no setting model.{key}. "
                 f"It takes: {', '.join(settings_of(name)) or 'none'}."

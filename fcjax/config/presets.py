@@ -20,6 +20,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     "inspect": {},
     "polarisation": {},
     "apply": {},
+    "finetune": {"model.name": "hybrid"},
 }
 WITH_CURVES = ("polarisation", "prognosis", "inspect")
 # The settings that a preset has no use for, and so refuses.
@@ -37,4 +38,13 @@ UNREAD = {
         *("data.simulator", "data.target", "data.recoveries", "data.conditions"),
     ),
     "apply": ("features.", "model.", "search.", "seed"),
+    "finetune": (
+        *("forecast.origin_h", "forecast.train", "features.", "model.", "life.", "search.caution"),
+    ),
+}
+# Those among them that it reads all the same.
+READ = {
+    "apply": ("model.path",),
+    "benchmark": ("model.weights",),
+    "finetune": ("model.name", "model.weights", "model.steps", "model.learning_rate"),
 }

@@ -122,6 +122,8 @@ _TABLE: list[tuple[str, Reader, Any, str]] = [
 
     ("model.name", _model, "lstm", ", ".join(MODELS)),
     ("model.path", text, None, "For apply: a saved model, or the workdir that holds it"),
+    ("model.weights", text, None,
+     "The pretrained network's: a finetune run's workdir, or an .npz file. Unset: shipped"),
     ("model.window", whole(1, 1024), None, "Steps that a forecast reads"),
     ("model.steps", whole(1, 100_000), None, "Adam steps"),
     ("model.batch", whole(1, 1024), None, "Stretches in each Adam step"),
@@ -210,6 +212,7 @@ _TABLE: list[tuple[str, Reader, Any, str]] = [
     ("benchmark.records", paths, (), "Logs, or TOML lists of them; data.path is then their folder"),
     ("benchmark.origins_h", _hours, (), "Unset: five, from 40 % of each record on"),
     ("benchmark.reference", text, "last_value", "The model against which skill is measured"),
+    ("finetune.records", paths, (), "The records to tune on, in the form of benchmark.records"),
 
     ("runtime.devices", whole(1, 1024), None, "CPU devices in this process. Unset: one per core"),
     ("runtime.coordinator", text, None, "For a cluster: host:port of process 0, or auto"),

@@ -77,7 +77,7 @@ def backtest(
         horizon_h: How far each forecast reaches.
         seeds: Each fit is made with each of these.
         recoveries: The hours of recoveries, for every record or for each. None detects them.
-        inputs: The names of sensors, for models that read any.
+        inputs: The names of sensors, for models that read any. One must.
         hyperparameters: Changes to each model's defaults, by the model's name.
 
     Returns:
@@ -101,13 +101,13 @@ def backtest(
     for label, whole in records.items():
         times_h = [whole.on_grid(origin_h) for origin_h in of(label, origins_h)]
         known_at = {time_h: whole.as_of(time_h) for time_h in times_h}
-        for name in names:
-            model, tasks = isinstance(models, Mapping) and models.get(name), []
-            model = model or build(name, whole.step_h)
+        own = models if isinstance(models, Mapping) else {}
+        built = {name: own.get(name) or build(name, whole.step_h) for name in names}
+        readers = [name for name in names if built[name].uses_sensors is not False]
+        for name, model in built.items():
+            tasks, read = [], inputs if name in readers or not readers else ()
             for (time_h, known), seed in itertools.product(known_at.items(), seeds):
-                job = FitJob(
-                    known, time_h, of(label, recoveries), chosen.get(name, {}), inputs, seed
-                )
+                job = FitJob(known, time_h, of(label, recoveries), chosen.get(name, {}), read, seed)
                 tasks.append(Task(job, early_job(model, job), [time_h], whole.steps_in(horizon_h)))
             for task, outcome in zip(tasks, evaluate(model, tasks), strict=True):
                 keys = {"model": name, "record": label, "origin_h": task.fit.origin_h}

@@ -40,7 +40,9 @@ def rmse(measured: Any, forecast: Any) -> Any:
     >>> float(rmse([1.0, np.nan], [4.0, 0.0]))
     3.0
     """
-    return _mean_where_measured(lambda y, f: (y - f) ** 2, measured, forecast) ** 0.5
+    squared = _mean_where_measured(lambda y, f: (y - f) ** 2, measured, forecast)
+    # The root has no slope at 0, where the error is least: its gradient there is 0.
+    return (squared + (squared == 0)) ** 0.5 * (squared != 0)
 
 
 def mae(measured: Any, forecast: Any) -> Any:

@@ -30,7 +30,7 @@ def _statsforecast(name: str, past: Floats, since: Floats | None, steps: int) ->
 
 
 @functools.cache
-def _chronos_pipeline() -> Any:
+def chronos_pipeline() -> Any:
     pipeline = importlib.import_module("chronos").Chronos2Pipeline
     try:
         return pipeline.from_pretrained(CHRONOS, device_map="cpu")
@@ -43,7 +43,7 @@ def _chronos(past: Floats, since: Floats | None, steps: int) -> Floats:
     if since is not None:
         task["past_covariates"] = {"since_recovery": since[: len(past)]}
         task["future_covariates"] = {"since_recovery": since[len(past) :]}
-    found, _ = _chronos_pipeline().predict_quantiles(
+    found, _ = chronos_pipeline().predict_quantiles(
         [task], prediction_length=steps, quantile_levels=QUANTILES.tolist()
     )
     return np.asarray(found[0][0], float).T
@@ -82,6 +82,7 @@ def peer(name: str) -> Forecaster:
     return Forecaster(
         lambda *_: {},
         predict,
+        uses_sensors=False,
         traceable=False,
         uses_recoveries=told,
         trains=False,

@@ -1,1 +1,1 @@
-"""From a model to forecasts: fit, issue, hindcast, calibrate and blend."""
+"""From a model to forecasts: fit, issue, hindcast and calibrate."""

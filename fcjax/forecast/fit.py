@@ -2,7 +2,7 @@
 
 import functools
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -10,6 +10,8 @@ import jax
 import numpy as np
 
 from fcjax.ageing.schedule import Plan
+from fcjax.errors import UserError
+from fcjax.models.kernels import compiled
 from fcjax.models.protocol import Forecaster, Hyperparameters, State
 from fcjax.parallel import PopulationMap, member, shapes, stack
 from fcjax.preparation import MIN_TRAINING_ROWS, Scaling, prepare
@@ -50,11 +52,6 @@ def keys(seed: int) -> tuple[jax.Array, jax.Array]:
 
 
 @functools.lru_cache(maxsize=64)
-def compiled(function: Callable, traceable: bool) -> Callable:
-    return jax.jit(function) if traceable else function
-
-
-@functools.lru_cache(maxsize=64)
 def specialised(forecaster: Forecaster, static: tuple[tuple[str, Any], ...]) -> Forecaster:
     """The model at some sizes, with the hyperparameters that cannot be traced built in."""
     sized = forecaster.resized(dict(static))
@@ -75,6 +72,14 @@ def plan_for(forecaster: Forecaster, plan: Plan) -> Plan:
     return plan if forecaster.uses_recoveries else ()
 
 
+def refuse_seen(forecaster: Forecaster, record: Record, issued_h: float) -> None:
+    if issued_h < (seen_h := forecaster.trained_until_h(record)) - record.step_h / 2:
+        raise UserError(
+            f"The weights were tuned on this record up to {seen_h:g} h, so a forecast from "
+            f"{issued_h:g} h would have seen its future. Start later, or use other records."
+        )
+
+
 def fit_at(
     forecaster: Forecaster,
     record: Record,
@@ -93,7 +98,7 @@ def fit_at(
         origin_h: The origin, on the record's clock.
         plan: The hours of recoveries, past and planned. None detects them.
         hyperparameters: Changes to the model's `defaults`.
-        inputs: The names of the sensors to put in its `History`.
+        inputs: The names of the sensors to put in its `History`, if it reads any.
         seed: The source of its random numbers.
 
     Returns:
@@ -112,8 +117,9 @@ def _population(forecaster: Forecaster, capacity: int, devices: tuple) -> Popula
 
 
 def _states(forecaster: Forecaster, jobs: Sequence[tuple], devices: tuple) -> list[State]:
-    if len(jobs) == 1 or not (forecaster.traceable and forecaster.trains):
-        fit = compiled(forecaster.fit, forecaster.traceable)
+    in_jax = forecaster.traceable and forecaster.trains
+    if len(jobs) == 1 or not in_jax:
+        fit = compiled(forecaster.fit, in_jax or forecaster.needs_jit)
         return [fit(keys(seed)[0], *rest) for seed, *rest in jobs]
     states = _population(forecaster, 1 << (len(jobs) - 1).bit_length(), devices)(stack(jobs))
     return [member(states, place) for place in range(len(jobs))]
@@ -125,11 +131,9 @@ def fit_together(
     """What `fit_at` gives for each job. Jobs of one shape share a compiled call."""
     groups, fitted, places = defaultdict(list), {}, tuple(devices or jax.local_devices())
     for job in jobs:
-        forecaster.check(job.hyperparameters)
-        plan, chosen = (
-            plan_for(forecaster, job.plan),
-            {**forecaster.defaults, **job.hyperparameters},
-        )
+        forecaster.check(job.hyperparameters, job.inputs)
+        plan, model = plan_for(forecaster, job.plan), forecaster.resized(job.sizes)
+        given = chosen = {**model.defaults, **job.hyperparameters}
         prepared = prepare(
             job.record,
             job.origin_h,
@@ -138,7 +142,7 @@ def fit_together(
             length=job.length,
             least=least_readings(forecaster),
         )
-        model, given = forecaster.resized(job.sizes), chosen
+        model.resized(job.hyperparameters)  # its factory refuses a value out of range
         if forecaster.traceable:
             static = {name: v for name, v in chosen.items() if forecaster.is_static(name, v)}
             given = jax.tree.map(np.float32, {k: v for k, v in chosen.items() if k not in static})

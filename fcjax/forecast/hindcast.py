@@ -54,7 +54,8 @@ def early_job(forecaster: Forecaster, job: FitJob) -> FitJob | None:
     past = job.record.before(job.origin_h)
     times_h = past.time_h[np.isfinite(past.values)]
     share = FIRST_SHARE if forecaster.trains else FIRST_SHARE_UNTRAINED
-    first = max(MIN_TRAINING_ROWS, int(share * len(times_h)))
+    seen = int((times_h < forecaster.trained_until_h(job.record)).sum())
+    first = max(MIN_TRAINING_ROWS, int(share * len(times_h)), seen)
     if forecaster.calibrated or first >= len(times_h):
         return None
     try:

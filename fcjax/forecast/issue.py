@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from fcjax.ageing.schedule import Plan
-from fcjax.forecast.fit import Fitted, compiled, keys, plan_for
+from fcjax.forecast.fit import Fitted, keys, plan_for, refuse_seen
+from fcjax.models.kernels import compiled
 from fcjax.preparation import prepare_each
 from fcjax.record import TIME_TOLERANCE, Floats, Record
 
@@ -35,7 +36,8 @@ def forecasts_at(
 ) -> Iterator[Forecast]:
     """A forecast from each of the rising times. One that is not finite or runs away has failed."""
     model, key = fitted.forecaster, keys(fitted.seed)[1]
-    predict, length = compiled(model.predict, model.traceable), model.context or length
+    refuse_seen(model, record, times_h[0])
+    predict, length = compiled(model.predict, model.needs_jit), model.context or length
     for known in prepare_each(record, times_h, plan_for(model, plan), fitted.scaling, length):
         schedule = known.schedule
         rows = model.rows(predict(key, fitted.state, known.history, schedule.signal(steps)), steps)

@@ -13,14 +13,13 @@ from fcjax.errors import UserError
 HIDDEN = -1e9
 
 
-@jax.jit
 def recovery_bias(signal: Float[Array, "*batch time"], s: ArrayLike) -> Float[Array, "*batch time"]:
     """ln s for each position before the latest recovery, 0 elsewhere. Add it to attention scores.
 
     Args:
         signal: [..., time], 1 at the first reading after a recovery.
         s: 0 hides the earlier positions and 1 masks nothing. It is traced, so it can be swept
-            or differentiated.
+            or differentiated. One that is negative or NaN is refused or, if traced, gives NaN.
 
     Returns:
         The bias, shaped like `signal`.
@@ -28,11 +27,18 @@ def recovery_bias(signal: Float[Array, "*batch time"], s: ArrayLike) -> Float[Ar
     >>> print(jnp.exp(recovery_bias(jnp.array([0.0, 1.0, 0.0]), 0.5)))
     [0.5 1.  1. ]
     """
+    if not isinstance(s, jax.core.Tracer) and not (np.asarray(s) >= 0).all():
+        raise UserError(f"The recovery mask's s is {s}. Make it from 0 to 1.")
+    return _bias(signal, s)
+
+
+@jax.jit
+def _bias(signal: Array, s: ArrayLike) -> Array:
     recovered = jnp.asarray(signal) > 0
     later_recoveries = recovered.sum(axis=-1, keepdims=True) - recovered.cumsum(axis=-1)
-    visible = jnp.asarray(s) > 0
+    visible = jnp.asarray(s) != 0
     log_s = jnp.where(visible, jnp.log(jnp.where(visible, s, 1.0)), HIDDEN)
-    return jnp.where(later_recoveries > 0, log_s, 0.0)
+    return jnp.where((later_recoveries > 0) | jnp.isnan(log_s), log_s, 0.0)
 
 
 def sinusoidal_positions(length: int, width: int) -> np.ndarray:

@@ -3,21 +3,23 @@
 The state-space model knows how recoveries work. The pretrained one knows how ageing bends.
 """
 
-from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
+from jax import Array
 
+from fcjax.models.blend import blend
 from fcjax.models.pretrained import pretrained
-from fcjax.models.pretrained.beat import belief_in
-from fcjax.models.protocol import QUANTILES, Forecaster, Hyperparameters, State
+from fcjax.models.pretrained.confidence import recovery_confidence
+from fcjax.models.pretrained.weights import SHIPPED, load_weights
+from fcjax.models.protocol import Forecaster
 from fcjax.models.statespace import state_space
 from fcjax.models.statespace.posterior import CANDIDATES, DEFAULTS
 from fcjax.preparation import History
-from fcjax.record import Floats
 
-# The state-space model's share of a forecast, without recoveries and with sure ones.
-SHARES = (0.2, 0.5)
+# The state-space model's share of a forecast, without recoveries and with sure ones. The first
+# hedges against the network's simulated prior, which fine-tuned weights no longer rest on.
+SHARES, SHARES_IF_TUNED = (0.2, 0.5), (0.0, 0.5)
 
 
 def hybrid(
@@ -30,29 +32,21 @@ def hybrid(
     passing_time: float = DEFAULTS["passing_time"],
     rate_change: float = 0.0,
     s: float = 1.0,
+    weights: Any = SHIPPED,
 ) -> Forecaster:
-    """It takes both models' settings. `rate_change` adds to the change that the network expects."""
+    """It takes both models' settings."""
     own = (trust, level_change, slope_change, passing_time, rate_change)
-    filtered, network = state_space(step_h, paths, candidates, *own), pretrained(s)
+    weights = load_weights(weights)
+    least, most = SHARES_IF_TUNED if weights.seen else SHARES
 
-    def fit(key: Any, chosen: Hyperparameters, history: History) -> State:
-        return {**filtered.fit(key, chosen, history), **network.fit(key, chosen, history)}
+    def shares(history: History, future_recoveries: Array) -> dict[str, Array]:
+        share = least + (most - least) * recovery_confidence(history, future_recoveries)
+        return {"state_space": share, "pretrained": 1 - share}
 
-    def predict(key: Any, state: State, history: History, coming: Any) -> Floats:
-        share = np.interp(belief_in(history, coming), (0, 1), SHARES)
-        with ThreadPoolExecutor(1) as beside:  # so that the two also compile side by side
-            learnt = beside.submit(network.predict, key, state, history, coming)
-            sampled = np.sort(filtered.predict(key, state, history, coming), axis=0)
-        return share * np.quantile(sampled, QUANTILES, axis=0) + (1 - share) * learnt.result()
-
-    return Forecaster(
-        fit,
-        predict,
-        {**filtered.defaults, **network.defaults},
-        filtered.space,
-        traceable=False,
-        trains=False,
-        gives_quantiles=True,
-        gives_life=True,
-        label="Hybrid model",
-    )
+    members = {
+        "state_space": state_space(step_h, paths, candidates, *own),
+        "pretrained": pretrained(s, weights),
+    }
+    mixed = blend(members, shares, prefixed=False)
+    # Its life comes from the rates, and not from the state-space model's levels.
+    return replace(mixed, levels=None, gives_life=True, label="Hybrid model")

@@ -1,10 +1,39 @@
-"""Makes a loop of small steps fast on a CPU."""
+"""Compiled code: one for each function, and two kinds that XLA leaves slow on a CPU."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import jax
+import jax.numpy as jnp
+import numpy as np
 from jax.experimental.xla_metadata import set_xla_metadata
+
+
+@functools.lru_cache(maxsize=64)
+def compiled(function: Callable, wanted: bool) -> Callable:
+    return jax.jit(function) if wanted else function
+
+
+@jax.custom_jvp
+def _sorted(rows: jax.Array) -> jax.Array:
+    """Each row in order. XLA sorts integers four times as fast, so these are sorted as such."""
+    bits = rows.view(f"int{8 * rows.dtype.itemsize}")
+
+    def in_order(bits: jax.Array) -> jax.Array:  # its own inverse
+        return jnp.where(bits < 0, bits ^ jnp.iinfo(bits.dtype).max, bits)
+
+    return in_order(jax.lax.sort(in_order(bits), is_stable=False)).view(rows.dtype)
+
+
+_sorted.defjvps(lambda change, _, rows: jnp.take_along_axis(change, rows.argsort(), axis=-1))
+
+
+def path_quantiles(paths: jax.Array, levels: np.ndarray) -> jax.Array:
+    """`quantile(paths, levels, axis=0)`, for levels below 1."""
+    ordered, (part, below) = _sorted(1.0 * paths.T), np.modf(levels * (len(paths) - 1))
+    low, high = ordered[:, below.astype(int)], ordered[:, below.astype(int) + 1]
+    return jnp.where(jnp.isnan(paths).any(axis=0), jnp.nan, (low + part * (high - low)).T)
 
 
 def as_one_kernel(loop: Callable[..., Any], wanted: bool = True) -> Callable[..., Any]:

@@ -29,8 +29,8 @@ MODELS: dict[str, tuple[str | Factory, str]] = {
     "seq2seq": ("seq2seq.seq2seq", f"{_ROLLED} hidden"),
     "esn": ("esn.esn", "units signal spectral_radius input_scale leak ridge"),
     "state_space": ("statespace.state_space", _STATE_SPACE),
-    "pretrained": ("pretrained.pretrained", "s"),
-    "hybrid": ("hybrid.hybrid", f"{_STATE_SPACE} s"),
+    "pretrained": ("pretrained.pretrained", "s weights"),
+    "hybrid": ("hybrid.hybrid", f"{_STATE_SPACE} s weights"),
 }
 OURS = tuple(MODELS)
 BASELINES = ("last_value", "drift")  # in every comparison
@@ -77,13 +77,19 @@ def shape_defaults(name: str) -> dict[str, Any]:
     return _arguments(_factory(name))
 
 
+def stored_sizes(model: Forecaster) -> dict[str, Any]:
+    """Its sizes as plain values. Weights go by their checksum."""
+    return {name: getattr(size, "sha256", size) for name, size in model.sizes.items()}
+
+
 def build(name: str, step_h: float = 1.0, **shape: Any) -> Forecaster:
     """Makes a model. The same arguments give the same object, and so share its compiled code.
 
     Args:
         name: One of MODELS.
         step_h: The record's step, for a model that counts in hours.
-        **shape: Sizes, such as `hidden`. Hyperparameters go to `fit_at`.
+        **shape: Sizes, such as `hidden`, or the `weights` of a pretrained model.
+            Hyperparameters go to `fit_at`.
 
     Returns:
         The Forecaster.
@@ -98,11 +104,21 @@ def build(name: str, step_h: float = 1.0, **shape: Any) -> Forecaster:
             f"{', '.join(sizes) or 'none'}. A hyperparameter goes to `fit_at`."
         )
     fixed = (("step_h", step_h),) if "step_h" in inspect.signature(factory).parameters else ()
-    return _built(factory, fixed, **{**sizes, **shape})
+    return _sized(factory, fixed, name in OURS, **{**sizes, **shape})
+
+
+def _sized(factory: Factory, fixed: tuple, ours: bool, /, **sizes: Any) -> Forecaster:
+    if ours and "weights" in sizes:  # read now, since what a path holds may change
+        from fcjax.models.pretrained.weights import SHIPPED, load_weights
+
+        given = load_weights(sizes["weights"])
+        sizes["weights"] = SHIPPED if given == load_weights() else given
+    return _built(factory, fixed, ours, **sizes)
 
 
 @functools.lru_cache(maxsize=64)
-def _built(factory: Factory, fixed: tuple, /, **sizes: Any) -> Forecaster:
+def _built(factory: Factory, fixed: tuple, ours: bool, /, **sizes: Any) -> Forecaster:
     made = factory(**dict(fixed), **sizes)
-    again = functools.partial(_built, factory, fixed)
+    made = replace(made, uses_sensors=bool(made.uses_sensors)) if ours else made
+    again = functools.partial(_sized, factory, fixed, ours)
     return replace(made, sizes=sizes, factory=again) if sizes else made

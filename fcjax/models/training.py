@@ -15,7 +15,7 @@ def train(
     loss: Callable[[Any, Any], Array],
     parameters: Any,
     draws: Any,
-    learning_rate: Array | float,
+    learning_rate: Array | float | Callable[[Any], Array],
     effort: Array | float = 1.0,
 ) -> Any:
     """One Adam step on `loss(parameters, draw)` for each draw, or for the first `effort` of them.

@@ -14,7 +14,7 @@ from fcjax.evaluate.backtest import backtest
 from fcjax.evaluate.peers import PEERS, peer
 from fcjax.evaluate.scoring import FAILED
 from fcjax.evaluate.skill import standings
-from fcjax.models.registry import BASELINES, MODELS, build
+from fcjax.models.registry import BASELINES, MODELS, build, settings_of
 from fcjax.pipeline.cache import Cache
 from fcjax.pipeline.identity import fingerprint, identity_of, short_hash
 from fcjax.pipeline.record_list import Entry, read_entries
@@ -48,7 +48,8 @@ class BenchmarkResult:
         return table.rename_axis("model").reset_index()
 
 
-def _models(settings: Settings) -> list[str]:
+def _models(settings: Settings) -> dict[str, tuple[str, dict[str, Any]]]:
+    """Each entrant's model and sizes. One that takes weights also enters with the user's."""
     wanted = (*BASELINES, settings["benchmark.reference"], *settings["benchmark.models"])
     for name in wanted:
         if name in PEERS:
@@ -58,12 +59,21 @@ def _models(settings: Settings) -> list[str]:
                 f"There is no model {name!r}.{suggestion(name, [*MODELS, *PEERS])} Choose from: "
                 f"{', '.join([*MODELS, *PEERS])}; or `register` yours."
             )
-    return list(dict.fromkeys(wanted))
+    models = {name: (name, dict[str, Any]()) for name in wanted}
+    if path := settings["model.weights"]:
+        takers = [name for name in models if name in MODELS and "weights" in settings_of(name)]
+        if not takers:
+            raise UserError("None of benchmark.models takes model.weights. Add hybrid.")
+        models |= {f"{name}, tuned": (name, {"weights": path}) for name in takers}
+    return models
 
 
-def _scored(entry: Entry, names: list[str], seed: int) -> list[dict[str, Any]]:
+def _scored(entry: Entry, entrants: dict[str, tuple], seed: int) -> list[dict[str, Any]]:
     record = entry.record
-    models = {name: peer(name) if name in PEERS else build(name, record.step_h) for name in names}
+    models = {
+        label: peer(name) if name in PEERS else build(name, record.step_h, **sizes)
+        for label, (name, sizes) in entrants.items()
+    }
     try:
         tested = backtest(
             record, models, entry.origins_h, entry.horizon_h, seeds=[seed], recoveries=entry.plan
@@ -80,7 +90,7 @@ def _scored(entry: Entry, names: list[str], seed: int) -> list[dict[str, Any]]:
 
 def plan_benchmark(settings: Settings, data: Inputs, progress: Progress) -> PlannedRun:
     models, entries = _models(settings), read_entries(settings, data, progress)
-    own = [name for name in models if name not in PEERS]
+    own = [name for name in models if name in MODELS]
     code = [identity_of({**settings, "model.name": name}).get("model code") for name in own]
     tasks = [
         [one.name, one.device, fingerprint(one.record), one.origins_h, one.horizon_h, one.plan]

@@ -15,7 +15,7 @@ import pandas as pd
 
 from fcjax.config import Settings
 from fcjax.config.schema import setting_named
-from fcjax.models.registry import OURS, build
+from fcjax.models.registry import OURS, build, stored_sizes
 from fcjax.pipeline.source import LoadedData
 from fcjax.record import Record
 from fcjax.workdir import plain
@@ -23,7 +23,10 @@ from fcjax.workdir import plain
 Identity = dict[str, Any]
 
 # Where things are, and what runs them, changes no result.
-_PLACES = ("runtime.", "data.path", "model.path", "sweep.records", "benchmark.records", "fleet.")
+_PLACES = (
+    *("runtime.", "data.path", "model.path", "model.weights"),
+    *("sweep.records", "benchmark.records", "fleet.", "finetune."),
+)
 
 
 def settings_that_matter(settings: Settings) -> dict[str, Any]:
@@ -39,6 +42,8 @@ def identity_of(settings: Settings, **contents: Any) -> Identity:
     }
     if (name := settings["model.name"]) not in OURS:
         chosen["model code"] = _code_digest(build(name).fit, build(name).predict, build(name))
+    if path := settings["model.weights"]:
+        chosen["model.weights"] = stored_sizes(build("pretrained", weights=path))["weights"]
     return plain({**chosen, **contents})
 
 

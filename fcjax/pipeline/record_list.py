@@ -1,4 +1,4 @@
-"""The records of a benchmark, each with its origins and horizon."""
+"""The records of a benchmark or of fine-tuning, each with its origins and horizon."""
 
 import dataclasses
 import tomllib
@@ -84,10 +84,10 @@ def _listed(file: Path, settings: Settings) -> Iterator[tuple[str, Settings, Dat
 
 
 def _requested(
-    settings: Settings, data: Inputs
+    settings: Settings, data: Inputs, key: str
 ) -> Iterator[tuple[str, Settings, Data, Sequence[Any]]]:
-    paths = settings["benchmark.records"]
-    refuse_beside(data, settings, "benchmark.records")
+    paths = settings[key]
+    refuse_beside(data, settings, key)
     if data is not None:
         named = data if isinstance(data, Mapping) else {getattr(data, "name", None): data}
         yield from ((str(name or "record"), settings, one, ()) for name, one in named.items())
@@ -106,11 +106,13 @@ def _requested(
             yield path, {**settings, "data.path": None}, whole, ()
 
 
-def read_entries(settings: Settings, data: Inputs, progress: Progress) -> list[Entry]:
+def read_entries(
+    settings: Settings, data: Inputs, progress: Progress, key: str = "benchmark.records"
+) -> list[Entry]:
     entries: list[Entry] = []
-    for name, own, source, devices in _requested(settings, data):
+    for name, own, source, devices in _requested(settings, data, key):
         if any(entry.name == name for entry in entries):
-            raise UserError(f"Two records of the benchmark are named {name}. Rename or drop one.")
+            raise UserError(f"Two records are named {name}. Rename or drop one.")
         try:
             if own["data.stack"] and isinstance(source, str | Path):
                 entries += _fleet(name, own, str(source), devices, progress)
@@ -119,5 +121,5 @@ def read_entries(settings: Settings, data: Inputs, progress: Progress) -> list[E
         except UserError as error:
             raise UserError(f"{name}: {error}") from None
     if not entries:
-        raise UserError("The benchmark has no records. Give data.path or benchmark.records.")
+        raise UserError(f"There are no records. Give data.path or {key}.")
     return entries

@@ -5,9 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
-
 from fcjax import checkpoint
 from fcjax.config import Settings
 from fcjax.errors import UserError
@@ -16,46 +13,53 @@ from fcjax.forecast.calibrate import Calibration
 from fcjax.forecast.fit import FitJob, Fitted
 from fcjax.forecast.hindcast import early_job
 from fcjax.models.protocol import Forecaster
-from fcjax.models.registry import build
+from fcjax.models.registry import build, stored_sizes
 from fcjax.pipeline.job import Job, default_origin, horizon_steps
 from fcjax.pipeline.source import LoadedData
 from fcjax.preparation import Scaling
-from fcjax.record import Floats, Record
-
-# The mean and spread of this many readings in a row tell one stack's record from another's.
-SIGNATURE_ROWS, SIGNATURES = 16, 64
+from fcjax.record import Record
+from fcjax.signatures import runs_of, same_hour, signatures_of
 
 
-def _signatures(record: Record) -> Floats:
-    """The time, mean and spread of each run of readings."""
-    known = np.isfinite(record.values)
-    runs = sliding_window_view(record.values[known], min(SIGNATURE_ROWS, known.sum()))
-    return np.column_stack([record.time_h[known][: len(runs)], runs.mean(axis=1), runs.std(axis=1)])
+def store(
+    folder: Path,
+    settings: Settings,
+    record: Record,
+    horizon_h: float,
+    model: Forecaster,
+    state: Any,
+    about: dict[str, Any],
+) -> None:
+    """A model that does not train is fitted anew, so all that it stores is weights of its own."""
+    about = about | {
+        "kind": "model",
+        "model": settings["model.name"],
+        "shape": stored_sizes(model),
+        "target": record.target,
+        "unit": record.unit,
+        "conditions": settings["data.conditions"],
+        "step_h": record.step_h,
+        "horizon_h": horizon_h,
+        "simulated": record.simulated,
+    }
+    state = state if model.trains else {}
+    if hasattr(weights := model.sizes.get("weights", ""), "seen"):
+        state, about["seen"] = {"weights": weights.tree}, weights.seen
+    checkpoint.save_tree(folder, state, about)
 
 
 def save_model(folder: Path, job: Job, evaluation: Evaluation) -> None:
-    record, fitted = job.record, evaluation.fitted
-    seen = _signatures(job.source.as_logged())
-    seen = seen[seen[:, 0] < job.origin_h]
+    fitted, horizon_h = evaluation.fitted, job.steps * job.record.step_h
     about = {
-        "kind": "model",
-        "model": job.settings["model.name"],
-        "shape": fitted.forecaster.sizes,
         "hyperparameters": fitted.hyperparameters,
         "seed": fitted.seed,
         "scale": fitted.scaling.scale,
         "inputs": list(fitted.scaling.sensors.items()),  # a list, since their order matters
         "calibration": dataclasses.asdict(evaluation.calibration),
-        "target": record.target,
-        "unit": record.unit,
-        "conditions": job.settings["data.conditions"],
-        "step_h": record.step_h,
-        "horizon_h": job.steps * record.step_h,
         "origin_h": job.origin_h,
-        "signatures": seen[:: 1 + len(seen) // SIGNATURES],
-        "simulated": record.simulated,
+        "signatures": signatures_of(job.source.as_logged(), job.origin_h),
     }
-    checkpoint.save_tree(folder, fitted.state, about)
+    store(folder, job.settings, job.record, horizon_h, fitted.forecaster, fitted.state, about)
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,20 +89,11 @@ class SavedModel:
         own = {key: value for key, value in own.items() if settings[key] is None}
         return {**settings, **own, "model.name": about["model"]}
 
-    def _trained_until_h(self, source: LoadedData) -> float | None:
-        """On this record's clock, if it shares any readings with the one that was trained on."""
-        runs = _signatures(source.as_logged())
-        for time_h, *signature in self.about["signatures"]:
-            same = np.isclose(runs[:, 1:], signature, rtol=1e-6, atol=0).all(axis=1)
-            # A stretch that repeats, as a flat one does, could be any stack's.
-            if same.sum() == 1 and signature[1] > 1e-9 * abs(signature[0]):
-                return float(self.about["origin_h"] + runs[same, 0][0] - time_h)
-        return None
-
     def job(self, settings: Settings, source: LoadedData) -> tuple[Job, bool]:
         """The job, and whether its record is the stack that the model was trained on."""
         whole, model = source.record(), self.forecaster
-        origin_h, seen_h = default_origin(settings, whole, model), self._trained_until_h(source)
+        origin_h = default_origin(settings, whole, model)
+        seen_h = same_hour(source.as_logged(), self.about["signatures"], self.about["origin_h"])
         if seen_h is not None and origin_h < seen_h - whole.step_h / 2:
             if settings["forecast.origin_h"] or settings["forecast.train_fraction"]:
                 raise UserError(
@@ -129,7 +124,7 @@ class SavedModel:
             return evaluate(job.forecaster, [job.task()])[0]
         about, ratio = self.about, 1.0
         if about["target"] in ("voltage", "power") and not its_own:
-            ratio = abs(_signatures(job.record)[0, 1] / about["signatures"][0][1])
+            ratio = abs(runs_of(job.record)[0, 1] / about["signatures"][0][1])
         scaling = Scaling(about["scale"] * ratio, dict(about["inputs"]))
         fitted = Fitted(
             job.forecaster, about["hyperparameters"], self.state, scaling, about["seed"]
@@ -140,14 +135,10 @@ class SavedModel:
 
 def load_model(path: str | Path) -> SavedModel:
     """Opens a `model/` folder, or the workdir that holds one."""
-    folder = Path(path).expanduser()
-    folder = folder / "model" if (folder / "model").is_dir() else folder
-    if not any((folder / name).exists() for name in ("manifest.json", "arrays")):
-        raise UserError(f"There is no saved model at {path}. Give a run's model/ folder.")
-    state, manifest = checkpoint.load_tree(folder)
+    state, manifest = checkpoint.load_model_tree(path)
     about = manifest["about"]
-    if about.get("kind") != "model":
-        raise UserError(f"{path} is a search's checkpoint. Give the run's model/ folder.")
+    if "seen" in about:
+        about = {**about, "shape": {**about["shape"], "weights": path}}
     if manifest["format"] == 1:  # it signed only its first readings, and corrected for nothing
         about = {**about, "signatures": [about["signature"]], "conditions": []}
     return SavedModel(state, about, manifest["sha256"])

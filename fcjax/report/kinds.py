@@ -15,6 +15,7 @@ from fcjax.report.content import Report
 KINDS = {
     "apply": "compose:APPLY",
     "benchmark": "benchmark:BENCHMARK",
+    "finetune": "finetune:FINETUNE",
     "fleet": "stack_pages:FLEET",
     "inspect": "inspection:INSPECTION",
     "polarisation": "curves:POLARISATION",

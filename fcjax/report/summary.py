@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from fcjax.ageing.result import Rates, Recovery
+from fcjax.models.registry import stored_sizes
 from fcjax.pipeline.result import Result
 from fcjax.report import curves
 from fcjax.report.inspection import data_summary
@@ -60,7 +61,7 @@ def forecast_summary(result: Result) -> dict[str, Any]:
         "forecast": {"origin_h": job.origin_h, "horizon_h": job.steps * job.record.step_h},
         "model": {
             "name": job.settings["model.name"],
-            **result.evaluation.fitted.forecaster.sizes,
+            **stored_sizes(result.evaluation.fitted.forecaster),
             **result.evaluation.fitted.hyperparameters,
         },
         "scores": result.scores,

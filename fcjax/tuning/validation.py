@@ -10,7 +10,7 @@ import numpy as np
 
 from fcjax.ageing.schedule import Plan
 from fcjax.errors import UserError
-from fcjax.forecast.fit import keys, plan_for
+from fcjax.forecast.fit import keys, plan_for, refuse_seen
 from fcjax.models.protocol import Forecaster, Hyperparameters
 from fcjax.parallel import member, stack
 from fcjax.preparation import MIN_TRAINING_ROWS, History, padded_length, prepare, prepare_each
@@ -57,6 +57,7 @@ def make_validation(
     Returns:
         Arrays for a `Tuning`.
     """
+    forecaster.check((), inputs)
     past = record.before(origin_h)
     readings = np.flatnonzero(np.isfinite(past.values))
     if len(readings) < MIN_SEARCH_ROWS:
@@ -73,6 +74,7 @@ def make_validation(
     places, horizon = like.measured.shape if like else (count, steps)
     times_h = past.time_h[rows[np.linspace(0, len(rows) - 1, places).round().astype(int)]]
 
+    refuse_seen(forecaster, record, times_h[0])
     plan, length = plan_for(forecaster, plan), like and len(like.training.values)
     earlier = past.as_of(times_h[0])
     past = replace(earlier, sensors={**past.sensors, **earlier.sensors})  # some woke only later

@@ -19,7 +19,8 @@ def small(name):
 
 
 def forecast(name, record, plan=None, origin_h=ORIGIN_H):
-    fitted = fcjax.fit_at(small(name), record, origin_h, plan, inputs=["stack temperature"])
+    inputs = ["stack temperature"] * small(name).uses_sensors
+    fitted = fcjax.fit_at(small(name), record, origin_h, plan, inputs=inputs)
     return fcjax.forecast_at(fitted, record, origin_h, STEPS, plan).paths
 
 
@@ -37,6 +38,12 @@ def changed_from(record, time_h):
 def test_the_registry_lists_its_settings(name):
     assert set(settings_of(name)) == {*shape_defaults(name), *small(name).defaults}
     assert set(small(name).space) <= set(small(name).defaults)
+
+
+@pytest.mark.parametrize("name", [name for name in fcjax.MODELS if name != "lstm"])
+def test_a_sensor_that_it_would_ignore_is_refused(name, stack):
+    with pytest.raises(fcjax.UserError, match="would ignore stack temperature"):
+        fcjax.fit_at(small(name), stack[0], ORIGIN_H, inputs=["stack temperature"])
 
 
 @each_model
@@ -69,6 +76,13 @@ def test_awkward_records_give_sane_forecasts(name, kind, stack):
     assert (
         np.abs(np.median(forecast(name, replace(record, values=values)), axis=0) - 3.3).max() < 0.1
     )
+
+
+@pytest.mark.parametrize("name", ["state_space", "hybrid"])
+def test_a_setting_that_a_search_chose_reaches_the_fit(name, stack):
+    [fitted] = fit_together(small(name), [FitJob(stack[0], ORIGIN_H, sizes={"trust": 0.5})])
+    assert fitted.state.get("state_space", fitted.state)["trust"] == 0.5
+    assert fitted.hyperparameters["trust"] == 0.5
 
 
 @pytest.mark.parametrize("name", ["lstm", "esn", "seq2seq"])

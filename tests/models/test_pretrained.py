@@ -1,4 +1,5 @@
 from dataclasses import replace
+from types import SimpleNamespace
 
 import jax
 import numpy as np
@@ -7,9 +8,11 @@ import pytest
 
 import fcjax
 from fcjax.models.pretrained import training, weights
-from fcjax.models.pretrained.beat import regularity
+from fcjax.models.pretrained.confidence import regularity
 from fcjax.models.pretrained.features import features, running_median
 from fcjax.models.pretrained.network import Network
+from fcjax.parallel import stack as stacked
+from fcjax.preparation import prepare
 from fcjax.record import Record
 from fcjax.simulate.ageing import simulate
 
@@ -25,8 +28,8 @@ def noisy(level, noise=0.002, **fields):
 
 
 def test_the_weights_are_small_and_need_no_pickle():
-    assert weights.SHIPPED.stat().st_size < 5e6
-    with np.load(weights.SHIPPED, allow_pickle=False) as arrays:
+    assert weights.SHIPPED_FILE.stat().st_size < 5e6
+    with np.load(weights.SHIPPED_FILE, allow_pickle=False) as arrays:
         assert all(np.isfinite(array).all() for array in arrays.values())
 
 
@@ -37,7 +40,9 @@ def test_the_weights_are_calibrated_on_fresh_draws_from_the_prior():
         x = jax.vmap(features)(examples)
         return future[..., None] < Network().apply(shipped, x, np.ones(len(keys))), examples
 
-    below, examples = tried(weights.load(), jax.random.split(jax.random.key(12345), 1024))
+    below, examples = tried(
+        fcjax.load_weights().tree, jax.random.split(jax.random.key(12345), 1024)
+    )
     far = np.asarray(examples.ahead) > 2 * 384
     for share in (np.asarray(below)[far].mean(axis=0), np.asarray(below)[~far].mean(axis=0)):
         assert share == pytest.approx(fcjax.QUANTILES, abs=0.05)
@@ -88,16 +93,77 @@ def test_rows_with_no_reading_at_the_end_still_count_as_ageing():
     assert bands(blind, 10)[5] == pytest.approx(bands(record, 10)[5], abs=0.02)
 
 
-def test_only_a_steady_beat_foretells_recoveries():
-    def beat(*rows):
-        return regularity(np.isin(np.arange(1000), rows))
+def test_only_regular_recoveries_foretell_the_next():
+    def of(*rows):
+        return jax.jit(regularity)(np.isin(np.arange(-24, 1000), rows), np.arange(-24, 1000) >= 0)
 
-    assert beat(*range(150, 1000, 160)) > 0.85
-    assert beat(20, 60, 700) < 0.1 and beat(400, 420) < 0.1
-    assert beat(500) == beat() == 0
+    assert of(*range(150, 1000, 160)) > 0.85
+    assert of(20, 60, 700) < 0.1 and of(400, 420) < 0.1
+    assert of(500) == of() == 0
 
 
 def test_the_learning_rate_warms_up_holds_and_ends_at_zero():
-    rates = np.array([training.learning_rate(step, 1000) for step in range(1001)])
+    rates = np.asarray(training.learning_rate(np.arange(1001), 1000))
     assert rates[0] < rates[50] < rates[100] == rates[200] == rates.max() > rates[600] > rates[-1]
     assert rates[-1] == 0
+
+
+@pytest.mark.parametrize("platform", ["cpu", "gpu"])
+def test_any_number_of_devices_shares_a_batch(platform):
+    for count in range(1, 200):
+        places = training.layout(128, [SimpleNamespace(platform=platform)] * count)
+        assert sorted(places[places < 128]) == list(range(128))
+        assert len(places) % count == 0 and places.size < 128 + len(places) + count
+        assert len(places) == count if platform == "gpu" else places.shape[1] <= training.CHUNK
+
+
+def test_a_slope_under_vmap_is_that_of_separate_forecasts(stack):
+    model, key = fcjax.build("pretrained"), jax.random.key(0)
+    known = [prepare(stack[0], hour, plan) for hour, plan in ((150, [70, 140]), (230, None))]
+    pairs = [(one.history, one.schedule.signal(40)) for one in known]
+    state = model.fit(key, {}, pairs[0][0])
+
+    def mean(s, history, coming):
+        return model.predict(key, {**state, "s": s}, history, coming).mean()
+
+    together = jax.jit(jax.vmap(jax.value_and_grad(mean), (None, 0, 0)))(0.5, *stacked(pairs))
+    for pair, value, slope in zip(pairs, *np.array(together), strict=True):
+        low, middle, high = (float(mean(np.float32(s), *pair)) for s in (0.45, 0.5, 0.55))
+        assert value == pytest.approx(middle, abs=1e-5)
+        assert slope == pytest.approx((high - low) / 0.1, rel=0.05, abs=2e-4)
+
+
+def test_the_hybrid_is_a_blend_that_jax_can_trace(stack):
+    record, plan, small = stack[0], [70, 140, 210], {"paths": 64, "candidates": 8}
+    models = [fcjax.build(name, **small, rate_change=0.0) for name in ("hybrid", "state_space")]
+    fits = [fcjax.fit_at(model, record, 180, plan) for model in models]
+    both, paths = (fcjax.forecast_at(fitted, record, 180, 40, plan).paths for fitted in fits)
+    learnt = bands(record.before(180), 40, plan)
+    assert both == pytest.approx((np.quantile(paths, fcjax.QUANTILES, 0) + learnt) / 2, abs=1e-6)
+
+    assert models[0].levels is None and models[0].gives_life
+    history = prepare(record, 180, plan).history
+
+    def total(values):
+        given = history._replace(values=values), np.zeros(40, np.float32)
+        return models[0].predict(jax.random.key(0), fits[0].state, *given).sum()
+
+    assert jax.eval_shape(jax.vmap(jax.grad(total)), np.zeros((3, 256), "f")).shape == (3, 256)
+
+
+def test_other_weights_are_used_and_wrong_ones_refused(stack, tmp_path):
+    shipped, file = fcjax.load_weights(), tmp_path / "own.npz"
+    other = jax.tree.map(lambda leaf: 0.9 * np.asarray(leaf), shipped.tree)
+    for tree in (other, shipped.tree):  # the same path, with other contents
+        fcjax.Weights(tree).save(file)
+        found = bands(stack[0], 40, weights=file)
+        np.testing.assert_array_equal(found, bands(stack[0], 40, weights=tree))
+        assert np.array_equal(found, bands(stack[0], 40)) == (tree is shipped.tree)
+    for wrong, message in (
+        ({"params": {}}, "another network's"),
+        (jax.tree.map(lambda leaf: np.nan * leaf, other), "not finite"),
+        (tmp_path / "missing.npz", "no weights at"),
+        (tmp_path, "no saved model"),
+    ):
+        with pytest.raises(fcjax.UserError, match=message):
+            fcjax.build("hybrid", weights=wrong)

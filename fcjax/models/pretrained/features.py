@@ -39,7 +39,7 @@ def squash(x: Array) -> Array:
 
 def latest_row(where: Array) -> Array:
     """For each row, the latest one at which `where` held, or else the first."""
-    return jax.lax.associative_scan(jnp.maximum, jnp.where(where, jnp.arange(ROWS), 0))
+    return jax.lax.cummax(jnp.where(where, jnp.arange(ROWS), 0))
 
 
 def running_median(values: Array) -> Array:
@@ -79,7 +79,7 @@ def binned(channels: Array, span: Array) -> Array:
     shares = np.concatenate([[0], np.cumsum(BINS)]).astype(np.float32)
     edges = ROWS - span * (1 - shares)
     row = jnp.clip(edges.astype(int), 0, ROWS - 1)
-    sums = jax.lax.associative_scan(jnp.add, channels)
+    sums = channels.cumsum(axis=0)
     totals = sums[row] - channels[row] * (row + 1 - edges)[:, None]
     means = jnp.diff(totals, axis=0) / (span * BINS.astype(np.float32))[:, None]
     return jnp.concatenate([means, channels[-LATEST_ROWS:]])
@@ -94,7 +94,7 @@ def features(example: Example) -> Features:
         return (x * weight).sum() / weight.sum()
 
     def typical(x: Array) -> Array:  # a size that outliers barely move, without a sort
-        return 1.5 * mean(jnp.sqrt(jnp.abs(x))) ** 2
+        return 1.5 * mean(jnp.sqrt(jnp.maximum(jnp.abs(x), 1e-20))) ** 2
 
     raw = example.values[jnp.maximum(latest_row(example.seen), first)]
     median = running_median(raw)
@@ -108,29 +108,29 @@ def features(example: Example) -> Features:
     count = example.recovered.sum()
     known, gap = count > 0, span / (count + 0.7)
     since = rows - jnp.maximum(latest_row(example.recovered), first)
-    teeth = known * sawtooth(jnp.maximum(since, 0), gap)
+    shapes = known * sawtooth(jnp.maximum(since, 0), gap)
     x = jnp.maximum(2 * time + 1, -1)
-    design = jnp.concatenate([jnp.stack([x**0, x, 1.5 * x**2 - 0.5, 2.5 * x**3 - 1.5 * x]), teeth])
+    design = jnp.concatenate([jnp.stack([x**0, x, 1.5 * x**2 - 0.5, 2.5 * x**3 - 1.5 * x]), shapes])
     weighted = design * weight / weight.sum()
     ridge = np.diag(np.array([1e-5, 1e-5, 1e-4, 1e-3, 2e-3, 2e-3, 2e-3], np.float32))
     fitted = jnp.linalg.solve(weighted @ design.T + ridge, weighted @ clean)
-    reversible, residual = fitted[4:] @ teeth, clean - fitted @ design
+    reversible, residual = fitted[4:] @ shapes, clean - fitted @ design
     scatter = typical(residual) + 0.3 * noise
     lasting = clean - reversible
     levels, slopes = local_lines(time, lasting, weight, span)
 
     off_line = lasting - levels[2] - slopes[2] * time
-    per_row = [clean, residual, off_line, reversible, raw - clean, jnp.abs(change), teeth[1]]
+    per_row = [clean, residual, off_line, reversible, raw - clean, jnp.abs(change), shapes[1]]
     channels = jnp.stack([*(weight * c for c in per_row), weight, example.recovered], axis=1)
     *means, covered, marks = binned(channels, span).T
     present = covered > 0.01
-    level, misfit, bend, tooth, spike, rough, fresh = (
+    level, misfit, bend, regained, spike, rough, fresh = (
         jnp.where(present, m / jnp.maximum(covered, 0.01), 0) for m in means
     )
     marked = marks > 0.01
     step = jnp.diff(level, prepend=level[:1]) * (present & jnp.roll(present, 1))
     step = step.at[len(BINS)].set(0)
-    per_bin = [level / 2, misfit / scatter, bend / scatter / 2, tooth / scatter / 2]
+    per_bin = [level / 2, misfit / scatter, bend / scatter / 2, regained / scatter / 2]
     per_bin += [spike / scatter, rough / noise - 1, step / scatter, 2 * fresh, 1 - covered, marked]
     patches = squash(jnp.clip(jnp.stack(per_bin, axis=1), -30, 30))
 
@@ -142,14 +142,14 @@ def features(example: Example) -> Features:
         sizes,
         squash(jnp.concatenate([slopes / 3, turns, fitted[1:], fitted[2:] / scatter / 3])),
         squash(jnp.concatenate([offsets, turns * MEMORIES[:-1]]) / scatter),
-        jnp.stack([known, jnp.log1p(count), *teeth[:, -1], mean(jnp.abs(raw - clean)) / scatter]),
+        jnp.stack([known, jnp.log1p(count), *shapes[:, -1], mean(jnp.abs(raw - clean)) / scatter]),
     ]
 
     ahead = example.ahead / span
     # Unplanned recoveries go on at times unknown, so the sawtooth fades to its mean.
     foreseen = jnp.where(example.planned, 1.0, jnp.exp(-example.ahead / (0.5 * gap)))
     coming = (known | example.planned) * foreseen * sawtooth(example.since, gap)
-    tooth_ahead = known * fitted[4:] @ coming
+    reversible_ahead = known * fitted[4:] @ coming
     # A short line's slope is noise far beyond its memory.
     reach = ahead / (1 + ahead / (8 * MEMORIES[:-1, None]))
     flat = jnp.ones_like(ahead)
@@ -158,7 +158,7 @@ def features(example: Example) -> Features:
             offsets[:, None] * flat,
             turns[:, None] * reach,
             jnp.stack([slopes[STEADY] * ahead / 2, turns[-1] * ahead * jnp.tanh(ahead)]),
-            jnp.stack([tooth_ahead, reversible[-1] * flat]),
+            jnp.stack([reversible_ahead, reversible[-1] * flat]),
         ]
     )
     unit = scatter + (0.5 + scatter) * ahead * (1 + ahead) ** 0.3
@@ -173,7 +173,7 @@ def features(example: Example) -> Features:
         marked.reshape(-1, PATCH).any(axis=1).at[len(BINS) // PATCH :].set(False),
         jnp.clip(jnp.concatenate(overall), -8, 8),
         jnp.clip(queries.T, -8, 8),
-        centre + scale * (levels[NEAR] + slopes[STEADY] * ahead + tooth_ahead),
+        centre + scale * (levels[NEAR] + slopes[STEADY] * ahead + reversible_ahead),
         scale * corrections.T,
         scale * unit,
     )

@@ -25,6 +25,7 @@ class Network(nn.Module):
     layers: int = 3
     summary_width: int = 160
     head_width: int = 64
+    training: bool = False  # the spread then learns nothing from the median that it scales
 
     @nn.compact
     def __call__(self, x: Features, s: Array) -> Array:
@@ -55,4 +56,5 @@ class Network(nn.Module):
         spread = x.unit[..., None] * jnp.exp(jnp.clip(size, -6, 4))
         gaps = spread * NORMAL_GAPS * jnp.exp(jnp.clip(shape, -4, 4))
         median = x.guess[..., None] + (trust * x.corrections).sum(axis=-1, keepdims=True)
-        return median + lean * jax.lax.stop_gradient(spread) + gaps @ OUTWARDS
+        spread = jax.lax.stop_gradient(spread) if self.training else spread
+        return median + lean * spread + gaps @ OUTWARDS

@@ -1,6 +1,6 @@
-"""One step of pretraining on freshly simulated records, sharded over the devices."""
+"""Pretraining on freshly simulated records, sharded over the devices."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -18,12 +18,14 @@ from fcjax.simulate.ageing import simulate
 PEAK_RATE, WARM_UP_STEPS, DECAY_SHARE = 3.5e-3, 100, 0.75
 # The mask's s is drawn for each record, so that one network can be tried with and without it.
 MASKS = np.array([0.0, 0.2, 1.0, 1.0, 1.0], np.float32)
+BATCH = 128
 CHUNK = 32  # records whose activations fit a core's cache
 
 
-def learning_rate(step: int, steps: int) -> float:
+def learning_rate(step: Any, steps: int) -> Array:
     """Flat until its decay to zero, so that a run can be lengthened up to then."""
-    return PEAK_RATE * min((step + 1) / WARM_UP_STEPS, 1, (1 - step / steps) / DECAY_SHARE)
+    rising, falling = (step + 1) / WARM_UP_STEPS, (steps - step) / steps / DECAY_SHARE
+    return PEAK_RATE * jnp.minimum(rising, falling).clip(max=1)
 
 
 def draw(key: Array) -> tuple[Features, Array, Array]:
@@ -33,19 +35,24 @@ def draw(key: Array) -> tuple[Features, Array, Array]:
     return features(example), jax.random.choice(mask_key, MASKS), future
 
 
-def loss(weights: Any, x: Features, s: Array, future: Array) -> tuple[Array, Array]:
-    """The pinball loss, and for the log the mean logarithm of each record's.
+def pinball(bands: Array, future: Array, unit: Array) -> tuple[Array, Array]:
+    """Each target's pinball loss: over the forecast's own width, and over the `unit`.
 
-    Each term is divided by the forecast's own width. That depends on the past alone, so the true
-    quantiles remain the optimum, while quiet and wild records teach as much as each other.
+    The width depends on the past alone, so the true quantiles remain the optimum, while quiet and
+    wild records teach as much as each other.
     """
-    bands = jnp.asarray(Network().apply(weights, x, s))
     error = future[..., None] - bands
-    pinball = jnp.maximum(QUANTILES * error, (QUANTILES - 1) * error)
-    width = bands[..., -3:-2] - bands[..., 2:3] + 0.05 * x.unit[..., None]
+    losses = jnp.maximum(QUANTILES * error, (QUANTILES - 1) * error)
+    width = bands[..., -3:-2] - bands[..., 2:3] + 0.05 * unit[..., None]
     width += 0.5 * jnp.abs(bands - bands[..., MEDIAN, None])
-    score = jnp.log((pinball.mean(axis=-1) / x.unit).mean(axis=-1) + 1e-3).mean()
-    return (pinball / jax.lax.stop_gradient(width)).mean(), score
+    return (losses / jax.lax.stop_gradient(width)).mean(axis=-1), losses.mean(axis=-1) / unit
+
+
+def loss(weights: Any, x: Features, s: Array, future: Array, shares: Array) -> tuple[Array, Array]:
+    """Of records that count by their `shares`; and a score for the log, which is steadier."""
+    bands = jnp.asarray(Network(training=True).apply(weights, x, s))
+    relative, plain = pinball(bands, future, x.unit)
+    return shares @ relative.mean(axis=-1), shares @ jnp.log(plain.mean(axis=-1) + 1e-3)
 
 
 def optimiser() -> optax.GradientTransformation:
@@ -75,36 +82,46 @@ def start(key: Array) -> tuple[Any, Any]:
     return weights, optimiser().init(weights)
 
 
-def replicated(tree: Any, devices: list) -> Any:
-    mesh = Mesh(np.array(devices), ("records",))
-    return jax.device_put(tree, jax.NamedSharding(mesh, PartitionSpec()))
+def layout(batch: int, devices: Sequence[Any]) -> np.ndarray:
+    """The record in each place of [devices × chunks, size]. Those from `batch` on are padding.
 
-
-def stepper(devices: list) -> Callable:
-    """`(weights, state, keys, rate)` gives the next weights and state, and the score.
-
-    `keys` is [chunks, CHUNK], a key for each record. The chunks are shared among the devices.
+    An accelerator takes its whole share of the batch at once.
     """
+    share = -(-batch // len(devices))
+    chunks = -(-share // CHUNK) if devices[0].platform == "cpu" else 1
+    return np.arange(len(devices) * chunks * -(-share // chunks)).reshape(len(devices) * chunks, -1)
 
-    def gradient(weights: Any, keys: Array) -> Any:
-        def of_chunk(keys: Array) -> Any:
-            return jax.grad(loss, has_aux=True)(weights, *jax.vmap(draw)(keys))
 
-        means = jax.tree.map(lambda leaf: leaf.mean(axis=0), jax.lax.map(of_chunk, keys))
-        return jax.lax.pmean(means, "records")
+def trainer(devices: Sequence[Any], batch: int, steps: int) -> Callable:
+    """`(weights, state, key, first, last)` takes those of the `steps` in one call to the devices.
 
+    It gives the weights, the state and the mean score. The records depend on the key and the step.
+    """
+    mesh, places = Mesh(np.array(devices), ("records",)), layout(batch, devices)
+
+    def gradient(weights: Any, keys: Array, shares: Array) -> Any:
+        def of_chunk(chunk: tuple[Array, Array]) -> Any:
+            return jax.grad(loss, has_aux=True)(weights, *jax.vmap(draw)(chunk[0]), chunk[1])
+
+        parts = jax.lax.map(of_chunk, (keys, shares))
+        return jax.lax.psum(jax.tree.map(lambda leaf: leaf.sum(axis=0), parts), "records")
+
+    whole, split = PartitionSpec(), PartitionSpec("records")
     sharded = jax.shard_map(
-        gradient,
-        mesh=Mesh(np.array(devices), ("records",)),
-        in_specs=(PartitionSpec(), PartitionSpec("records")),
-        out_specs=PartitionSpec(),
-        check_vma=False,
+        gradient, mesh=mesh, in_specs=(whole, split, split), out_specs=whole, check_vma=False
     )
 
     @jax.jit
-    def step(weights: Any, state: Any, keys: Array, rate: Array) -> tuple[Any, Any, Array]:
-        slope, score = sharded(weights, keys)
-        change, state = optimiser().update(slope, state, weights)
-        return jax.tree.map(lambda w, c: w + rate * c, weights, change), state, score
+    def train(weights: Any, state: Any, key: Array, first: Array, last: Array) -> tuple:
+        def step(index: Array, carry: tuple) -> tuple:
+            weights, state, mean = carry
+            keys = jax.random.split(jax.random.fold_in(key, index), batch)[places % batch]
+            slope, score = sharded(weights, keys, jnp.where(places < batch, 1 / batch, 0))
+            change, state = optimiser().update(slope, state, weights)
+            weights = optax.tree.add_scale(weights, learning_rate(index, steps), change)
+            return weights, state, mean + score / (last - first)
 
-    return step
+        return jax.lax.fori_loop(first, last, step, (weights, state, 0.0))
+
+    # Placed as a call leaves them, or the second call would compile again.
+    return lambda *given: train(*jax.device_put(given, jax.NamedSharding(mesh, whole)))

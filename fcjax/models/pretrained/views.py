@@ -1,102 +1,116 @@
-"""Shows a record of any length to the network, in several ways, and averages its answers.
+"""Shows a history of any length to the network, in several ways, and averages its answers.
 
-The network's inputs have one shape, so it is compiled once for every record and horizon.
+The network's inputs have one shape, so it is compiled once for every record and usual horizon.
 """
 
-import functools
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+from jax import Array
 from scipy.special import ndtri
 
-from fcjax.models.pretrained import weights
+from fcjax.models.pretrained.confidence import recovery_confidence
 from fcjax.models.pretrained.features import features
 from fcjax.models.pretrained.network import Network
 from fcjax.models.protocol import MEDIAN, QUANTILES
-from fcjax.preparation import History
-from fcjax.record import Floats
+from fcjax.preparation import History, padded_length
 from fcjax.simulate.ageing import ROWS, Example
 
-# Each view's most rows, and the share of the record that it shows.
-VIEWS = ((ROWS, 1.0), (ROWS // 2, 1.0), (ROWS, 0.9), (2 * ROWS // 3, 0.95))
+# Each view's most rows, and the percentage of the record that it shows.
+MOST_ROWS, PERCENT = np.array([(ROWS, 100), (ROWS // 2, 100), (ROWS, 90), (2 * ROWS // 3, 95)]).T
 FEWEST_ROWS, TARGETS = 16, 256
-NORMAL = ndtri(QUANTILES)
+NORMAL = ndtri(QUANTILES).astype(np.float32)
 
 
-class Series(NamedTuple):
-    """A history from its first reading to its last, turned so that it falls as it ages."""
+class Views(NamedTuple):
+    """Each view with the recoveries, then each without. All fall as they age."""
 
-    values: Floats  # NaN in a gap
-    recovered: np.ndarray
-    sign: float
-    unread: int  # the rows since the last reading
+    examples: Example
+    hidden: Array  # [views] the scatter that the means of blocks of rows hide
+    shares: Array  # [views, targets] of the forecast
 
-    @classmethod
-    def of(cls, history: History) -> "Series":
-        observed = np.asarray(history.observed)
-        first, last = np.flatnonzero(observed)[[0, -1]]
-        sign = 1.0 if history.sign is None else float(history.sign[-1])
-        values = np.where(observed, sign * np.asarray(history.values, float), np.nan)
-        recovered, rows = np.asarray(history.recovery) > 0, slice(first, last + 1)
-        return cls(values[rows], recovered[rows], sign, len(observed) - 1 - int(last))
 
-    def since(self, coming: np.ndarray) -> np.ndarray:
-        """The rows since a recovery, or the start, at each coming row."""
-        marks = np.concatenate([self.recovered, np.zeros(self.unread), coming]) > 0
-        rows = np.arange(len(marks))
-        return (rows - np.maximum.accumulate(rows * marks))[len(marks) - len(coming) :]
+def sign_of(history: History) -> Any:
+    return 1.0 if history.sign is None else history.sign[-1]
 
-    def unmarked(self) -> "Series":
-        return self._replace(recovered=np.zeros_like(self.recovered))
+
+def views_of(history: History, coming: Array, confidence: Array, leads: Array) -> Views:
+    """For forecasts of the coming rows that `leads` index."""
+    observed, length = history.observed, len(history.values)
+    first, unread = observed.argmax(), observed[::-1].argmax()
+    rows, back = length - first - unread, jnp.arange(length)[::-1] - unread
+    recovered = (history.recovery > 0) & (back >= 0) & (back < rows)
+
+    def view(shown: Array, block: Array) -> tuple[tuple, Array]:
+        """The last `shown` rows, as means of `block`."""
+        known, slots = observed & (back < shown), ROWS - 1 - back // block
+        values = jnp.where(known, sign_of(history) * history.values, 0)
+        sums = jax.ops.segment_sum(jnp.stack([values, known], axis=1), slots, ROWS)
+        means = sums[:, 0] / jnp.maximum(sums[:, 1], 1)
+        recent = jnp.where(known, jnp.exp(-4 * jnp.abs(back) / shown), 0)
+        scatter = jnp.average(jnp.abs(values - means.take(slots, mode="clip")), weights=recent)
+        # A recovery belongs to the first block that lies mostly after it.
+        after = ROWS - 1 - jnp.maximum(back - (block - 1) // 2, 0) // block
+        marked = jax.ops.segment_sum(1 * (recovered & (back < shown)), after, ROWS)
+        return (means, sums[:, 1] > 0, marked > 0), (np.pi / 2) ** 0.5 * scatter
+
+    whole, rest = jnp.divmod(rows * PERCENT, 100)
+    shown = jnp.maximum(whole + (rest + whole % 2 > 50), jnp.minimum(rows, FEWEST_ROWS))
+    # For the next few rows of a long record, its end in full detail is the best view.
+    blocks = jnp.append(-(-shown // MOST_ROWS), 1)
+    (means, seen, marked), hidden = jax.vmap(view)(
+        jnp.append(shown, jnp.minimum(rows, ROWS)), blocks
+    )
+
+    ahead, steps = leads + 1 + unread, jnp.arange(len(coming)) + 1 + unread
+    latest = -jnp.where(recovered, back, rows - 1).min()
+    latest = jax.lax.cummax(jnp.where(coming > 0, steps, latest))[leads]
+    near, blocks = jnp.exp(-ahead / (5 * blocks[0])), blocks[:, None]
+    shares = jnp.stack([(1 - near) / len(PERCENT)] * len(PERCENT) + [near])
+
+    def shown_as(told: bool, since: Array, share: Array) -> Views:
+        middles = (blocks - 1) / 2
+        times = jnp.maximum((ahead + middles) / blocks, 1), jnp.maximum(since - middles, 0) / blocks
+        example = Example(means, seen, marked & told, *times, jnp.full(len(blocks), told))
+        return Views(example, hidden, share * shares)
+
+    both = (
+        shown_as(True, ahead - latest, confidence),
+        shown_as(False, ahead + rows - 1, 1 - confidence),
+    )
+    return jax.tree.map(lambda *leaves: jnp.concatenate(leaves), *both)
+
+
+def with_scatter(bands: Array, hidden: Array) -> Array:
+    """[views, targets, QUANTILES] of single readings, from those of their blocks' means."""
+    median = bands[..., MEDIAN, None]
+    return median + np.sign(NORMAL) * jnp.hypot(bands - median, hidden[:, None, None] * NORMAL)
 
 
 @jax.jit
-def _forward(weights: Any, examples: Example, s: Any) -> Any:
-    return Network().apply(weights, jax.vmap(features)(examples), s)
+def _pieces(history: History, coming: Array, confidence: Array) -> list[Views]:
+    """A usual horizon in pieces of TARGETS, and a long one whole."""
+    size = TARGETS if len(coming) <= 8 * TARGETS else padded_length(len(coming))
+    leads = np.arange(len(coming) + -len(coming) % size).clip(max=len(coming) - 1)
+    return [views_of(history, coming, confidence, part) for part in leads.reshape(-1, size)]
 
 
-@functools.cache
-def _shipped() -> Any:
-    return jax.device_put(weights.load())
+@jax.jit
+def _answer(weights: Any, s: Array, views: Views) -> Array:
+    x = jax.vmap(features)(views.examples)
+    bands = jnp.asarray(Network().apply(weights, x, jnp.full(len(views.hidden), s)))
+    return (views.shares[..., None] * with_scatter(bands, views.hidden)).sum(axis=0)
 
 
-def _view(series: Series, shown: int, block: int) -> tuple[tuple, float]:
-    """The last `shown` rows as means of `block`, and the scatter that those means hide."""
-    values, back = series.values[-shown:], np.arange(shown)[::-1]
-    slots, known = ROWS - 1 - back // block, np.isfinite(values)
-    counts = np.bincount(slots, known, ROWS)
-    means = np.bincount(slots, np.nan_to_num(values), ROWS) / np.maximum(counts, 1)
-    recent = np.exp(-4 * back[known] / shown)
-    hidden = np.sqrt(np.pi / 2) * np.average(np.abs(values - means[slots])[known], weights=recent)
-    # A recovery belongs to the first block that lies mostly after it.
-    marked = np.minimum(np.flatnonzero(series.recovered[-shown:]) + (block - 1) // 2, shown - 1)
-    return (means, counts > 0, np.isin(np.arange(ROWS), slots[marked])), hidden
+@jax.jit
+def _joined(answers: list[Array], history: History, coming: Array) -> Array:
+    bands, sign = jnp.concatenate(answers)[: len(coming)].T, sign_of(history)
+    return sign * jnp.where(sign > 0, bands, bands[::-1])
 
 
-def bands(series: Series, ahead: Floats, since: Floats, planned: bool, s: float) -> Floats:
-    """[QUANTILES, targets] of the series, `ahead` rows on and `since` rows after a recovery."""
-    rows, ahead = len(series.values), ahead + series.unread
-    lengths = [max(round(share * rows), min(rows, FEWEST_ROWS)) for _, share in VIEWS]
-    sizes = [(shown, -(-shown // most)) for shown, (most, _) in zip(lengths, VIEWS, strict=True)]
-    # For the next few rows of a long record, its end in full detail is the best view.
-    sizes.append((min(rows, ROWS), 1))
-    pasts, hidden = zip(*(_view(series, *size) for size in sizes), strict=True)
-    values, seen, recovered = map(np.array, zip(*pasts, strict=True))
-    blocks, each = np.array(sizes)[:, 1:], np.ones(len(sizes), np.float32)
-    middles = (blocks - 1) / 2
-    times = [np.maximum((ahead + middles) / blocks, 1), np.maximum(since - middles, 0) / blocks]
-    padded = np.pad(times, [(0, 0), (0, 0), (0, -len(ahead) % TARGETS)], "edge").astype(np.float32)
-    past = (values.astype(np.float32), seen, recovered)
-    pieces = [
-        _forward(
-            _shipped(), Example._make([*past, *piece, each * planned > 0]), each * np.float32(s)
-        )
-        for piece in np.split(padded, padded.shape[2] // TARGETS, axis=2)
-    ]
-    found = np.concatenate(pieces, axis=1, dtype=float)[:, : len(ahead)]
-    median = found[..., MEDIAN, None]
-    offsets = np.hypot(found - median, np.array(hidden)[:, None, None] * NORMAL)
-    found = median + np.sign(NORMAL) * offsets
-    near = np.exp(-ahead / (5 * blocks[0]))[:, None]
-    return (near * found[-1] + (1 - near) * found[:-1].mean(axis=0)).T
+def bands_ahead(weights: Any, s: Array, history: History, coming: Array) -> Array:
+    """[QUANTILES, len(coming)], in the history's units."""
+    pieces = _pieces(history, coming, recovery_confidence(history, coming))
+    return _joined([_answer(weights, s, views) for views in pieces], history, coming)

@@ -4,6 +4,8 @@ Many candidate dynamics filter the record side by side. Sample paths are drawn f
 them, in proportion to how well each explained it.
 """
 
+import functools
+
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array
@@ -11,7 +13,7 @@ from jaxtyping import Array
 from fcjax.errors import UserError
 from fcjax.models.protocol import Forecaster, Hyperparameters, Levels, State
 from fcjax.models.statespace.futures import Futures, advance, begin, readings
-from fcjax.models.statespace.posterior import CANDIDATES, DEFAULTS, Posterior, filter_history
+from fcjax.models.statespace.posterior import CANDIDATES, DEFAULTS, FilteredHistory, filter_history
 from fcjax.preparation import History
 from fcjax.space import Dimension
 
@@ -21,6 +23,21 @@ SPACE = {
     "slope_change": Dimension(0.25, 4.0, "log"),
     "passing_time": Dimension(0.25, 4.0, "log"),
 }
+
+# Each stage is compiled by itself, so that models with other settings or horizons share it.
+_begin, _readings = jax.jit(begin, static_argnums=(4, 5)), jax.jit(readings)
+
+
+@functools.partial(jax.jit, static_argnums=(2, 3))
+def _filtered(state: State, history: History, step_h: float, candidates: int) -> FilteredHistory:
+    own = {name: state[name] for name in DEFAULTS}
+    return filter_history(history, step_h, candidates, own)._replace(steps=None)  # type: ignore[arg-type]
+
+
+@jax.jit
+def _levels(key: Array, paths: Futures, rows: Array, recovery: Array) -> tuple[Futures, Array]:
+    later, found = advance(key, paths, rows, recovery)
+    return later, found[:, :2]
 
 
 def state_space(
@@ -55,25 +72,22 @@ def state_space(
         settings = {**defaults, **hyperparameters}
         return {name: jnp.asarray(settings[name], jnp.float32) for name in defaults}
 
-    # Each part is compiled by itself, so that a caller in plain Python compiles the filter once.
-    @jax.jit
-    def filtered(state: State, history: History) -> Posterior:
-        own = {name: state[name] for name in DEFAULTS}
-        return filter_history(history, step_h, int(candidates), own)._replace(steps=None)  # type: ignore[arg-type]
-
-    draw, read = jax.jit(begin, static_argnums=(4, 5)), jax.jit(readings)
-
     def futures(key: Array, state: State, history: History, slopes: Array | None = None) -> Futures:
-        return draw(key, state, history, filtered(state, history), step_h, int(paths), slopes)
+        filtered = _filtered(state, history, step_h, int(candidates))
+        return _begin(key, state, history, filtered, step_h, int(paths), slopes)
 
     def predict(key: Array, state: State, history: History, future_recoveries: Array) -> Array:
         begin_key, readings_key = jax.random.split(key)
-        return read(readings_key, futures(begin_key, state, history), future_recoveries)
+        return _readings(readings_key, futures(begin_key, state, history), future_recoveries)
 
-    @jax.jit
-    def levels(key: Array, paths: Futures, rows: Array, recovery: Array) -> tuple[Futures, Array]:
-        later, found = advance(key, paths, rows, recovery)
-        return later, found[:, :2]
-
-    abilities = {"trains": False, "levels": Levels(futures, levels), "label": "State-space model"}
-    return Forecaster(fit, predict, defaults, SPACE, **abilities)  # type: ignore[arg-type]
+    return Forecaster(
+        fit,
+        predict,
+        defaults,
+        SPACE,
+        uses_sensors=False,
+        compiles_itself=True,
+        trains=False,
+        levels=Levels(futures, _levels),
+        label="State-space model",
+    )

@@ -21,7 +21,7 @@ from fcjax.models.statespace.kalman import (
     move,
     shock_variance,
 )
-from fcjax.models.statespace.posterior import Posterior
+from fcjax.models.statespace.posterior import FilteredHistory
 from fcjax.models.statespace.priors import Dynamics
 from fcjax.preparation import History
 
@@ -44,15 +44,30 @@ class Futures(NamedTuple):
     elapsed: Array
 
 
+def _root(variance: Array) -> Array:
+    """The square root, with a gradient of 0 at 0."""
+    return jnp.where(variance > 0, jnp.sqrt(jnp.where(variance > 0, variance, 1)), 0)
+
+
+@jax.custom_jvp
+def _symmetric_root(correlation: Array) -> Array:
+    """Unlike Cholesky's, it survives a singular matrix."""
+    sizes, axes = jnp.linalg.eigh(correlation)
+    return jnp.einsum("cik,ck,cjk->cij", axes, _root(sizes), axes, precision="highest")
+
+
+@_symmetric_root.defjvp
+def _root_change(given: tuple[Array], change: tuple[Array]) -> tuple[Array, Array]:
+    """Solves root × d + d × root = change. The derivative of `eigh` fails where sizes repeat."""
+    sizes, axes = jnp.linalg.eigh(given[0])
+    sums = jnp.maximum(_root(sizes)[:, None] + _root(sizes)[:, :, None], 1e-3)
+    return _symmetric_root(*given), axes @ (axes.mT @ change[0] @ axes / sums) @ axes.mT
+
+
 def _draw_states(key: Array, belief: Belief, chosen: Array) -> Array:
     covariance = jnp.moveaxis(belief.covariance, -1, 0)
-    spread = jnp.sqrt(jnp.maximum(jnp.diagonal(covariance, axis1=1, axis2=2), 1e-30))
-    # The symmetric root of the correlations: unlike Cholesky's, it survives a singular matrix.
-    correlation = (covariance / spread[:, :, None] / spread[:, None]).clip(-1, 1)
-    sizes, axes = jnp.linalg.eigh(correlation)
-    root = jnp.einsum(
-        "cik,ck,cjk->cij", axes, jnp.sqrt(jnp.maximum(sizes, 0)), axes, precision="highest"
-    )
+    spread = jnp.sqrt(jnp.maximum(jnp.diagonal(covariance, axis1=1, axis2=2), 1e-18))
+    root = _symmetric_root((covariance / spread[:, :, None] / spread[:, None]).clip(-1, 1))
     draws = _mirrored_normal(key, STATES, len(chosen))
     offsets = ((spread[:, :, None] * root)[chosen] * draws.T[:, None]).sum(axis=-1)
     return belief.mean[:, chosen] + offsets.T
@@ -68,7 +83,7 @@ def begin(
     key: Array,
     settings: Hyperparameters,
     history: History,
-    posterior: Posterior,
+    posterior: FilteredHistory,
     step_h: float,
     paths: int,
     slopes: Array | None = None,
@@ -94,7 +109,7 @@ def begin(
         age=scales.rows,
         rate_change=jnp.asarray(settings["rate_change"], float),
         lasting_slope=lasting,
-        # Given slopes carry their own doubt, which stands for all but the nearest wander.
+        # Given slopes carry their own uncertainty, which stands for all but the nearest wander.
         wander_rows=scales.rows * (jnp.inf if slopes is None else NEAREST_SHARE),
         elapsed=jnp.zeros_like(scales.rows),
     )
@@ -109,7 +124,7 @@ def advance(
     def step(now: Futures, inputs: tuple[Array, Array, Array]) -> tuple[Futures, Array]:
         key, rows, recovery = inputs
         draws = _mirrored_normal(key, STATES, paths)
-        shocks = draws * jnp.sqrt(shock_variance(dynamics, rows, recovery, jnp.zeros(())))
+        shocks = draws * _root(shock_variance(dynamics, rows, recovery, jnp.zeros(())))
         fading = 1 / (1 + (now.elapsed + rows / 2) / now.wander_rows)
         state = move(now.state, dynamics, rows, recovery) + shocks * jnp.where(LASTING, fading, 1)
         # The rate changes by a factor, so a stack that does not age does not start to. It

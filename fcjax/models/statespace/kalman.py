@@ -119,8 +119,8 @@ def run_filter(
 
         extra = variance * jnp.maximum(innovation**2 - 1, 0) / (tail + 1)
         backing = 2 * jnp.maximum(jnp.sign(innovation) * last_innovation, 0)
-        doubt = jnp.maximum(jnp.abs(innovation) - backing, 0) / OUTLIER
-        widening = is_transient * extra / (1 + doubt**4)
+        outlying = jnp.maximum(jnp.abs(innovation) - backing, 0) / OUTLIER
+        widening = is_transient * extra / (1 + outlying**4)
         shared += widening
         weight = observed / (variance + extra)
         mean += shared * weight * miss

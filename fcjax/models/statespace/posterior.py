@@ -20,7 +20,7 @@ DEFAULTS = {"trust": 0.1, "level_change": 1.0, "slope_change": 1.0, "passing_tim
 MAX_EVIDENCE_ROWS = 1000.0
 
 
-class Posterior(NamedTuple):
+class FilteredHistory(NamedTuple):
     """In the history's units, at its newest row."""
 
     belief: Belief
@@ -51,7 +51,7 @@ def filter_history(
     candidates: int = CANDIDATES,
     settings: Hyperparameters | None = None,
     priors: Priors | None = None,
-) -> Posterior:
+) -> FilteredHistory:
     """Runs the state-space model's robust Kalman filter, for many candidate dynamics at once.
 
     Args:
@@ -78,4 +78,4 @@ def filter_history(
         return trust * likelihood, (belief, dynamics, steps)
 
     weights, (belief, dynamics, steps) = weigh(tried, len(Priors._fields), candidates)
-    return Posterior(belief, weights, dynamics, scales, steps)
+    return FilteredHistory(belief, weights, dynamics, scales, steps)

@@ -123,7 +123,7 @@ def scales_of(history: History, step_h: float) -> Scales:
     gains = jnp.convolve(values, np.repeat([1.0, -1.0], settle) / settle, "same")
     count = history.recovery.sum()
     usual_gain = _median(gains, history.recovery > 0)
-    # A record with no noise still departs from the model's shapes, by a share of its teeth.
+    # A record with no noise still departs from the model's shapes, by a share of that gain.
     wander = jnp.maximum(wander, SHAPE_ERROR * jnp.abs(usual_gain))
     return Scales(
         rows=rows,

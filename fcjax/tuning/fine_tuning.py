@@ -1,0 +1,254 @@
+"""Trains the pretrained network further on a user's records, and checks that it gained by it."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+from scipy.special import stdtrit
+
+from fcjax.ageing.schedule import WEEK_H, Plan
+from fcjax.errors import UserError
+from fcjax.evaluate.metrics import crps
+from fcjax.models.pretrained.confidence import recovery_confidence
+from fcjax.models.pretrained.features import features
+from fcjax.models.pretrained.network import Network
+from fcjax.models.pretrained.training import pinball
+from fcjax.models.pretrained.views import bands_ahead, sign_of, views_of, with_scatter
+from fcjax.models.pretrained.weights import SHIPPED, Weights, load_weights, note_of
+from fcjax.models.training import train
+from fcjax.parallel import member, stack
+from fcjax.preparation import MIN_TRAINING_ROWS, History, fit_scaling, padded_length, prepare_each
+from fcjax.record import Record
+from fcjax.space import Dimension
+from fcjax.tuning.search import Request, Search
+
+STEPS, LEARNING_RATE = 1000, 1e-3
+FINE_TUNING_SPACE = {
+    "learning_rate": Dimension(3e-5, 3e-3, "log"),
+    "steps": Dimension(100, 1500, "integer"),
+}
+# One in so many records is set aside or, of fewer, that share of each one's end.
+SET_ASIDE = 4
+# The gain is judged on at least so many records or stretches, and must be this sure.
+FEWEST_PARTS, SURE = 4, 0.95
+EXAMPLES, TRIALS, BATCH, LEADS = 4096, 256, 32, 24
+FEWEST_READINGS = 4 * MIN_TRAINING_ROWS
+
+
+class Stretch(NamedTuple):
+    """The hours of a record from which forecasts start. They are measured up to its end."""
+
+    name: str
+    record: Record
+    plan: Plan
+    from_h: float = -np.inf
+
+    def times_h(self) -> np.ndarray:
+        times_h = self.record.time_h[np.isfinite(self.record.values)][MIN_TRAINING_ROWS:]
+        return times_h[times_h >= self.from_h]
+
+
+class Case(NamedTuple):
+    history: History
+    coming: Any  # the recoveries
+    measured: Any  # in the history's units; NaN where there is no reading
+    scale: Any
+
+
+@dataclass(frozen=True, eq=False)
+class FineTuned:
+    """The outcome of `fine_tune`.
+
+    Attributes:
+        weights: The tuned weights if they did better, or else those that it began with.
+        improved: Whether they did.
+        scores: For each record or stretch that was set aside: `record`, `from_h`, `forecasts`,
+            and the network's CRPS `before` and `after`, in the record's unit.
+        hyperparameters: The `learning_rate` and `steps` that were used.
+    """
+
+    weights: Weights
+    improved: bool
+    scores: pd.DataFrame
+    hyperparameters: dict[str, Any]
+
+    @property
+    def ratio(self) -> float:
+        """The geometric mean of `after` over `before`."""
+        return float(np.exp(_log_ratios(self.scores["before"], self.scores["after"]).mean()))
+
+
+def _log_ratios(before: Any, after: Any) -> np.ndarray:
+    return np.log((np.asarray(after) + 1e-30) / (np.asarray(before) + 1e-30))
+
+
+def _split(stretches: Sequence[Stretch], seed: int) -> tuple[list[Stretch], list[Stretch]]:
+    """Those to train on, and those set aside: whole records, or else the end of each."""
+    if len(stretches) >= SET_ASIDE:
+        shuffled = [stretches[at] for at in np.random.default_rng(seed).permutation(len(stretches))]
+        count = round(len(stretches) / SET_ASIDE)
+        return shuffled[count:], shuffled[:count]
+    cuts_h = [(one, one.times_h()[-len(one.times_h()) // SET_ASIDE]) for one in stretches]
+    return (
+        [one._replace(record=one.record.before(cut_h)) for one, cut_h in cuts_h],
+        [one._replace(from_h=cut_h) for one, cut_h in cuts_h],
+    )
+
+
+def _cases(one: Stretch, times_h: np.ndarray, steps: int, length: int) -> Iterator[Case]:
+    scaling = fit_scaling(one.record.before(times_h[0]))
+    values = np.append(one.record.as_of(times_h[0]).values, np.full(steps, np.nan))
+    for known in prepare_each(one.record, times_h.tolist(), one.plan, scaling, length):
+        measured = (values[len(known.past) :][:steps] - known.centre) / scaling.scale
+        yield Case(known.history, known.schedule.signal(steps), np.float32(measured), scaling.scale)
+
+
+def _spread(times_h: np.ndarray, count: int) -> np.ndarray:
+    return times_h[np.unique(np.linspace(0, len(times_h), count, endpoint=False).astype(int))]
+
+
+@jax.jit
+def _example(key: jax.Array, case: Case) -> tuple:
+    """One view of a history, drawn by its share of a forecast, at leads that were measured."""
+    lead_key, view_key = jax.random.split(key)
+    chances = jnp.isfinite(case.measured) / jnp.sqrt(1 + jnp.arange(len(case.measured)))
+    leads = jax.random.choice(lead_key, len(chances), (LEADS,), p=chances / chances.sum())
+    views = views_of(case.history, case.coming, recovery_confidence(*case[:2]), leads)
+    view = member(views, jax.random.choice(view_key, len(views.hidden), p=views.shares.mean(1)))
+    return features(view.examples), view.hidden, sign_of(case.history) * case.measured[leads]
+
+
+def _examples(stretches: Sequence[Stretch], count: int, steps: int, length: int, seed: int) -> Any:
+    cases: list[Case] = []
+    for one in stretches:
+        # Derived once, as a whole: only the forecasts that judge the weights need their own past.
+        one = one._replace(record=replace(one.record))
+        cases += _cases(one, _spread(one.times_h(), -(-count // len(stretches))), steps, length)
+    keys = jax.random.split(jax.random.key(seed), max(count, len(cases)))
+    return stack([_example(key, cases[at % len(cases)]) for at, key in enumerate(keys)])
+
+
+@jax.jit
+def _trained(weights: Any, examples: Any, draws: Any, learning_rate: float, steps: int) -> Any:
+    def loss(weights: Any, chosen: jax.Array) -> jax.Array:
+        x, hidden, future = member(examples, chosen)
+        bands = jnp.asarray(Network(training=True).apply(weights, x, jnp.ones(len(chosen))))
+        return pinball(with_scatter(bands, hidden), future, x.unit)[0].mean()
+
+    def rate(step: jax.Array) -> jax.Array:  # up over a tenth of the steps, then down to 0
+        return learning_rate * jnp.minimum(10 * (step + 1), (steps - step) / 0.9) / steps
+
+    # Halfway back to the start: a few dozen records are soon learnt by heart.
+    trained = train(loss, weights, draws, rate, steps / len(draws))
+    return jax.tree.map(lambda old, new: (old + new) / 2, weights, trained)
+
+
+class _Trial:
+    """The forecasts that were set aside, to score weights on."""
+
+    def __init__(self, aside: Sequence[Stretch], steps: Mapping[str, int], length: int) -> None:
+        self.parts = [
+            (one.name, times_h[0], list(_cases(one, times_h, steps[one.name], length)))
+            for one in aside
+            for times_h in np.array_split(
+                _spread(one.times_h(), max(TRIALS // len(aside), 2)), -(-FEWEST_PARTS // len(aside))
+            )
+            if len(times_h)
+        ]
+
+    def scores(self, weights: Any) -> list[float]:
+        def score(case: Case) -> float:
+            bands = bands_ahead(weights, jnp.float32(1), case.history, case.coming)
+            return case.scale * crps(case.measured, np.asarray(bands, float))
+
+        return [float(np.mean([score(case) for case in cases])) for *_, cases in self.parts]
+
+
+def fine_tune(
+    records: Record | Mapping[str, Record],
+    horizon_h: float = WEEK_H,
+    *,
+    recoveries: Plan | Mapping[str, Plan] = None,
+    learning_rate: float = LEARNING_RATE,
+    steps: int = STEPS,
+    search: Search | None = None,
+    weights: Any = SHIPPED,
+    seed: int = 0,
+) -> FineTuned:
+    """Tunes the pretrained network on some records, and tries it on others that it sets aside.
+
+    Args:
+        records: One record, or several by name.
+        horizon_h: How far the forecasts reach that it is judged on.
+        recoveries: The hours of recoveries, for every record or for each. None detects them.
+        learning_rate: Adam's, at its peak.
+        steps: Adam steps.
+        search: Over either or both of those two, as in FINE_TUNING_SPACE. Its candidates are
+            scored on a further split of the records to train on.
+        weights: Those to begin with, as `load_weights` takes them.
+        seed: The source of its random numbers.
+
+    Returns:
+        The `weights` to give to `build`, whether they `improved`, and the `scores` that say so.
+    """
+    records = records if isinstance(records, Mapping) else {records.name: records}
+    plans = recoveries if isinstance(recoveries, Mapping) else dict.fromkeys(records, recoveries)
+    chosen, start = {"learning_rate": learning_rate, "steps": steps}, load_weights(weights)
+    for given, known in ((plans, records), (search.space if search else {}, chosen)):
+        if unknown := [name for name in given if name not in known]:
+            raise UserError(f"Fine-tuning has no {unknown[0]!r}, only {list(known)}.")
+    for name, value in {**chosen, "horizon_h": horizon_h, "records": len(records)}.items():
+        if not 0 < value < np.inf:
+            raise UserError(f"Fine-tuning's {name} is {value}. Make it positive.")
+    for name, record in records.items():
+        least = FEWEST_READINGS if len(records) <= SET_ASIDE else MIN_TRAINING_ROWS + FEWEST_PARTS
+        if (count := np.isfinite(record.values).sum()) < least:
+            raise UserError(
+                f"{name} has {count} steps with a reading, and fine-tuning needs {least}. Leave "
+                "it out, or use a smaller data.step_h."
+            )
+    stretches = [Stretch(name, record, plans.get(name)) for name, record in records.items()]
+    longest = max(map(len, records.values()))
+    ahead = {name: min(record.steps_in(horizon_h), longest) for name, record in records.items()}
+    length = padded_length(longest)
+
+    def trainer(on: Sequence[Stretch]) -> Callable[[Mapping[str, Any]], Any]:
+        count = EXAMPLES if search else min(EXAMPLES, round(BATCH * steps))
+        # Twice as far ahead, so that the weights also serve a longer horizon.
+        examples = jax.device_put(_examples(on, count, 2 * max(ahead.values()), length, seed))
+
+        def trained(values: Mapping[str, Any]) -> Any:
+            rate, count = float(values["learning_rate"]), round(values["steps"])
+            size = (padded_length(max(count, 2048)), BATCH)  # so that most share one compiled loop
+            draws = np.random.default_rng(seed).integers(len(examples[1]), size=size)
+            return _trained(start.tree, examples, draws, rate, count)
+
+        return trained
+
+    training, aside = _split(stretches, seed)
+    if search:
+        inner_training, inner_aside = _split(training, seed)
+        trained, inner = trainer(inner_training), _Trial(inner_aside, ahead, length)
+        before = inner.scores(start.tree)
+
+        def losses(request: Request) -> list[float]:
+            candidates = pd.DataFrame(request.values).to_dict("records")
+            scores = (inner.scores(trained(chosen | values)) for values in candidates)
+            return [np.exp(_log_ratios(before, after).mean()) for after in scores]
+
+        search.run(losses)
+        chosen |= search.best or {}
+    trial, tuned = _Trial(aside, ahead, length), trainer(training)(chosen)
+    rows = [(name, from_h, len(cases)) for name, from_h, cases in trial.parts]
+    scores = pd.DataFrame(rows, columns=["record", "from_h", "forecasts"])
+    scores = scores.assign(before=trial.scores(start.tree), after=trial.scores(tuned))
+    ratios = _log_ratios(scores["before"], scores["after"])
+    margin = stdtrit(len(ratios) - 1, SURE) * ratios.std(ddof=1) / np.sqrt(len(ratios))
+    if not ratios.mean() + margin < 0:
+        return FineTuned(start, False, scores, chosen)
+    seen = [note_of(records[one.name], one.record.end_h) for one in training]
+    return FineTuned(Weights(tuned, [*start.seen, *seen]), True, scores, chosen)
