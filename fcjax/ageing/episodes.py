@@ -1,5 +1,7 @@
 """What the fitted model says of each recovery, each shift, and the break-in."""
 
+import itertools
+
 import numpy as np
 
 from fcjax.ageing.events import LevelShift
@@ -54,8 +56,11 @@ def shifts_in(past: Record, fit: Fit) -> tuple[LevelShift, ...]:
     """Those that are large enough to tell of, and no mere dip. A way back is part of its shift."""
     series, shifts, sizes = fit.series, fit.choice.shifts, fit.draws[fit.design.terms == "shifts"]
     found: dict[float, LevelShift] = {}
-    for onset_h in sorted({shift.onset_h for shift in shifts}):
-        own = {at: shift for at, shift in enumerate(shifts) if shift.onset_h == onset_h}
+    onsets_h = np.unique([shift.onset_h for shift in shifts])
+    # A step that falls inside a reading shows on both sides of it.
+    firsts_h = onsets_h[np.diff(onsets_h, prepend=-np.inf) > 2 * series.gap_h].tolist()
+    for onset_h, next_h in itertools.pairwise([*firsts_h, np.inf]):
+        own = {at: shift for at, shift in enumerate(shifts) if onset_h <= shift.onset_h < next_h}
         draws = series.scale * sizes[list(own)].sum(axis=0)
         left = series.scale * sum(sizes[at].mean() for at, shift in own.items() if shift.stays)
         least = max(MIN_SHIFT_SHARE * abs(series.centre), CLEARLY * draws.std())

@@ -12,7 +12,7 @@ from fcjax.ageing.priors import AgeingPriors, Sizes, resized
 from fcjax.ageing.search import searched
 from fcjax.ageing.series import LossSeries
 from fcjax.ageing.solver import LATTICE, Noise, Regression, Solution, climb
-from fcjax.ageing.terms import Design, Points, Shape
+from fcjax.ageing.terms import Design, Points, Shape, Shift
 from fcjax.record import Floats
 
 DRAWS = 4000
@@ -91,6 +91,13 @@ def fit_past(whole: LossSeries, priors: AgeingPriors, given: bool, rng: np.rando
     noises = [n for n in climb(score, search.noise, (1,))[:NOISE_MODELS] if np.isfinite(score(n))]
     trends = ranked(noises[0], varied(likeliest, trend_priors))
     each_stretch = [(s, odds + more) for t, odds in trends for s, more in varied(t, stretches)]
+    # What looks like a shift at a stop may be no more than recoveries that differ.
+    stops_h = {Shift.at(hours).onset_h for hours in whole.stops.operating_h}
+    if at_stops := [shift for shift in choice.shifts if shift.onset_h in stops_h]:
+        kept = np.ones(len(design.terms))
+        kept[design.terms == "shifts"] = [shift not in at_stops for shift in choice.shifts]
+        saved = sum(search.shift_log_priors[shift] for shift in at_stops)
+        each_stretch += [(kept * scales, odds - saved) for scales, odds in each_stretch]
     hypotheses = ranked(noises[0], each_stretch)[:MOST_PRIORS]
     mixture = [solved(noise, *each) for noise, each in itertools.product(noises, hypotheses)]
 

@@ -106,8 +106,9 @@ def present_of(
     rate = own + bent @ coefficients[:terms]
     rate = np.where(own > 0, np.maximum(rate, LEAST_SHARE * own), rate)
     share = np.divide(own, rate, out=np.ones(DRAWS), where=own * rate > 0).clip(max=1 / LEAST_SHARE)
-    # A stack whose loss is lost in its scatter shows no shape, and does not start to age.
-    index[rng.uniform(size=DRAWS) > size**2 / (size**2 + FAINT_LOSS**2)] = LINE
+    # A loss that is lost in the scatter, or in its own error, shows no shape, and starts no knee.
+    faint = max(FAINT_LOSS, 2 * size.std())
+    index[rng.uniform(size=DRAWS) > size**4 / (size**4 + faint**4)] = LINE
     return Present(
         shape, coefficients[:terms], loss[-1], rate, PathDraws(index, share, age_h, since)
     )

@@ -16,7 +16,7 @@ from fcjax.ageing.result import Estimate, Rate, Rates
 from fcjax.ageing.series import MIN_POINTS, LossSeries, series_of
 from fcjax.ageing.standing import posterior_of
 from fcjax.ageing.units import cell_uv_factor
-from fcjax.ageing.unseen import unseen_shares
+from fcjax.ageing.unseen import GAIN_CHANCE, share_given_back, unseen_shares
 from fcjax.record import Floats, Record
 
 # A change of rate is worth a remark when it is this likely to exceed this share of the rate.
@@ -88,11 +88,15 @@ def degradation_rates(
     factor, halves = cell_uv_factor(past), len(series) >= MIN_POINTS // 2
     cells = compare_cells(past, series.rows, factor and factor * rate(irreversible).per_h)
     per_start = scale * fit.draws[fit.design.terms == "starts"] / max(series.starts[-1], 1)
-    missed = series.slope_weights() @ fit.wander
+    overall = (
+        slope("ageing", "starts", "surplus", "reversible") + series.slope_weights() @ fit.wander
+    )
+    if share_given_back(fit):
+        overall += slope("shifts") * (rng.uniform(size=DRAWS) < GAIN_CHANCE)
     return Rates(
         irreversible=rate(irreversible),
         reversible=reversible,
-        overall=rate(slope("ageing", "starts", "surplus", "reversible") + missed),
+        overall=rate(overall),
         present=rate(posterior.rate / scale),
         per_start=Estimate.of(per_start) if per_start.size else None,
         without_starts=rate(irreversible - slope("starts")) if per_start.size else None,

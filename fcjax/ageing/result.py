@@ -62,7 +62,7 @@ class Posterior(NamedTuple):
         level: [draws] the recovered level now.
         rate: [draws] its loss per hour under load.
         reversible: [draws] the loss that a recovery now would give back.
-        reversible_rate: [draws] how fast that grows, beyond what `build_up` says.
+        reversible_rate: [draws] how fast that grows now, beyond what `build_up` says. It slows.
         severity: [draws] a factor on `build_up`.
         since_h: The hours since the last full recovery.
         build_up_h: [times] hours after a full recovery, rising from 0.

@@ -31,8 +31,9 @@ AGAINST_EARLIER_RUN, AGAINST_BREAK_IN, FOR_SETTLING = 4.0, 5.0, 2.0
 YOUNG_H = 120.0  # a stack that has gained over so short a test is most likely still breaking in
 # Wander beyond this share of a recovery's gain is likely to be a state that recoveries clear.
 LARGE_WANDER, FOR_CLEARING = 1 / 3, 3.0
-# The log odds against a gain being a shift, where a record has one recovery, a few, or many.
-AGAINST_SHIFT, AGAINST_IMPROVING = (-3.0, 0.0, 0.0, 3.0), 5.0
+# The log odds against a gain being a shift, where the log shows no stops and many such gains; and
+# against a reading of it by which the stack improves.
+MANY_GAINS, AGAINST_SHIFT, AGAINST_IMPROVING = 4, 3.0, 5.0
 # Real stacks stray further than the noise model says. A shift must be this many times what else
 # is left, over so many hours. A smaller one is left to the drift, which widens the interval.
 STANDS_OUT, STRAYING_H = 8.0, 50.0
@@ -150,7 +151,7 @@ class ShapeSearch:
         masked = ~full & (stops.length_h > TRIP_LENGTH * stops.length_h[full].min(initial=np.inf))
         if 0 < masked.sum() <= MOST_MASKED:
             losses = [Shift.at(hours) for hours in stops.operating_h[masked]]
-            log_prior = np.log(self.priors.shifts_per_record * AT_A_STOP / len(full))
+            log_prior = float(np.log(self.priors.shifts_per_record * AT_A_STOP / len(full)))
             self.shift_log_priors |= dict.fromkeys(losses, log_prior)
             hiding = self._with(*dict.fromkeys([*self.choice.shifts, *losses]))
             hiding = hiding._replace(
@@ -199,13 +200,17 @@ class ShapeSearch:
             other.whole = self.whole.without_stop(stop)
             other.starts = separable_starts(other.whole)
             other.choice = self.choice._replace(full=full, run_before_h=0.0)
+            if not full.any():  # the first fall may be reversible loss all the same
+                options = [other.choice._replace(settles=settles) for settles in (False, True)]
+                shifted = other._best([(o._replace(shifts=(*known, shift)), 0.0) for o in options])
+                other.choice = shifted._replace(shifts=known)
             ours, theirs = (
                 [each._score(each._with(*known, *more), each._severity()) for more in ([], [shift])]
                 for each in (self, other)
             )
             # A bench that logs its rests would have logged this one too.
-            count = 2 if np.isfinite(stops.length_h).any() else len(self.whole.stops.rows)
-            against = AGAINST_SHIFT[min(count, len(AGAINST_SHIFT)) - 1]
+            unlogged = len(self.whole.stops.rows) * np.isnan(stops.length_h).all()
+            against = AGAINST_SHIFT * (unlogged >= MANY_GAINS)
             design, _, solution = self.fit(self.choice)
             improves = np.less(*design.of("ageing")[[-1, 0]] @ solution.mean)
             rivals = (ours[0], ours[1] + anywhere, theirs[0])

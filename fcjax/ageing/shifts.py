@@ -44,7 +44,8 @@ def candidates(
         return chances
     # A shift that has been found may heal in part.
     for onset_h, share in (places | {s.onset_h: 1.0 for s in known if not s.ramp_h}).items():
-        for healing_h in (h for h in HEALINGS_H if 2 * series.gap_h <= h <= series.span_h / 4):
+        shown_h = min(series.span_h / 4, hours[-1] - onset_h)
+        for healing_h in (h for h in HEALINGS_H if 2 * series.gap_h <= h <= shown_h):
             chances[Shift(onset_h, healing_h=healing_h)] = HEALS * share / len(HEALINGS_H)
         for cleared_h in recoveries_h[recoveries_h > onset_h + series.gap_h][:1]:
             chances[Shift(onset_h, cleared_h=cleared_h)] = CLEARED * share

@@ -27,14 +27,20 @@ def _chance_of_unseen_loss(fit: Fit) -> float:
     return STRAIGHT_CHANCE / (1 + (series.span_h / STRAIGHT_HALF_H) ** 2)
 
 
+def share_given_back(fit: Fit) -> float:
+    """Of the steady fall before it, by a gain that is read as a shift but may be a recovery."""
+    if fit.choice.recovers or (fall := fit.slope("ageing").mean()) <= 0:
+        return 0.0
+    sizes = zip(fit.mean[fit.design.terms == "shifts"], fit.choice.shifts, strict=True)
+    back = [-size / fall / s.onset_h for size, s in sizes if s.stays and not s.ramp_h]
+    # No recovery gives back more than has been lost.
+    return min(max((share for share in back if 0 < share < 1.2), default=0.0), 1.0)
+
+
 def unseen_shares(fit: Fit, count: int, rng: np.random.Generator) -> Floats:
     """Draws of the share of the steady fall that is reversible: mostly none."""
     affected, shares = round(_chance_of_unseen_loss(fit) * count), np.zeros(count)
     shares[:affected] = (np.arange(affected) + 0.5) / max(affected, 1)
-    if not fit.choice.recovers and (fall := fit.slope("ageing").mean()) > 0:
-        sizes = zip(fit.mean[fit.design.terms == "shifts"], fit.choice.shifts, strict=True)
-        back = [-size / fall / s.onset_h for size, s in sizes if s.stays and not s.ramp_h]
-        # No recovery gives back more than has been lost.
-        if share := max((share for share in back if 0 < share < 1.2), default=0):
-            shares[-round(GAIN_CHANCE * count) :] = min(share, 1.0)
+    if share := share_given_back(fit):
+        shares[-round(GAIN_CHANCE * count) :] = share
     return rng.permutation(shares)

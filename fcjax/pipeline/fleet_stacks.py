@@ -112,7 +112,10 @@ def stacks_of(settings: Settings, data: Inputs) -> list[Stack]:
         except UserError as error:
             raise UserError(f"For the stack {name} in fleet.stacks, {error}") from None
         except ValueError:
-            raise UserError(f"`finished` is yes or no, not {row['finished']!r}.") from None
+            raise UserError(
+                f"For the stack {name} in fleet.stacks, `finished` is yes or no, "
+                f"not {row['finished']!r}."
+            ) from None
         stacks.append(Stack(name, log, {**shared, **own}, row.get("group", group), finished))
     return stacks
 

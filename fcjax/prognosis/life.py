@@ -103,8 +103,9 @@ def against_target(life: Life, status: Status, target_h: float | None, operating
     spacing_h = status.schedule.spacing_h or now.since_h
     trough = operating * np.interp(spacing_h, now.build_up_h, now.build_up)
     if (needed_h := target_h - status.age_h) <= 0:
+        ages_h = np.append(0, past.age_offset_h + past.operating_h)
         then = np.interp(
-            target_h - past.age_offset_h, past.operating_h, status.rates.recovered_level
+            target_h, ages_h, np.append(status.initial.value, status.rates.recovered_level)
         )
         lasted = status.sign * (then - life.threshold) > trough
         return replace(life, p_reaches_target=float(lasted or life.status != "already past"))

@@ -56,7 +56,11 @@ def levels_ahead(
     since_h = jnp.where(beyond, jnp.minimum(since_h, recoveries.spacing_h), since_h)
     growth = jnp.where(passed, built(since_h), built(now.since_h + since_h) - built(now.since_h))
     reversible = (passed == 0)[:, None] * now.reversible + growth[:, None] * now.severity
-    return recovered, recovered - now.sign * (reversible + since_h[:, None] * now.reversible_rate)
+    # Reversible loss levels off: past the longest run so far, it grows as the logarithm of time.
+    shown_h, run_h = jnp.maximum(now.since_h, 1.0), since_h + (passed == 0) * now.since_h
+    worth_h = jnp.minimum(run_h, shown_h) + shown_h * jnp.log(jnp.maximum(run_h / shown_h, 1))
+    reversible += (worth_h - run_h + since_h)[:, None] * now.reversible_rate
+    return recovered, recovered - now.sign * reversible
 
 
 def turning_hours(pace: Pace, recoveries: Recoveries) -> Array:

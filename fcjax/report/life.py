@@ -63,13 +63,12 @@ def _target(life: Life, ahead: Outlook) -> str:
         return ""
     past = ahead.status.past
     factor, unit = (1e6, f"µV/{past.axis}") if life.cell else quoted_unit(past)
-    allowed = (
-        f", which allows {figure(factor * life.allowed_per_h)} {unit}" if life.allowed_per_h else ""
-    )
+    rate = life.allowed_per_h and figure(factor * life.allowed_per_h)
+    allowed = f" That takes a mean rate of at most {rate} {unit} from now on." if rate else ""
     target = hours(ahead.end.target_h, past.axis)
     if ahead.end.target_h <= ahead.status.age_h:
         return f" It {'has lasted' if life.p_reaches_target else 'did not last'} {target}."
-    return f" The chance of lasting {target} in all is {chance(life.p_reaches_target)}{allowed}."
+    return f" The chance of lasting {target} in all is {chance(life.p_reaches_target)}.{allowed}"
 
 
 def life_sentences(ahead: Outlook) -> list[str]:

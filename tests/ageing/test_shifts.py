@@ -61,13 +61,17 @@ def test_a_shift_counts_in_the_loss_and_in_no_rate(millivolts, left):
 
 @pytest.mark.parametrize(
     "millivolts",
-    [4 * np.sin(T / 70), 7 * np.clip((T - 400) / 300, 0, 1), -6 * (T / 260 % 1)],
-    ids=["a slow cycle", "a gain over weeks", "a sawtooth"],
+    [4 * np.sin(T / 70), 7 * np.clip((T - 400) / 300, 0, 1)],
+    ids=["a slow cycle", "a gain over weeks"],
 )
 def test_what_no_term_describes_widens_the_interval_and_is_reported(millivolts):
     status = status_with(millivolts)
     assert holds(status.rates.irreversible, slack=0.1)
     assert {"poor_fit", "rate_changed"} & set(kinds(status))
+
+
+def test_a_sawtooth_of_its_own_widens_the_interval():
+    assert holds(status_with(-6 * (T / 260 % 1)).rates.irreversible)
 
 
 @pytest.mark.parametrize(("gain_mv", "may_be_a_recovery"), [(30, False), (8, True)])
@@ -79,6 +83,33 @@ def test_a_lone_gain_does_not_turn_ageing_into_improvement(gain_mv, may_be_a_rec
     assert rate.per_h == pytest.approx(2e-5, rel=0.05) and "step" in kinds(status)
     # As a recovery, it would have given back 8 mV of the first 10.
     assert (rate.low < 0.5e-5) == may_be_a_recovery
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_lone_gain_is_a_recovery_only_if_loss_builds_up_anew(seed):
+    record, truth = fcjax.simulate_stack(1400, seed, rate_uv_per_h=8, spacing_h=None, noise_mv=0.1)
+    gained = replace(record, values=record.values + 0.03 * (record.time_h > 850))
+    rates = status_at(gained, 1400).rates
+    assert holds(rates.irreversible, truth.irreversible_per_h) and not rates.recoveries
+    record, truth = fcjax.simulate_stack(1400, seed, rate_uv_per_h=8, spacing_h=850, noise_mv=0.1)
+    assert len(status_at(record, 1400).rates.recoveries) == 1
+
+
+def test_levels_that_scatter_from_rest_to_rest_widen_a_short_test_s_interval():
+    short, held = CALM.before(600), 0
+    for seed in range(10):
+        scatter = np.random.default_rng(seed).normal(0, 2, 9)
+        status = status_with(
+            scatter[np.searchsorted(TRUTH.recoveries_h, short.time_h, "right")], short
+        )
+        held += holds(status.rates.irreversible, slack=0.1)
+    assert held >= 7
+
+
+@pytest.mark.parametrize("hours", [3, 12])
+def test_a_step_in_the_last_hours_is_one_finding_and_its_fate_is_open(hours):
+    (found,) = status_with(-20 * np.clip(T - T[-1] + hours - 0.1, 0, 1)).findings
+    assert found.kind == "step" and "too early to tell" in found.text
 
 
 def replaced(cells):

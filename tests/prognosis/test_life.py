@@ -8,7 +8,7 @@ from hypothesis import given, settings, strategies as st
 
 import fcjax
 from fcjax.errors import UserError
-from fcjax.prognosis.life import end_of_life
+from fcjax.prognosis.life import against_target, end_of_life, life_from
 from fcjax.prognosis.lives import first_crossings
 from fcjax.prognosis.status import LISTED, Initial, initial_value, status_at
 from fcjax.record import Record
@@ -232,3 +232,19 @@ def test_a_recovery_that_gives_back_more_is_not_the_end_of_ageing(real_data, nam
     for key in ("q50_h", "at_present_rate_h"):
         ends_h = [hour + getattr(life, key) for hour, life in lives]
         assert np.exp(np.abs(np.diff(np.log(ends_h)))).max() < 1.7
+
+
+@pytest.mark.parametrize(("target_h", "lasted"), [(3000, 1), (5500, 0)])
+def test_a_target_before_the_log_began_is_judged_by_the_level_then(target_h, lasted):
+    record = replace(Record.from_values(0.616 - 1.4e-5 * HOURS), age_offset_h=6000)
+    status = status_at(record, record.end_h)
+    (limit,) = end_of_life(status, [10], [])  # from 0.7 V, and so at 5,000 h
+    life = life_from(limit, *np.zeros((2, 10)))
+    assert against_target(life, status, target_h, True).p_reaches_target == lasted
+
+
+def test_reversible_loss_that_no_recovery_has_shown_levels_off():
+    now = fcjax.Posterior(1, np.ones(1), np.zeros(1), reversible_rate=np.full(1, 1e-4), since_h=20)
+    pace = fcjax.Pace(np.array([0.0, 1e4]), np.array([[0.0], [1e4]]))
+    _, operating = fcjax.levels_ahead(now, pace, fcjax.Recoveries(), np.array([0.1, 2000]))
+    assert 1 - operating[:, 0] == pytest.approx([1e-5, 2e-3 * np.log(101)], rel=0.02)

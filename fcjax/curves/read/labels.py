@@ -10,7 +10,13 @@ from fcjax.logs.grammar.names import size_of
 from fcjax.logs.grammar.units import condition_of, is_unit, quantity_of
 from fcjax.logs.time.part_names import without_dates
 
-_HOURS_IN_NAME = re.compile(r"(?i)(?<![\d.])(\d+(?:\.\d+)?) ?(?:h|hrs?|hours?)(?![a-z])")
+_HOURS_IN_NAME = re.compile(r"(?i)(?<![\d.])(\d+(?:[.,]\d+)?) ?(?:h|hrs?|hours?)(?![a-z])")
+# No age is named to a thousandth of an hour, so a mark before three digits groups thousands. After
+# a space they may be a number of their own, as in `Cell 1 500 h`, unless they begin with 0.
+_THOUSANDS = re.compile(
+    r"(?i)((?<![\d.,])[1-9]\d?(?=\D0)|(?<![^\W_])[1-9]\d?(?=[.,'\u2019\xa0\u202f])"
+    r"|(?:^|@ ?|\b(?:at|after|nach|après) )[1-9]\d?)[.,'\u2019\s](?=\d{3} ?h)"
+)
 # A number; the word and the unit in brackets before it; and a unit right after it.
 _NUMBER = re.compile(
     r"([^\W\d_]{0,30})[ _=-]?(?:[(\[]([^()\[\]]*)[)\]] ?)?(\d+(?:\.\d+)?)"
@@ -22,8 +28,11 @@ _OTHER_CONDITION = re.compile(r"(?i)sto[ie]ch|lambda|flow")
 
 def hours_in_name(name: str) -> tuple[float, str] | None:
     """The age in a name such as `U at 500 h (V)`, and the name without it."""
+    name = _THOUSANDS.sub(r"\1", name)
     found = _HOURS_IN_NAME.search(name) or re.search(r"(?i)(?<![a-z])()bo[lt](?![a-z])", name)
-    return found and (float(found[1] or 0), f"{name[: found.start()]} {name[found.end() :]}")
+    if not found:
+        return None
+    return float(found[1].replace(",", ".") or 0), f"{name[: found.start()]} {name[found.end() :]}"
 
 
 def condition_named(name: str, unit: str = "") -> str:

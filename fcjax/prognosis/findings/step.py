@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from fcjax.ageing.result import Rates
+from fcjax.ageing.transients import LONGEST_DIP_H
 from fcjax.ageing.units import quoted_size
 from fcjax.findings import Finding
 from fcjax.record import Record
@@ -19,11 +20,15 @@ def step(past: Record, rates: Rates) -> Iterator[Finding]:
             since = (
                 f"That goes again after about {shift.lasts_h:,.0f} {past.axis}, and is in no rate."
             )
+        elif past.end_h - shift.time_h < LONGEST_DIP_H:
+            since = "It is too early to tell whether that will stay. It is in no rate."
+        elif shift.size < 0 and rates.maybe_reversible:
+            since = "That is in no rate, but the intervals allow for its having been a recovery."
         elif shift.left / shift.size < PARTLY:
-            since = f"The {quoted_size(past, shift.left)} that stay count in the loss so far, "
+            since = f"The {quoted_size(past, shift.left)} that stay count in the present level, "
             since += "and in no rate."
         else:
-            since = "That counts in the loss so far, and in no rate."
+            since = "That counts in the present level, and in no rate."
         more = f" The record has {len(shifts)} such shifts." * (len(shifts) > MOST_NAMED)
         text = (
             f"At {shift.time_h:,.6g} {past.axis} the level got {quoted_size(past, shift.size)} "

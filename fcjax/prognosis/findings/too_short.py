@@ -20,8 +20,8 @@ def too_short(past: Record, rates: Rates) -> Iterator[Finding]:
         )
     elif rate.low < 0 < rate.high and past.load_h.sum() < LONG_TEST_H:
         text = (
-            f"The test is too short for a rate: after {length} under load, the irreversible "
-            "loss cannot be told from zero."
+            f"After {length} under load, the irreversible loss cannot be told from zero. Either "
+            "the stack hardly ages, or the test is too short for a rate."
         )
     else:
         return

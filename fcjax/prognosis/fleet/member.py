@@ -8,8 +8,10 @@ import numpy as np
 from scipy.integrate import cumulative_trapezoid
 from scipy.ndimage import median_filter
 
+from fcjax.ageing.episodes import MIN_SHIFT_SHARE
 from fcjax.ageing.paths import PathDraws
 from fcjax.ageing.result import Posterior
+from fcjax.ageing.transients import LONGEST_DIP_H
 from fcjax.prognosis.life import Threshold
 from fcjax.prognosis.status import Status
 from fcjax.record import Floats
@@ -94,13 +96,16 @@ def member_of(name: str, group: str | None, status: Status, limits: list[Thresho
     loss = status.sign * (initial - past.values[read])
     # A table of check-ups ends with its last reading, and a log one row later.
     age_h = float(ages[-1] + min(past.load_h[-1], 1.0)) if read[-1] else status.age_h
-    fine = np.union1d(ages, curve_ages(age_h))
-    despiked = median_filter(loss, 5 if len(loss) > 100 else 1, mode="nearest")
-    integral = cumulative_trapezoid(np.interp(fine, ages, despiked), fine, initial=0)
-    level = median_filter(loss, 2 * int(LEVEL_SHARE * len(loss) / 2) + 1, mode="nearest")
-
     now = rates.posterior
     trough = np.interp(status.schedule.spacing_h or now.since_h, now.build_up_h, now.build_up)
+    # A dip that passed says nothing of how the stack ages.
+    reach = min(int(LONGEST_DIP_H / np.median(np.diff(ages))), len(loss) // 4)
+    deepest = median_filter(loss, 2 * reach + 1, mode="nearest") + trough
+    deepest += MIN_SHIFT_SHARE * abs(initial)
+    despiked = median_filter(loss, 5 if len(loss) > 100 else 1, mode="nearest").clip(max=deepest)
+    fine = np.union1d(ages, curve_ages(age_h))
+    integral = cumulative_trapezoid(np.interp(fine, ages, despiked), fine, initial=0)
+    level = median_filter(loss, 2 * int(LEVEL_SHARE * len(loss) / 2) + 1, mode="nearest")
 
     def end(limit: Threshold) -> End:
         allowance, ended_h = status.sign * (initial - limit.value), None

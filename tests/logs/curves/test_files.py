@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from fcjax.curves.read.impedance import read_resistances
+from fcjax.curves.read.labels import hours_in_name
 from fcjax.curves.read.reading import read_curves
 from fcjax.curves.read.spectra import high_frequency_resistance
 from fcjax.errors import UserError
@@ -393,3 +394,19 @@ def test_a_density_with_no_unit():
     assert_right(read_curves(rows, area_cm2=100))
     with pytest.raises(UserError, match="Add its unit"):
         read_curves(rows.assign(current_density=100 * rows["current_density"]))
+
+
+@pytest.mark.parametrize(
+    ("name", "age_h"),
+    [
+        *((f"U at 1{mark}250 h (V)", 1250) for mark in ("", ",", ".", " ", "'", "\u202f")),
+        ("U 12 000h", 12000),
+        ("U_1,500h", 1500),
+        ("Cell 1 500 h", 500),
+        ("U2 100 h", 100),
+        ("U 12,5 h", 12.5),
+        ("U 0.125 h", 0.125),
+    ],
+)
+def test_an_age_in_a_name_may_group_its_thousands(name, age_h):
+    assert hours_in_name(name)[0] == age_h
