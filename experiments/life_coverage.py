@@ -137,7 +137,7 @@ def battery_report(folder: Path) -> str:
     lives = pd.DataFrame(row for name in FLEETS for row in try_batteries(folder / f"{name}.csv"))
     groups = pd.concat([lives, lives.assign(fleet="all")]).groupby("fleet", sort=False)
     how = {name: "mean" if lives[name].dtype == bool else "median" for name in lives.columns[1:]}
-    table = groups.agg(how).assign(cells=groups.size()).round(2).to_string()
+    table = groups.agg(how).assign(cells=groups.size()).round(3).to_string()
     for name in FLEETS:
         units = pd.read_csv(folder / f"{name}.csv").groupby("unit")[CAPACITY]
         unworn = [str(unit) for unit, values in units if true_life(values) is None]

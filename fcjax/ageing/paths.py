@@ -19,9 +19,9 @@ AHEAD = np.append(0, np.geomspace(0.01, 1000, 56))
 # What the past cannot show. The log of the rate wanders by this much as the age grows e-fold.
 WANDER = 0.25
 # It may also change for good, at a knee or by levelling off: the chance, and the range of factors.
-KNEE, LEVELLING = (0.32, 1.5, 15.0), (0.25, 0.25, 0.7)
-ONSET, GRADUAL = (0.015, 5.0), 0.3  # how far ahead that begins, and how long it takes, in ages
-AFTER_A_LINE = 0.5  # the power on those factors, for a stack that has kept to one rate
+KNEE, LEVELLING = (0.6, 3.0, 15.0), (0.3, 0.25, 0.7)
+ONSET, GRADUAL = (0.05, 8.0), 0.3  # how far ahead that begins, and how long it takes, in ages
+AFTER_A_LINE = 0.4  # the power on those factors, for a stack that has kept to one rate
 PACES = (0.35, 30.0)  # times the present rate. Some steady mechanism always remains
 
 
