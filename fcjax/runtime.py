@@ -14,6 +14,7 @@ from jax.experimental import multihost_utils
 
 T = TypeVar("T")
 
+CACHE_BYTES = 2**30
 CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 
 
@@ -57,15 +58,16 @@ def use_compile_cache() -> None:
         if hasattr(os, "getuid") and folder.stat().st_uid != os.getuid():
             return
         folder.chmod(0o700)
-        # An entry whose time stamp was lost in a kill would fail every later write.
-        for entry in folder.glob("*-cache"):
-            entry.with_name(entry.name.replace("-cache", "-atime")).touch()
+        # JAX's own limit reads every entry at each write, which soon takes longer than compiling.
+        entries = sorted(folder.glob("*-cache"), key=lambda entry: -entry.stat().st_mtime)
+        sizes = np.cumsum([entry.stat().st_size for entry in entries])
+        for entry in entries[np.searchsorted(sizes, CACHE_BYTES) :]:
+            entry.unlink(missing_ok=True)
     except (OSError, RuntimeError):
         return
     if os.access(folder, os.W_OK):
         jax.config.update("jax_compilation_cache_dir", str(folder))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.0)
-        jax.config.update("jax_compilation_cache_max_size", 2**30)
 
 
 def describe() -> dict[str, str | int]:
