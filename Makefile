@@ -20,7 +20,7 @@ test: $(VENV)/.test
 test-wheel: $(VENV)/.test
 	@set -e; away=$$(mktemp -d); trap 'rm -rf "$$away"' EXIT; \
 	$(BIN)/python -m build --outdir "$$away" . >"$$away/log" 2>&1 || { cat "$$away/log"; exit 1; }; \
-	$(PYTHON) -m venv "$$away/env"; cd "$$away"; env/bin/pip install -q fcjax-*.whl; \
+	$(PYTHON) -m venv "$$away/env"; cd "$$away"; env/bin/pip install -q --no-compile fcjax-*.whl; \
 	env/bin/fcjax --config=ensaco --config.search.generations=2; \
 	env/bin/python -m fcjax.main --config=prognosis; \
 	test -f env/lib/python*/site-packages/fcjax/py.typed
