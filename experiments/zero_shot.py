@@ -73,12 +73,14 @@ def batch_rows(count: int) -> Iterator[str]:
     calls = {"pretrained": lambda: together(key, state, histories, coming).block_until_ready()}
     if importlib.util.find_spec("chronos"):
         pasts = histories.values[:, None, -BATCH_ROWS:]
-        calls["chronos_2"] = lambda: chronos_pipeline().predict_quantiles(
-            pasts, prediction_length=STEPS, quantile_levels=fcjax.QUANTILES.tolist()
+        calls["chronos_2"] = lambda first=count: chronos_pipeline().predict_quantiles(
+            pasts[:first], prediction_length=STEPS, quantile_levels=fcjax.QUANTILES.tolist()
         )
+        calls["chronos_2"](2)  # loads it
+    calls["pretrained"]()  # compiles it
     yield f"| Model | {count:,} simulated records, s | Records a second |\n|---|---|---|"
     for name, call in calls.items():
-        seconds = timeit.timeit(call, setup=call, number=1)
+        seconds = timeit.timeit(call, number=1)
         yield f"| {name} | {seconds:.2f} | {count / seconds:.0f} |"
 
 

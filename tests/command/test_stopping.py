@@ -75,7 +75,9 @@ def test_losing_one_of_two_processes_ends_the_other_and_they_resume(
     command.wait_for_checkpoint(processes[0], tmp_path / "w")
     processes[victim].kill()
     status, output = command.finish(processes[1 - victim])
-    assert status == 1 and "Another process of the cluster stopped" in output, output
+    # Without its coordinator, JAX may abort the process before our message is printed.
+    aborted = victim == 0 and status == -signal.SIGABRT
+    assert aborted or (status == 1 and "Another process of the cluster stopped" in output), output
     if victim == 1:
         assert [command.finish(process)[0] for process in cluster(command)] == [0, 0]
         assert 0 < resumed_from(tmp_path / "w") < 40

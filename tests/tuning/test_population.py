@@ -12,7 +12,8 @@ LSTM = {"steps": 20, "hidden": 8}
 
 
 def tuning(forecaster, record, steps=1, **search):
-    validation = fcjax.make_validation(forecaster, record, ORIGIN_H, steps, [], ["air humidity"])
+    inputs = ["air humidity"] if forecaster.uses_sensors else []
+    validation = fcjax.make_validation(forecaster, record, ORIGIN_H, steps, [], inputs)
     return fcjax.Tuning(fcjax.Search(forecaster.space, **{"size": 3, **search}), validation)
 
 

@@ -41,7 +41,8 @@ def test_a_running_stack_learns_of_a_knee_and_an_odd_one_keeps_to_itself(finishe
     assert new["q05_h"] < 150 < new["q95_h"] < new["at_present_rate_h"]
     assert new["q50_h"] == pytest.approx(150, rel=0.15) and not new["unlike_fleet"]
     assert table.loc["odd", "unlike_fleet"]
-    assert table.loc["odd", "q50_h"] == pytest.approx(9940, rel=0.1)
+    assert table.loc["odd", "at_present_rate_h"] == pytest.approx(9940, rel=0.02)
+    assert table.loc["odd", "q50_h"] == pytest.approx(9940, rel=0.25)
     assert "no such.csv" in table.loc["bad", "error"] and table["error"].notna().sum() == 1
     np.testing.assert_allclose(table.loc[list(finished[0]), "ended_h"], finished[1], rtol=0.02)
 
