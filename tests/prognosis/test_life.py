@@ -89,8 +89,9 @@ def test_a_sawtooth_ends_when_arithmetic_says():
     assert found.reach_h >= 10_000
 
 
-@few
-@given(st.integers(0, 1000), st.sampled_from(["none", "improving"]), st.sampled_from([24, 168]))
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("ageing", ["none", "improving"])
+@pytest.mark.parametrize("spacing_h", [24, 168])
 def test_a_stack_that_does_not_age_never_gets_there(seed, ageing, spacing_h):
     found = projected(simulate_stack(seed=seed, ageing=ageing, spacing_h=spacing_h)[0])
     for (life,) in (found.life, found.life_recovered):
