@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from common import median_and_range, output_folder, parser_for, stacks
+from common import output_folder, parser_for, stacks
 
 import fcjax
 from fcjax import Record, initial_value, phm_score, recovery_spacing
@@ -30,36 +30,23 @@ def true_lives(fine: Record, thresholds: np.ndarray) -> np.ndarray:
     return np.where(crossed.any(axis=0), hours, np.nan)
 
 
-def score_rows(
-    record: Record,
-    fine: Record,
-    plan: Sequence[float],
-    initial: float,
-    losses: np.ndarray,
-    seeds: int,
+def score_row(
+    record: Record, fine: Record, plan: Sequence[float], initial: float, losses: np.ndarray
 ) -> str:
-    lives = []
-    for seed in range(seeds):
-        fitted = fcjax.fit_at(fcjax.build("hybrid"), record, ORIGIN_H, plan, seed=seed)
-        found = fcjax.remaining_life(
-            record, ORIGIN_H, plan, loss_percent=losses, initial=initial, fitted=fitted
-        ).life
-        lives.append([[life.q05_h, life.q50_h, life.q95_h] for life in found])
+    found = fcjax.remaining_life(record, ORIGIN_H, plan, loss_percent=losses, initial=initial).life
     past, values = record.before(ORIGIN_H), np.array([life.threshold for life in found])
     true_h = true_lives(fine, values)
-    bands = np.nan_to_num(np.array(lives, float), nan=np.inf)
-    low, middle, high = np.quantile(bands, 0.5, axis=0, method="nearest").T
+    bands = np.array([[life.q05_h, life.q50_h, life.q95_h] for life in found], float)
+    low, middle, high = np.nan_to_num(bands, nan=np.inf).T
     known = np.isfinite(past.values)
     slope, start = np.polyfit(past.time_h[known], past.values[known], 1)
     line_h = np.maximum((values - start) / slope - ORIGIN_H, 0)
     reached = np.isfinite(true_h)
-    scores = [phm_score(true_h[reached], median[reached]) for median in bands[..., 1]]
     cells = [
         f"{initial:.2f}",
         *(", ".join(f"{hours:.0f}" for hours in row) for row in (true_h, middle)),
         f"{np.sum((low <= true_h) & (true_h <= high))} of {reached.sum()}",
-        median_and_range(scores, 2),
-        f"{phm_score(true_h[reached], line_h[reached]):.2f}",
+        *(f"{phm_score(true_h[reached], hours[reached]):.2f}" for hours in (middle, line_h)),
     ]
     return f"| {' | '.join(cells)} |"
 
@@ -87,12 +74,11 @@ def main() -> None:
         initials += INITIAL_W
         path = Path(arguments.data) / "phm2014" / "FC2_6min.csv"
         fine = fcjax.read_record(path, target="power", step_h=0.1)
-    seeds = 1 if arguments.quick else 25 if arguments.full else 5
     lines = [
         f"{name}, from {ORIGIN_H:g} h. The first row uses the default initial value.\n",
         "| Initial, W | True, h | Predicted, h | Inside the 90 % interval | Score | A line's |",
         "|---|---|---|---|---|---|",
-        *(score_rows(record, fine, plan, initial, losses, seeds) for initial in initials),
+        *(score_row(record, fine, plan, initial, losses) for initial in initials),
         "\nRates in µV/h per cell, with 90 % intervals.\n",
         "| Stack | Recoveries | At, h | Spacing, h | Irreversible | Reversible | Overall | Notes |",
         "|---|---|---|---|---|---|---|---|",

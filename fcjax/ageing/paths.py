@@ -17,12 +17,14 @@ LINE = 0  # the index of the path that is straight
 PAST = (1 - np.cos(np.linspace(0, np.pi, 25))) / 2
 AHEAD = np.append(0, np.geomspace(0.01, 1000, 56))
 # What the past cannot show. The log of the rate wanders by this much as the age grows e-fold.
-WANDER = 0.25
-# It may also change for good, at a knee or by levelling off: the chance, and the range of factors.
-KNEE, LEVELLING = (0.6, 3.0, 15.0), (0.3, 0.25, 0.7)
-ONSET, GRADUAL = (0.05, 8.0), 0.3  # how far ahead that begins, and how long it takes, in ages
-AFTER_A_LINE = 0.4  # the power on those factors, for a stack that has kept to one rate
-PACES = (0.35, 30.0)  # times the present rate. Some steady mechanism always remains
+WANDER = 0.2
+# It may also level off, and a new mechanism may join in at a knee. Each has a chance, and a range
+# of factors on the present rate.
+KNEE, LEVELLING = (0.95, 3.0, 15.0), (0.2, 0.3, 0.7)
+ONSET_SPREAD, GRADUAL = 1.1, 0.7  # of the log of the time to a knee, in ages; and its growth
+# A stack that has kept to one rate has a smaller chance of a knee, and this power on each factor.
+KNEE_AFTER_A_LINE, AFTER_A_LINE = 0.3, 0.6
+PACES = (0.45, 30.0)  # times the present rate. Some steady mechanism always remains
 
 
 class Pace(NamedTuple):
@@ -91,18 +93,20 @@ def past_losses() -> Floats:
 
 
 @functools.cache
-def _unforeseen() -> Floats:
-    """[steps of AHEAD, DRAWS] factors on the rate: a wander, and a change that has not begun."""
-    kind, onset, size, *shocks = _evenly(DRAWS, 7)
+def _unforeseen(straight: bool) -> tuple[Floats, Floats]:
+    """[steps of AHEAD, DRAWS]: a factor on the path's rate, and the rate that a knee adds."""
+    knee, onset, size, levels_off, when, floor, *shocks = _evenly(DRAWS, 10)
     ahead = (AHEAD[1:, None] + AHEAD[:-1, None]) / 2
     knots = np.log1p([0, 0.3, 1.5, 10, AHEAD[-1]])
     shares = np.clip((np.log1p(ahead) - knots[:-1]) / np.diff(knots), 0, 1)
     wander = WANDER * (shares * np.sqrt(np.diff(knots))) @ ndtri(shocks)
-    onset = _log_uniform(onset, *ONSET)
-    begun = -np.expm1(-np.maximum(ahead - onset, 0) / (GRADUAL * (1 + onset)))
-    factors = [_log_uniform(size, *change[1:]) for change in (KNEE, LEVELLING)]
-    factor = np.select([kind < KNEE[0], 1 - kind < LEVELLING[0]], factors, 1.0)
-    return np.exp(wander) * factor**begun
+    when = _log_uniform(when, 0.05, 5)
+    levelled = (levels_off < LEVELLING[0]) * -np.expm1(-(ahead - when).clip(0) / (0.3 + 0.3 * when))
+    begun = -np.expm1(-(np.log(ahead) - ONSET_SPREAD * ndtri(onset)).clip(0) / GRADUAL)
+    begun *= knee < (KNEE_AFTER_A_LINE if straight else KNEE[0])
+    factor = np.exp(wander) * _log_uniform(floor, *LEVELLING[1:]) ** levelled
+    power = AFTER_A_LINE if straight else 1.0
+    return factor**power, _log_uniform(size, *KNEE[1:]) ** (begun * power) - 1
 
 
 def pace_of(paths: PathDraws) -> Pace:
@@ -111,9 +115,10 @@ def pace_of(paths: PathDraws) -> Pace:
     past, coming = loss[: len(PAST)], loss[len(PAST) - 1 :]
     present = (coming[0] - then @ past) / (1 - paths.since)
     share, faded = np.asarray(paths.share), -np.diff(np.exp(-AHEAD))[:, None]
-    steps = share * np.diff(coming, axis=0) / present + (1 - share) * faded
-    steps *= _unforeseen() ** np.where(np.asarray(paths.index) == LINE, AFTER_A_LINE, 1.0)
-    worth = np.cumsum(steps.clip(*np.multiply.outer(PACES, np.diff(AHEAD)[:, None])), axis=0)
+    steps = np.diff(AHEAD)[:, None]
+    pace = (share * np.diff(coming, axis=0) / present + (1 - share) * faded) / steps
+    factor, knee = np.where(np.asarray(paths.index) == LINE, _unforeseen(True), _unforeseen(False))
+    worth = np.cumsum(steps * ((pace * factor).clip(PACES[0]) + knee).clip(max=PACES[1]), axis=0)
     return Pace(paths.age_h * AHEAD, paths.age_h * np.vstack([0 * share, worth]))
 
 

@@ -1,7 +1,7 @@
 """What the model of the past says of a record."""
 
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from dataclasses import astuple, dataclass, field
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -13,35 +13,31 @@ QUANTILES = (0.5, 0.05, 0.95)
 
 
 @dataclass(frozen=True)
-class Rate:
+class _WithInterval:
+    @classmethod
+    def of(cls, draws: Floats) -> Self:
+        return cls(*(np.quantile(draws, QUANTILES) + 0.0).tolist())
+
+    def times(self, factor: float) -> Self:
+        return type(self)(*(factor * value for value in astuple(self)))
+
+
+@dataclass(frozen=True)
+class Rate(_WithInterval):
     """Loss per hour under load, with its 90 % interval. A loss is positive."""
 
     per_h: float
     low: float
     high: float
 
-    @classmethod
-    def of(cls, draws: Floats) -> "Rate":
-        return cls(*(np.quantile(draws, QUANTILES) + 0.0).tolist())
-
-    def times(self, factor: float) -> "Rate":
-        return Rate(self.per_h * factor, self.low * factor, self.high * factor)
-
 
 @dataclass(frozen=True)
-class Estimate:
+class Estimate(_WithInterval):
     """A loss that is not hourly, with its 90 % interval."""
 
     value: float
     low: float
     high: float
-
-    @classmethod
-    def of(cls, draws: Floats) -> "Estimate":
-        return cls(*(np.quantile(draws, QUANTILES) + 0.0).tolist())
-
-    def times(self, factor: float) -> "Estimate":
-        return Estimate(self.value * factor, self.low * factor, self.high * factor)
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress, cycle
 from typing import Any, NamedTuple
 
 import jax
@@ -26,12 +27,12 @@ from fcjax.record import Record
 from fcjax.space import Dimension
 from fcjax.tuning.search import Request, Search
 
-STEPS, LEARNING_RATE = 1000, 1e-3
+STEPS, LEARNING_RATE = 1000, 3e-3
 FINE_TUNING_SPACE = {
-    "learning_rate": Dimension(3e-5, 3e-3, "log"),
+    "learning_rate": Dimension(1e-4, 1e-2, "log"),
     "steps": Dimension(100, 1500, "integer"),
 }
-# One in so many records is set aside or, of fewer, that share of each one's end.
+# One in so many records is set aside in turn or, of fewer, that share of each one's end.
 SET_ASIDE = 4
 # The gain is judged on at least so many records or stretches, and must be this sure.
 FEWEST_PARTS, SURE = 4, 0.95
@@ -39,7 +40,7 @@ EXAMPLES, TRIALS, BATCH, LEADS = 4096, 256, 32, 24
 FEWEST_READINGS = 4 * MIN_TRAINING_ROWS
 
 
-class Stretch(NamedTuple):
+class Portion(NamedTuple):
     """The hours of a record from which forecasts start. They are measured up to its end."""
 
     name: str
@@ -52,7 +53,12 @@ class Stretch(NamedTuple):
         return times_h[times_h >= self.from_h]
 
 
-class Case(NamedTuple):
+class Fold(NamedTuple):
+    trains_on: np.ndarray  # for each stretch
+    aside: list[Portion]
+
+
+class TrainingPast(NamedTuple):
     history: History
     coming: Any  # the recoveries
     measured: Any  # in the history's units; NaN where there is no reading
@@ -86,25 +92,28 @@ def _log_ratios(before: Any, after: Any) -> np.ndarray:
     return np.log((np.asarray(after) + 1e-30) / (np.asarray(before) + 1e-30))
 
 
-def _split(stretches: Sequence[Stretch], seed: int) -> tuple[list[Stretch], list[Stretch]]:
-    """Those to train on, and those set aside: whole records, or else the end of each."""
+def _folds(stretches: Sequence[Portion], seed: int) -> tuple[list[Portion], list[Fold]]:
+    """Those to train on, and what is set aside in turn: whole records, or else the end of each."""
     if len(stretches) >= SET_ASIDE:
-        shuffled = [stretches[at] for at in np.random.default_rng(seed).permutation(len(stretches))]
-        count = round(len(stretches) / SET_ASIDE)
-        return shuffled[count:], shuffled[:count]
+        folds = np.random.default_rng(seed).permutation(len(stretches)) % SET_ASIDE
+        return list(stretches), [
+            Fold(folds != fold, list(compress(stretches, folds == fold)))
+            for fold in range(SET_ASIDE)
+        ]
     cuts_h = [(one, one.times_h()[-len(one.times_h()) // SET_ASIDE]) for one in stretches]
-    return (
-        [one._replace(record=one.record.before(cut_h)) for one, cut_h in cuts_h],
-        [one._replace(from_h=cut_h) for one, cut_h in cuts_h],
-    )
+    return [one._replace(record=one.record.before(cut_h)) for one, cut_h in cuts_h], [
+        Fold(np.ones(len(cuts_h), bool), [one._replace(from_h=cut_h) for one, cut_h in cuts_h])
+    ]
 
 
-def _cases(one: Stretch, times_h: np.ndarray, steps: int, length: int) -> Iterator[Case]:
+def _cases(one: Portion, times_h: np.ndarray, steps: int, length: int) -> Iterator[TrainingPast]:
     scaling = fit_scaling(one.record.before(times_h[0]))
     values = np.append(one.record.as_of(times_h[0]).values, np.full(steps, np.nan))
     for known in prepare_each(one.record, times_h.tolist(), one.plan, scaling, length):
         measured = (values[len(known.past) :][:steps] - known.centre) / scaling.scale
-        yield Case(known.history, known.schedule.signal(steps), np.float32(measured), scaling.scale)
+        yield TrainingPast(
+            known.history, known.schedule.signal(steps), np.float32(measured), scaling.scale
+        )
 
 
 def _spread(times_h: np.ndarray, count: int) -> np.ndarray:
@@ -112,7 +121,7 @@ def _spread(times_h: np.ndarray, count: int) -> np.ndarray:
 
 
 @jax.jit
-def _example(key: jax.Array, case: Case) -> tuple:
+def _example(key: jax.Array, case: TrainingPast) -> tuple:
     """One view of a history, drawn by its share of a forecast, at leads that were measured."""
     lead_key, view_key = jax.random.split(key)
     chances = jnp.isfinite(case.measured) / jnp.sqrt(1 + jnp.arange(len(case.measured)))
@@ -122,14 +131,22 @@ def _example(key: jax.Array, case: Case) -> tuple:
     return features(view.examples), view.hidden, sign_of(case.history) * case.measured[leads]
 
 
-def _examples(stretches: Sequence[Stretch], count: int, steps: int, length: int, seed: int) -> Any:
-    cases: list[Case] = []
-    for one in stretches:
+def _examples(
+    stretches: Sequence[Portion], count: int, steps: int, length: int, seed: int
+) -> tuple[Any, np.ndarray]:
+    """The examples, and the stretch that each comes from."""
+    cases: list[tuple[int, TrainingPast]] = []
+    for number, one in enumerate(stretches):
         # Derived once, as a whole: only the forecasts that judge the weights need their own past.
         one = one._replace(record=replace(one.record))
-        cases += _cases(one, _spread(one.times_h(), -(-count // len(stretches))), steps, length)
+        times_h = _spread(one.times_h(), -(-count // len(stretches)))
+        cases += [(number, case) for case in _cases(one, times_h, steps, length)]
     keys = jax.random.split(jax.random.key(seed), max(count, len(cases)))
-    return stack([_example(key, cases[at % len(cases)]) for at, key in enumerate(keys)])
+    made = [
+        (_example(key, case), number)
+        for key, (number, case) in zip(keys, cycle(cases), strict=False)
+    ]
+    return stack(made)
 
 
 @jax.jit
@@ -150,18 +167,21 @@ def _trained(weights: Any, examples: Any, draws: Any, learning_rate: float, step
 class _Trial:
     """The forecasts that were set aside, to score weights on."""
 
-    def __init__(self, aside: Sequence[Stretch], steps: Mapping[str, int], length: int) -> None:
+    def __init__(
+        self, aside: Sequence[Portion], steps: Mapping[str, int], length: int, folds: int = 1
+    ) -> None:
+        count = len(aside) * folds
         self.parts = [
             (one.name, times_h[0], list(_cases(one, times_h, steps[one.name], length)))
             for one in aside
             for times_h in np.array_split(
-                _spread(one.times_h(), max(TRIALS // len(aside), 2)), -(-FEWEST_PARTS // len(aside))
+                _spread(one.times_h(), max(TRIALS // count, 2)), -(-FEWEST_PARTS // count)
             )
             if len(times_h)
         ]
 
     def scores(self, weights: Any) -> list[float]:
-        def score(case: Case) -> float:
+        def score(case: TrainingPast) -> float:
             bands = bands_ahead(weights, jnp.float32(1), case.history, case.coming)
             return case.scale * crps(case.measured, np.asarray(bands, float))
 
@@ -181,6 +201,8 @@ def fine_tune(
 ) -> FineTuned:
     """Tunes the pretrained network on some records, and tries it on others that it sets aside.
 
+    Each quarter of the records is set aside in turn, and the four sets of weights are averaged.
+
     Args:
         records: One record, or several by name.
         horizon_h: How far the forecasts reach that it is judged on.
@@ -188,7 +210,7 @@ def fine_tune(
         learning_rate: Adam's, at its peak.
         steps: Adam steps.
         search: Over either or both of those two, as in FINE_TUNING_SPACE. Its candidates are
-            scored on a further split of the records to train on.
+            scored on a further split of the records to train on. Only one quarter is set aside.
         weights: Those to begin with, as `load_weights` takes them.
         seed: The source of its random numbers.
 
@@ -211,44 +233,51 @@ def fine_tune(
                 f"{name} has {count} steps with a reading, and fine-tuning needs {least}. Leave "
                 "it out, or use a smaller data.step_h."
             )
-    stretches = [Stretch(name, record, plans.get(name)) for name, record in records.items()]
+    stretches = [Portion(name, record, plans.get(name)) for name, record in records.items()]
     longest = max(map(len, records.values()))
     ahead = {name: min(record.steps_in(horizon_h), longest) for name, record in records.items()}
     length = padded_length(longest)
 
-    def trainer(on: Sequence[Stretch]) -> Callable[[Mapping[str, Any]], Any]:
+    def trainer(on: Sequence[Portion]) -> Callable[[Mapping[str, Any], Fold], Any]:
         count = EXAMPLES if search else min(EXAMPLES, round(BATCH * steps))
         # Twice as far ahead, so that the weights also serve a longer horizon.
-        examples = jax.device_put(_examples(on, count, 2 * max(ahead.values()), length, seed))
+        examples, owners = _examples(on, count, 2 * max(ahead.values()), length, seed)
+        examples = jax.device_put(examples)
 
-        def trained(values: Mapping[str, Any]) -> Any:
+        def trained(values: Mapping[str, Any], fold: Fold) -> Any:
             rate, count = float(values["learning_rate"]), round(values["steps"])
             size = (padded_length(max(count, 2048)), BATCH)  # so that most share one compiled loop
-            draws = np.random.default_rng(seed).integers(len(examples[1]), size=size)
+            draws = np.random.default_rng(seed).choice(np.flatnonzero(fold.trains_on[owners]), size)
             return _trained(start.tree, examples, draws, rate, count)
 
         return trained
 
-    training, aside = _split(stretches, seed)
+    training, folds = _folds(stretches, seed)
     if search:
-        inner_training, inner_aside = _split(training, seed)
-        trained, inner = trainer(inner_training), _Trial(inner_aside, ahead, length)
+        inner_training, [fold, *_] = _folds(list(compress(training, folds[0].trains_on)), seed)
+        trained, inner = trainer(inner_training), _Trial(fold.aside, ahead, length)
         before = inner.scores(start.tree)
 
         def losses(request: Request) -> list[float]:
             candidates = pd.DataFrame(request.values).to_dict("records")
-            scores = (inner.scores(trained(chosen | values)) for values in candidates)
+            scores = (inner.scores(trained(chosen | values, fold)) for values in candidates)
             return [np.exp(_log_ratios(before, after).mean()) for after in scores]
 
         search.run(losses)
         chosen |= search.best or {}
-    trial, tuned = _Trial(aside, ahead, length), trainer(training)(chosen)
-    rows = [(name, from_h, len(cases)) for name, from_h, cases in trial.parts]
-    scores = pd.DataFrame(rows, columns=["record", "from_h", "forecasts"])
-    scores = scores.assign(before=trial.scores(start.tree), after=trial.scores(tuned))
+        folds = folds[:1]  # the other quarters have had a part in that choice
+    trained, tuned, rows = trainer(training), [], []
+    for fold in folds:
+        trial = _Trial(fold.aside, ahead, length, len(folds))
+        tuned.append(trained(chosen, fold))
+        found = zip(trial.parts, trial.scores(start.tree), trial.scores(tuned[-1]), strict=True)
+        rows += [(name, from_h, len(cases), *pair) for (name, from_h, cases), *pair in found]
+    scores = pd.DataFrame(rows, columns=["record", "from_h", "forecasts", "before", "after"])
     ratios = _log_ratios(scores["before"], scores["after"])
     margin = stdtrit(len(ratios) - 1, SURE) * ratios.std(ddof=1) / np.sqrt(len(ratios))
     if not ratios.mean() + margin < 0:
         return FineTuned(start, False, scores, chosen)
-    seen = [note_of(records[one.name], one.record.end_h) for one in training]
-    return FineTuned(Weights(tuned, [*start.seen, *seen]), True, scores, chosen)
+    used = compress(training, np.any([fold.trains_on for fold in folds], axis=0))
+    seen = [note_of(records[one.name], one.record.end_h) for one in used]
+    mean = jax.tree.map(lambda *leaves: sum(leaves) / len(leaves), *tuned)
+    return FineTuned(Weights(mean, [*start.seen, *seen]), True, scores, chosen)

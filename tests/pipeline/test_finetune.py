@@ -45,9 +45,9 @@ def test_tuned_weights_are_stored_and_taken_everywhere(tmp_path):
     ranked["benchmark.origins_h"] = 80
     scores = fcjax.run(new, "benchmark", ranked).summary["crps"]["record"]
     assert scores["pretrained, tuned"] < 0.9 * scores["pretrained"]
-    trained_on = min(set(UNITS) - set(done.tables["finetune"]["record"]))
+    assert sorted(done.tables["finetune"]["record"]) == sorted(UNITS)
     with pytest.raises(fcjax.UserError, match="would have seen its future"):
-        fcjax.run(UNITS[trained_on], "benchmark", ranked)
+        fcjax.run(UNITS["unit 0"], "benchmark", ranked)
 
 
 @pytest.mark.xdist_group("finetune")
