@@ -24,6 +24,7 @@ setup(
         "absl-py>=2.3.1",
         "charset-normalizer>=3.4.0",
         "filelock>=3.16.0",
+        "flatbuffers>=25.2.10",
         "flax>=0.12.8",
         "jax>=0.10.2",
         "jaxtyping>=0.3.2",

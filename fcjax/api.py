@@ -6,7 +6,8 @@ import html
 import importlib.metadata
 import os
 import platform
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -24,7 +25,7 @@ from fcjax.pipeline.resume import plan_resumed
 from fcjax.pipeline.source import Inputs, Progress, no_progress
 from fcjax.report.content import Report
 from fcjax.report.kinds import Kind, kind_of
-from fcjax.report.page import render_page
+from fcjax.report.page import Images, draw, render_page
 from fcjax.report.text import heading, printable
 from fcjax.workdir import claim, plain, write_csv, write_json, write_text
 
@@ -49,11 +50,13 @@ class Run:
         outcome: Everything that the run worked out, as plain objects.
         settings: What it ran with.
         workdir: Where it wrote its outputs, if it did.
+        drawn: The page's images that were ready before the outcome was.
     """
 
     outcome: Any
     settings: Settings
     workdir: Path | None = None
+    drawn: Images | None = None
 
     @property
     def _kind(self) -> Kind:
@@ -81,7 +84,7 @@ class Run:
     @functools.cached_property
     def html(self) -> str:
         """What report.html holds."""
-        return render_page(self.report, self.summary)
+        return render_page(self.report, self.summary, self.drawn)
 
     def __repr__(self) -> str:
         findings = [f"{heading(each.kind)} {each.text}" for each in self.report.findings]
@@ -111,6 +114,7 @@ def run(
     workdir: str | os.PathLike | None = None,
     under: str | os.PathLike | None = None,
     progress: Progress = no_progress,
+    announce: Callable[[Report], None] | None = None,
 ) -> Run:
     """Runs a preset. A run in its own workdir resumes; without one, nothing is written.
 
@@ -122,6 +126,8 @@ def run(
         workdir: Where to write the outputs.
         under: In its place, a folder in which to make one named for the settings and data.
         progress: Called with what is being done, how much is done, and out of how much.
+        announce: Called with a prognosis's `title`, `findings` and `answer` as soon as they are
+            known, which is before its forecasts.
 
     Returns:
         The finished Run.
@@ -133,17 +139,22 @@ def run(
     ):
         raise UserError("runtime.* settings are the command's. In Python, call use_all_cores().")
     name = resolved["preset"]
+    kind = kind_of(name)
     folders = [Path(workdir).expanduser()] if workdir else []
     if under is not None and workdir is None:
         folders = list(Path(under).expanduser().glob("*"))
-    planned, resumed = plan_resumed(kind_of(name).plan, resolved, data, progress, folders)
+    planned, resumed = plan_resumed(kind.plan, resolved, data, progress, folders)
     if under is not None and workdir is None:
         workdir = resumed or Path(under) / f"{name}-{short_hash(planned.identity)}"
     held: contextlib.AbstractContextManager[Path | None] = contextlib.nullcontext()
     if workdir is not None and runtime.is_chief():
         held = claim(Path(workdir).expanduser(), planned.marker, planned.files)
-    with held as folder:
-        done = Run(planned.execute(folder), planned.settings, folder)
+    with held as folder, ThreadPoolExecutor(1) as aside:
+        early = planned.early if runtime.is_chief() else None
+        if early and announce and (answer := kind.early_answer(early)):
+            announce(answer)
+        drawing = aside.submit(lambda: draw(kind.early_plots(early) if early and folder else []))
+        done = Run(planned.execute(folder), planned.settings, folder, drawing.result())
         if folder:
             _write(done, folder)
     return done

@@ -71,7 +71,7 @@ def _parse(arguments: Sequence[str]) -> tuple[Any, dict[str, Any], str | None]:
 
 def _execute(name: str, changes: dict[str, str], settings: Settings, workdir: str | None) -> None:
     from fcjax import api, runtime
-    from fcjax.report.console import progress_bars, show
+    from fcjax.report.console import progress_bars, show_answer, show_rest
 
     # Orbax's chatter, and an unwritable compile cache, are not the user's concern. JAX's own
     # warnings are: one says that a GPU was passed over.
@@ -84,10 +84,19 @@ def _execute(name: str, changes: dict[str, str], settings: Settings, workdir: st
         from fcjax.cluster import join_cluster
 
         join_cluster(cluster[0] or "", *cluster[1:])
+    shown = []
+
+    def announce(report: Any) -> None:
+        shown.append(report)
+        show_answer(report)
+
     with progress_bars(quiet=not runtime.is_chief()) as progress:
-        done = api.run(None, name, changes, workdir=workdir, under="runs", progress=progress)
+        options: dict[str, Any] = {"workdir": workdir, "under": "runs", "progress": progress}
+        done = api.run(None, name, changes, **options, announce=announce)
     if done.workdir:
-        show(done.report, done.workdir, done.summary["runtime"])
+        if not shown:
+            announce(done.report)
+        show_rest(done.report, shown[0], done.workdir, done.summary["runtime"])
 
 
 def _interrupt(number: int, frame: object) -> NoReturn:
@@ -130,6 +139,7 @@ def run() -> NoReturn:
     # Imports, tracing and drawing make millions of objects that last. Looking through them for
     # garbage, as they come and again at the exit, would take a fifth of a short run.
     gc.set_threshold(300_000)
+    sys.setswitchinterval(5e-4)  # or drawing would hold up the thread that calls JAX
     status = main(sys.argv[1:])
     gc.freeze()
     if status and "jax" in sys.modules:

@@ -4,15 +4,15 @@ import functools
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.signal import savgol_coeffs
 
 from fcjax.record import Floats
 
 
 @functools.cache
-def _weights(window: int, order: int) -> Floats:
-    """A row for each position. savgol_filter would refit both ends of every short stretch."""
-    return np.stack([savgol_coeffs(window, order, pos=at, use="dot") for at in range(window)])
+def smoothing_weights(window: int, order: int) -> Floats:
+    """A row for each position: the least-squares polynomial's value there."""
+    powers = np.vander(np.linspace(-1, 1, window), order + 1)
+    return powers @ np.linalg.pinv(powers)
 
 
 def smooth(values: Floats, window: int, order: int) -> Floats:
@@ -32,7 +32,7 @@ def smooth(values: Floats, window: int, order: int) -> Floats:
     window = min(window, len(values))
     if window <= order + 1:
         return np.array(values, float)
-    fit, half = _weights(window, order), window // 2
+    fit, half = smoothing_weights(window, order), window // 2
     middle = np.correlate(values, fit[half], "valid")
     return np.concatenate(
         [fit[:half] @ values[:window], middle, fit[half + 1 :] @ values[-window:]]

@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -9,6 +11,7 @@ from jaxtyping import install_import_hook
 import fcjax
 import tests.named_axes  # noqa: F401
 from fcjax import runtime
+from fcjax.stages import BRIEF
 
 install_import_hook(
     ["fcjax.models", "fcjax.curves.fit", "fcjax.swarms", "fcjax.tuning.shapley"],
@@ -41,6 +44,11 @@ def pytest_configure(config):
         cache = tempfile.TemporaryDirectory()
         config.add_cleanup(cache.cleanup)
         os.environ["XDG_CACHE_HOME"] = cache.name
+        # The tests are mostly compiling. XLA reads this as its first back end starts.
+        probe = [sys.executable, "-c", "import jax; jax.devices()"]
+        flags = " ".join(f"--{name}={str(value).lower()}" for name, value in BRIEF)
+        if not subprocess.run(probe, env={**os.environ, "XLA_FLAGS": flags}).returncode:
+            os.environ["XLA_FLAGS"] = f"{os.environ.get('XLA_FLAGS', '')} {flags}"
     runtime.use_all_cores(2)
     runtime.use_compile_cache()
 

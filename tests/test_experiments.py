@@ -1,5 +1,6 @@
 """Each experiment's quick mode, on simulated data."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -15,7 +16,9 @@ SCRIPTS = [
 @pytest.mark.parametrize("script", SCRIPTS, ids=lambda path: path.stem)
 def test_quick_mode_writes_results(script, tmp_path, monkeypatch):
     # A quick run is nearly all compiling, which takes half as long without optimisation.
-    monkeypatch.setenv("XLA_FLAGS", "--xla_backend_optimization_level=0")
+    monkeypatch.setenv(
+        "XLA_FLAGS", f"{os.getenv('XLA_FLAGS', '')} --xla_backend_optimization_level=0"
+    )
     done = subprocess.run(
         [sys.executable, script, "--quick"], cwd=tmp_path, capture_output=True, text=True
     )

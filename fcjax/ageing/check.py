@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtr
-from scipy.stats import linregress, median_abs_deviation
 
 from fcjax.ageing.posterior import Fit
 from fcjax.ageing.series import MIN_POINTS
 from fcjax.ageing.terms import Design
 from fcjax.record import Floats
+from fcjax.robust import robust_sd
 
 BLOCKS = 12
 CLEARLY = 2.5  # standard errors
@@ -51,14 +51,14 @@ def checked(
     # The usual slope from one block to the next. Whatever fills only a few cannot move it.
     slopes = np.diff(level) / np.diff(middles_h)
     usual = float(np.median(slopes))
-    error = max(median_abs_deviation(slopes, scale="normal"), 1e-9) / np.sqrt(len(slopes))
+    error = max(robust_sd(slopes), 1e-9) / np.sqrt(len(slopes))
     apart = abs(usual - middle) / error
     rate = np.where(abs(pick - 1.5) < ndtr(2 * (apart - CLEARLY)) / 2, usual + error * normal, rate)
 
     # Shifts are rare by nature. Where they are many, they may be how this stack ages.
     if crowded := sum(shift.stays for shift in fit.choice.shifts) > FEW_SHIFTS:
-        line = linregress(middles_h, level)
-        rate = np.where(abs(pick - 2.5) < 0.5, line.slope + 2 * line.stderr * normal, rate)
+        line, covariance = np.polyfit(middles_h, level, 1, cov=True)
+        rate = np.where(abs(pick - 2.5) < 0.5, line[0] + 2 * covariance[0, 0] ** 0.5 * normal, rate)
 
     # What is left about the model's own trend is the second check.
     left = level - levels(fit.part("ageing", "starts", "shifts", "surplus")[used])

@@ -48,6 +48,7 @@ class PathDraws(NamedTuple):
     since: float  # the present rate is the mean from this age on, as a share of `age_h`
 
 
+@functools.cache
 def _evenly(count: int, dimensions: int) -> Floats:
     """[dimensions, count] points that fill the unit cube evenly, and follow no seed."""
     primes = [n for n in range(2, 200) if all(n % k for k in range(2, n))][:dimensions]

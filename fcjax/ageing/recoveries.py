@@ -7,10 +7,10 @@ these, a lone outlier the third, and the warm-up has no level before it.
 
 import numpy as np
 from scipy.special import ndtr
-from scipy.stats import false_discovery_control
 
 from fcjax.direction import health_sign
 from fcjax.record import TIME_TOLERANCE, Floats, Record
+from fcjax.robust import robust_sd
 
 LEVEL_H = 4.0  # the levels either side of a step are read over this long
 RECENT_H = 24.0
@@ -25,7 +25,6 @@ FALSE_ALARM_SHARE = 0.01
 MIN_ABRUPT, MIN_ABRUPT_TO_NEW_HIGH, MIN_LASTING, MIN_NEW = 1.0, 0.7, 0.3, 0.35
 SCHEDULE_SLACK = 0.1
 MEMORIES = (0.1, 0.4, 0.7)
-MAD_TO_SD = 1.4826
 
 
 def detect_recoveries(record: Record) -> Floats:
@@ -91,7 +90,7 @@ def _gains(values: Floats, width: int, memory: float) -> tuple[Floats, float]:
     falls = -np.diff(values)
     falls = falls[falls > rounding]
     quantum = falls.min() if len(falls) else 0.0
-    scatter = max(MAD_TO_SD * np.median(np.abs(gain - usual)), 0.5 * quantum, rounding) or 1.0
+    scatter = max(robust_sd(gain), 0.5 * quantum, rounding) or 1.0
     padded = np.full(len(values), np.nan)
     padded[2 * width : -width] = gain - min(usual, 0.0)
     return padded, float(scatter)
@@ -163,8 +162,9 @@ def _beyond_chance(strength: Floats, rows: int) -> np.ndarray:
 
     A record with many clear recoveries has its faint ones believed too.
     """
-    by_chance = np.append(ndtr(-strength), np.ones(rows - len(strength)))
-    return np.flatnonzero(false_discovery_control(by_chance) < FALSE_ALARM_SHARE)
+    by_chance = np.sort(ndtr(-strength))
+    passed = by_chance < FALSE_ALARM_SHARE * np.arange(1, len(strength) + 1) / rows
+    return np.flatnonzero(ndtr(-strength) <= by_chance[passed].max(initial=-1))
 
 
 def _missed_on_schedule(clear: np.ndarray, excess: Floats) -> list[int]:

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.ndimage import uniform_filter1d
-from scipy.stats import median_abs_deviation
 
 from fcjax.ageing.choices import (
     Choice,
@@ -24,6 +23,7 @@ from fcjax.ageing.stops import TRIP_LENGTH, on_schedule
 from fcjax.ageing.terms import Design, Shape, Shift
 from fcjax.ageing.transients import dips, sound_points
 from fcjax.record import Floats
+from fcjax.robust import robust_sd
 
 # The logarithms of the prior odds against a log that begins between recoveries, against
 # break-in, and for an early fall that settles.
@@ -116,7 +116,7 @@ class ShapeSearch:
         stops = self.whole.stops
         if stops.recovery.sum() < 2:
             return
-        wander = self.whole.scale * median_abs_deviation(self._left(), scale="normal")
+        wander = self.whole.scale * robust_sd(self._left())
         if wander > LARGE_WANDER * np.median(stops.gain[stops.recovery]):
             other, cleared = self._best_noise(
                 self.choice, self.noise._replace(cleared=True), (4, 2)

@@ -2,11 +2,11 @@
 
 import numpy as np
 from scipy import ndimage
-from scipy.stats import median_abs_deviation
 
 from fcjax.ageing.events import MIN_READINGS
 from fcjax.ageing.series import LossSeries
 from fcjax.record import Floats
+from fcjax.robust import robust_sd
 
 WARM_UP_H, RISE_POINTS = 1.0, 3
 # In robust standard deviations. A dip reaches DIP, and lasts while it is beyond DIP_EDGE.
@@ -23,7 +23,7 @@ def sound_points(series: LossSeries) -> np.ndarray:
 def dips(series: LossSeries, residuals: Floats) -> np.ndarray:
     """The spells of deep loss that passed, or may yet."""
     excess = residuals - np.median(residuals)
-    excess /= max(median_abs_deviation(excess, scale="normal"), 1e-3)
+    excess /= max(robust_sd(excess), 1e-3)
     runs, _ = ndimage.label(ndimage.uniform_filter1d(excess, 3) > DIP_EDGE)
     deep = np.bincount(runs, excess > DIP) > 0
     deep &= np.bincount(runs) * series.gap_h <= max(LONGEST_DIP_H, 2 * series.gap_h)
@@ -43,7 +43,7 @@ def _steps(series: LossSeries) -> Floats:
     """The change from each point to the next, in robust standard deviations."""
     steps = np.diff(series.loss)
     steps -= np.median(steps)
-    return steps / max(median_abs_deviation(steps, scale="normal"), np.abs(steps).mean(), 1e-4)
+    return steps / max(robust_sd(steps), np.abs(steps).mean(), 1e-4)
 
 
 def _on_the_rise(series: LossSeries) -> np.ndarray:

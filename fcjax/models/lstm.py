@@ -8,13 +8,13 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from jaxtyping import Array
-from scipy.signal import savgol_coeffs
 
 from fcjax.models.baselines import mean_change
 from fcjax.models.protocol import Forecaster, Hyperparameters, State
 from fcjax.models.recurrence import LSTM, Carry
 from fcjax.models.training import cut, masked_mean, train, typical_size, widened
 from fcjax.preparation import BASELINE_ROWS, History
+from fcjax.smoothing import smoothing_weights
 from fcjax.space import Dimension
 
 INPUT_CLIP = 5.0
@@ -57,7 +57,7 @@ def _own_features() -> np.ndarray:
     """From the last BASELINE_ROWS values: the newest less the one before, less the paper's
     Savitzky-Golay estimate, and less their mean."""
     newest = np.eye(BASELINE_ROWS)[-1]
-    smoothed = np.pad(savgol_coeffs(11, 2, pos=10, use="dot"), (BASELINE_ROWS - 11, 0))
+    smoothed = np.pad(smoothing_weights(11, 2)[-1], (BASELINE_ROWS - 11, 0))
     references = [np.roll(newest, -1), smoothed, np.full(BASELINE_ROWS, 1 / BASELINE_ROWS)]
     return np.stack([newest - reference for reference in references], axis=1, dtype=np.float32)
 

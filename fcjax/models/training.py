@@ -5,7 +5,6 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import optax
 from jaxtyping import Array
 
 from fcjax.preparation import History
@@ -23,6 +22,8 @@ def train(
     The learning rate and the effort may be traced. Random numbers come ready-made in `draws`,
     since making them step by step is slow on a CPU.
     """
+    import optax  # slow to import, and a prognosis trains nothing
+
     optimiser = optax.adam(learning_rate)
 
     def step(index: Array, carry: Any) -> Any:

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from fcjax import runtime
-from fcjax.pipeline.identity import digest, package_digest
+from fcjax.pipeline.identity import digest
+from fcjax.stages import package_digest
 from fcjax.workdir import CACHE, write_text
 
 

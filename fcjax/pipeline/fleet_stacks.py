@@ -25,7 +25,6 @@ from fcjax.prognosis.fleet.member import member_of
 from fcjax.prognosis.life import end_of_life
 from fcjax.prognosis.status import status_at
 from fcjax.record import Record
-from fcjax.simulate.stack import simulate_stack
 from fcjax.workdir import plain
 
 MOST_STACKS = 20_000
@@ -58,6 +57,8 @@ class Stack:
 
 
 def _simulated() -> dict[str, tuple[Data, str | None]]:
+    from fcjax.simulate.stack import simulate_stack  # slow to import
+
     return {
         f"{design}{number}": (
             simulate_stack(hours, seed, rate_uv_per_h=rate + 2 * number)[0],

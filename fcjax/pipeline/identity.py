@@ -1,7 +1,6 @@
 """What makes two runs, or two pieces of work, the same."""
 
 import dataclasses
-import functools
 import hashlib
 import inspect
 import json
@@ -57,12 +56,6 @@ def _code_digest(*parts: Any) -> str:
         if Path(code.co_filename).is_file():
             texts.append(repr(Path(code.co_filename).read_bytes()))
     return short_hash({"code": re.sub(r" at 0x\w+[^>]*", "", "".join(texts))})
-
-
-@functools.cache
-def package_digest() -> str:
-    files = sorted(f for f in Path(__file__).parents[1].rglob("*") if f.suffix in (".py", ".npz"))
-    return hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()
 
 
 def _as_json(value: Any) -> Any:

@@ -1,5 +1,6 @@
 """What a forecasting run found, and the forecasts that it rests on."""
 
+import functools
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -11,30 +12,44 @@ from fcjax.config import asked
 from fcjax.errors import UserError
 from fcjax.evaluate import metrics
 from fcjax.evaluate.scoring import Evaluation, scores_of
+from fcjax.forecast.fit import Fitted
 from fcjax.pipeline.job import Job, is_prognosis
-from fcjax.prognosis.life import end_of_life
 from fcjax.prognosis.outlook import Outlook, outlook
+from fcjax.prognosis.planning import Planning
 from fcjax.prognosis.remaining_life import EndOfLife
 from fcjax.prognosis.status import Status, status_at
 
 if TYPE_CHECKING:
     from fcjax.curves.analyse.analysis import Polarisation
 
+ALL_DIVERGED = "Every candidate of the search diverged, so the model's defaults were used."
+
 
 @dataclass(frozen=True, eq=False)
-class Result:
+class Assessment:
+    """What an engineer asks. None of it waits for the forecasts."""
+
     job: Job
-    evaluation: Evaluation
     status: Status  # as known at the origin
     recoveries_h: np.ndarray  # over the whole record
     recoveries: tuple[Recovery, ...]  # likewise
     outlook: Outlook | None
     notes: tuple[str, ...]
-    polarisation: "Polarisation | None" = None
+    polarisation: "Polarisation | None"
 
     @property
     def rates(self) -> Rates:
         return self.status.rates
+
+
+@dataclass(frozen=True, eq=False)
+class Result(Assessment):
+    evaluation: Evaluation
+
+    @functools.cached_property
+    def planning(self) -> Planning | None:
+        model = self.evaluation.fitted, self.evaluation.calibration
+        return self.outlook.planning(*model, self.job.steps) if self.outlook else None
 
     @property
     def scores(self) -> dict[str, float]:
@@ -70,17 +85,8 @@ def _end_of_life(job: Job) -> EndOfLife:
     )
 
 
-def status_of(job: Job) -> Status:
-    """It comes before any training, so that a threshold in the wrong unit is refused at once."""
-    status = status_at(job.record, job.origin_h, job.fit.plan, job.settings["life.initial"])
-    end_of_life(status, (), job.settings["life.threshold"])
-    return status
-
-
 def _notes(job: Job, schedule: Schedule, ahead: Outlook | None) -> list[str]:
     notes, record = job.source.notes(job.record), job.record
-    if job.search and job.search.best is None:
-        notes.append("Every candidate of the search diverged, so the model's defaults were used.")
     if job.steps > 1 and job.forecaster.uses_recoveries and not ahead:  # an outlook says so itself
         unplanned = len(schedule.future_h(job.steps * record.step_h)) > len(schedule.planned_h)
         if schedule.spacing_h and (unplanned or not schedule.given):
@@ -99,21 +105,28 @@ def _recoveries(status: Status | None) -> tuple[Recovery, ...]:
     return (*_recoveries(status.earlier), *status.rates.recoveries) if status else ()
 
 
-def conclude(job: Job, status: Status, evaluation: Evaluation, *notes: str) -> Result:
-    """What an engineer asks, beside the forecasts."""
-    record, settings, ahead = job.record, job.settings, None
-    if is_prognosis(settings, job.forecaster) or asked(settings, "life."):
-        fitted, other = (
-            (evaluation.fitted, evaluation.calibration),
-            settings["life.other_recoveries"],
-        )
-        ahead = outlook(*fitted, status, job.steps, _end_of_life(job), other)
-    whole = (
-        status
-        if status.past.end_h == record.end_h
-        else status_at(record, record.end_h, status.plan)
-    )
-    notes = (*_notes(job, status.schedule, ahead), *notes)
-    recoveries = _recoveries(whole)
+def _outlook(job: Job, status: Status, fitted: Fitted | None = None) -> Outlook | None:
+    if not (is_prognosis(job.settings, job.forecaster) or asked(job.settings, "life.")):
+        return None
+    other = job.settings["life.other_recoveries"]
+    return outlook(status, job.steps, _end_of_life(job), other, fitted)
+
+
+def assess_stack(job: Job, curves: "Polarisation | None" = None) -> Assessment:
+    """It comes before any training, so that a threshold in the wrong unit is refused at once."""
+    record = job.record
+    whole = status = status_at(record, job.origin_h, job.fit.plan, job.settings["life.initial"])
+    ahead = _outlook(job, status)
+    if status.past.end_h != record.end_h:
+        whole = status_at(record, record.end_h, status.plan)
+    recoveries, notes = _recoveries(whole), tuple(_notes(job, status.schedule, ahead))
     found_h = whole.schedule.past_h if whole.plan else np.array([one.time_h for one in recoveries])
-    return Result(job, evaluation, status, found_h, recoveries, ahead, notes)
+    return Assessment(job, status, found_h, recoveries, ahead, notes, curves)
+
+
+def conclude(known: Assessment, evaluation: Evaluation, *notes: str) -> Result:
+    job, ahead = known.job, known.outlook
+    notes = (*known.notes, *notes, *[ALL_DIVERGED] * bool(job.search and job.search.best is None))
+    if job.forecaster.levels:  # the model's own level sets the pace
+        ahead = _outlook(job, known.status, evaluation.fitted)
+    return Result(**vars(known) | {"outlook": ahead, "notes": notes}, evaluation=evaluation)

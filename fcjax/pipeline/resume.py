@@ -28,6 +28,7 @@ class PlannedRun:
     searched: Sequence[LoadedData] = ()  # what its searches, if it has any, are scored on
     # Whether the searches stored in a workdir get the same losses on this run's data.
     repeats_losses: Callable[[Path], bool] = lambda workdir: False
+    early: Any = None  # the part of the outcome that is known already
 
     @functools.cached_property
     def input_digests(self) -> list[str]:

@@ -16,8 +16,6 @@ from fcjax.logs.log import Log
 from fcjax.logs.reading import read_log
 from fcjax.logs.settings import LogSettings
 from fcjax.record import Record
-from fcjax.simulate.cycle import CELLS, simulate_cycle
-from fcjax.simulate.stack import simulate_stack
 
 Data: TypeAlias = str | os.PathLike | pd.DataFrame | pd.Series | Record | None
 Inputs: TypeAlias = Data | Mapping[str, Data]  # one log, or several by name
@@ -61,12 +59,14 @@ class LoadedData:
         return [*self.log.notes, *describe(self.log, record)] if self.log else []
 
 
-def _simulated_log(kind: str, step_h: float) -> pd.DataFrame:
-    if kind == "cycle":
-        return simulate_cycle()[0]
-    record, _ = simulate_stack(step_h=min(max(step_h, 0.01), 1.0))
+def _simulated_log(kind: str, how: LogSettings) -> tuple[pd.DataFrame, LogSettings]:
+    from fcjax.simulate import cycle, stack  # SciPy's filters take a second to import
+
+    if kind == "cycle":  # its log has no cell columns to count
+        return cycle.simulate_cycle()[0], dataclasses.replace(how, cells=how.cells or cycle.CELLS)
+    record, _ = stack.simulate_stack(step_h=min(max(how.step_h or 1.0, 0.01), 1.0))
     sensors = dict(record.sensors)
-    return pd.DataFrame(
+    frame = pd.DataFrame(
         {
             "Time (h)": record.time_h,
             "Stack voltage (V)": record.values,
@@ -75,6 +75,7 @@ def _simulated_log(kind: str, step_h: float) -> pd.DataFrame:
             **sensors,
         }
     )
+    return frame, how
 
 
 def log_settings(settings: Settings) -> LogSettings:
@@ -112,9 +113,7 @@ def read_source(
         data = os.fspath(data) if isinstance(data, os.PathLike) else data
         return LoadedData(read_log(data, how, lambda *sizes: progress("Reading", *sizes)), data)
     kind = settings["data.simulator"]
-    if kind == "cycle":  # its log has no cell columns to count
-        how = dataclasses.replace(how, cells=how.cells or CELLS)
-    frame = _simulated_log(kind, how.step_h or 1.0)
+    frame, how = _simulated_log(kind, how)
     log = dataclasses.replace(read_log(frame, how), name=f"simulated {kind}", simulated=True)
     return LoadedData(log, frame)
 

@@ -1,7 +1,6 @@
 """The runs that forecast one record: with a model that is fitted now, or with a saved one."""
 
 import json
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,7 +13,7 @@ from fcjax.evaluate.scoring import evaluate
 from fcjax.pipeline.identity import fingerprint, identity_of
 from fcjax.pipeline.job import make_job, tune
 from fcjax.pipeline.polarisation import curves_beside
-from fcjax.pipeline.result import Result, conclude, status_of, succeeded
+from fcjax.pipeline.result import Result, assess_stack, conclude, succeeded
 from fcjax.pipeline.resume import PlannedRun
 from fcjax.pipeline.saved import load_model, save_model
 from fcjax.pipeline.source import Inputs, Progress, read_source
@@ -27,8 +26,7 @@ UNSAVED = "The model was not saved: only a state of arrays in dicts and lists ca
 
 def plan_forecast(settings: Settings, data: Inputs, progress: Progress) -> PlannedRun:
     job = make_job(settings, read_source(settings, data, progress))
-    status = status_of(job)
-    curves = curves_beside(settings, job.source, job.record, job.origin_h)
+    known = assess_stack(job, curves_beside(settings, job.source, job.record, job.origin_h))
 
     def execute(workdir: Path | None) -> Result:
         tune([job], [workdir], progress)
@@ -37,9 +35,8 @@ def plan_forecast(settings: Settings, data: Inputs, progress: Progress) -> Plann
         unsaved = [UNSAVED] if workdir and not can_store(evaluation.fitted.state) else []
         if workdir and not unsaved:
             save_model(workdir / "model", job, evaluation)
-        result = conclude(job, status, evaluation, *unsaved)
         progress("Forecasting", 1, 1)
-        return replace(result, polarisation=curves)
+        return conclude(known, evaluation, *unsaved)
 
     def repeats_losses(workdir: Path) -> bool:
         """A finished run also says which log it read, so a like one never overwrites it."""
@@ -52,7 +49,10 @@ def plan_forecast(settings: Settings, data: Inputs, progress: Progress) -> Plann
 
     identity = identity_of(settings, data=fingerprint(job.record))
     searched = [job.source] if job.search else []
-    return PlannedRun(settings, identity, job.source.files, execute, searched, repeats_losses)
+    early = None if job.forecaster.levels else known
+    return PlannedRun(
+        settings, identity, job.source.files, execute, searched, repeats_losses, early
+    )
 
 
 def plan_apply(settings: Settings, data: Inputs, progress: Progress) -> PlannedRun:
@@ -66,7 +66,7 @@ def plan_apply(settings: Settings, data: Inputs, progress: Progress) -> PlannedR
         job.settings,
         identity,
         job.source.files,
-        lambda _: conclude(job, status_of(job), evaluation),
+        lambda _: conclude(assess_stack(job), evaluation),
     )
 
 
@@ -81,4 +81,4 @@ def own_prognosis(stack: "Stack") -> Result:
     source = read_source(own, stack.data)
     own["forecast.origin_h"] = stack.origin_h(source.record())
     job = make_job(own, source)
-    return conclude(job, status_of(job), succeeded(job, *evaluate(job.forecaster, [job.task()])))
+    return conclude(assess_stack(job), succeeded(job, *evaluate(job.forecaster, [job.task()])))

@@ -13,12 +13,15 @@ from fcjax.prognosis.life import Life, Threshold, life_from
 from fcjax.prognosis.lives import Recoveries, levels_ahead, lives, turning_hours
 from fcjax.prognosis.status import Status
 from fcjax.record import Floats
+from fcjax.stages import BRIEF, stage
 
 # A stack that may not age at all is followed for so many record lengths, and no further.
 RECORD_LENGTHS, SURELY, MOST_H = 20, 0.99, 1e6
 FAN_POINTS = 200
 
-_levels_ahead = jax.jit(levels_ahead)
+# A fleet calls the first two thousands of times.
+_lives, _levels_ahead = stage(lives, BRIEF), stage(levels_ahead, BRIEF)
+_turning_hours = stage(turning_hours)
 
 
 def _single(tree: Any) -> Any:
@@ -48,7 +51,7 @@ class Prospects:
 
     def hours(self, limit: float) -> Floats:
         """[2, draws]: to the limit, by the recovered level and by the operating level."""
-        return np.array(lives(*self._about(limit), np.float32(0)), float)
+        return np.array(_lives(*self._about(limit), np.float32(0)), float)
 
     def at_present_rate(self) -> "Prospects":
         return replace(self, pace=steady_pace(self.pace.ahead_h[-1] / AHEAD[-1]))
@@ -70,7 +73,7 @@ class Prospects:
     def fan(self, until_h: float) -> tuple[Floats, Floats]:
         """Hours ahead, and both levels' quantiles there as [2, QUANTILES, times]."""
         evenly = Pace(np.linspace(0, until_h, FAN_POINTS), np.zeros((FAN_POINTS, DRAWS)))
-        ahead_h = np.array(jax.jit(turning_hours)(*_single((evenly, self.recoveries))), float)
+        ahead_h = np.array(_turning_hours(*_single((evenly, self.recoveries))), float)
         kept = np.append(True, np.diff(ahead_h) > 0)
         bands = np.quantile(self.levels(ahead_h)[:, kept], QUANTILES, axis=2)
         return ahead_h[kept], bands.swapaxes(0, 1)

@@ -43,7 +43,7 @@ class Outlook:
     life_recovered: tuple[Life, ...]
     prospects: Prospects
     notes: tuple[str, ...]
-    planner: functools.partial | None
+    other: tuple[str, Schedule] | None  # a schedule to compare with, and its label
 
     @property
     def reach_h(self) -> float:
@@ -60,10 +60,21 @@ class Outlook:
         clock_h = schedule.as_of_h + ahead_h * past.step_h / past.load_h.mean() / schedule.duty
         return Fan(clock_h, ahead_h, *bands.clip(0 if is_output(past) else -np.inf))
 
-    @functools.cached_property
-    def planning(self) -> Planning | None:
+    def planning(self, fitted: Fitted, calibration: Calibration, steps: int) -> Planning | None:
         """None without recoveries to learn from or to move."""
-        return self.planner() if self.planner else None
+        if self.other is None:
+            return None
+        status, (label, other) = self.status, self.other
+        present = tuple(life for life in self.life if life.cell is None)
+        ahead = replace(self.prospects, recoveries=Recoveries(*status.recoveries_ahead(other)))
+        changed = tuple(
+            ahead.lives(Threshold(one.threshold, one.loss_percent))[1] for one in present
+        )
+        common = (fitted, status.past, steps, calibration)
+        return Planning(
+            scenario("Present schedule", status.schedule, present, *common),
+            scenario(label, other, changed, *common),
+        )
 
     @functools.cached_property
     def weekly(self) -> list[Status]:
@@ -76,12 +87,11 @@ class Outlook:
 
 
 def outlook(
-    fitted: Fitted,
-    calibration: Calibration,
     status: Status,
     steps: int,
     end: EndOfLife,
     alternative_plan: Plan = None,
+    fitted: Fitted | None = None,
 ) -> Outlook:
     """Remaining life, a comparison of schedules and the evidence.
 
@@ -99,21 +109,9 @@ def outlook(
                 "The record shows no recovery, so what those of life.other_recoveries would give "
                 "back is unknown. Unset it, or give the past ones in data.recoveries."
             )
-
-    def planning(other: Schedule) -> Planning:
-        present = tuple(life for life in found.life if life.cell is None)
-        limits = [Threshold(life.threshold, life.loss_percent) for life in present]
-        ahead = replace(found.prospects, recoveries=Recoveries(*status.recoveries_ahead(other)))
-        changed = tuple(ahead.lives(limit)[1] for limit in limits)
-        common = (fitted, status.past, steps, calibration)
-        return Planning(
-            scenario("Present schedule", schedule, present, *common),
-            scenario(label, other, changed, *common),
-        )
-
-    planner = functools.partial(planning, other) if other and status.rates.recoveries else None
+    compared = (label, other) if other and status.rates.recoveries else None
     notes = _notes(status, found)
-    return Outlook(status, end, found.life, found.life_recovered, found.prospects, notes, planner)
+    return Outlook(status, end, found.life, found.life_recovered, found.prospects, notes, compared)
 
 
 def _notes(status: Status, found: RemainingLife) -> tuple[str, ...]:

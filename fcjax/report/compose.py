@@ -2,56 +2,76 @@
 
 from dataclasses import replace
 
-from fcjax.pipeline.result import Result
+from fcjax.pipeline.result import Assessment, Result
 from fcjax.pipeline.tasks import plan_apply, plan_forecast
 from fcjax.report import curves, forecast, life, rates
-from fcjax.report.content import Report
-from fcjax.report.evidence import evidence_section
+from fcjax.report.content import Plot, Report, Section
+from fcjax.report.evidence import evidence_section, life_evidence
 from fcjax.report.kinds import Kind
 from fcjax.report.search import search_section
 from fcjax.report.status import earlier_sentences, operation_section, status_sentence
 from fcjax.report.summary import forecast_summary, forecast_tables
 
 
+def _prognosis(known: Assessment) -> Report | None:
+    """The answer alone."""
+    status, record = known.status, known.job.record
+    if known.outlook is None:
+        return None
+    answer = [
+        *life.life_sentences(known.outlook),
+        status_sentence(status),
+        *rates.rate_sentences(known),
+        *earlier_sentences(status),
+    ]
+    return Report(f"Prognosis: {record.name}", record.simulated, answer, [], [], status.findings)
+
+
+def _stack_sections(known: Assessment) -> list[Section | None]:
+    first, ahead = forecast.record_section(known), known.outlook
+    if ahead is None:
+        return [first, rates.rates_section(known)]
+    lives = life.life_section(ahead, known.job.record)
+    return [first, lives, rates.rates_section(known), operation_section(known.status)]
+
+
+def _early_plots(known: Assessment) -> list[Plot]:
+    parts = [part for section in _stack_sections(known) if section for part in section.parts]
+    parts += life_evidence(known.outlook, known.job.record) if known.outlook else []
+    return [part for part in parts if isinstance(part, Plot)]
+
+
 def _forecast_report(result: Result) -> Report:
-    record, status, ahead = result.job.record, result.status, result.outlook
+    record, ahead, own = result.job.record, result.outlook, _stack_sections(result)
     how = [
         search_section(result.job.search, record.unit, record.simulated),
         forecast.features_section(result),
     ]
-    if ahead is None:
-        title, notes = f"{forecast.model_name(result)} forecast", list(result.notes)
-        answer = [*forecast.forecast_sentences(result), *rates.rate_sentences(result)]
+    coming, notes = forecast.forecast_sentences(result), list(result.notes)
+    if ahead and (prognosis := _prognosis(result)):
+        title, answer, notes = prognosis.title, [*prognosis.answer, *coming], [*notes, *ahead.notes]
         sections = [
-            forecast.record_section(result),
-            forecast.forecast_section(result),
-            *how,
-            rates.rates_section(result),
-        ]
-    else:
-        title, notes = "Prognosis", [*result.notes, *ahead.notes]
-        answer = [
-            *life.life_sentences(ahead),
-            status_sentence(status),
-            *rates.rate_sentences(result),
-            *earlier_sentences(status),
-            *forecast.forecast_sentences(result),
-        ]
-        sections = [
-            forecast.record_section(result),
-            life.life_section(ahead, record),
-            rates.rates_section(result),
-            operation_section(status),
+            *own,
             evidence_section(result, ahead),
             forecast.forecast_section(result),
-            life.planning_section(ahead, record),
+            life.planning_section(result.planning, record),
             *how,
         ]
+    else:
+        title = f"{forecast.model_name(result)} forecast: {record.name}"
+        answer = [*coming, *rates.rate_sentences(result)]
+        sections = [own[0], forecast.forecast_section(result), *how, *own[1:]]
     shown = [section for section in sections if section]
-    title = f"{title}: {record.name}"
-    report = Report(title, record.simulated, answer, shown, notes, status.findings)
+    report = Report(title, record.simulated, answer, shown, notes, result.status.findings)
     return curves.report_on(result.polarisation, report) if result.polarisation else report
 
 
-FORECAST = Kind(plan_forecast, _forecast_report, forecast_tables, forecast_summary)
+FORECAST = Kind(
+    plan_forecast,
+    _forecast_report,
+    forecast_tables,
+    forecast_summary,
+    early_answer=_prognosis,
+    early_plots=_early_plots,
+)
 APPLY = replace(FORECAST, plan=plan_apply)

@@ -1,6 +1,7 @@
 """Progress bars, and a report's short form, for the terminal."""
 
 import contextlib
+import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -35,6 +36,7 @@ def progress_bars(quiet: bool = False) -> Iterator[Progress]:
         rich.progress.TimeRemainingColumn(elapsed_when_finished=True),
         console=console,
         disable=not console.is_terminal,
+        redirect_stdout=sys.stdout.isatty(),  # or an early answer would leave the user's pipe
     )
     tasks: dict[str, rich.progress.TaskID] = {}
     logged = time.monotonic()
@@ -66,19 +68,28 @@ def _table(table: Table) -> rich.table.Table:
     return drawn
 
 
-def show(report: Report, workdir: Path, runtime: dict) -> None:
+def show_answer(report: Report) -> None:
     console = Console()
     console.print(_plain(report.title, "bold"), soft_wrap=True)
     if report.simulated:
         console.print(_plain("Simulated data. Give your own with --config.data.path.", "yellow"))
-    for note in (*report.notes, "Ran on {backend}: {devices} × {device_kind}.".format(**runtime)):
-        console.print(_plain(f"- {note}", "dim"), soft_wrap=True)
+    for finding in report.findings:
+        alarm = _plain(f"{heading(finding.kind)} {finding.text}", "bold red")
+        console.print(Text("\n") + alarm, soft_wrap=True)
+    for line in ("", *report.answer):
+        console.print(_plain(line), soft_wrap=True)
+
+
+def show_rest(report: Report, shown: Report, workdir: Path, runtime: dict) -> None:
+    """All but what `show_answer` has `shown`."""
+    console = Console()
+    for line in (line for line in report.answer if line not in shown.answer):
+        console.print(_plain(line), soft_wrap=True)
     for section in report.sections:
         for part in section.parts:
             if isinstance(part, Table) and part.in_console:
                 console.print("", _table(part))
-    for finding in report.findings:
-        alarm = _plain(f"{heading(finding.kind)} {finding.text}", "bold red")
-        console.print(Text("\n") + alarm, soft_wrap=True)
-    for line in ("", *report.answer, "", f"Report: {workdir / 'report.html'}"):
-        console.print(_plain(line), soft_wrap=True)
+    console.print()
+    for note in (*report.notes, "Ran on {backend}: {devices} × {device_kind}.".format(**runtime)):
+        console.print(_plain(f"- {note}", "dim"), soft_wrap=True)
+    console.print(Text("\n") + _plain(f"Report: {workdir / 'report.html'}"), soft_wrap=True)

@@ -80,10 +80,12 @@ def _alpha_lambda(test: AlphaLambda, record: Record) -> list[str | Plot]:
     return [text, Plot("alpha_lambda", caption, draw, record.simulated)]
 
 
-def evidence_section(result: Result, ahead: Outlook) -> Section:
+def life_evidence(ahead: Outlook, record: Record) -> list[str | Plot]:
     test = ahead.alpha_lambda
     too_little = ["The record has lost too little to test predictions of life."]
-    life = _alpha_lambda(test, result.job.record) if test else too_little
-    return Section(
-        "How it did on this record's past", [*weekly_plot(ahead), *_track_record(result), *life]
-    )
+    return [*weekly_plot(ahead), *(_alpha_lambda(test, record) if test else too_little)]
+
+
+def evidence_section(result: Result, ahead: Outlook) -> Section:
+    parts = [*life_evidence(ahead, result.job.record), *_track_record(result)]
+    return Section("How it did on this record's past", parts)

@@ -5,7 +5,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from fcjax.pipeline.result import Result
+from fcjax.pipeline.result import Assessment, Result
 from fcjax.prognosis.status import Status
 from fcjax.record import Record
 from fcjax.report import style
@@ -46,7 +46,7 @@ def forecast_sentences(result: Result) -> list[str]:
     ]
 
 
-def record_section(result: Result) -> Section:
+def record_section(result: Assessment) -> Section:
     record, status, origin_h = result.job.record, result.status, result.job.origin_h
 
     def draw(canvas: Figure) -> None:

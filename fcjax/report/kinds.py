@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from fcjax.pipeline.resume import Planner
-from fcjax.report.content import Report
+from fcjax.report.content import Plot, Report
 
 # Where in this package each preset's Kind is. A preset that is not listed fits and forecasts.
 KINDS = {
@@ -33,6 +33,10 @@ class Kind:
     summary: Callable[[Any], dict[str, Any]]
     # Writes any further pages, given also the whole summary and the workdir.
     write_pages: Callable[[Any, dict[str, Any], Path], None] = lambda *_: None
+    # From the part of the outcome that is known early: the answer to print at once, and the plots
+    # that can be drawn while the rest is worked out.
+    early_answer: Callable[[Any], Report | None] = lambda _: None
+    early_plots: Callable[[Any], list[Plot]] = lambda _: []
 
 
 def kind_of(preset: str) -> Kind:

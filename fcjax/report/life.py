@@ -7,6 +7,7 @@ from fcjax.ageing.units import quoted_unit
 from fcjax.models.protocol import MEDIAN
 from fcjax.prognosis.life import Life
 from fcjax.prognosis.outlook import Outlook
+from fcjax.prognosis.planning import Planning
 from fcjax.record import Record
 from fcjax.report import style
 from fcjax.report.content import Plot, Section, Table
@@ -175,8 +176,8 @@ def life_section(ahead: Outlook, record: Record) -> Section:
     )
 
 
-def planning_section(ahead: Outlook, record: Record) -> Section | None:
-    if (planning := ahead.planning) is None:
+def planning_section(planning: Planning | None, record: Record) -> Section | None:
+    if planning is None:
         return None
     scenarios = (planning.present, planning.alternative)
 

@@ -4,6 +4,7 @@ import base64
 import io
 import json
 import warnings
+from collections.abc import Iterable, Iterator
 from typing import Any, cast
 
 import jinja2
@@ -11,26 +12,37 @@ import matplotlib
 from matplotlib.layout_engine import LayoutEngine
 
 from fcjax.report.content import Plot, Report, Table
-from fcjax.report.style import STYLE
+from fcjax.report.style import STYLE, narrow
 from fcjax.report.text import heading
 
 # Figures are drawn twice, since a wide one shrunk to fit a phone cannot be read.
 WIDE_INCHES, PHONE_INCHES = 8.0, 4.0
 
+Images = dict[str, list[str]]  # by each plot's name: the wide one and the narrow one
 
-def _image(plot: Plot, width: float) -> str:
-    svg = io.BytesIO()
+
+def _images(plot: Plot) -> Iterator[str]:
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # the browser supplies the fonts
-        figure = plot.figure(width)
+        figure = plot.figure(WIDE_INCHES)
         # Laid out here, since savefig would first draw it all once more for that.
-        cast(LayoutEngine, figure.get_layout_engine()).execute(figure)
+        layout = cast(LayoutEngine, figure.get_layout_engine())
         figure.set_layout_engine(None)
-        figure.savefig(svg, format="svg", dpi=150, metadata={"Date": None})
-    return f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
+        for width in (WIDE_INCHES, PHONE_INCHES):
+            if width == PHONE_INCHES:
+                narrow(figure, width)
+            layout.execute(figure)
+            figure.savefig(svg := io.BytesIO(), format="svg", dpi=150, metadata={"Date": None})
+            yield f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
 
 
-def render_page(report: Report, summary: dict[str, Any]) -> str:
+def draw(plots: Iterable[Plot]) -> Images:
+    return {plot.name: list(_images(plot)) for plot in plots}
+
+
+def render_page(report: Report, summary: dict[str, Any], drawn: Images | None = None) -> str:
+    """`drawn` are plots of the report that need not be drawn again."""
+    drawn = drawn or {}
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("fcjax", "report"), autoescape=True, trim_blocks=True
     )
@@ -38,8 +50,7 @@ def render_page(report: Report, summary: dict[str, Any]) -> str:
     templates.filters.update(heading=lambda finding: heading(finding.kind))
     return templates.get_template("page.html").render(
         report=report,
-        wide=lambda plot: _image(plot, WIDE_INCHES),
-        narrow=lambda plot: _image(plot, PHONE_INCHES),
+        images=drawn | draw(plot for plot in report.plots if plot.name not in drawn),
         settings=json.dumps(summary["settings"], indent=2, ensure_ascii=False),
         versions=summary["versions"],
     )

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from fcjax.ageing.result import Estimate, Rate, Rates
 from fcjax.ageing.units import quoted_unit
-from fcjax.pipeline.result import Result
+from fcjax.pipeline.result import Assessment
 from fcjax.record import Record
 from fcjax.report import style
 from fcjax.report.content import Plot, Section, Table
@@ -50,7 +50,7 @@ def _load(record: Record) -> str:
     return f" at {figure(current)} A{density}"
 
 
-def rate_sentences(result: Result) -> list[str]:
+def rate_sentences(result: Assessment) -> list[str]:
     rates, record = result.rates, result.job.record
     irreversible = _quoted(rates.irreversible, record)
     if rates.maybe_reversible:
@@ -99,7 +99,7 @@ def _cells_plot(rates: Rates, record: Record) -> Plot:
     return Plot("cells", caption, draw, record.simulated, 2.8)
 
 
-def rates_section(result: Result) -> Section:
+def rates_section(result: Assessment) -> Section:
     rates, record = result.rates, result.job.record
     factors = {f"Stack, {record.unit} per 1,000 {record.axis}": 1000.0}
     if rates.cell_uv_factor:

@@ -16,7 +16,6 @@ BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY = (
 MEASURED = "#555555"
 COLOURS = (BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY, "#000000")
 DASHES = ("-", "--", "-.", ":")
-NARROW_INCHES = 6
 
 STYLE: Any = {
     "font.size": 9.5,
@@ -60,9 +59,17 @@ def time_label(record: Record, name: str = "Time") -> str:
 
 def legend_below(figure: Figure, axes: Axes | None = None) -> None:
     handles, labels = (axes or figure.axes[0]).get_legend_handles_labels()
-    columns = 2 if figure.get_figwidth() < NARROW_INCHES else 4
     if handles:
-        figure.legend(handles, labels, loc="outside lower center", ncols=columns)
+        figure.legend(handles, labels, loc="outside lower center", ncols=4)
+
+
+def narrow(figure: Figure, inches: float) -> None:
+    """Makes a figure fit a phone, with its legends in two columns."""
+    figure.set_figwidth(inches)
+    for legend in list(figure.legends):
+        labels = [text.get_text() for text in legend.get_texts()]
+        legend.remove()
+        figure.legend(legend.legend_handles, labels, loc="outside lower center", ncols=2)
 
 
 def plain_log_ticks(axis: Axis) -> None:

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 import pandas as pd
-from scipy.spatial import KDTree
 
 from fcjax.errors import UserError
 from fcjax.space import Dimension, as_python, decode
+from fcjax.stages import jit_once
 from fcjax.swarms import SWARMS, Swarm, constants_of
 
 # A frugal search first trains a candidate for this share of its steps.
@@ -51,9 +51,9 @@ def _compiled(method: Callable[..., Swarm], *sizes: int, **constants: float) -> 
         return jax.random.fold_in(jax.random.key(seed), generation + 1000)
 
     return Swarm(
-        init=jax.jit(lambda seed: swarm.init(key(seed, -1))),
-        ask=jax.jit(lambda seed, state: swarm.ask(key(seed, state["generation"]), state)),
-        tell=jax.jit(swarm.tell),
+        init=jit_once(lambda seed: swarm.init(key(seed, -1))),
+        ask=jit_once(lambda seed, state: swarm.ask(key(seed, state["generation"]), state)),
+        tell=jit_once(swarm.tell),
     )
 
 
@@ -183,6 +183,8 @@ class Search:
         positions, losses = (self._so_far(n)[self._in_full()] for n in ("positions", "losses"))
         count = min(int(NEIGHBOURS * len(losses)), MOST_NEIGHBOURS)
         if self.steady and count > 1:
+            from scipy.spatial import KDTree  # slow to import, and most runs have no search
+
             # Another choice is no neighbour, however near it lies in the cube.
             sides = zip(self.space.values(), positions.T, strict=True)
             points = np.transpose([side.place(x) if side.options else x for side, x in sides])

@@ -8,6 +8,7 @@ import pandas as pd
 from fcjax.models.ridge import ridge
 from fcjax.preparation import SENSOR_CLIP, departures
 from fcjax.record import Record
+from fcjax.stages import stage
 from fcjax.tuning.shapley import shapley_values
 
 # Only the best-correlated sensors are explained; a bench may log hundreds.
@@ -16,7 +17,7 @@ MOST_ROWS = 4096
 POINTS, BACKGROUND, HIDDEN = 48, 12, 16
 
 
-@jax.jit
+@stage
 def _importance(key: jax.Array, inputs: jax.Array, targets: jax.Array) -> jax.Array:
     """Mean absolute Shapley values of a ridge fit on the inputs and random mixtures of them."""
     rows, width = inputs.shape

@@ -23,10 +23,13 @@ ORIGIN_H = 1000.0
 
 def outlook_of(record, origin_h=ORIGIN_H, model="hybrid", **options):
     fitted = fit_at(build(model), record, origin_h)
-    status = status_at(record, origin_h)
-    return outlook(
-        fitted, calibration_from([], status.past, 1.0), status, 168, EndOfLife(), **options
-    )
+    return outlook(status_at(record, origin_h), 168, EndOfLife(), fitted=fitted, **options)
+
+
+def planning_of(found):
+    past = found.status.past
+    fitted = fit_at(build("hybrid"), past, past.end_h)
+    return found.planning(fitted, calibration_from([], past, 1.0), 168)
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +39,9 @@ def plain():
 
 def test_changing_the_future_changes_nothing(plain):
     changed = replace(RECORD, values=np.where(RECORD.time_h >= ORIGIN_H, 9.0, RECORD.values))
-    parts = [(o.life[0], o.fan, o.planning, o.alpha_lambda) for o in (outlook_of(changed), plain)]
+    parts = [
+        (o.life[0], o.fan, planning_of(o), o.alpha_lambda) for o in (outlook_of(changed), plain)
+    ]
     np.testing.assert_equal(*(jax.tree.leaves(list(map(asdict, each))) for each in parts))
 
 
@@ -55,22 +60,25 @@ def test_units_and_the_clock_rescale_and_shift_the_answer(plain, factor, shift_h
         assert summary == pytest.approx(scaled, rel=0.01)
     assert found.fan.time_h - shift_h == pytest.approx(plain.fan.time_h, abs=1e-6)
     assert found.fan.recovered / factor == pytest.approx(plain.fan.recovered, abs=0.01)
-    bands, expected = found.planning.alternative.quantiles, plain.planning.alternative.quantiles
+    bands, expected = (
+        planning_of(found).alternative.quantiles,
+        planning_of(plain).alternative.quantiles,
+    )
     assert bands / factor == pytest.approx(expected, abs=3e-4)
     assert found.alpha_lambda.q50_h == pytest.approx(plain.alpha_lambda.q50_h, rel=0.02)
 
 
 def test_recovering_more_often_lifts_the_forecast(plain):
-    present, often = plain.planning.present, plain.planning.alternative
+    present, often = planning_of(plain).present, planning_of(plain).alternative
     assert often.spacing_h == present.spacing_h / 2
     assert len(often.recoveries_h) == 2 * len(present.recoveries_h)
     assert often.mean > present.mean + 0.002
 
 
 def test_giving_up_recoveries_shortens_life(plain):
-    never = outlook_of(RECORD, alternative_plan=[]).planning.alternative
+    never = planning_of(outlook_of(RECORD, alternative_plan=[])).alternative
     assert not len(never.recoveries_h)
-    assert never.mean < plain.planning.present.mean - 0.005
+    assert never.mean < planning_of(plain).present.mean - 0.005
     assert never.life[0].q50_h < plain.life[0].q50_h
 
 
@@ -98,7 +106,7 @@ def test_life_is_the_same_whichever_model_forecasts(plain):
 def test_the_shortest_record_gets_an_answer_without_evidence():
     found = outlook_of(RECORD, 16.0, model="drift")
     assert found.reach_h >= 168
-    assert (found.planning, found.alpha_lambda) == (None, None)
+    assert (found.other, found.alpha_lambda) == (None, None)
 
 
 def test_the_phm_score_punishes_lateness_more():

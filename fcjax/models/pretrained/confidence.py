@@ -5,6 +5,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from fcjax.preparation import History
+from fcjax.stages import stage
 
 ON_TIME = 0.3  # of the usual spacing
 
@@ -22,7 +23,6 @@ def regularity(recovered: Array, valid: Array) -> Array:
     return on_time.sum() / (count + jnp.maximum(waits - 1 - ON_TIME, 0).sum() + 0.5)
 
 
-@jax.jit
 def recovery_confidence(history: History, future_recoveries: Array) -> Array:
     """How far to rely on the coming recoveries. Gains that were only detected may be chance.
 
@@ -34,6 +34,11 @@ def recovery_confidence(history: History, future_recoveries: Array) -> Array:
         1 for the user's own plan, and 0 without recoveries. For detected ones, about the share
         that came at their usual spacing.
     """
+    return _confidence(history, future_recoveries)
+
+
+@stage
+def _confidence(history: History, future_recoveries: Array) -> Array:
     recovered = (history.recovery > 0) & history.valid
     planned = True if history.planned is None else history.planned[-1]
     found = regularity(recovered, history.valid)

@@ -17,6 +17,7 @@ from fcjax.models.pretrained.network import Network
 from fcjax.models.protocol import MEDIAN, QUANTILES
 from fcjax.preparation import History, padded_length
 from fcjax.simulate.ageing import ROWS, Example
+from fcjax.stages import stage
 
 # Each view's most rows, and the percentage of the record that it shows.
 MOST_ROWS, PERCENT = np.array([(ROWS, 100), (ROWS // 2, 100), (ROWS, 90), (2 * ROWS // 3, 95)]).T
@@ -89,7 +90,7 @@ def with_scatter(bands: Array, hidden: Array) -> Array:
     return median + np.sign(NORMAL) * jnp.hypot(bands - median, hidden[:, None, None] * NORMAL)
 
 
-@jax.jit
+@stage
 def _pieces(history: History, coming: Array, confidence: Array) -> list[Views]:
     """A usual horizon in pieces of TARGETS, and a long one whole."""
     size = TARGETS if len(coming) <= 8 * TARGETS else padded_length(len(coming))
@@ -97,14 +98,14 @@ def _pieces(history: History, coming: Array, confidence: Array) -> list[Views]:
     return [views_of(history, coming, confidence, part) for part in leads.reshape(-1, size)]
 
 
-@jax.jit
+@stage
 def _answer(weights: Any, s: Array, views: Views) -> Array:
     x = jax.vmap(features)(views.examples)
     bands = jnp.asarray(Network().apply(weights, x, jnp.full(len(views.hidden), s)))
     return (views.shares[..., None] * with_scatter(bands, views.hidden)).sum(axis=0)
 
 
-@jax.jit
+@stage
 def _joined(answers: list[Array], history: History, coming: Array) -> Array:
     bands, sign = jnp.concatenate(answers)[: len(coming)].T, sign_of(history)
     return sign * jnp.where(sign > 0, bands, bands[::-1])

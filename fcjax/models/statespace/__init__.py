@@ -13,9 +13,11 @@ from jaxtyping import Array
 from fcjax.errors import UserError
 from fcjax.models.protocol import Forecaster, Hyperparameters, Levels, State
 from fcjax.models.statespace.futures import Futures, advance, begin, readings
-from fcjax.models.statespace.posterior import CANDIDATES, DEFAULTS, FilteredHistory, filter_history
+from fcjax.models.statespace.posterior import CANDIDATES, DEFAULTS, FilteredHistory, filter_at
+from fcjax.models.statespace.priors import Priors, Scales, scales_of
 from fcjax.preparation import History
 from fcjax.space import Dimension
+from fcjax.stages import BRIEF, stage
 
 SPACE = {
     "trust": Dimension(0.02, 1.0, "log"),
@@ -25,16 +27,19 @@ SPACE = {
 }
 
 # Each stage is compiled by itself, so that models with other settings or horizons share it.
-_begin, _readings = jax.jit(begin, static_argnums=(4, 5)), jax.jit(readings)
+_begin, _readings = stage(begin, static=(4, 5)), stage(readings, BRIEF)
+_scales = stage(scales_of, static=(1,))
 
 
-@functools.partial(jax.jit, static_argnums=(2, 3))
-def _filtered(state: State, history: History, step_h: float, candidates: int) -> FilteredHistory:
+@functools.partial(stage, effort=(), static=(2, 3))
+def _filtered(
+    state: State, history: History, step_h: float, candidates: int, scales: Scales
+) -> FilteredHistory:
     own = {name: state[name] for name in DEFAULTS}
-    return filter_history(history, step_h, candidates, own)._replace(steps=None)  # type: ignore[arg-type]
+    return filter_at(scales, history, step_h, candidates, own, Priors())._replace(steps=None)  # type: ignore[arg-type]
 
 
-@jax.jit
+@stage
 def _levels(key: Array, paths: Futures, rows: Array, recovery: Array) -> tuple[Futures, Array]:
     later, found = advance(key, paths, rows, recovery)
     return later, found[:, :2]
@@ -73,7 +78,7 @@ def state_space(
         return {name: jnp.asarray(settings[name], jnp.float32) for name in defaults}
 
     def futures(key: Array, state: State, history: History, slopes: Array | None = None) -> Futures:
-        filtered = _filtered(state, history, step_h, int(candidates))
+        filtered = _filtered(state, history, step_h, int(candidates), _scales(history, step_h))
         return _begin(key, state, history, filtered, step_h, int(paths), slopes)
 
     def predict(key: Array, state: State, history: History, future_recoveries: Array) -> Array:

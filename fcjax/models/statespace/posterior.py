@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
@@ -67,13 +66,23 @@ def filter_history(
     """
     if unknown := (settings or {}).keys() - DEFAULTS.keys():
         raise UserError(f"The filter has no setting {sorted(unknown)}. It has {list(DEFAULTS)}.")
-    history, settings = widened(history), {**DEFAULTS, **(settings or {})}
-    # The priors' scales are medians and quantiles, whose gradients mean little.
-    scales = scales_of(jax.lax.stop_gradient(history), step_h)
+    scales, settings = scales_of(history, step_h), {**DEFAULTS, **(settings or {})}
+    return filter_at(scales, history, step_h, candidates, settings, priors or Priors())
+
+
+def filter_at(
+    scales: Scales,
+    history: History,
+    step_h: float,
+    candidates: int,
+    settings: Hyperparameters,
+    priors: Priors,
+) -> FilteredHistory:
+    history = widened(history)
     trust = settings["trust"] * jnp.minimum(1, MAX_EVIDENCE_ROWS / scales.rows)
 
     def tried(units: Array) -> tuple[Array, tuple]:
-        dynamics = draw_dynamics(scales, priors or Priors(), settings, step_h, units)
+        dynamics = draw_dynamics(scales, priors, settings, step_h, units)
         (belief, likelihood, _), steps = run_filter(history, scales, dynamics)
         return trust * likelihood, (belief, dynamics, steps)
 

@@ -6,12 +6,14 @@ step is built in.
 
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
 from fcjax.ageing.schedule import WEEK_H
 from fcjax.models.protocol import Hyperparameters
+from fcjax.models.training import widened
 from fcjax.preparation import History
 
 WANDER_H, SETTLE_H = 12.0, 3.0
@@ -108,6 +110,8 @@ def _scatter(history: History, lag: int) -> Array:
 
 
 def scales_of(history: History, step_h: float) -> Scales:
+    # They are medians and quantiles, whose gradients mean little.
+    history = jax.lax.stop_gradient(widened(history))
     values, observed, length = history.values, history.observed, len(history.values)
     rows = history.valid.sum().astype(values.dtype)
     age = jnp.arange(length) - (length - rows)

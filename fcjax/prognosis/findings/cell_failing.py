@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
-from scipy.stats import median_abs_deviation
 
 from fcjax.ageing.cells import cell_levels, cell_sign
 from fcjax.ageing.result import Rates
 from fcjax.findings import Finding
 from fcjax.record import Record
+from fcjax.robust import robust_sd
 
 # Where benches commonly trip: a fuel cell's lowest voltage, and an electrolyser cell's highest.
 LIMIT_V = {1.0: 0.3, -1.0: 2.5}
@@ -45,7 +45,7 @@ def cell_failing(past: Record, rates: Rates) -> Iterator[Finding]:
     margin = usual.iloc[-1] - limit
     back = max(len(hours) // 20, 2)
     pace = (behind.iloc[-1] - behind.iloc[-1 - back]) / (hours[-1] - hours[-1 - back])
-    jitter = median_abs_deviation(behind.diff(back).iloc[back:], scale="normal")
+    jitter = robust_sd(behind.diff(back).iloc[back:])
     usual_pace = max(np.polyfit(hours, -usual, 1)[0], 0.0)
     left_h = (health.iloc[-1] - limit) / (pace + usual_pace).clip(lower=1e-12)
     runs_away = (
@@ -55,7 +55,7 @@ def cell_failing(past: Record, rates: Rates) -> Iterator[Finding]:
     )
     steadily = (lost.iloc[-1] / hours[-1] > RUNAWAY * usual_pace) & (left_h < 3 * hours[-1])
     leaving = (lost.iloc[-1] > LEAVING * margin) & (runs_away | steadily)
-    others = median_abs_deviation(lost.iloc[-1], scale="normal") if levels.shape[1] > 2 else 0.0
+    others = robust_sd(lost.iloc[-1]) if levels.shape[1] > 2 else 0.0
     far_gone = (lost.iloc[-1] > max(FAR_GONE * margin, OUTLIER * others)) & (
         lost.iloc[-1] > usual_pace * hours[-1]
     )

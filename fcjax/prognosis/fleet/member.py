@@ -5,7 +5,6 @@ import io
 from dataclasses import astuple, dataclass
 
 import numpy as np
-from scipy.integrate import cumulative_trapezoid
 from scipy.ndimage import median_filter
 
 from fcjax.ageing.episodes import MIN_SHIFT_SHARE
@@ -104,7 +103,8 @@ def member_of(name: str, group: str | None, status: Status, limits: list[Thresho
     deepest += MIN_SHIFT_SHARE * abs(initial)
     despiked = median_filter(loss, 5 if len(loss) > 100 else 1, mode="nearest").clip(max=deepest)
     fine = np.union1d(ages, curve_ages(age_h))
-    integral = cumulative_trapezoid(np.interp(fine, ages, despiked), fine, initial=0)
+    middles = np.interp((fine[1:] + fine[:-1]) / 2, ages, despiked)
+    integral = np.append(0, np.cumsum(middles * np.diff(fine)))
     level = median_filter(loss, 2 * int(LEVEL_SHARE * len(loss) / 2) + 1, mode="nearest")
 
     def end(limit: Threshold) -> End:

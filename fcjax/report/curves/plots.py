@@ -94,11 +94,11 @@ def against_age(found: Polarisation) -> Plot:
     )
     panels = [panel for panel in panels if np.isfinite(panel[2].values).any()]
 
+    rows = -(-len(panels) // 2)
+
     def draw(canvas: Figure) -> None:
-        columns = 2 if canvas.get_figwidth() < style.NARROW_INCHES or len(panels) == 4 else 3
-        rows = -(-len(panels) // columns)
         for place, (title, unit, trend, sign) in enumerate(panels, 1):
-            axes, known = canvas.add_subplot(rows, columns, place), np.isfinite(trend.values)
+            axes, known = canvas.add_subplot(rows, 2, place), np.isfinite(trend.values)
             ages, values = ages_h[known], trend.values[known]
             axes.plot(ages, values, "o", ms=4, color=style.BLUE)
             axes.plot(ages, values.mean() - sign * trend.per_h * (ages - ages.mean()), color="0.5")
@@ -109,7 +109,7 @@ def against_age(found: Polarisation) -> Plot:
     caption = "The voltage against age at each current, with the straight line that gives its rate."
     if np.isfinite(found.open_circuit.values).any():
         caption += " Open circuit is read after the same wait in each curve, which is the shortest."
-    return Plot("curve_ageing", caption, draw, curves.simulated, 0.6 + 2.0 * -(-len(panels) // 3))
+    return Plot("curve_ageing", caption, draw, curves.simulated, 0.6 + 1.8 * rows)
 
 
 def cell_rates(found: Polarisation) -> Plot:
