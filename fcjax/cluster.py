@@ -3,6 +3,7 @@
 import ipaddress
 import os
 import socket
+from typing import Any
 
 import jax
 import jax.extend
@@ -34,16 +35,25 @@ def _address(host: str) -> str:
     return address
 
 
-def _alone_on_node(processes: int) -> bool:
-    nodes, neighbours = map(os.environ.get, ("SLURM_STEP_NUM_NODES", "OMPI_COMM_WORLD_LOCAL_SIZE"))
-    return nodes == str(processes) or neighbours == "1"
+def _share_gpus(processes: int, index: int) -> None:
+    """Processes that see the same GPUs take one each. JAX would have each claim them all."""
+    client: Any = distributed.global_state.client
+    seen = [
+        socket.gethostname(),
+        *(os.getenv(f"{kind}_VISIBLE_DEVICES") for kind in ("CUDA", "HIP")),
+    ]
+    client.key_value_set(f"fcjax/gpus/{index}", repr(seen))
+    places = [client.blocking_key_value_get(f"fcjax/gpus/{n}", 60_000) for n in range(processes)]
+    if places.count(repr(seen)) > 1:
+        for kind in ("cuda", "rocm"):
+            jax.config.update(f"jax_{kind}_visible_devices", str(places[:index].count(repr(seen))))
 
 
 def join_cluster(coordinator: str, processes: int | None, index: int | None) -> None:
     """`coordinator` is host:port or "auto". What is not given is asked of Slurm or MPI."""
-    given, gpus = None if coordinator == "auto" else coordinator, None
+    given = None if coordinator == "auto" else coordinator
     if None in (given, processes, index):
-        given, processes, index, gpus = clusters.ClusterEnv.auto_detect_unset_distributed_params(
+        given, processes, index, _ = clusters.ClusterEnv.auto_detect_unset_distributed_params(
             given, processes, index, None, None, 300
         )
     host, _, port = (given or "").rpartition(":")
@@ -58,12 +68,12 @@ def join_cluster(coordinator: str, processes: int | None, index: int | None) -> 
         f"{address}:{port}",
         processes,
         index,
-        None if _alone_on_node(processes) else gpus,  # JAX would take one GPU of the node's
         cluster_detection_method="deactivate",
         coordinator_bind_address=f"{address}:{port}",  # the default is every interface
         heartbeat_timeout_seconds=HEARTBEAT_S,
         shutdown_timeout_seconds=FAREWELL_S,
     )
+    _share_gpus(processes, index)
     with socket.socket(type=socket.SOCK_DGRAM) as route:
         route.connect((address, int(port)))  # sends nothing; it picks our side of that network
         here = route.getsockname()[0]

@@ -61,7 +61,9 @@ def _traced(function: Callable, static: tuple[int, ...], *arguments: Any) -> Any
         found = []
 
         def flat(*leaves: Any) -> list:
-            result = function(*(fixed.get(at, x) for at, x in enumerate(given.unflatten(leaves))))
+            result = function(
+                *(fixed.get(at, x) for at, x in enumerate(jax.tree.unflatten(given, leaves)))
+            )
             found.append(jax.tree.structure(result))
             return jax.tree.leaves(result)
 

@@ -1,5 +1,7 @@
 """What JAX is asked for. tests/command/test_stopping.py runs real clusters."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from fcjax import UserError, cluster
@@ -20,14 +22,29 @@ def no_network(monkeypatch):
     monkeypatch.setattr(cluster.jax.distributed, "initialize", initialize)
 
 
-@pytest.mark.parametrize(("nodes", "gpus"), [("4", None), ("2", [1])])
-def test_slurm_binds_one_address_and_a_lone_task_gets_every_gpu(monkeypatch, nodes, gpus):
+def test_slurm_binds_one_address(monkeypatch):
     slurm = {"JOB_ID": "1", "STEP_NODELIST": "node[1-4]", "NTASKS": "4", "PROCID": "3"}
-    for name, value in {**slurm, "LOCALID": "1", "STEP_NUM_NODES": nodes}.items():
+    for name, value in {**slurm, "LOCALID": "1", "STEP_NUM_NODES": "2"}.items():
         monkeypatch.setenv(f"SLURM_{name}", value)
     with pytest.raises(Asked) as asked:
         cluster.join_cluster("auto", None, None)
-    assert asked.value.args == ("192.0.2.7:61441", 4, 3, gpus, "192.0.2.7:61441")
+    assert asked.value.args == ("192.0.2.7:61441", 4, 3, "192.0.2.7:61441")
+
+
+@pytest.mark.parametrize(
+    ("neighbours", "gpu"), [((), None), ((0,), "1"), ((3,), "0"), ((0, 1), "2")]
+)
+def test_processes_on_one_node_take_a_gpu_each_and_a_lone_one_all(monkeypatch, neighbours, gpu):
+    store, chosen = {f"fcjax/gpus/{n}": "elsewhere" for n in range(4)}, {}
+
+    def tell(key, value):
+        store.update({key: value, **{f"fcjax/gpus/{n}": value for n in neighbours}})
+
+    client = SimpleNamespace(key_value_set=tell, blocking_key_value_get=lambda key, _: store[key])
+    monkeypatch.setattr(cluster.distributed.global_state, "client", client)
+    monkeypatch.setattr(cluster.jax.config, "update", chosen.__setitem__)
+    cluster._share_gpus(4, 2)
+    assert chosen.get("jax_cuda_visible_devices") == gpu
 
 
 @pytest.mark.parametrize("host", ["debian", "0.0.0.0"])

@@ -15,6 +15,15 @@ def compiled(function: Callable, wanted: bool) -> Callable:
     return jax.jit(function) if wanted else function
 
 
+def at_once(count: int) -> int:
+    """How many of `count` small jobs to batch. A CPU's cache favours one, an accelerator all."""
+    return 1 if jax.default_backend() == "cpu" else count
+
+
+def map_small(function: Callable, items: jax.Array) -> Any:
+    return jax.vmap(function)(items) if at_once(len(items)) > 1 else jax.lax.map(function, items)
+
+
 @jax.custom_jvp
 def _sorted(rows: jax.Array) -> jax.Array:
     """Each row in order. XLA sorts integers four times as fast, so these are sorted as such."""

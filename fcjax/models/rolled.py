@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
+from fcjax.models.kernels import at_once, map_small
 from fcjax.models.protocol import Forecaster, Hyperparameters, State
 from fcjax.models.training import cut, masked_mean, train, typical_size, widened
 from fcjax.models.trend import trend
@@ -111,7 +112,7 @@ def rolled_forecaster(
             return train(loss, init(init_key), starts, rate, effort)
 
         return {
-            "members": jax.lax.map(fit_member, jax.random.split(key, members)),
+            "members": map_small(fit_member, jax.random.split(key, members)),
             "unit": unit,
             "hyperparameters": {name: jnp.asarray(hyperparameters[name]) for name in defaults},
         }
@@ -136,6 +137,6 @@ def rolled_forecaster(
         defaults=defaults,
         space=SPACE,
         stoppable=True,
-        working_bytes=4 * floats_per_step * rollout * batch,
+        working_bytes=4 * floats_per_step * rollout * batch * at_once(members),
         label=label,
     )

@@ -1,7 +1,7 @@
 """What a forecasting run found, and the forecasts that it rests on."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -129,4 +129,4 @@ def conclude(known: Assessment, evaluation: Evaluation, *notes: str) -> Result:
     notes = (*known.notes, *notes, *[ALL_DIVERGED] * bool(job.search and job.search.best is None))
     if job.forecaster.levels:  # the model's own level sets the pace
         ahead = _outlook(job, known.status, evaluation.fitted)
-    return Result(**vars(known) | {"outlook": ahead, "notes": notes}, evaluation=evaluation)
+    return Result(**vars(replace(known, outlook=ahead, notes=notes)), evaluation=evaluation)

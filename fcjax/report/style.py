@@ -69,7 +69,8 @@ def narrow(figure: Figure, inches: float) -> None:
     for legend in list(figure.legends):
         labels = [text.get_text() for text in legend.get_texts()]
         legend.remove()
-        figure.legend(legend.legend_handles, labels, loc="outside lower center", ncols=2)
+        handles: Any = legend.legend_handles
+        figure.legend(handles, labels, loc="outside lower center", ncols=2)
 
 
 def plain_log_ticks(axis: Axis) -> None:

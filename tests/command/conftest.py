@@ -44,9 +44,9 @@ class Command:
     def run(self, *arguments, **options):
         return self.finish(self.start(*arguments, **options))
 
-    def wait_for_checkpoint(self, process, workdir):
+    def wait_for_checkpoint(self, process, workdir, name="search.csv"):
         deadline = time.monotonic() + 240
-        while not (workdir / "search.csv").exists():
+        while not (workdir / name).exists():
             assert process.poll() is None, process.communicate()[0]
             assert time.monotonic() < deadline
             time.sleep(0.005)

@@ -9,6 +9,8 @@ import socket
 import pandas as pd
 import pytest
 
+import fcjax
+
 pytestmark = pytest.mark.xdist_group("stopping")
 
 
@@ -58,11 +60,11 @@ def test_signals_and_a_full_disk_leave_a_checkpoint_for_any_layout(
     assert_same_result(workdir, uninterrupted, rtol=1e-4)
 
 
-def cluster(command):
+def cluster(command, *arguments):
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         port = free.getsockname()[1]
-    shared = [*command.search, "--workdir=w", "--config.runtime.devices=1"]
+    shared = [*(arguments or command.search), "--workdir=w", "--config.runtime.devices=1"]
     shared += [f"--config.runtime.coordinator=127.0.0.1:{port}", "--config.runtime.processes=2"]
     return [command.start(*shared, f"--config.runtime.process={index}") for index in (0, 1)]
 
@@ -82,6 +84,32 @@ def test_losing_one_of_two_processes_ends_the_other_and_they_resume(
         assert [command.finish(process)[0] for process in cluster(command)] == [0, 0]
         assert 0 < resumed_from(tmp_path / "w") < 40
         assert_same_result(tmp_path / "w", uninterrupted, rtol=1e-4)
+
+
+def test_two_processes_share_a_fleets_logs_and_go_on_after_one_is_lost(command, tmp_path):
+    (tmp_path / "logs").mkdir()
+    for seed in range(12):
+        record = fcjax.simulate_stack(300, seed, spacing_h=70)[0]
+        log = pd.DataFrame({"Time (h)": record.time_h, "Voltage (V)": record.values})
+        log.to_csv(tmp_path / f"logs/s{seed:02d}.csv", index=False)
+    arguments = ("--config=fleet", "--config.data.path=logs", "--config.fleet.reports=none")
+    cache = tmp_path / "w/cache.jsonl"
+
+    def stored():
+        return [json.loads(line)[1]["name"] for line in cache.read_text().splitlines()]
+
+    processes = cluster(command, *arguments)
+    command.wait_for_checkpoint(processes[0], tmp_path / "w", cache.name)
+    processes[1].kill()
+    status, output = command.finish(processes[0])
+    assert status == 1 and "Another process of the cluster stopped" in output, output
+    assert stored() == [f"s{seed:02d}" for seed in range(0, 12, 2)]  # the chief's half alone
+
+    assert [command.finish(process)[0] for process in cluster(command, *arguments)] == [0, 0]
+    assert stored()[6:] == [f"s{seed:02d}" for seed in (1, 5, 9, 3, 7, 11)]
+    alone = fcjax.run(tmp_path / "logs", "fleet").tables["fleet"]
+    together = pd.read_csv(tmp_path / "w/fleet.csv")
+    assert together["q50_h"].tolist() == pytest.approx(alone["q50_h"].tolist(), rel=1e-3)
 
 
 def test_a_cluster_stops_on_sigterm(command, tmp_path):

@@ -9,12 +9,13 @@ import numpy as np
 from scipy.special import ndtri
 
 from fcjax.ageing.paths import DRAWS, Pace, pace_of, steady_pace
+from fcjax.models.kernels import at_once
 from fcjax.models.protocol import QUANTILES
 from fcjax.parallel import PopulationMap, member, stack
 from fcjax.prognosis.ahead import Prospects
 from fcjax.prognosis.fleet.comparison import WIDTH_90
 from fcjax.prognosis.fleet.member import Member
-from fcjax.prognosis.fleet.regression import LEAST_SLOPE, Learnt, LossCurve, learn
+from fcjax.prognosis.fleet.regression import KERNELS, LEAST_SLOPE, Learnt, LossCurve, learn
 from fcjax.prognosis.life import Life, Threshold, life_from
 from fcjax.prognosis.lives import Recoveries
 from fcjax.record import Floats
@@ -63,7 +64,7 @@ def _curve(index: int, one: Member, which: int, alone: Life) -> LossCurve:
 
 @functools.cache
 def _population(capacity: int) -> PopulationMap:
-    return PopulationMap(learn, capacity, 64 * MOST_PEERS**2)
+    return PopulationMap(learn, capacity, 64 * MOST_PEERS**2 * at_once(2 * len(KERNELS)))
 
 
 def _learnt(own: Sequence[LossCurve]) -> Learnt:

@@ -14,6 +14,7 @@ import numpy as np
 from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array
 
+from fcjax.models.kernels import map_small
 from fcjax.prognosis.fleet.member import curve_ages
 
 BLOCKS = 32
@@ -97,7 +98,7 @@ def _posterior(apart: Array, outcomes: Array, doubts: Array, counted: Array) -> 
         prior = SHARED + local**2 + noise**2
         return jnp.stack([likelihood, seen @ near, prior - near @ near, prior])
 
-    found = jax.lax.map(one, jnp.asarray(KERNELS))
+    found = map_small(one, jnp.asarray(KERNELS))
     weights = jax.nn.softmax(jnp.nan_to_num(found[:, 0], nan=-jnp.inf))
     _, means, variances, priors = jnp.nan_to_num(found).T
     mean = weights @ means
@@ -120,7 +121,7 @@ def learn(stack: LossCurve, peers: LossCurve) -> Learnt:
         same_age = jnp.full_like(peers.age, stack.age)
         same_loss = jax.vmap(_age_at_loss, (0, None))(peers, loss)
         ages = jnp.stack([same_age, jnp.where(loss > LEAST_LOSS, same_loss, same_age)])
-        means, variances, priors, counts, gaps = jax.lax.map(view, ages)
+        means, variances, priors, counts, gaps = map_small(view, ages)
     # The two views share their peers, so their doubts do not shrink each other.
     shares = (1 / variances) / (1 / variances).sum()
     variance = shares @ variances
