@@ -12,6 +12,8 @@ Floats = NDArray[np.float64]
 
 # Share of a step within which two times are the same: 0.1 h has no exact binary form.
 TIME_TOLERANCE = 1e-6
+YEAR_H = 8766.0
+LONGEST_RUN_H = 24.0  # on average, for stops to count as a cycle
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +63,10 @@ class Record:
             such row of a record from a log is in exactly one.
         condition_effect: The volts that conditions other than the reference ones added to the
             stack in each row. Empty where health is not corrected for any.
+        other_loads: Where no load is held: how much higher the voltage is in each row at each of
+            some currents than at the reference.
+        season: How far the seasons may move the target either way, where no sensor shows them.
+        began: The date and time of hour 0, for a log that has dates.
 
     >>> record = Record.from_values([3.35, 3.34, 3.33], step_h=2.0)
     >>> record.end_h, len(record.before(4.0))
@@ -93,6 +99,9 @@ class Record:
     notes: tuple[str, ...] = ()
     masks: Mapping[str, NDArray[np.bool_]] = field(default_factory=dict)
     condition_effect: Floats = field(default_factory=lambda: np.empty(0))
+    other_loads: Mapping[float, Floats] = field(default_factory=dict)
+    season: float = 0.0
+    began: np.datetime64 | None = None
     # Not an argument, so that a record changed by `replace` stands for itself.
     _source: "_Source | None" = field(default=None, init=False, repr=False)
 
@@ -131,6 +140,24 @@ class Record:
     def read_h(self) -> Floats:
         """The hours under load at which each row's value stands."""
         return self.operating_h + (self.late_h if len(self.late_h) else self.load_h / 2)
+
+    @property
+    def in_a_cycle(self) -> bool:
+        """Whether no load is held, and stops come so often that what they give back is averaged."""
+        return bool(self.other_loads) and len(self.starts_h) > self.load_h.sum() / LONGEST_RUN_H
+
+    def date_at(self, time_h: float) -> str | None:
+        """The day of an hour on the log's clock.
+
+        Args:
+            time_h: Any time, also a later one.
+
+        Returns:
+            The day in ISO form; None for a log without dates, and past the year 9999.
+        """
+        if self.began is None or not abs(time_h) < 7000 * YEAR_H:
+            return None
+        return str((self.began + np.timedelta64(round(3600 * time_h), "s")).astype("M8[D]"))
 
     def on_grid(self, time_h: float) -> float:
         """The start of the step that holds a time.
@@ -253,5 +280,6 @@ class Record:
             doubts={name: column[rows] for name, column in self.doubts.items()},
             masks={name: mask[rows] for name, mask in self.masks.items()},
             condition_effect=self.condition_effect[rows],
+            other_loads={load: column[rows] for load, column in self.other_loads.items()},
             findings=tuple(found for found in self.findings if from_h <= found.time_h < to_h),
         )

@@ -41,7 +41,7 @@ def checked(
         return np.array([np.median(values[block == at]) for at in np.unique(block)])
 
     middles_h, middle = levels(hours), float(np.median(rate))
-    level = levels((series.loss - fit.part("reversible", "break_in"))[used])
+    level = levels((series.loss - fit.part("reversible", "break_in", "changes", "season"))[used])
     pick, normal = rng.uniform(size=len(rate)) / SECOND_SHARE, rng.standard_normal(len(rate))
     # A rate that held for most of the test may be the true one, and the rest a disturbance.
     edges = Design(fit.shape, series.at(np.linspace(hours[0], hours[-1], BLOCKS))).of("ageing")

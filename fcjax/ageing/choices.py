@@ -105,6 +105,8 @@ def shape_of(series: LossSeries, choice: Choice, starts: Floats | None) -> Shape
         starts=starts,
         bends=int(np.clip(len(series) // POINTS_PER_BEND - 1, 0, MOST_BENDS)),
         shifts=choice.shifts,
+        changes_h=series.changes_h,
+        seasons=series.seasons,
     )
 
 

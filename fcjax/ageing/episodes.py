@@ -29,7 +29,9 @@ def recoveries_in(past: Record, fit: Fit) -> tuple[tuple[Recovery, ...], Rate | 
         return (), None
     sides = [Points(stops.operating_h, np.arange(len(stops.rows)) + side) for side in (0, 1)]
     before, after = (Design(fit.shape, side).of("reversible") for side in sides)
-    rest = fit.part("ageing", "starts", "shifts", "drift", "surplus", "break_in", at=sides[0])
+    rest = fit.part(
+        "ageing", "starts", "shifts", "changes", "drift", "surplus", "break_in", at=sides[0]
+    )
     rest += np.interp(stops.operating_h, series.points.hours, fit.wander) * (not fit.noise.cleared)
     low, high = (series.value(rest + side @ fit.mean) for side in (before, after))
     shown = series.rows[np.searchsorted(series.rows, stops.rows)]

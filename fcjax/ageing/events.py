@@ -35,10 +35,11 @@ class Events:
     earlier: Record | None  # the rows before it went in
     collapse_row: int  # the record's length if it has none
     stops: Stops
+    changes: tuple[tuple[float, float], ...]  # made on purpose: hours under load, and on the clock
     shifts: tuple[LevelShift, ...] = ()  # the model finds these
 
 
-def find_events(past: Record, recoveries_h: ArrayLike) -> Events:
+def find_events(past: Record, recoveries_h: ArrayLike, changes_h: ArrayLike = ()) -> Events:
     earlier = None
     if first := _newest_stack_row(past, stops_of(past, recoveries_h)):
         earlier, past = past.rows(0, first), replace(past.rows(first, len(past)), age_offset_h=0.0)
@@ -47,7 +48,16 @@ def find_events(past: Record, recoveries_h: ArrayLike) -> Events:
     row = row if np.isfinite(past.values[:row]).sum() >= MIN_READINGS else len(past)
     # A collapse is no ageing.
     ageing = replace(past, values=np.where(np.arange(len(past)) < row, past.values, np.nan))
-    return Events(past, earlier, row, stops_of(ageing, recoveries_h))
+    read_h = past.time_h[np.isfinite(ageing.values)]
+    changes = tuple(
+        (float(past.operating_h[past.row_at(time_h)]), time_h)
+        for time_h in np.unique(np.asarray(changes_h, float)).tolist()
+        if len(read_h) and read_h[0] < time_h <= read_h[-1]
+    )
+    stops = stops_of(ageing, recoveries_h)
+    if past.in_a_cycle:  # stops are part of the cycle, but for recoveries that the user gave
+        stops = Stops._make(each[stops.recovery] for each in stops)
+    return Events(past, earlier, row, stops, changes)
 
 
 def _newest_stack_row(past: Record, stops: Stops) -> int:

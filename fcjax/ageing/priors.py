@@ -11,6 +11,9 @@ from fcjax.record import Floats
 _SIZES = {
     "bends": 1.5,
     "shifts": 2.0,
+    "change_steps": 2.0,
+    "change_rates": 7.0,
+    "season": 1.0,
     "drift": 0.0,
     "reversible": 2.0,
     "severity": 0.15,
@@ -60,6 +63,7 @@ class AgeingPriors:
         drifts: The sizes that a random walk of the level may have, each with its chance.
         uneven: The chance of each pair of sizes: for `severity`, and `leftover` and `carried`.
         off_path: The sizes of the changes of rate beside one of the prior's paths, likewise.
+        changed: Likewise for the change of rate that follows a change made on purpose.
         steady: The chance that a cell's output follows a straight line, beside those paths.
         trust: The power on the likelihood that weighs the paths. No real noise is as modelled.
         shifts_per_record: How many shifts of level a record is expected to hold.
@@ -74,6 +78,7 @@ class AgeingPriors:
     )
     uneven: Mapping[tuple[float, float], float] = field(default_factory=_UNEVEN.copy)
     off_path: Mapping[float, float] = field(default_factory={0.0: 0.5, 0.15: 0.3, 0.4: 0.2}.copy)
+    changed: Mapping[float, float] = field(default_factory={0.0: 0.5, 2.5: 0.5}.copy)
     steady: float = 0.5
     trust: float = 0.5
     shifts_per_record: float = 0.5

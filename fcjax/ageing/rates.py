@@ -112,7 +112,7 @@ def degradation_rates(
         changed_h=None if constant else clock_h(past, _sharpest_bend_h(fit)),
         break_in_end_h=break_in_end_h,
         break_in_gain=break_in_gain,
-        initial=float(level[0]) if break_in_gain or late_start else None,
+        initial=float(level[0]) if break_in_gain or late_start or past.other_loads else None,
         maybe_reversible=bool(np.mean(shares > 0) > NOTABLE_CHANCE),
         misfit=misfit
         and (clock_h(past, misfit.from_h), clock_h(past, misfit.to_h), scale * misfit.move),
@@ -129,7 +129,9 @@ def _recovered_level(past: Record, fit: Fit, hidden: float, early: Floats, late:
     series, hours = fit.series, fit.series.points.hours
     staying = fit.design.terms != "shifts"
     staying[~staying] = [shift.stays for shift in fit.choice.shifts]
-    level = fit.design.of("ageing", "starts", "shifts", "drift", "surplus") @ (staying * fit.mean)
+    level = fit.design.of("ageing", "starts", "shifts", "changes", "drift", "surplus") @ (
+        staying * fit.mean
+    )
     level += fit.wander * (not fit.noise.cleared) - hidden * hours
     beyond_h = past.read_h - past.read_h.clip(hours[0], hours[-1])
     beyond = beyond_h * np.where(beyond_h < 0, np.median(early), np.median(late))

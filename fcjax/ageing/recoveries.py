@@ -48,7 +48,7 @@ def detect_recoveries(record: Record) -> Floats:
     block = max(1, int(1 / record.step_h + TIME_TOLERANCE))
     block_h = block * record.step_h
     width = int(np.clip(round(LEVEL_H / block_h), 2, 4))
-    if len(rows) // block < 3 * width + 1:
+    if len(rows) // block < 3 * width + 1 or record.in_a_cycle:
         return np.empty(0)
     readings = health_sign(record) * (record.values[rows] - record.values[rows[0]])
     values = readings[: len(rows) // block * block].reshape(-1, block).mean(axis=1)

@@ -173,7 +173,7 @@ class ShapeSearch:
         if full.any():
             earlier = spacing_h(series, plain) * np.array([0.1, 0.3, 0.7])
             beginnings += [(plain._replace(run_before_h=h), AGAINST_EARLIER_RUN) for h in earlier]
-        elif series.is_output and series.span_h > 8 * series.gap_h:
+        elif series.is_output and not series.in_a_cycle and series.span_h > 8 * series.gap_h:
             beginnings.append((plain._replace(settles=True), -FOR_SETTLING))
         reach_h, against = (1.5 * series.gap_h, series.span_h / 4), AGAINST_BREAK_IN
         first, *_, last = (np.median(part) for part in np.array_split(series.loss, 4))

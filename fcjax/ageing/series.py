@@ -13,7 +13,7 @@ from fcjax.ageing.terms import Points
 from fcjax.ageing.units import is_output
 from fcjax.direction import health_sign
 from fcjax.errors import UserError
-from fcjax.record import Floats
+from fcjax.record import YEAR_H, Floats
 
 MIN_POINTS = 16  # fewer show no recoveries' shape, no shifts and no dips
 # More rows than this are averaged, as far as leaves this many points between recoveries.
@@ -40,6 +40,9 @@ class LossSeries:
     scale: float
     sign: float
     is_output: bool
+    in_a_cycle: bool  # whether stops keep the reversible loss from building up
+    changes_h: Floats  # under load
+    seasons: tuple[Floats, Floats, float] | None  # see `Shape`
 
     def __len__(self) -> int:
         return len(self.loss)
@@ -126,6 +129,9 @@ def series_of(events: Events) -> LossSeries:
     most = max(MOST_POINTS, POINTS_PER_STRETCH * int(stops.recovery.sum()))
     within = np.arange(len(rows)) - np.searchsorted(stretch, stretch)
     firsts = np.flatnonzero(within % -(-len(rows) // most) == 0)
+    days = np.flatnonzero(np.diff(past.time_h[rows] // 24 + stretch, prepend=-np.inf))
+    if past.other_loads and len(days) >= 2 * MIN_POINTS:  # routes and weather change by the day
+        firsts = days
     counts = np.diff(firsts, append=len(rows)).astype(float)
 
     def averaged(column: Floats) -> Floats:
@@ -133,7 +139,7 @@ def series_of(events: Events) -> LossSeries:
 
     doubts = [averaged(np.nan_to_num(doubt[rows])) / scale for doubt in past.doubts.values()]
     started = np.searchsorted(past.row_at(past.starts_h), np.append(rows[0], stops.rows), "right")
-    gaps = np.diff(averaged(hours))
+    gaps, angles = np.diff(averaged(hours)), 2 * np.pi * past.time_h / YEAR_H
     return LossSeries(
         points=Points(averaged(hours), stretch[firsts]),
         # Rounded, so that a change of unit changes no choice that the search makes.
@@ -151,4 +157,7 @@ def series_of(events: Events) -> LossSeries:
         scale=scale,
         sign=sign,
         is_output=is_output(past),
+        in_a_cycle=past.in_a_cycle,
+        changes_h=np.array([hours for hours, _ in events.changes]),
+        seasons=(past.read_h, angles, past.season / scale) if past.season else None,
     )

@@ -25,7 +25,11 @@ def posterior_of(
     end = Design(now.shape, series.at(np.array([series.end_h])))
     level, reversible, break_in = (
         end.of(*parts)[0] @ now.coefficients
-        for parts in (("ageing", "starts", "drift", "surplus"), ("reversible",), ("break_in",))
+        for parts in (
+            ("ageing", "starts", "changes", "drift", "surplus"),
+            ("reversible",),
+            ("break_in",),
+        )
     )
     level += now.path_now + _collapse_loss(events, fit)
     # Wander that recoveries clear is reversible loss. Otherwise it is the level's own.

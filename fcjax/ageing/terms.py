@@ -55,6 +55,9 @@ class Shape:
     starts: Floats | None = None  # [stretches] the share of all starts that came before each
     bends: int = 0
     shifts: tuple[Shift, ...] = ()
+    changes_h: Floats = field(default_factory=lambda: NONE)  # those made on purpose
+    # Hours under load, the angle of the year at each, and the likely size of its effect.
+    seasons: tuple[Floats, Floats, float] | None = None
     drift: tuple[Shift, ...] = ()  # many small shifts, which make a random walk
     surplus: tuple[int, float] | None = None  # the newest full recovery's stop, and a likely size
     # For the terms that are derivatives: a first fit's coefficients, the [stretches, groups] that
@@ -84,6 +87,22 @@ def starts(shape: Shape, at: Points) -> Floats:
 
 def shifts(shape: Shape, at: Points) -> Floats:
     return np.transpose([shift.column(at.hours) for shift in shape.shifts])
+
+
+def change_steps(shape: Shape, at: Points) -> Floats:
+    return 1.0 * (at.hours[:, None] >= shape.changes_h)
+
+
+def change_rates(shape: Shape, at: Points) -> Floats:
+    return np.maximum(at.hours[:, None] - shape.changes_h, 0) / shape.span_h
+
+
+def season(shape: Shape, at: Points) -> Floats:
+    if shape.seasons is None:
+        return NONE
+    hours, angles, size = shape.seasons
+    angle = np.interp(at.hours, hours, angles)
+    return size * np.column_stack([np.sin(angle), np.cos(angle)])
 
 
 def drift(shape: Shape, at: Points) -> Floats:
@@ -170,6 +189,9 @@ TERMS: dict[Callable[[Shape, Points], Floats], str] = {
     level: "ageing",
     slope: "ageing",
     bends: "ageing",
+    change_rates: "ageing",
+    change_steps: "changes",
+    season: "season",
     starts: "starts",
     shifts: "shifts",
     drift: "drift",

@@ -17,7 +17,7 @@ GAIN_CHANCE = 0.15  # that a gain which looks like a shift gave back a steady fa
 def _chance_of_unseen_loss(fit: Fit) -> float:
     """The prior probability that some of the steady fall would come back at a long rest."""
     series, choice = fit.series, fit.choice
-    if not series.is_output or series.stops.recovery.sum() >= 2:
+    if not series.is_output or series.in_a_cycle or series.stops.recovery.sum() >= 2:
         return 0.0
     thorough = np.sum(choice.full & ~(series.stops.length_h < THOROUGH_REST_H))
     if thorough:
@@ -29,7 +29,7 @@ def _chance_of_unseen_loss(fit: Fit) -> float:
 
 def share_given_back(fit: Fit) -> float:
     """Of the steady fall before it, by a gain that is read as a shift but may be a recovery."""
-    if fit.choice.recovers or (fall := fit.slope("ageing").mean()) <= 0:
+    if fit.choice.recovers or fit.series.in_a_cycle or (fall := fit.slope("ageing").mean()) <= 0:
         return 0.0
     sizes = zip(fit.mean[fit.design.terms == "shifts"], fit.choice.shifts, strict=True)
     back = [-size / fall / s.onset_h for size, s in sizes if s.stays and not s.ramp_h]

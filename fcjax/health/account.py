@@ -16,7 +16,12 @@ from fcjax.record import Floats
 
 
 def reference_notes(
-    log: Log, target: str, reference: Reference | None, setting: BenchSetting, translated: int
+    log: Log,
+    target: str,
+    reference: Reference | None,
+    setting: BenchSetting,
+    translated: int,
+    free: bool,
 ) -> list[str]:
     if not reference:
         return []
@@ -25,9 +30,16 @@ def reference_notes(
         why = f"since the bench holds the {setting.load}; data.control changes that"
     elif log.settings.reference_current:
         why = "as data.reference_current says"
+    elif free:
+        why = "a round figure high in the range of loads; data.reference_current changes that"
     else:
         why = "the highest load that still runs regularly; data.reference_current changes that"
     notes = [f"Health is the settled {target} at {load}, {why}."]
+    if free:
+        notes.append(
+            f"No load is held, so every reading is converted to {load}. What a stop gives back, "
+            "and the warm-up after it, are part of the cycle and are averaged out."
+        )
     if translated:
         notes.append(f"{translated:,} steps at other loads are converted to {load}.")
     return notes

@@ -64,6 +64,10 @@ class StepClock(NamedTuple):
     starts: NDArray[np.intp]  # up to its end
     step_h: float
 
+    @property
+    def just_started(self) -> NDArray[np.bool_]:
+        return np.diff(self.starts, prepend=0) > 0
+
 
 class Corrected(NamedTuple):
     values: Floats
@@ -86,6 +90,7 @@ def correct(
     clock: StepClock,
     is_known: NDArray[np.bool_],
     setting: BenchSetting,
+    cycle: Floats,
 ) -> Corrected:
     """With one load, and conditions that only wander, the readings stay as they are."""
     values, fitted = readings.values, fitted_rows(readings, is_known)
@@ -104,9 +109,10 @@ def correct(
     doubts = {
         c.name: level * gain.size * c.sensitivity.size * _trend(c.scaled, hours, fitted)
         for c in conditions
-        if c.change and not c.changed and setting.is_electric
+        if c.change and not (c.changed or c.outdoors) and setting.is_electric
     }
     material = varied or load.changed or any(_matters(c, hours, fitted) for c in conditions)
+    material |= bool(cycle.size)
     in_range = np.ones(len(values), bool)
     if not material or fitted.sum() < _MIN_FITTED_ROWS:
         values = np.where(readings.elsewhere, np.nan, values)
@@ -117,14 +123,17 @@ def correct(
 
     for condition in conditions:
         in_range &= _in_range(condition, fitted, clock.step_h)
-    in_range[1:] &= in_range[:-1].copy()  # the stack follows its conditions a step late
+        # A reading too wild to be believed is a cold stack, if that has only just started.
+        in_range &= ~(clock.just_started & _lone_gaps(condition.measured))
+    if not cycle.size:
+        in_range[1:] &= in_range[:-1].copy()  # the stack follows its conditions a step late
     if (fitted & in_range).sum() >= _MIN_FITTED_ROWS:
         fitted &= in_range
     now = fitted & (clock.steps >= present_from(clock.steps[fitted], clock.step_h))
     exponent = _AGEING_EXPONENT * (setting.is_electric and setting.load != "voltage")
     test = Course(
-        per_load / level, fitted, clock.hours, clock.rested, clock.starts, load, varied,
-        gain, exponent, setting.sign,
+        per_load / level, fitted, clock.hours, clock.steps * clock.step_h // 24, clock.rested,
+        clock.starts, load, varied, gain, exponent, setting.sign, cycle,
     )  # fmt: skip
     effect, unknown, sensitivities = fit_correction(test, conditions, now)
     doubts |= {name: level * pattern for name, pattern in unknown.items()}
@@ -146,6 +155,10 @@ def _in_range(condition: Condition, fitted: NDArray[np.bool_], step_h: float) ->
     levels = np.append(lasting, np.quantile(known, [0.1, 0.9]))
     reach = _MAX_EXTRAPOLATION / condition.sensitivity.size
     return (condition.scaled > levels.min() - reach) & (condition.scaled < levels.max() + reach)
+
+
+def _lone_gaps(values: Floats) -> NDArray[np.bool_]:
+    return np.isnan(values) & np.append(False, np.isfinite(values[:-1]))
 
 
 def _matters(condition: Condition, hours: Floats, fitted: NDArray[np.bool_]) -> bool:

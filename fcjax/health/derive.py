@@ -23,20 +23,23 @@ from fcjax.health.correction import (
 )
 from fcjax.health.cross_check import cross_check
 from fcjax.health.device import find_device
+from fcjax.health.free_load import read_free_load
 from fcjax.health.frozen import Frozen, find_frozen
-from fcjax.health.levels import Reference, choose_reference
+from fcjax.health.levels import Reference, choose_reference, rated_load, varies_freely
 from fcjax.health.operation import Runs, known_rows, load_by_step, under_load
 from fcjax.health.readings import read_steps
 from fcjax.health.screening import named_masks, screen, unused_readings
+from fcjax.health.weather import SEASON, outside_temperature, shows_weather, unexplained
 from fcjax.logs.load_levels import find_levels
 from fcjax.logs.log import Log
 from fcjax.logs.reading import read_log
 from fcjax.logs.reduce.reduction import step_of
 from fcjax.logs.settings import LogSettings
 from fcjax.logs.time.parts import LogSource
-from fcjax.record import TIME_TOLERANCE, Floats, Record
+from fcjax.record import LONGEST_RUN_H, TIME_TOLERANCE, Floats, Record
 
 _MIN_ROW_SHARE = 0.05  # a step with less load than this, and no reading, is part of a stop
+_FURTHEST = (20, 2)  # factors below and above a free load's highest, for a reference
 
 
 def read_record(source: LogSource, **settings: Any) -> Record:
@@ -98,20 +101,33 @@ def _derive(log: Log, known_until: int, frozen: Frozen) -> Record:
         target = role = "current"
     holds = with_load(holds, load, channels.target)
     holds = holds[holds["load"] > 0]
-    reference = _reference(log, holds, known_until) if channels.reads_at_one_current else None
+    free, reference = None, None
+    if rated := load == "current" and _rated_current(log, holds, known_until):
+        reference = Reference(rated)
+        free = read_free_load(log, steps, load_h, runs, rated, known_until)
+    elif channels.reads_at_one_current:
+        reference = _reference(log, holds, known_until)
     is_output = channels.target_is_output and load != "voltage"
-    readings = read_steps(holds, steps, reference, known_until, step_h, is_output)
+    if free:
+        readings = free.readings
+    else:
+        readings = read_steps(holds, steps, reference, known_until, step_h, is_output)
 
     rows = (readings.plausible & ~readings.elsewhere) | (load_h >= _MIN_ROW_SHARE * step_h)
     rows &= (steps >= _first_step(log)) & (steps <= step_of(log.last_h, step_h))
     steps, load_h, readings = steps[rows], load_h[rows], readings.of_rows(rows)
+    free = free and free.of_rows(rows)
     time_h, is_known = np.round(steps * step_h, 12), steps < known_until
     fitted = fitted_rows(readings, is_known)
     known_rows(log, pd.DataFrame({"step": steps[fitted & ~readings.elsewhere]}), known_until)
     rests = _rest_rows(runs, steps, known_until, step_h)
+    if free and np.sum(runs.start_h < known_until * step_h) > load_h[is_known].sum() / LONGEST_RUN_H:
+        rests = rests[:0]
     clock = _clock(steps, load_h, rests, runs, step_h)
 
-    means = sensors.channel_means(log, steps, reference, readings.centre, load)
+    means = (
+        free.means if free else sensors.channel_means(log, steps, reference, readings.centre, load)
+    )
     stale = np.isin(steps, frozen.cell_steps)
     means = [(n, held, np.where(stale & (held == "cell"), np.nan, x)) for n, held, x in means]
     electrolyser, why = find_device(log, means, readings, holds, clock, fitted, known_until)
@@ -122,7 +138,15 @@ def _derive(log: Log, known_until: int, frozen: Frozen) -> Record:
     conditions = find_conditions(log, steps, measured, fitted, electrolyser)
     if electrolyser and setting.is_electric:
         conditions += filter(None, [find_warming(log, measured, conditions, fitted)])
-    corrected = correct(readings, conditions, clock, is_known, setting)
+    outside = outside_temperature(log, measured)
+    drivers = [outside.scaled] if outside else []
+    if free:
+        if outside and settings.conditions is None and not shows_weather(conditions):
+            conditions.append(outside)
+        conditions = [condition._replace(outdoors=True) for condition in conditions]
+        drivers.append(free.cycle[:, 0])
+    cycle = free.cycle if free else np.empty((len(steps), 0))
+    corrected = correct(readings, conditions, clock, is_known, setting, cycle)
     unused = unused_readings(log, holds, steps[np.isnan(readings.values)], reference, setting)
     cells = {n: x for n, held, x in means if held == "cell" and n != checked.faulty_cell}
     values, collapses = screen(
@@ -136,9 +160,10 @@ def _derive(log: Log, known_until: int, frozen: Frozen) -> Record:
     cells = {name: column for name, _, column in others if name in cells}
     findings = [stretch.finding(step_h) for stretch in frozen.stretches[-3:]]
     findings += checked.findings + collapses
-    findings += account.condition_findings(conditions, corrected, time_h, fitted)
+    changed = [unexplained(each, drivers, time_h, fitted, step_h) for each in conditions]
+    findings += account.condition_findings(changed, corrected, time_h, fitted)
     translated = int((readings.elsewhere & np.isfinite(values) & is_known).sum())
-    notes = account.reference_notes(log, target, reference, setting, translated)
+    notes = account.reference_notes(log, target, reference, setting, translated, bool(free))
     notes += account.correction_notes(conditions, corrected, setting, translated)
     notes += [f"The stack is taken for an electrolyser, because {why}."] * electrolyser
     at_current = load == "current" and log.current_unit == "A"
@@ -164,13 +189,35 @@ def _derive(log: Log, known_until: int, frozen: Frozen) -> Record:
         control=control,
         axis=log.axis,
         conditions=tuple(condition.name for condition in conditions if condition.name in live),
-        doubts=corrected.doubts | checked.doubts,
+        doubts=corrected.doubts | checked.doubts | (free.doubts if free else {}),
         findings=most_serious_first(findings),
         electrolyser=electrolyser,
         notes=tuple(notes),
         masks=named_masks(log, values, corrected, readings, steps, frozen.steps),
         condition_effect=condition_effect(conditions, corrected, readings, clock, fitted, setting),
+        other_loads=free.other_loads if free else {},
+        season=SEASON * corrected.level if free and not shows_weather(conditions) else 0.0,
+        began=log.began,
     )
+
+
+def _rated_current(log: Log, holds: pd.DataFrame, known_until: int) -> float | None:
+    """The reference for a voltage or a power under a load that varies freely. Otherwise None."""
+    channels = log.channels
+    if not (
+        channels.current_unit and channels.has_voltage and channels.target in ("voltage", "power")
+    ):
+        return None
+    known = known_rows(log, holds[holds["readings"] > 0], known_until)
+    if not varies_freely(known):
+        return None
+    rated, highest = abs(log.settings.reference_current or rated_load(known)), known["load"].max()
+    if not highest / _FURTHEST[0] < rated < highest * _FURTHEST[1]:
+        raise UserError(
+            f"data.reference_current is {rated:g} A, but the stack runs at up to {highest:.3g} A. "
+            "Give a current nearer to its loads, in A."
+        )
+    return rated
 
 
 def _reference(log: Log, holds: pd.DataFrame, known_until: int) -> Reference:

@@ -4,8 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.lib.stride_tricks import sliding_window_view
 
 from fcjax.logs.load_levels import LEVEL_TOLERANCE, MIN_LEVEL_DISTANCE, find_levels
+from fcjax.logs.reduce.bands import BAND_WIDTH
 from fcjax.logs.reduce.pace import SETTLED
 from fcjax.record import Floats
 
@@ -16,6 +18,10 @@ _REGULAR_HOURS = 0.12  # and it comes up in this share of the hours, which no cu
 _MAX_RIPPLE = 0.08
 _PRESENT_H = (24.0, 100.0)
 _MAX_SLOPE_DISTANCE = 0.7  # a factor of two in current
+_SPREAD_BANDS, _LEAST_RANGE = 6, 0.2
+# A free load is rated at the middle one of these quantiles, and again once it lies outside them.
+_RATED, _SPELL_H = (0.1, 0.75, 0.995), 200.0
+_ROUND = np.array([1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10])
 
 
 class Reference(NamedTuple):
@@ -50,6 +56,31 @@ def choose_reference(
     if asked or hours @ reference.holds(recent["load"]) >= _REGULAR_SHARE * hours.sum():
         return reference
     return _regular_load(recent, jitter, None, step_h)
+
+
+def varies_freely(holds: pd.DataFrame) -> bool:
+    """Whether most of the time is spread over a range of loads, and not spent at a few levels."""
+    position = np.log(holds["load"].to_numpy())
+    bins = ((position - position.min()) / BAND_WIDTH).astype(int)
+    hours = np.bincount(bins, holds["hours"].to_numpy(float))
+    around = np.median(sliding_window_view(np.pad(hours, _SPREAD_BANDS), 2 * _SPREAD_BANDS + 1), 1)
+    spread = np.minimum(hours, 1.5 * around).sum() / hours.sum()
+    ranges = pd.Series(position).groupby(holds["step"].to_numpy()).agg(["min", "max"])
+    return bool(spread > 0.5 and (ranges["max"] - ranges["min"]).median() > _LEAST_RANGE)
+
+
+def rated_load(holds: pd.DataFrame) -> float:
+    """A round figure high in a free load's range. It stays until a long spell hardly reaches it."""
+    rated, hours = 0.0, holds["hours"].to_numpy(float)
+    spells = (np.cumsum(hours) // _SPELL_H).astype(int)
+    for number, spell in holds.groupby(spells):
+        if number and number == spells[-1]:  # it is not over yet
+            break
+        low, usual, high = (weighted_quantile(spell["load"], spell["hours"], q) for q in _RATED)
+        if not low <= rated <= high:
+            rounds = _ROUND * 10 ** np.floor(np.log10(usual))
+            rated = float(f"{rounds[np.abs(np.log(rounds / usual)).argmin()]:.2g}")
+    return rated
 
 
 def present_from(steps: np.ndarray, step_h: float) -> int:

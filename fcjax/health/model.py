@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from fcjax.ageing.recoveries import detect_recoveries
@@ -22,6 +23,7 @@ from fcjax.health.terms import (
     LOAD_STEP,
     Course,
     Effect,
+    strongest_patterns,
     terms_of,
 )
 from fcjax.record import Floats, Record
@@ -29,11 +31,11 @@ from fcjax.record import Floats, Record
 _MAX_FITTED_ROWS = 10_000
 _STOP_JUMP, _LOAD_JUMP = 0.006, 0.001  # first guesses, as shares of the voltage
 _MIN_AGEING = 0.005  # per 1,000 h; sets the least doubt about another load's rate
-_LOAD_DOUBTS = 3
 _NEVER_SURER = 0.03  # a sensitivity changes with age and load by at least this share
 _MIN_GAIN = 0.002  # as a share of the voltage
 _PHASE_H, _MAX_PHASES = 24.0, 4
 _MIN_LOG_ODDS = 3.0
+_FEWEST_DAYS = 30
 
 
 class Correction(NamedTuple):
@@ -57,6 +59,8 @@ def fit_correction(
     rows = np.flatnonzero(test.fitted)
     rows = rows[:: -(-len(rows) // _MAX_FITTED_ROWS)]
     fit = _fit(test, conditions, rows, now)
+    if test.cycle.size:
+        return _correction(_by_day(fit, test.values[rows], test.days[rows]), test.fitted)
     # Not every recovery follows a logged rest, and one that is missed would tilt the phases.
     if len(found := _open_recoveries(test, fit, rows)):
         test = test.with_rests(rows[found])
@@ -85,6 +89,24 @@ def _fit(
     weighted = weigh(design, values, mean, sd, breaks)
     found = _posterior(terms, weighted, {c.name: c.noise for c in (test.load, *conditions)})
     return _Fit(terms, *found, values - design @ found[0], weighted.arma)
+
+
+def _by_day(fit: _Fit, values: Floats, days: Floats) -> _Fit:
+    """Fits the days' means again. Weather and routes change by the day, and hours say less of them.
+
+    What only shows within a day keeps the effect that the hours gave it.
+    """
+    if len(np.unique(days)) < _FEWEST_DAYS:
+        return fit
+    design = np.stack([term.fit for term in fit.terms], axis=1)
+    hourly = np.array([term.role == "hourly" for term in fit.terms])
+    table = np.column_stack([design[:, ~hourly], values - design[:, hourly] @ fit.mean[hourly]])
+    table = pd.DataFrame(table).groupby(days).mean().to_numpy()
+    prior = np.array([term.prior for term in fit.terms])[~hourly].T
+    mean, covariance = fit.mean.copy(), np.diag(np.diag(fit.covariance))
+    found = weigh(table[:, :-1], table[:, -1], *prior, []).posterior(*prior)  # type: ignore[call-arg]
+    mean[~hourly], covariance[np.ix_(~hourly, ~hourly)] = found
+    return fit._replace(mean=mean, covariance=covariance)
 
 
 def _stopped(test: Course, rows: NDArray[np.intp]) -> NDArray[np.bool_]:
@@ -155,7 +177,7 @@ def _correction(fit: _Fit, fitted: NDArray[np.bool_]) -> Correction:
     shape = [at for at, t in enumerate(terms) if t.owner == LOAD and t.taken is not None]
     if varied := any(term.role == "ageing" for term in terms):
         taken = np.array([terms[at].taken for at in shape]).T
-        doubts |= _load_doubts(taken, covariance[np.ix_(shape, shape)], fitted)
+        doubts |= strongest_patterns(taken, covariance[np.ix_(shape, shape)], fitted)
     for at, term in enumerate(terms):
         if term.role == "whole":
             sensitivities[term.owner] = Normal(mean[at], float(np.sqrt(covariance[at, at])))
@@ -163,13 +185,3 @@ def _correction(fit: _Fit, fitted: NDArray[np.bool_]) -> Correction:
             sd = float(np.hypot(np.sqrt(covariance[at, at]), _NEVER_SURER * mean[at]))
             doubts[term.owner], sensitivities[term.owner] = sd * term.taken, Normal(mean[at], sd)
     return Correction(effect, doubts, sensitivities)
-
-
-def _load_doubts(taken: Floats, covariance: Floats, fitted: NDArray[np.bool_]) -> dict[str, Floats]:
-    """The few patterns that hold most of what is unknown about the other loads."""
-    sizes, axes = np.linalg.eigh(covariance)
-    root = axes * np.sqrt(sizes.clip(0))
-    fits = taken[fitted] @ root
-    strongest = root @ np.linalg.eigh(fits.T @ fits)[1][:, ::-1][:, :_LOAD_DOUBTS]
-    patterns = taken @ strongest
-    return {f"other loads {k}": pattern for k, pattern in enumerate(patterns.T, 1)}

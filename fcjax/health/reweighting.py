@@ -11,7 +11,7 @@ from fcjax.record import Floats
 # The residual is a wander plus white noise, which settles to ARMA(1, 1).
 _ARMA = [
     (phi, theta)
-    for phi in (0.7, 0.9, 0.97, 0.995)
+    for phi in (0.4, 0.7, 0.9, 0.97, 0.995)
     for theta in (0.0, 0.3, 0.55, 0.75, 0.9)
     if theta < phi
 ]

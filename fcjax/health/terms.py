@@ -17,6 +17,8 @@ _REVERSIBLE_H = np.array([5.0, 30.0, 200.0])  # time constants
 _BREAK_IN_H = 25.0
 _FREE = 1e3  # the prior standard deviation of the level
 _JUMP = 6.0  # standard deviations of the change from row to row
+_LOAD_DOUBTS = 3
+_OF_THE_CYCLE, _BEND = 0.02, 0.005  # as shares of the voltage
 _LEVEL_SPACING, _TILT_SPACING = 0.15, 0.4  # in ln(load)
 
 
@@ -26,6 +28,7 @@ class Course(NamedTuple):
     values: Floats  # as shares of the usual level
     fitted: NDArray[np.bool_]
     hours: Floats  # under load
+    days: Floats  # of the log's clock
     rested: NDArray[np.bool_]  # whether a recovery came just before
     starts: NDArray[np.intp]  # so far
     load: Condition  # whose `scaled` is u
@@ -33,6 +36,7 @@ class Course(NamedTuple):
     gain: Normal  # the target's relative change for one of the voltage's
     exponent: float  # at first guess, the rate of ageing goes with this power of the load
     sign: float  # 1 where a higher value is healthier
+    cycle: Floats  # [rows, features] of a free load: what the stack has just been through
 
     @property
     def points(self) -> Points:
@@ -44,6 +48,10 @@ class Course(NamedTuple):
         began_h = np.append(0.0, self.hours[self.rested])
         return Shape(0.0, 1000.0, began_h, 0 * began_h[1:], _REVERSIBLE_H, np.inf, _BREAK_IN_H)
 
+    def daily(self, values: Floats, rows: NDArray[np.intp]) -> Floats:
+        """For each of those rows, the mean of its day."""
+        return pd.Series(values[rows]).groupby(self.days[rows]).transform("mean").to_numpy()
+
     def with_rests(self, rows: NDArray[np.intp]) -> "Course":
         return self._replace(rested=self.rested | np.isin(np.arange(len(self.rested)), rows))
 
@@ -53,7 +61,7 @@ class Effect(NamedTuple):
     fit: Floats  # [fitted rows]
     prior: Normal
     taken: Floats | None = None  # [rows] what is taken out of the record, per unit of coefficient
-    role: str = ""  # "whole", or its parts "wander" and "jumps"; "ageing" or "tilt"
+    role: str = ""  # "whole", or its parts "wander" and "jumps"; "hourly", "ageing", "tilt"
 
 
 def terms_of(
@@ -61,9 +69,16 @@ def terms_of(
 ) -> list[Effect]:
     """For a fit to the given `rows`. The reference conditions are those of the rows `now`."""
     terms = _stack_terms(test, rows) + _load_terms(test, rows)
+    for away in (test.cycle - test.cycle[test.fitted].mean(axis=0)).T:
+        daily = test.daily(away, rows)
+        terms.append(Effect("", away[rows], Normal(0, _OF_THE_CYCLE), away, "hourly"))
+        terms.append(Effect("", daily, Normal(0, _OF_THE_CYCLE / 10)))
+    if test.cycle.size:  # or ageing that bends would pass for the season
+        age = test.hours[rows] / test.hours[rows[-1]]
+        terms += [Effect("", bend, Normal(0, _BEND)) for bend in (np.sqrt(age), (age - 0.5) ** 2)]
     for condition in conditions:
         away = condition.scaled - np.median(condition.scaled[now])
-        terms += _condition_terms(condition, away, rows, test.gain)
+        terms += _condition_terms(condition, away, rows, test)
     return terms
 
 
@@ -91,7 +106,7 @@ def _load_terms(test: Course, rows: NDArray[np.intp]) -> list[Effect]:
     t = (test.hours - test.hours[rows[-1]]) / 1000
     trend = _trend_prior(test, rows)
     if not test.varied:
-        return _condition_terms(load, u, rows, test.gain)
+        return _condition_terms(load, u, rows, test)
     # Within one hold the load's reading may be only noise, so the shape is fitted to the holds.
     hold = np.cumsum(np.abs(np.diff(u[rows], prepend=u[rows[0]])) > LOAD_STEP)
     held = (np.bincount(hold, u[rows]) / np.bincount(hold))[hold]
@@ -125,17 +140,34 @@ def _load_terms(test: Course, rows: NDArray[np.intp]) -> list[Effect]:
 
 
 def _condition_terms(
-    condition: Condition, away: Floats, rows: NDArray[np.intp], gain: Normal
+    condition: Condition, away: Floats, rows: NDArray[np.intp], test: Course
 ) -> list[Effect]:
-    name, prior = condition.name, _product(gain, condition.sensitivity)
+    name, prior = condition.name, _product(test.gain, condition.sensitivity)
     # The stack may answer a step late.
     moved = np.diff(away, prepend=away[0])
     late = Effect(name, moved[rows], Normal(0, prior.size), moved)
+    if condition.outdoors:
+        # Within a day it follows the load, which moves the voltage in ways of its own.
+        daily = test.daily(away, rows)
+        hourly = Effect(name, away[rows] - daily, Normal(prior.mean, 2 * prior.size), None, "hourly")
+        return [Effect(name, daily, prior, away, "jumps"), hourly]
     if not condition.changed:
         return [Effect(name, away[rows], prior, away, "whole"), late]
     jumps = _jumps_of(away[rows])
     wander = Effect(name, away[rows] - jumps, Normal(0, 10 * prior.size), None, "wander")
     return [Effect(name, jumps, prior, away, "jumps"), wander, late]
+
+
+def strongest_patterns(
+    taken: Floats, covariance: Floats, fitted: NDArray[np.bool_]
+) -> dict[str, Floats]:
+    """The few patterns that hold most of what is unknown about the other loads."""
+    sizes, axes = np.linalg.eigh(covariance)
+    root = axes * np.sqrt(sizes.clip(0))
+    fits = taken[fitted] @ root
+    strongest = root @ np.linalg.eigh(fits.T @ fits)[1][:, ::-1][:, :_LOAD_DOUBTS]
+    patterns = taken @ strongest
+    return {f"other loads {k}": pattern for k, pattern in enumerate(patterns.T, 1)}
 
 
 def _jumps_of(values: Floats) -> Floats:

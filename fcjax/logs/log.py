@@ -84,6 +84,7 @@ class Log:
     simulated: bool = False
     axis: str = "h"  # what the clock counts: "h" or "cycles"
     sweeps: CurrentSweeps = field(default_factory=CurrentSweeps)  # for its polarisation curves
+    began: np.datetime64 | None = None  # hour 0, where the log has dates
 
     @property
     def step_h(self) -> float:

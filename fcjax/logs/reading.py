@@ -76,6 +76,7 @@ def read_log(
         late_h=reducer.late_h(),
         axis=parts[0].time.axis,
         sweeps=finder.finish(),
+        began=np.datetime64(round(3600 * (zero_h or 0)), "s") if dated else None,
     )
 
 

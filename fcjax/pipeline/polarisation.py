@@ -74,7 +74,9 @@ def curves_beside(
 ) -> "Polarisation | None":
     """What the curves that a log held at `as_of_h` show. None without any."""
     curves = None
-    if settings["preset"] in WITH_CURVES and source.log and source.log.sweeps.sessions():
+    # A load that varies freely sweeps by chance.
+    wanted = asked(settings, "polarisation.") or not (record and record.other_loads)
+    if wanted and settings["preset"] in WITH_CURVES and source.log and source.log.sweeps.sessions():
         from fcjax.curves.read.reading import curves_in
 
         curves = curves_in(source.log, record, as_of_h, settings["polarisation.ages_h"])

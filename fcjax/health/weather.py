@@ -1,0 +1,62 @@
+"""What the weather and the route do to a stack in the field, which is no cause for alarm."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from fcjax.health.condition_names import sensed_by
+from fcjax.health.conditions import Condition, Normal, lasting_change
+from fcjax.logs.log import Log
+from fcjax.record import YEAR_H, Floats
+
+_OUTSIDE = re.compile(r"(?i)amb|outside|outdoor|exterior|weather|umgebung|au(ss|ß)en")
+_OF_THE_WEATHER = Normal(3e-4, 5e-4)  # as a share of the voltage, for each kelvin outside
+# How far a season moves the voltage either way, as a share of it, where nothing shows the weather.
+SEASON = 0.004
+_LAG_ROWS = 12
+
+
+def outside_temperature(log: Log, sensors: Mapping[str, Floats]) -> Condition | None:
+    for column in log.columns:
+        meaning = sensed_by(column.name, column.unit, any_place=True)
+        if column.name in sensors and meaning and "temperature" in meaning.kind:
+            measured = sensors[column.name]
+            if _OUTSIDE.search(column.name) and np.isfinite(measured).mean() > 0.5:
+                filled = pd.Series(measured).ffill().bfill().to_numpy()
+                kelvin = filled / (1.8 if meaning.unit.endswith("f") else 1)
+                return Condition(
+                    column.name, column.unit, measured, kelvin, _OF_THE_WEATHER, np.nan, None, True
+                )
+    return None
+
+
+def shows_weather(conditions: Sequence[Condition]) -> bool:
+    sensed = (sensed_by(c.name, c.unit, any_place=True) for c in conditions if c.corrected)
+    return any(meaning and "temperature" in meaning.kind for meaning in sensed)
+
+
+def unexplained(
+    condition: Condition,
+    drivers: Sequence[Floats],
+    time_h: Floats,
+    fitted: NDArray[np.bool_],
+    step_h: float,
+) -> Condition:
+    """With only the change that is left beside the `drivers`, and outdoors beside the seasons."""
+    left = condition.scaled[fitted]
+    if len(left) < 4 * _LAG_ROWS or not (condition.changed and len(drivers)):
+        return condition
+    # Fitted to changes over hours, so that a slow drift cannot pass for a driver's by chance.
+    causes = np.transpose(drivers)[fitted]
+    moves = [each[_LAG_ROWS:] - each[:-_LAG_ROWS] for each in (causes, left)]
+    left = left - causes @ np.linalg.lstsq(*moves)[0]
+    if condition.outdoors:
+        angle = 2 * np.pi * time_h[fitted] / YEAR_H
+        seasons = np.column_stack([angle**0, np.sin(angle), np.cos(angle)])
+        left = left - seasons @ np.linalg.lstsq(seasons, left)[0]
+    change = lasting_change(left, step_h, 10 if condition.outdoors else 1)
+    rest = condition._replace(change=change)
+    return condition if rest.changed else rest
