@@ -55,12 +55,14 @@ from fcjax.prognosis.lives import (
     lives as lives,
 )
 from fcjax.prognosis.remaining_life import remaining_life as remaining_life
+from fcjax.prognosis.sizing import size_test as size_test
 from fcjax.prognosis.status import initial_value as initial_value
 from fcjax.record import Record as Record
 from fcjax.runtime import use_all_cores as use_all_cores
 from fcjax.simulate.curves import simulate_curves as simulate_curves
 from fcjax.simulate.cycle import simulate_cycle as simulate_cycle
 from fcjax.simulate.stack import simulate_stack as simulate_stack
+from fcjax.simulate.vehicle import simulate_vehicle as simulate_vehicle
 from fcjax.smoothing import smooth as smooth, smooth_between as smooth_between
 from fcjax.space import Dimension as Dimension
 from fcjax.swarms import (

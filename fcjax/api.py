@@ -69,7 +69,7 @@ class Run:
 
     @functools.cached_property
     def tables(self) -> dict[str, pd.DataFrame]:
-        """What the CSV files hold, by name: forecast, recoveries, search or sweep."""
+        """What the CSV files hold, by name: forecast, rates, life, search and so on."""
         return self._kind.tables(self.outcome)
 
     @functools.cached_property
@@ -82,9 +82,13 @@ class Run:
         return {plot.name: plot.figure() for plot in self.report.plots}
 
     @functools.cached_property
+    def _images(self) -> Images:
+        return draw(self.report.plots, self.drawn)
+
+    @functools.cached_property
     def html(self) -> str:
         """What report.html holds."""
-        return render_page(self.report, self.summary, self.drawn)
+        return render_page(self.report, self.summary, self._images)
 
     def __repr__(self) -> str:
         findings = [f"{heading(each.kind)} {each.text}" for each in self.report.findings]
@@ -101,6 +105,8 @@ def _write(done: Run, folder: Path) -> None:
         write_csv(folder / f"{name}.csv", table)
     for name, text in {**done.report.files, "report.html": done.html}.items():
         write_text(folder / name, text)
+    for name, (wide, _) in done._images.items():
+        write_text(folder / "figures" / f"{name}.svg", wide)
     done._kind.write_pages(done.outcome, done.summary, folder)
     # Last, so that a summary vouches for the rest.
     write_json(folder / "summary.json", done.summary)

@@ -15,6 +15,7 @@ KINDS = (
     "condition_changed",
     "break_in",
     "rate_changed",
+    "season_unknown",
     "too_short",
 )
 

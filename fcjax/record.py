@@ -16,6 +16,13 @@ YEAR_H = 8766.0
 LONGEST_RUN_H = 24.0  # on average, for stops to count as a cycle
 
 
+def day_after(moment: np.datetime64, hours: float) -> str | None:
+    """In ISO form. None where that is no time, or thousands of years away."""
+    if not abs(hours) < 7000 * YEAR_H:
+        return None
+    return str((moment + np.timedelta64(round(3600 * hours), "s")).astype("M8[D]"))
+
+
 @dataclass(frozen=True, eq=False)
 class _Source:
     derive: Callable[[float], "Record"]
@@ -145,19 +152,6 @@ class Record:
     def in_a_cycle(self) -> bool:
         """Whether no load is held, and stops come so often that what they give back is averaged."""
         return bool(self.other_loads) and len(self.starts_h) > self.load_h.sum() / LONGEST_RUN_H
-
-    def date_at(self, time_h: float) -> str | None:
-        """The day of an hour on the log's clock.
-
-        Args:
-            time_h: Any time, also a later one.
-
-        Returns:
-            The day in ISO form; None for a log without dates, and past the year 9999.
-        """
-        if self.began is None or not abs(time_h) < 7000 * YEAR_H:
-            return None
-        return str((self.began + np.timedelta64(round(3600 * time_h), "s")).astype("M8[D]"))
 
     def on_grid(self, time_h: float) -> float:
         """The start of the step that holds a time.

@@ -25,6 +25,7 @@ OUTPUTS = (
     *("benchmark.csv", "benchmark.tex", "scores.csv"),
     *("report.html", "summary.json", "model", "checkpoints", "cells"),
     *("fleet.csv", "stack-reports", CACHE),
+    *("rates.csv", "life.csv", "plan.csv", "figures"),
 )
 
 

@@ -15,12 +15,15 @@ NEWEST_ROWS = 24
 FALSE_ALARM_SHARE = 0.01
 # Smaller differences, as shares of the usual cell's voltage and rate, are in any stack.
 NOTABLE_VOLTAGE, NOTABLE_RATE = 0.015, 0.1
+APART = 5.0  # the gap between two clusters, over the scatter within them
 
 
 class Cells(NamedTuple):
     uv_per_h: dict[str, float]
-    weakest: str | None
-    fastest: str | None
+    errors: dict[str, float]  # of each one's difference from the rest
+    weakest: str | None = None
+    fastest: str | None = None
+    faster: tuple[str, ...] = ()  # the upper cluster, where the rates plainly fall into two
 
 
 def cell_levels(past: Record, rows: NDArray[np.intp], blocks: int) -> pd.DataFrame:
@@ -43,7 +46,7 @@ def compare_cells(past: Record, rows: NDArray[np.intp], stack_uv_per_h: float | 
     levels = cell_levels(past, rows, BLOCKS) if past.cell_voltages else pd.DataFrame()
     levels = levels.loc[:, levels.count() >= 3]
     if levels.empty:
-        return Cells({}, None, None)
+        return Cells({}, {})
     sign, usual = cell_sign(past), levels.median(axis=1)
     slopes, errors = _slopes(-1e6 * sign * levels.sub(usual, axis=0))
     if stack_uv_per_h is None:
@@ -51,8 +54,9 @@ def compare_cells(past: Record, rows: NDArray[np.intp], stack_uv_per_h: float | 
     else:
         usual_rate = stack_uv_per_h - slopes.mean()
     rates = {str(name): float(rate) for name, rate in (usual_rate + slopes).items()}
+    own = {str(name): float(error) for name, error in errors.items()}
     if len(rates) < 2:
-        return Cells(rates, None, None)
+        return Cells(rates, own)
 
     fastest = slopes.idxmax()
     chance = -stdtrit(levels[fastest].count() - 2, FALSE_ALARM_SHARE / len(rates))
@@ -65,7 +69,19 @@ def compare_cells(past: Record, rows: NDArray[np.intp], stack_uv_per_h: float | 
         lower = now.drop(now.idxmin()).median() - now.min()
         weakest = str(now.idxmin()) if lower > NOTABLE_VOLTAGE * abs(now.median()) else None
     stands_out = faster > max(noise, NOTABLE_RATE * abs(usual_rate), 1e-6)
-    return Cells(rates, weakest, str(fastest) if stands_out else None)
+    cluster = _upper_cluster(usual_rate + slopes, float(errors.median()))
+    return Cells(rates, own, weakest, str(fastest) if stands_out else None, cluster)
+
+
+def _upper_cluster(rates: pd.Series, error: float) -> tuple[str, ...]:
+    ordered = np.sort(rates)
+    if len(ordered) < 6:
+        return ()
+    cut = 2 + int(np.diff(ordered)[1:-1].argmax())
+    within = np.concatenate([part - part.mean() for part in np.split(ordered, [cut])]).std(ddof=2)
+    least = max(APART * max(within, error), 2 * NOTABLE_RATE * abs(ordered.mean()))
+    apart = ordered[cut] - ordered[cut - 1] > least
+    return tuple(map(str, rates.index[rates >= ordered[cut]])) if apart else ()
 
 
 def _slopes(levels: pd.DataFrame) -> tuple[pd.Series, pd.Series]:

@@ -21,6 +21,7 @@ FEW_POINTS = 100  # with fewer, what looks like noise may be the path's own bend
 WHITE = Noise(-1, -8)
 FIRST_LOOK, MOST_MODELS = 1024, 6  # paths on which the models are ranked; and those that go on
 FAINT_LOSS = 0.5  # over the record, in its standard deviations
+SAME_RATE, SHOWN = 0.05, (0.4, 0.75)  # a share of the rate; and the chance of a larger change
 LEAST_SHARE = 0.25  # of its path's rate, that a draw keeps: a pause is not the end of ageing
 
 
@@ -69,6 +70,7 @@ def present_of(
     models = []
     spreads = np.geomspace(0.002, 0.7, 9) if few else [fit.spread]
     drifts = priors.drifts if shape.drift and series.is_output else {0.0: 1.0}
+    turns = priors.changed if len(series.changes_h) else {0.0: 1.0}
     fitted = fit.sizes | {
         "slope": 0.0,
         "paths": 0.0,
@@ -77,9 +79,12 @@ def present_of(
     }
     for noise in {fit.noise, WHITE if few else fit.noise}:
         regression = Regression(design.columns, series.loss, series.covariance(noise))
-        for spread, bends, drift in itertools.product(spreads, priors.off_path, drifts):
-            scales = priors.scales(design.terms, **fitted | {"bends": bends, "drift": drift})
-            prior = np.log(priors.off_path[bends] * drifts[drift])
+        for spread, bends, drift, turn in itertools.product(
+            spreads, priors.off_path, drifts, turns
+        ):
+            sizes = {"bends": bends, "drift": drift, "change_rates": turn}
+            scales = priors.scales(design.terms, **fitted | sizes)
+            prior = np.log(priors.off_path[bends] * drifts[drift] * turns[turn])
             models.append(_Model(prior, regression, regression.solve(scales, spread), spread))
     odds = np.array([logsumexp(weigh(model, paths[:, :FIRST_LOOK])[0]) for model in models])
     models = [models[at] for at in np.argsort(-odds)[:MOST_MODELS] if odds[at] > odds.max() - 6]
@@ -98,12 +103,23 @@ def present_of(
         moved -= regression.pull(solution, on_grid) @ loss[:, own]
         coefficients[:, own] = solution.mean[:, None] + solution.times_root(moved)
 
-    hours = series.end_h - np.array([PRESENT_SHARE * series.span_h, 0])
-    since = (offset_h + hours[0]) / age_h
-    then = np.array([np.interp(since, PAST, row) for row in np.eye(len(PAST))])
-    own = (loss[-1] - then @ loss) / np.ptp(hours)
-    bent = np.diff(Design(shape, series.at(hours)).of("ageing"), axis=0)[0] / np.ptp(hours)
-    rate = own + bent @ coefficients[:terms]
+    # A change made on purpose holds in full from then on.
+    turned = design.terms[:terms] == "change_rates"
+    turn = coefficients[:terms][turned].sum(axis=0) / shape.span_h
+
+    def rates_over(share: float) -> tuple[Floats, Floats]:
+        """The path's own over that newest share of the record, and with the departures from it."""
+        hours = series.end_h - np.array([share * series.span_h, 0])
+        then = [np.interp((offset_h + hours[0]) / age_h, PAST, row) for row in np.eye(len(PAST))]
+        own = (loss[-1] - then @ loss) / np.ptp(hours) + turn
+        bent = np.diff(Design(shape, series.at(hours)).of("ageing"), axis=0)[0] / np.ptp(hours)
+        return own, own + (bent * ~turned) @ coefficients[:terms]
+
+    (own, rate), since = rates_over(PRESENT_SHARE), 1 - PRESENT_SHARE * series.span_h / age_h
+    if steady:  # the whole record gives the rate, as far as its newest part shows no other
+        whole = rates_over(1.0)[1]
+        moved = max(np.mean(way * (rate - whole) > SAME_RATE * np.abs(whole)) for way in (1, -1))
+        rate = whole + np.interp(moved, SHOWN, (0, 1)) * (rate - whole)
     rate = np.where(own > 0, np.maximum(rate, LEAST_SHARE * own), rate)
     share = np.divide(own, rate, out=np.ones(DRAWS), where=own * rate > 0).clip(max=1 / LEAST_SHARE)
     # A loss that is lost in the scatter, or in its own error, shows no shape, and starts no knee.

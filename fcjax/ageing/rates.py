@@ -31,6 +31,7 @@ def degradation_rates(
     recoveries_h: Sequence[float] | Floats,
     priors: AgeingPriors | None = None,
     given: bool = False,
+    changes_h: Sequence[float] = (),
 ) -> Rates:
     """The rates of loss that a record shows, from the model of its past.
 
@@ -41,6 +42,7 @@ def degradation_rates(
             gives them. Those outside the record are ignored.
         priors: What is believed before the record is read.
         given: Whether the recoveries are known for sure. Otherwise one may turn out to be a shift.
+        changes_h: When something was changed on purpose. The level and the rate may change there.
 
     Returns:
         The `irreversible`, `reversible`, `overall` and `present` rates with 90 % intervals, the
@@ -57,7 +59,7 @@ def degradation_rates(
     25
     """
     rng, priors = np.random.default_rng(0), priors or AgeingPriors()
-    events = find_events(past, recoveries_h)
+    events = find_events(past, recoveries_h, changes_h)
     past, fit = events.record, fit_past(series_of(events), priors, given, rng)
     series, scale, slope = fit.series, fit.series.scale, fit.slope
     dust = DUST * abs(series.centre) / series.span_h
@@ -71,7 +73,8 @@ def degradation_rates(
         for since, until in ((0, 0.5), (0.5, 1), (1 - PRESENT_SHARE, 1))
     )
     constant = not _differ(early, late) and not _differ(early, newest)
-    fall, misfit = checked(fit, slope("ageing", "starts", "surplus"), constant, rng)
+    steady = constant and not events.changes
+    fall, misfit = checked(fit, slope("ageing", "starts", "surplus"), steady, rng)
     unseen = shares * (fall > 0)
     irreversible, early, late = ((1 - unseen) * each for each in (fall, early, late))
 
@@ -102,6 +105,8 @@ def degradation_rates(
         without_starts=rate(irreversible - slope("starts")) if per_start.size else None,
         cell_uv_factor=factor,
         cell_uv_per_h=cells.uv_per_h,
+        cell_errors=cells.errors,
+        faster_cells=cells.faster,
         weakest_cell=cells.weakest,
         fastest_cell=cells.fastest,
         recoveries=recoveries,
@@ -109,7 +114,7 @@ def degradation_rates(
         constant=constant,
         early=rate(early) if halves else None,
         late=rate(late) if halves else None,
-        changed_h=None if constant else clock_h(past, _sharpest_bend_h(fit)),
+        changed_h=None if constant or _as_planned(fit) else clock_h(past, _sharpest_bend_h(fit)),
         break_in_end_h=break_in_end_h,
         break_in_gain=break_in_gain,
         initial=float(level[0]) if break_in_gain or late_start or past.other_loads else None,
@@ -121,6 +126,7 @@ def degradation_rates(
         recovered_level=level,
         posterior=posterior,
         paths=now.paths,
+        fit=fit,
     )
 
 
@@ -150,9 +156,16 @@ def _sharpest_bend_h(fit: Fit) -> float:
     return float(hours[np.abs(loss - chord).argmax()])
 
 
+def _as_planned(fit: Fit) -> bool:
+    """Whether the changes that the user made account for the change of rate."""
+    own = fit.design.of("ageing", "starts", "drift") * (fit.design.terms != "change_rates")
+    halves = (fit.series.slope_weights(*half) @ own @ fit.draws for half in ((0, 0.5), (0.5, 1)))
+    return bool(len(fit.series.changes_h)) and not _differ(*halves)
+
+
 def _notes(past: Record, series: LossSeries, irreversible: Rate) -> tuple[str, ...]:
     notes = []
-    if (recoveries := series.stops.recovery.sum()) < 2:
+    if (recoveries := series.stops.recovery.sum()) < 2 and not past.in_a_cycle:
         notes.append(
             f"The record has {'one recovery' if recoveries else 'no recoveries'}, and it takes "
             "two to measure the reversible rate."

@@ -7,9 +7,11 @@ import numpy as np
 
 from fcjax.ageing.events import Events
 from fcjax.ageing.paths import PathDraws
+from fcjax.ageing.posterior import Fit
 from fcjax.record import Floats
 
 QUANTILES = (0.5, 0.05, 0.95)
+CELL_T_90 = 1.76  # Student's t, for the 16 levels on which a cell's rate rests
 
 
 @dataclass(frozen=True)
@@ -90,6 +92,8 @@ class Rates:
     # `rate.times(cell_uv_factor)` is in µV/h per cell. None where that has no meaning.
     cell_uv_factor: float | None
     cell_uv_per_h: dict[str, float]  # each cell's irreversible rate
+    cell_errors: dict[str, float]  # the standard error of its difference from the other cells'
+    faster_cells: tuple[str, ...]  # the upper cluster, where the cells plainly fall into two
     # The one whose voltage is worst now, and the one that ages fastest, where they stand out.
     weakest_cell: str | None
     fastest_cell: str | None
@@ -114,6 +118,14 @@ class Rates:
     recovered_level: Floats = field(repr=False, compare=False)  # [rows] of `events.record`
     posterior: Posterior = field(repr=False, compare=False)
     paths: PathDraws = field(repr=False, compare=False)
+    fit: Fit = field(repr=False, compare=False)
+
+    def of_cell(self, name: str) -> Rate:
+        """In µV/h. Its doubt is its own and the stack's."""
+        rate, stack = self.cell_uv_per_h[name], self.irreversible.times(self.cell_uv_factor or 0.0)
+        sides = [stack.per_h - stack.low, stack.high - stack.per_h]
+        below, above = np.hypot(sides, CELL_T_90 * self.cell_errors[name]).tolist()
+        return Rate(rate, rate - below, rate + above)
 
     @property
     def recovered_now(self) -> float:

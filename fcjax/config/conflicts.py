@@ -35,6 +35,11 @@ def check_together(settings: Settings) -> None:
         )
     if kind not in WITH_CURVES and (keys := asked(settings, "polarisation.")):
         raise UserError(f"{keys[0]} needs one of the presets {', '.join(WITH_CURVES)}.")
+    if kind in UNREAD and kind != "apply":
+        for key in asked(
+            settings, "plan.", "data.cell_groups", *["data.changes"] * (kind != "fleet")
+        ):
+            raise UserError(f"{key} needs --config=prognosis.")
     for own in ("sweep", "benchmark", "fleet", "finetune"):
         if kind != own and (keys := asked(settings, f"{own}.")):
             raise UserError(f"{keys[0]} needs --config={own}.")

@@ -4,6 +4,8 @@ from typing import Any, NamedTuple
 
 from fcjax.config.values import (
     Reader,
+    cell_groups,
+    moments,
     non_negative,
     number,
     one_of,
@@ -101,6 +103,8 @@ _TABLE: list[tuple[str, Reader, Any, str]] = [
     ("data.step_h", positive, None, "The resampling step. Unset: 1, or a sparser log's pace"),
     ("data.recoveries", _hours, None,
      "Hours of the first reading after each recovery, past and planned, or none. Unset: detected"),
+    ("data.changes", moments, (), "The hours or dates at which something was changed on purpose"),
+    ("data.cell_groups", cell_groups, {}, "Cells by design, as in 'A=1,4,7;B=2,5,8'"),
     ("data.device", one_of("fuel_cell", "electrolyser"), None,
      "What the stack is: fuel_cell or electrolyser. Unset: from the log"),
     ("data.control", one_of("current", "power", "voltage"), None,
@@ -108,7 +112,7 @@ _TABLE: list[tuple[str, Reader, Any, str]] = [
     ("data.conditions", several(text, r"\s*,\s*"), None,
      "The columns that health is corrected for, or none. Unset: from their names and units"),
     ("data.reference_current", positive, None,
-     "The current, in A, at which health is read. Unset: the highest regularly held"),
+     "The current, in A, at which health is read. Unset: the highest held, or a round one"),
 
     ("forecast.origin_h", number(), None,
      "Training sees only earlier times. Unset: from forecast.train_fraction"),
@@ -184,6 +188,10 @@ _TABLE: list[tuple[str, Reader, Any, str]] = [
      "The initial value. Unset: the median of hours 1-5 under load, or the level after break-in"),
     ("life.other_recoveries", _hours, None,
      "A second schedule to compare, in hours, or none. Unset: twice as often"),
+
+    ("plan.precision_percent", percent, None, "Sizes a new test that knows a rate to this share"),
+    ("plan.difference_percent", percent, None, "Sizes one that tells designs this far apart"),
+    ("plan.scatter_percent", non_negative, 10.0, "How the rate scatters among a design's stacks"),
 
     ("polarisation.currents", several(positive), (),
      "The currents, in A, at which to give rates. Unset: a low, a middle and a high one"),

@@ -4,9 +4,11 @@ Each reader returns the value in its one stored form, or raises ValueError with 
 """
 
 import math
+import numbers
 import os
 import re
 from collections.abc import Callable
+from datetime import datetime
 from typing import Any
 
 Reader = Callable[[Any], Any]
@@ -81,6 +83,42 @@ def paths(value: Any) -> tuple[str, ...]:
 def percent(value: Any) -> float:
     read = number("a percentage above 0 and below 100", lambda parsed: 0 < parsed < 100)
     return read(value.removesuffix("%") if isinstance(value, str) else value)
+
+
+def moments(value: Any) -> tuple[float | str, ...]:
+    """Hours, or dates that come back in ISO form."""
+
+    def read(item: Any) -> float | str:
+        try:
+            return number()(item if isinstance(item, numbers.Real) else str(item))
+        except ValueError:
+            pass
+        try:
+            return datetime.fromisoformat(str(item).strip()).isoformat()
+        except ValueError:
+            raise ValueError("a number of hours, or a date as in 2026-03-01 14:30") from None
+
+    return several(read, r"\s*[,;]\s*")(value)
+
+
+def cell_groups(value: Any) -> dict[str, list[str]]:
+    """Such as `A=1,4,7;B=2-3`, or a dict."""
+    wanted = "names with their cells, as in A=1,4,7;B=2,5,8"
+    if isinstance(value, str):
+        parts = [part.rpartition("=") for part in value.split(";") if part.strip()]
+        value = {name.strip(): cells for name, _, cells in parts}
+        if len(value) < len(parts):
+            raise ValueError(f"{wanted}, each name once")
+    groups = {str(name): several(text, r"\s*,\s*")(cells) for name, cells in dict(value).items()}
+    if not all(groups) or not all(groups.values()):
+        raise ValueError(wanted)
+
+    def each(cell: str) -> list[str]:
+        ends = re.fullmatch(r"(\d{1,4})(?:\s*[-–]\s*(\d{1,4}))?", cell)
+        first, last = sorted(map(int, ends.groups(ends[1]))) if ends else (0, -1)
+        return list(map(str, range(first, last + 1))) or [cell]
+
+    return {name: [one for cell in cells for one in each(cell)] for name, cells in groups.items()}
 
 
 def spans(value: Any) -> tuple[tuple[float, float], ...]:

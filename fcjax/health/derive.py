@@ -121,7 +121,10 @@ def _derive(log: Log, known_until: int, frozen: Frozen) -> Record:
     fitted = fitted_rows(readings, is_known)
     known_rows(log, pd.DataFrame({"step": steps[fitted & ~readings.elsewhere]}), known_until)
     rests = _rest_rows(runs, steps, known_until, step_h)
-    if free and np.sum(runs.start_h < known_until * step_h) > load_h[is_known].sum() / LONGEST_RUN_H:
+    if (
+        free
+        and np.sum(runs.start_h < known_until * step_h) > load_h[is_known].sum() / LONGEST_RUN_H
+    ):
         rests = rests[:0]
     clock = _clock(steps, load_h, rests, runs, step_h)
 

@@ -149,7 +149,9 @@ def _condition_terms(
     if condition.outdoors:
         # Within a day it follows the load, which moves the voltage in ways of its own.
         daily = test.daily(away, rows)
-        hourly = Effect(name, away[rows] - daily, Normal(prior.mean, 2 * prior.size), None, "hourly")
+        hourly = Effect(
+            name, away[rows] - daily, Normal(prior.mean, 2 * prior.size), None, "hourly"
+        )
         return [Effect(name, daily, prior, away, "jumps"), hourly]
     if not condition.changed:
         return [Effect(name, away[rows], prior, away, "whole"), late]

@@ -20,6 +20,7 @@ from fcjax.pipeline.identity import identity_of, short_hash
 from fcjax.pipeline.resume import PlannedRun
 from fcjax.pipeline.source import Inputs, Progress
 from fcjax.prognosis.fleet.comparison import (
+    WIDTH_90,
     CommonRates,
     Comparison,
     common_rates,
@@ -36,7 +37,9 @@ LEAST_FOR_WORKERS = 48
 # Each process of a cluster reads this many, and then hands them over to be stored.
 STACKS_PER_ROUND = 500
 FORECAST_POINTS = 8
+URGENT = ("collapse", "cell_failing")
 REPORTS = 4  # unasked, the most urgent stacks get a page of their own
+_RATED = "data.reference_current"
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,24 +57,54 @@ class FleetResult:
 
 
 def _readings(stacks: list[Stack], workdir: Path | None, progress: Progress) -> list[dict]:
+    """Stacks whose load varies freely are read again at the fleet's one rated point."""
     cache = Cache(workdir, stacks, Stack.dependencies)
-    ours, done = cache.waiting[jax.process_index() :: jax.process_count()], 0
+    _read({index: stacks[index] for index in cache.waiting}, cache, progress)
+    read = {index: one for index, one in enumerate(cache.results) if one.get("current")}
+    by_area = all(one["area_cm2"] for one in read.values())
+    areas = {index: one["area_cm2"] if by_area else 1.0 for index, one in read.items()}
+    own = {index: one.get("own_current", one["current"]) for index, one in read.items()}
+    free = [at for at in read if read[at]["free_load"] and not stacks[at].settings[_RATED]]
+    if free:
+        # The others cannot be moved, so if there are any, the point is theirs.
+        loads = [own[at] / areas[at] for at in (read.keys() - free or free)]
+        rated = np.quantile(loads, 0.5, method="lower")
+        wanted = {at: float(f"{rated * areas[at]:.6g}") for at in free}
+        again = {
+            at: replace(stacks[at], settings=stacks[at].settings | {_RATED: current})
+            for at, current in wanted.items()
+            if current != read[at]["current"]
+        }
+        _read(again, cache, progress, {at: {"own_current": own[at]} for at in again})
+    return cache.results
+
+
+def _read(
+    stacks: dict[int, Stack], cache: Cache, progress: Progress, notes: dict[int, dict] | None = None
+) -> None:
+    """With `notes` to add, these are second readings, and one that fails leaves the first."""
+    waiting, stored = list(stacks), set()
+    ours = waiting[jax.process_index() :: jax.process_count()]
+
+    def store(index: int, reading: dict) -> None:
+        if index not in stored and not (notes and "error" in reading):
+            cache.add(index, reading | (notes or {}).get(index, {}), failed="error" in reading)
+        stored.add(index)
+
     pool = joblib.Parallel(
         runtime.usable_cores() if len(ours) >= LEAST_FOR_WORKERS else 1,
         return_as="generator_unordered",
         initializer=end_with_parent,
         initargs=(os.getpid(),),
     )
-    for start in range(0, len(cache.waiting[:: jax.process_count()]), STACKS_PER_ROUND):
+    for start in range(0, len(waiting[:: jax.process_count()]), STACKS_PER_ROUND):
         batch = ours[start : start + STACKS_PER_ROUND]
         for index, reading in pool(joblib.delayed(read_numbered)(i, stacks[i]) for i in batch):
-            cache.add(index, reading, failed="error" in reading)
-            progress("Reading stacks", done := done + 1, len(ours))
+            store(index, reading)
+            progress("Reading stacks", len(stored.intersection(ours)), len(ours))
         for theirs in runtime.from_everyone([(index, cache.results[index]) for index in batch]):
             for index, reading in theirs:
-                if cache.results[index] is None:
-                    cache.add(index, reading, failed="error" in reading)
-    return cache.results
+                store(index, reading)
 
 
 def plan_fleet(settings: Settings, data: Inputs, progress: Progress) -> PlannedRun:
@@ -110,14 +143,16 @@ def run_fleet(
     ahead_h = np.linspace(0, settings["forecast.horizon_h"] or WEEK_H, FORECAST_POINTS + 1)[1:]
     lives = [fleet_lives(members, at, ahead_h, target_h) for at in range(len(members[0].ends))]
     comparisons = compare_stacks([one.name for one in members], rates)
-    groups = compare_groups([one.group for one in members], rates)
+    groups = compare_groups(
+        [one.group for one in members], rates.per_h, (rates.high - rates.low) / WIDTH_90
+    )
     populations = [population_of(members, each, at, target_h) for at, each in enumerate(lives)]
 
     def urgency(index: int) -> tuple:
         kinds = {finding["kind"] for finding in members[index].findings}
         found = lives[0][index]
         soonest_h = np.inf if found.life.q05_h is None else found.life.q05_h
-        return not found.median_h, not kinds & {"collapse", "cell_failing"}, soonest_h
+        return not found.median_h, not kinds & set(URGENT), soonest_h
 
     order = sorted(range(len(members)), key=urgency)
     members, lives = [members[at] for at in order], [[each[at] for at in order] for each in lives]
@@ -125,6 +160,8 @@ def run_fleet(
     names = [one.name for one in members if wanted is None or {one.name, "all"} & set(wanted)]
     by_name = {stack.name: stack for stack in stacks}
     reported = [by_name[name] for name in names[: REPORTS if wanted is None else None] if workdir]
+    currents = {one.name: {_RATED: one.current} for one in members if one.free_load}
+    reported = [replace(s, settings=s.settings | currents.get(s.name, {})) for s in reported]
     rates = replace(rates, per_h=rates.per_h[order], low=rates.low[order], high=rates.high[order])
     return FleetResult(
         settings, members, lives, ahead_h, rates, comparisons, groups, populations, errors, reported

@@ -19,7 +19,7 @@ from fcjax.errors import UserError, suggestion
 from fcjax.logs.fleets import split_by_stack, stack_paths
 from fcjax.logs.formats.sources import find_files
 from fcjax.pipeline.identity import identity_of
-from fcjax.pipeline.source import Data, Inputs, log_settings, read_source, refuse_beside
+from fcjax.pipeline.source import Data, Inputs, changes_h, log_settings, read_source, refuse_beside
 from fcjax.pipeline.stack_table import by_stack, read_stack_table
 from fcjax.prognosis.fleet.member import member_of
 from fcjax.prognosis.life import end_of_life
@@ -142,7 +142,13 @@ def read_stack(stack: Stack) -> dict[str, Any]:
     try:
         record = read_source(settings, stack.data).record()
         origin_h = stack.origin_h(record)
-        status = status_at(record, origin_h, settings["data.recoveries"], settings["life.initial"])
+        status = status_at(
+            record,
+            origin_h,
+            settings["data.recoveries"],
+            settings["life.initial"],
+            changes_h(settings, record),
+        )
         values = settings["life.threshold"]
         limits = end_of_life(
             status, settings["life.loss_percent"] or (() if values else (10,)), values

@@ -5,7 +5,9 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 
+from fcjax.ageing.changes import ChangeEffect, effects_of
 from fcjax.ageing.result import Rates, Recovery
 from fcjax.ageing.schedule import Schedule
 from fcjax.config import asked
@@ -14,9 +16,13 @@ from fcjax.evaluate import metrics
 from fcjax.evaluate.scoring import Evaluation, scores_of
 from fcjax.forecast.fit import Fitted
 from fcjax.pipeline.job import Job, is_prognosis
+from fcjax.pipeline.source import changes_h
+from fcjax.prognosis.designs import compare_designs, groups_of_cells
+from fcjax.prognosis.fleet.comparison import Comparison
 from fcjax.prognosis.outlook import Outlook, outlook
 from fcjax.prognosis.planning import Planning
 from fcjax.prognosis.remaining_life import EndOfLife
+from fcjax.prognosis.sizing import size_test
 from fcjax.prognosis.status import Status, status_at
 
 if TYPE_CHECKING:
@@ -36,6 +42,10 @@ class Assessment:
     outlook: Outlook | None
     notes: tuple[str, ...]
     polarisation: "Polarisation | None"
+    changes: tuple[ChangeEffect, ...]
+    cell_groups: dict[str, str]  # by each cell's column
+    group_comparisons: list[Comparison]
+    test_sizes: pd.DataFrame | None
 
     @property
     def rates(self) -> Rates:
@@ -114,14 +124,26 @@ def _outlook(job: Job, status: Status, fitted: Fitted | None = None) -> Outlook 
 
 def assess_stack(job: Job, curves: "Polarisation | None" = None) -> Assessment:
     """It comes before any training, so that a threshold in the wrong unit is refused at once."""
-    record = job.record
-    whole = status = status_at(record, job.origin_h, job.fit.plan, job.settings["life.initial"])
+    record, settings = job.record, job.settings
+    groups, changed_h = (
+        groups_of_cells(record, settings["data.cell_groups"]),
+        changes_h(settings, record),
+    )
+    whole = status = status_at(
+        record, job.origin_h, job.fit.plan, settings["life.initial"], changed_h
+    )
     ahead = _outlook(job, status)
     if status.past.end_h != record.end_h:
-        whole = status_at(record, record.end_h, status.plan)
+        whole = status_at(record, record.end_h, status.plan, changes_h=changed_h)
     recoveries, notes = _recoveries(whole), tuple(_notes(job, status.schedule, ahead))
     found_h = whole.schedule.past_h if whole.plan else np.array([one.time_h for one in recoveries])
-    return Assessment(job, status, found_h, recoveries, ahead, notes, curves)
+    rates, goals = status.rates, ("precision", "difference", "scatter")
+    sizes = None
+    if asked(settings, "plan."):
+        precision, *rest = (settings[f"plan.{goal}_percent"] for goal in goals)
+        sizes = size_test(rates, precision or (None if rest[0] else 10.0), *rest)
+    decisions = effects_of(rates.events, rates.fit), groups, compare_designs(rates, groups), sizes
+    return Assessment(job, status, found_h, recoveries, ahead, notes, curves, *decisions)
 
 
 def conclude(known: Assessment, evaluation: Evaluation, *notes: str) -> Result:

@@ -15,12 +15,15 @@ from fcjax.health.description import describe
 from fcjax.logs.log import Log
 from fcjax.logs.reading import read_log
 from fcjax.logs.settings import LogSettings
-from fcjax.record import Record
+from fcjax.record import Record, day_after
 
 Data: TypeAlias = str | os.PathLike | pd.DataFrame | pd.Series | Record | None
 Inputs: TypeAlias = Data | Mapping[str, Data]  # one log, or several by name
 # (what is being done, how much of it is done, out of how much)
 Progress = Callable[[str, int, int], None]
+
+
+_OF_ANY_RECORD = {"data.recoveries", "data.changes", "data.cell_groups"}
 
 
 def no_progress(stage: str, done: int, total: int) -> None:
@@ -104,7 +107,7 @@ def read_source(
     how, data = log_settings(settings), one_log(data)
     refuse_beside(data, settings, "data.path", "data.simulator")
     if isinstance(data, Record):
-        for key in set(asked(settings, "data.")) - {"data.recoveries"}:
+        for key in set(asked(settings, "data.")) - _OF_ANY_RECORD:
             if settings[key] not in ((), getattr(data, key.removeprefix("data."), None)):
                 raise UserError(f"A Record has been read already, so give {key} to read_record.")
         return LoadedData(data)
@@ -116,6 +119,31 @@ def read_source(
     frame, how = _simulated_log(kind, how)
     log = dataclasses.replace(read_log(frame, how), name=f"simulated {kind}", simulated=True)
     return LoadedData(log, frame)
+
+
+def changes_h(settings: Settings, record: Record) -> list[float]:
+    """`data.changes` on the log's clock."""
+    found = []
+    for given in settings["data.changes"]:
+        hours, span = given, f"{record.time_h[0]:g} to {record.end_h:g} {record.axis}"
+        if isinstance(given, str):
+            if record.began is None:
+                raise UserError(
+                    f"data.changes has a date, but the log has none. Give hours: {span}."
+                )
+            stamp = pd.Timestamp(given)
+            if stamp.tz or settings["data.timezone"]:
+                local = stamp if stamp.tz else stamp.tz_localize(settings["data.timezone"], True)
+                stamp = local.tz_convert(None)
+            hours = (stamp - record.began) / pd.Timedelta(hours=1)
+            span = " to ".join(str(day_after(record.began, h)) for h in record.time_h[[0, -1]])
+        if not record.time_h[0] < hours <= record.time_h[-1]:
+            raise UserError(
+                f"data.changes has {given}, but the log runs from {span}. A change needs readings "
+                "before and after it."
+            )
+        found.append(hours)
+    return found
 
 
 def choose_origin(record: Record, origin_h: float | None, train_fraction: float) -> float:

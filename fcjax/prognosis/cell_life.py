@@ -9,8 +9,9 @@ from fcjax.direction import health_sign
 from fcjax.errors import UserError
 from fcjax.preparation import hold_gaps
 from fcjax.prognosis.ahead import Prospects, prospects_of
-from fcjax.prognosis.life import Life, Threshold, against_target, life_from
+from fcjax.prognosis.life import Life, Threshold, life_from
 from fcjax.prognosis.status import Status, status_at
+from fcjax.prognosis.verdict import against_target
 from fcjax.record import Floats, Record
 
 CANDIDATES = 3  # the cells that a straight line takes there first, beside any that is failing
@@ -45,7 +46,12 @@ def cell_lives(
     failing = {found.subject for found in status.findings if found.kind == "cell_failing"}
     found = []
     for name in {*sorted(cells, key=straight_line_h)[:CANDIDATES], *(cells.keys() & failing)}:
-        own = status_at(ends[name], status.schedule.as_of_h, status.schedule.past_h.tolist())
+        own = status_at(
+            ends[name],
+            status.schedule.as_of_h,
+            status.schedule.past_h.tolist(),
+            changes_h=status.changes_h,
+        )
         own = replace(own, schedule=status.schedule)
         ahead = prospects_of(own, least_h)
         ways = [ahead, _runaway(own, ahead)] if name in failing else [ahead]
@@ -62,6 +68,7 @@ def cell_lives(
 
 def _cell_record(status: Status, volts: Floats) -> Record:
     alone = {"target": "voltage", "unit": "V", "cells": 1, "cell_voltages": {}, "doubts": {}}
+    alone["season"] = status.past.season * abs(np.nanmedian(volts) / status.initial.value)
     return replace(status.past, values=volts, **alone)  # type: ignore[arg-type]
 
 

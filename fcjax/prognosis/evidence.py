@@ -58,7 +58,7 @@ def phm_score(true_h: ArrayLike, predicted_h: ArrayLike) -> float:
     return float(np.mean(0.5 ** np.where(early <= 0, -early / 5, early / 20)))
 
 
-def prognostic_horizon(true_h: Floats, predicted_h: Floats, tolerance_h: float) -> float:
+def prognostic_horizon(true_h: Floats, predicted_h: Floats, tolerance_h: Floats | float) -> float:
     """The life that was left when predictions came within `tolerance_h` and stayed there."""
     within = np.abs(predicted_h - true_h) <= tolerance_h
     stayed = np.logical_and.accumulate(within[::-1])[::-1]
@@ -70,7 +70,7 @@ def _statuses(status: Status, times_h: Floats) -> list[Status]:
     found = []
     for time_h in times_h.tolist():
         with contextlib.suppress(UserError):
-            found.append(status_at(status.past, time_h, status.plan))
+            found.append(status_at(status.past, time_h, status.plan, changes_h=status.changes_h))
     return found
 
 
@@ -125,5 +125,5 @@ def alpha_lambda(status: Status, weekly: list[Status]) -> AlphaLambda | None:
         q95_h=q95,
         alpha=ALPHA,
         share_within=float(np.mean(np.abs(q50 - true_h) <= ALPHA * true_h)),
-        prognostic_horizon_h=prognostic_horizon(true_h, q50, ALPHA * true_h[0]),
+        prognostic_horizon_h=prognostic_horizon(true_h, q50, ALPHA * true_h),
     )

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from fcjax.errors import UserError
-from fcjax.prognosis.status import Status, plausible
-from fcjax.record import Floats
+from fcjax.prognosis.status import Calendar, Status, plausible
+from fcjax.record import Floats, day_after
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,9 @@ class Life:
     cell: str | None = None  # the cell that gets there first, for a threshold on any one cell
     p_reaches_target: float | None = None
     allowed_per_h: float | None = None  # the irreversible rate that just reaches the target
+    verdict: str | None = None  # on the target at the present rate: "met", "missed" or "open"
+    more_h: float | None = None  # the hours of testing that an open verdict still needs
+    dates: tuple[str | None, ...] | None = None  # the days of the three quantiles
 
     def summary(self) -> dict[str, Any]:
         return {k: v for k, v in vars(self).items() if k not in ("samples_h", "steady_h")}
@@ -95,20 +98,9 @@ def life_from(threshold: Threshold, samples_h: Floats, steady_h: Floats) -> Life
     )
 
 
-def against_target(life: Life, status: Status, target_h: float | None, operating: bool) -> Life:
-    """The same life, with its chance of lasting to an age and the rate that this allows."""
-    if target_h is None:
+def dated(life: Life, calendar: Calendar | None) -> Life:
+    if calendar is None:
         return life
-    past, now = status.past, status.rates.posterior
-    spacing_h = status.schedule.spacing_h or now.since_h
-    trough = operating * np.interp(spacing_h, now.build_up_h, now.build_up)
-    if (needed_h := target_h - status.age_h) <= 0:
-        ages_h = np.append(0, past.age_offset_h + past.operating_h)
-        then = np.interp(
-            target_h, ages_h, np.append(status.initial.value, status.rates.recovered_level)
-        )
-        lasted = status.sign * (then - life.threshold) > trough
-        return replace(life, p_reaches_target=float(lasted or life.status != "already past"))
-    margin = status.sign * (status.rates.recovered_now - life.threshold) - trough
-    chance = float(np.mean(life.samples_h > needed_h))
-    return replace(life, p_reaches_target=chance, allowed_per_h=max(margin, 0.0) / needed_h)
+    origin, clock_per_h = np.datetime64(calendar[0]), calendar[1]
+    hours = np.array([life.q05_h, life.q50_h, life.q95_h], float)
+    return replace(life, dates=tuple(day_after(origin, clock_per_h * each) for each in hours))

@@ -57,7 +57,7 @@ class Outlook:
         far_h = [min(life.q95_h or np.inf, 2 * life.q50_h) for life in both if life.q50_h]
         until_h = max(record_h / 2, 1.1 * max(far_h, default=3 * record_h))
         ahead_h, bands = self.prospects.fan(float(f"{until_h:.2g}"))
-        clock_h = schedule.as_of_h + ahead_h * past.step_h / past.load_h.mean() / schedule.duty
+        clock_h = schedule.as_of_h + ahead_h * self.status.clock_per_h
         return Fan(clock_h, ahead_h, *bands.clip(0 if is_output(past) else -np.inf))
 
     def planning(self, fitted: Fitted, calibration: Calibration, steps: int) -> Planning | None:
@@ -127,7 +127,11 @@ def _notes(status: Status, found: RemainingLife) -> tuple[str, ...]:
             f"The answer lies {lengths:.1f} record lengths past the origin. A way of ageing that "
             "the record has not shown yet cannot be foreseen from it."
         )
-    if not status.rates.recoveries:
+    if status.calendar:
+        notes.append(f"Dates assume {24 / status.clock_per_h:.3g} h under load a day, as of late.")
+    if past.in_a_cycle and not status.rates.recoveries:
+        notes.append("Stops are assumed to go on giving back the reversible loss, as they have.")
+    elif not status.rates.recoveries:
         notes.append("The record shows no recovery, so what one would give back is unknown.")
     elif schedule.spacing_h is not None:
         after = "After the planned ones, recoveries" if len(schedule.planned_h) else "Recoveries"

@@ -13,8 +13,9 @@ from fcjax.forecast.fit import Fitted, compiled, keys
 from fcjax.preparation import prepare
 from fcjax.prognosis.ahead import Prospects, prospects_of
 from fcjax.prognosis.cell_life import cell_lives
-from fcjax.prognosis.life import Life, against_target, end_of_life
+from fcjax.prognosis.life import Life, dated, end_of_life
 from fcjax.prognosis.status import Status, status_at
+from fcjax.prognosis.verdict import against_target
 from fcjax.record import Record
 
 
@@ -72,7 +73,10 @@ def lives_at(
     ]
     if end.cell_threshold is not None:
         pairs.append(cell_lives(status, end.cell_threshold, end.target_h, least_h))
-    return RemainingLife(tuple(pair[1] for pair in pairs), tuple(pair[0] for pair in pairs), ahead)
+    recovered, operating = (
+        tuple(dated(pair[at], status.calendar) for pair in pairs) for at in (0, 1)
+    )
+    return RemainingLife(operating, recovered, ahead)
 
 
 def remaining_life(
@@ -86,6 +90,7 @@ def remaining_life(
     target_h: float | None = None,
     initial: float | None = None,
     fitted: Fitted | None = None,
+    changes_h: Sequence[float] = (),
 ) -> RemainingLife:
     """The hours under load from an origin until the underlying level reaches each threshold.
 
@@ -99,14 +104,16 @@ def remaining_life(
         target_h: A required life, in hours under load from the start of life.
         initial: The value from which loss is counted. Unset: from the record.
         fitted: A model whose own `levels` are to set the pace. Unset: the record's shape does.
+        changes_h: When something was changed on purpose. Life follows the rate since the last.
 
     Returns:
         `life` and `life_recovered`, each with `q05_h`, `q50_h`, `q95_h`, `at_present_rate_h`,
-        `at_present_rate_interval` and `p_reaches_target` for each threshold; and the `prospects`
-        that went into them, with the `posterior`, `pace` and `recoveries` that `lives` takes.
+        `at_present_rate_interval`, `verdict` and `p_reaches_target` for each threshold;
+        and the `prospects` that went into them, with the `posterior`, `pace` and `recoveries`
+        that `lives` takes.
     """
     if fitted and not (fitted.forecaster.levels or fitted.forecaster.gives_life):
         raise UserError("That model has no `levels`, so it has no say in life. Leave `fitted` out.")
-    status = status_at(record, origin_h, plan, initial)
+    status = status_at(record, origin_h, plan, initial, changes_h)
     end = EndOfLife(loss_percent, thresholds, cell_threshold, target_h)
     return lives_at(status, end, fitted)

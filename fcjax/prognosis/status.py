@@ -1,6 +1,7 @@
 """Where a stack stands at one hour: its rates, its loss so far, and what has happened to it."""
 
 import functools
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,12 +14,15 @@ from fcjax.direction import health_sign
 from fcjax.errors import UserError
 from fcjax.findings import Finding
 from fcjax.prognosis.findings import findings_of
-from fcjax.record import TIME_TOLERANCE, Floats, Record
+from fcjax.record import TIME_TOLERANCE, YEAR_H, Floats, Record
 
 INITIAL_FROM_H, INITIAL_TO_H, SPARSE_H = 1.0, 5.0, 24.0
 # A value this many times another is in another unit, or is a cell's where the stack's is meant.
 OTHER_UNIT = 2.0
 LISTED = 128  # coming recoveries that are followed one by one
+
+# The origin in ISO form, and the clock hours that pass for each hour under load.
+Calendar = tuple[str, float]
 
 
 @dataclass(frozen=True)
@@ -47,10 +51,30 @@ class Status:
         """Hours under load since the start of life."""
         return float(self.past.age_offset_h + self.past.load_h.sum())
 
+    @property
+    def clock_per_h(self) -> float:
+        """Clock hours for each under load: over a vehicle's last year, or a bench's usual week."""
+        past = self.past
+        if past.in_a_cycle:
+            year = past.time_h >= past.end_h - YEAR_H
+            return float((past.end_h - past.time_h[year][0]) / past.load_h[year].sum())
+        return float(past.step_h / past.load_h.mean() / self.schedule.duty)
+
+    @property
+    def calendar(self) -> Calendar | None:
+        if self.past.began is None:
+            return None
+        origin = self.past.began + np.timedelta64(round(3600 * self.schedule.as_of_h), "s")
+        return str(origin), self.clock_per_h
+
+    @property
+    def changes_h(self) -> list[float]:
+        return [time_h for _, time_h in self.rates.events.changes]
+
     def recoveries_ahead(self, schedule: Schedule | None = None) -> tuple[Floats, float]:
         """The hours under load to each of the next ones, and their spacing after those."""
         schedule = schedule or self.schedule
-        load = schedule.duty * self.past.load_h.mean() / schedule.step_h  # of a clock hour
+        load = 1 / self.clock_per_h
         span_h = np.max(schedule.planned_h - schedule.as_of_h, initial=schedule.step_h)
         coming_h = schedule.future_h(span_h + (LISTED + 1) * (schedule.spacing_h or 1))[:LISTED]
         ahead_h = np.pad(
@@ -76,13 +100,17 @@ class Status:
 
 
 def status_at(
-    record: Record, as_of_h: float, plan: Plan = None, initial: float | None = None
+    record: Record,
+    as_of_h: float,
+    plan: Plan = None,
+    initial: float | None = None,
+    changes_h: Sequence[float] = (),
 ) -> Status:
     past = record.before(as_of_h)
     if not len(past):
         raise UserError(f"The record has no reading before {as_of_h:g} h. Use a later origin.")
     schedule = schedule_of(past, as_of_h, plan)
-    rates = degradation_rates(past, schedule.past_h, given=plan is not None)
+    rates = degradation_rates(past, schedule.past_h, given=plan is not None, changes_h=changes_h)
     if plan is None:  # the model has the last word on which stops were full recoveries
         full_h = rates.full_recoveries_h
         spacing_h = recovery_spacing(full_h)
@@ -118,7 +146,7 @@ def initial_value(past: Record, given: float | None = None, rates: Rates | None 
         return Initial(float(given), None, "as given")
     assert rates
     if rates.initial is not None:
-        why = "had the stack been broken in" if rates.break_in_gain else "at the present load"
+        why = "had the stack been broken in" if rates.break_in_gain else "at the reference load"
         first = Initial(rates.initial, None, f"the level at the start, {why}")
     if not past.age_offset_h:
         return first

@@ -6,6 +6,7 @@ from fcjax.pipeline.result import Assessment, Result
 from fcjax.pipeline.tasks import plan_apply, plan_forecast
 from fcjax.report import curves, forecast, life, rates
 from fcjax.report.content import Plot, Report, Section
+from fcjax.report.decisions import decision_sections, decision_sentences
 from fcjax.report.evidence import evidence_section, life_evidence
 from fcjax.report.kinds import Kind
 from fcjax.report.search import search_section
@@ -19,6 +20,7 @@ def _prognosis(known: Assessment) -> Report | None:
     if known.outlook is None:
         return None
     answer = [
+        *decision_sentences(known),
         *life.life_sentences(known.outlook),
         status_sentence(status),
         *rates.rate_sentences(known),
@@ -30,9 +32,10 @@ def _prognosis(known: Assessment) -> Report | None:
 def _stack_sections(known: Assessment) -> list[Section | None]:
     first, ahead = forecast.record_section(known), known.outlook
     if ahead is None:
-        return [first, rates.rates_section(known)]
+        return [first, *decision_sections(known), rates.rates_section(known)]
     lives = life.life_section(ahead, known.job.record)
-    return [first, lives, rates.rates_section(known), operation_section(known.status)]
+    rest = [lives, rates.rates_section(known), operation_section(known.status)]
+    return [first, *decision_sections(known), *rest]
 
 
 def _early_plots(known: Assessment) -> list[Plot]:
@@ -59,7 +62,7 @@ def _forecast_report(result: Result) -> Report:
         ]
     else:
         title = f"{forecast.model_name(result)} forecast: {record.name}"
-        answer = [*coming, *rates.rate_sentences(result)]
+        answer = [*decision_sentences(result), *coming, *rates.rate_sentences(result)]
         sections = [own[0], forecast.forecast_section(result), *how, *own[1:]]
     shown = [section for section in sections if section]
     report = Report(title, record.simulated, answer, shown, notes, result.status.findings)

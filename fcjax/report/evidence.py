@@ -67,13 +67,15 @@ def _alpha_lambda(test: AlphaLambda, record: Record) -> list[str | Plot]:
         style.legend_below(canvas)
 
     reached = hours(test.reached_h, record.axis)
-    horizon = hours(round(test.prognostic_horizon_h), record.axis)
+    within = np.abs(test.q50_h - test.true_h) <= test.alpha * test.true_h
     text = (
         f"The level reached {figure(test.threshold, 4)} {record.unit} at {reached}. "
-        f"Of the earlier predictions of that moment, {100 * test.share_within:.0f} % were within "
-        f"{100 * test.alpha:.0f} % of the time left. The prognostic horizon, the time left when "
-        f"they came close and stayed so, is {horizon}."
+        f"Of {len(within)} earlier predictions of that moment, {within.sum() or 'none'} came "
+        f"within {100 * test.alpha:.0f} % of the time left."
     )
+    if test.prognostic_horizon_h:
+        horizon = hours(round(test.prognostic_horizon_h), record.axis)
+        text += f" From {horizon} before it, which is the prognostic horizon, all of them did."
     caption = (
         "The alpha-lambda plot. A point on the top edge is off the scale, or never reached it."
     )

@@ -4,14 +4,17 @@ import numpy as np
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
-from fcjax.pipeline.fleet import FleetResult
-from fcjax.prognosis.fleet.comparison import Comparison
+from fcjax.pipeline.fleet import URGENT, FleetResult
+from fcjax.prognosis.fleet.population import FEWEST_FOR_B10
+from fcjax.prognosis.life import dated
 from fcjax.report import style
+from fcjax.report.comparisons import pairs_table, verdict_on
 from fcjax.report.content import Link, Plot, Report, Section, Table
 from fcjax.report.life import rounded
 from fcjax.report.text import chance, counted, figure, heading, hours
 
-NAMED, IN_CONSOLE, PAIRS_SHOWN = 30, 20, 15
+NAMED, IN_CONSOLE, LABELLED, TO_ACT_ON = 30, 20, 12, 3
+FASTER = 1.3  # than the median stack, to be named for it
 
 
 def own_page(fleet: FleetResult, name: str) -> str | None:
@@ -38,25 +41,43 @@ def _colours(fleet: FleetResult) -> tuple[list[str], dict[str, str]]:
     return [legend[label] for label in labels], legend
 
 
-def _verdict(pairs: list[Comparison], fleet: FleetResult, what: str) -> list[str]:
-    if not pairs:
-        return []
-    (factor, unit), tested = _unit(fleet), [pair for pair in pairs if pair.interval]
-    if not tested:
-        return [f"Whether the {what} differ cannot be told: that needs two or more stacks of each."]
-    clear = [pair for pair in tested if pair.differ]
-    pair = max(clear or tested, key=lambda pair: abs(pair.difference_per_h))
-    way = 1 if pair.difference_per_h > 0 else -1
-    (faster, slower), (low, high) = (pair.first, pair.second)[::way], (pair.interval or [])[::way]
-    size, least, most = (figure(way * factor * x, 2) for x in (pair.difference_per_h, low, high))
-    gap = f"{size} {unit} (95 %: {least} to {most})"
-    if not clear:
-        return [
-            f"No two {what} can be told apart. The widest gap, {faster} over {slower}, is {gap}."
+def _actions(fleet: FleetResult) -> list[str]:
+    """The first of the running stacks, and any other that has a reason: why, and by when."""
+    (factor, unit), usual, said = _unit(fleet), np.median(fleet.rates.per_h), list[str]()
+    for at, (one, found) in enumerate(zip(fleet.members, fleet.lives[0], strict=True)):
+        reasons = [each["text"] for each in one.findings if each["kind"] in URGENT][:1]
+        if fleet.rates.low[at] > FASTER * usual > 0:
+            rate = fleet.rates.per_h[at]
+            reasons.append(f"It ages {rate / usual:.1f} times as fast as the median stack.")
+        if not found.median_h or not (reasons or (not said and found.life.q05_h)):
+            continue
+        life = dated(found.life, one.calendar)
+        early, middle = (rounded(h, one.axis) for h in (life.q05_h, life.q50_h))
+        if life.dates and life.dates[1]:
+            early, middle = f"{early} ({life.dates[0]})", f"{middle} ({life.dates[1]})"
+        when = f"Its life may end in {early} under load, and is expected to in {middle}."
+        if life.q50_h is None:
+            when = "No end of its life is in sight."
+        why = reasons or [
+            f"It has the least life left, at {figure(factor * fleet.rates.per_h[at])} {unit}."
         ]
-    count = f" In all, {len(clear):,} of {len(tested):,} comparisons of {what} show a difference."
-    verdict = f"{what.capitalize()} differ: {faster} ages faster than {slower}, by {gap}."
-    return [verdict + count * (len(tested) > 1)]
+        said.append(" ".join([f"{'Then' if said else 'Act first on'} {one.name}.", *why, when]))
+    return said[:TO_ACT_ON]
+
+
+def _rated_point(fleet: FleetResult) -> list[str]:
+    rates = fleet.rates
+    areas = [one.area_cm2 if rates.load_unit != "A" else 1 for one in fleet.members]
+    loads = [
+        (one.current or 0) / (area or 1) for one, area in zip(fleet.members, areas, strict=True)
+    ]
+    if not rates.load:
+        return []
+    if np.allclose(loads, rates.load, rtol=0.02):
+        return [
+            f"Rates and lives are at the rated point of {figure(rates.load)} {rates.load_unit}."
+        ]
+    return ["The stacks hold different loads, so each life is at its stack's own. See fleet.csv."]
 
 
 def _population_sentence(fleet: FleetResult) -> str:
@@ -72,9 +93,11 @@ def _population_sentence(fleet: FleetResult) -> str:
             *(rounded(h if h < np.inf else None, axis) for h in values)
         )
 
-    text = (
-        f"Median life is {life('median')}, and B10, by which a tenth have ended, is {life('b10')}."
-    )
+    text = f"Median life is {life('median')} under load"
+    if found["b10_interval"]:
+        text += f", and B10, by which a tenth have ended, is {life('b10')}."
+    else:
+        text += f". A B10, by which a tenth have ended, takes {FEWEST_FOR_B10} stacks or more."
     if target_h:
         low, high = found["share_reaching_target_interval"]
         share, low, high = map(chance, (found["share_reaching_target"], low, high))
@@ -102,6 +125,9 @@ def _plots(fleet: FleetResult, simulated: bool) -> list[Plot]:
                 axes.plot(
                     [one.age_h, one.age_h + life.median_h], [curve[-1, 1], 100], ":", color=colour
                 )
+        for one, life, curve in list(zip(members, fleet.lives[0], curves, strict=True))[:LABELLED]:
+            side = "bottom" if life.median_h else "top"
+            axes.annotate(style.label(one.name, 14), curve[-1], size="small", va=side)
         axes.axhline(100, color=style.MEASURED, ls="--", lw=0.8)
         axes.autoscale()
         axes.set(xlabel=f"Age under load ({axis})", ylabel="Loss (% of that at end of life)")
@@ -151,44 +177,53 @@ def _plots(fleet: FleetResult, simulated: bool) -> list[Plot]:
 
 def _stacks(fleet: FleetResult) -> list[Table]:
     (factor, unit), rows = _unit(fleet), []
+    has_dates = any(one.calendar for one in fleet.members)
     for index, (one, life) in enumerate(zip(fleet.members, fleet.lives[0], strict=True)):
         bounds_h = (life.life.q05_h, life.life.q50_h, life.life.q95_h)
         low, middle, high = (rounded(h, one.axis) for h in bounds_h)
         left = f"ended at {rounded(one.ends[0].ended_h, one.axis)}" if not life.median_h else middle
         left += f" ({low} to {high})" * bool(0 < life.median_h < np.inf)
+        day = (dated(life.life, one.calendar).dates or [None] * 3)[1] if life.median_h else None
         flags = [heading(found["kind"]) + f" {found['subject'] or ''}" for found in one.findings]
         flags = [flag.rstrip(": ") for flag in flags] + ["Unlike the fleet"] * life.unlike
         page = own_page(fleet, one.name)
         rate, age = figure(factor * fleet.rates.per_h[index]), hours(round(one.age_h), one.axis)
-        rows.append([Link(one.name, page) if page else one.name, age, rate, left, "; ".join(flags)])
-    header = ["Stack", "Age", unit, "Life left (90 %)", "Findings"]
+        rows.append(
+            [
+                Link(one.name, page) if page else one.name,
+                age,
+                rate,
+                left,
+                *[day or "–"] * has_dates,
+                "; ".join(flags),
+            ]
+        )
+    header = [
+        "Stack",
+        "Age under load",
+        unit,
+        "Life left (90 %)",
+        *["Until"] * has_dates,
+        "Findings",
+    ]
     parts = [Table(header, rows[:IN_CONSOLE], in_console=True), Table(header, rows[IN_CONSOLE:])]
     return [table for table in parts if table.rows]
-
-
-def _pairs(pairs: list[Comparison], fleet: FleetResult, first: str) -> list[Table]:
-    (factor, unit), rows = _unit(fleet), []
-    for pair in sorted(pairs, key=lambda pair: -abs(pair.difference_per_h))[:PAIRS_SHOWN]:
-        interval = " to ".join(figure(factor * end, 2) for end in pair.interval or ())
-        verdict = {True: "yes", False: "no", None: "needs repeats"}[pair.differ]
-        rows.append(
-            [pair.first, pair.second, figure(factor * pair.difference_per_h, 2), interval, verdict]
-        )
-    return [Table([first, "Less", unit, "95 %", "Differ"], rows)] * bool(rows)
 
 
 def fleet_report(fleet: FleetResult) -> Report:
     members, rates = fleet.members, fleet.rates
     simulated = any(one.simulated for one in members)
     overlay, rate_plot, population = _plots(fleet, simulated)
-    groups = _verdict(fleet.group_comparisons, fleet, "groups")
+    groups = verdict_on(fleet.group_comparisons, *_unit(fleet), "groups")
     answer = [
-        *_verdict(fleet.comparisons, fleet, "stacks"),
+        *_actions(fleet),
+        *verdict_on(fleet.comparisons, *_unit(fleet), "stacks"),
         *(
             groups
             or ["Whether designs differ needs repeats of each, and their group in fleet.stacks."]
         ),
         _population_sentence(fleet),
+        *_rated_point(fleet),
         f"End of life has come for {fleet.populations[0]['ended']:,} of "
         f"{counted(len(members), 'stack')}."
         + f" {len(fleet.errors):,} more could not be used."
@@ -205,8 +240,8 @@ def fleet_report(fleet: FleetResult) -> Report:
         "add --config.fleet.reports=NAME, or =all."
     )
     pairs = [
-        *_pairs(fleet.group_comparisons, fleet, "Group"),
-        *_pairs(fleet.comparisons, fleet, "Stack"),
+        *pairs_table(fleet.group_comparisons, *_unit(fleet), "Group"),
+        *pairs_table(fleet.comparisons, *_unit(fleet), "Stack"),
     ]
     sections = [
         Section("The stacks, the most urgent first", [overlay, *_stacks(fleet), own]),

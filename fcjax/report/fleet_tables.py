@@ -7,6 +7,9 @@ import pandas as pd
 
 from fcjax.evaluate.scoring import QUANTILE_COLUMNS
 from fcjax.pipeline.fleet import FleetResult
+from fcjax.prognosis.life import dated
+from fcjax.prognosis.verdict import verdict_of
+from fcjax.report.life import DATE_COLUMNS
 
 
 def _life(fleet: FleetResult, index: int, which: int) -> dict[str, Any]:
@@ -14,9 +17,13 @@ def _life(fleet: FleetResult, index: int, which: int) -> dict[str, Any]:
     life, ended_h, target_h = found.life, one.ends[which].ended_h, fleet.settings["life.target_h"]
     shown = ("threshold", "q05_h", "q50_h", "q95_h", "status", "at_present_rate_h")
     ages_h = life.samples_h + (one.age_h if ended_h is None else ended_h)
+    steady_h = life.steady_h + (one.age_h if ended_h is None else ended_h)
+    dates = dated(life, one.calendar).dates if ended_h is None else None
     return {
         **{key: np.nan if (value := getattr(life, key)) is None else value for key in shown},
+        **dict(zip(DATE_COLUMNS, dates or (), strict=False)),
         "ended_h": ended_h,
+        **({"verdict": verdict_of(steady_h, target_h)} if target_h else {}),
         **({"p_reaches_target": np.mean(ages_h >= target_h)} if target_h else {}),
         "peers": found.peers,
         "unlike_fleet": found.unlike,
@@ -32,6 +39,7 @@ def fleet_tables(fleet: FleetResult) -> dict[str, pd.DataFrame]:
                 "stack": one.name,
                 "group": one.group,
                 "age_h": one.age_h,
+                "reference_current": one.current,
                 "loss_percent": one.loss_percent,
                 "irreversible_per_h": rate,
                 "irreversible_low": low,

@@ -10,7 +10,7 @@ from fcjax.prognosis.status import Status
 from fcjax.record import Record
 from fcjax.report import style
 from fcjax.report.content import Plot, Section, Table
-from fcjax.report.text import counted, figure, hours
+from fcjax.report.text import counted, figure, hours, moment
 
 SENSORS_SHOWN = 12
 
@@ -25,7 +25,8 @@ def draw_record(axes: Axes, record: Record, label: str = "Measured") -> None:
     times, values = (np.insert(rows, stops, np.nan) for rows in (record.time_h, record.values))
     dots = "." if len(record) < 100 or np.isnan(values).mean() > 0.25 else ""
     axes.plot(times, values, color=style.MEASURED, lw=0.7, marker=dots, ms=2.5, label=label)
-    axes.set(xlabel=style.time_label(record), ylabel=style.target_label(record))
+    axes.set(ylabel=style.target_label(record))
+    style.time_axis(axes, record)
 
 
 def forecast_sentences(result: Result) -> list[str]:
@@ -41,7 +42,7 @@ def forecast_sentences(result: Result) -> list[str]:
         ]
     last = result.evaluation.forecasts.iloc[job.steps - 1]
     return [
-        f"At {hours(last['time_h'], axis)}, expect {figure(last['forecast'], 4)} {unit} "
+        f"At {moment(job.record, last['time_h'])}, expect {figure(last['forecast'], 4)} {unit} "
         f"(90 %: {figure(last['q05'], 4)} to {figure(last['q95'], 4)})."
     ]
 
@@ -67,14 +68,14 @@ def record_section(result: Assessment) -> Section:
         style.legend_below(canvas)
 
     found = "as given" if status.schedule.given else "detected"
-    start, end, run = (
-        hours(value, record.axis)
-        for value in (record.time_h[0], record.end_h, round(record.load_h.sum(), 1))
-    )
+    start, end = (moment(record, time_h) for time_h in (record.time_h[0], record.end_h))
+    run = hours(round(record.load_h.sum(), 1), record.axis)
+    recoveries = f"and {counted(len(result.recoveries_h), 'recovery', 'recoveries')} ({found})"
+    if record.in_a_cycle and not len(result.recoveries_h):
+        recoveries = "whose recoveries are part of its cycle"
     text = (
         f"The record runs from {start} to {end}. The stack was under load for {run}, with "
-        f"{counted(len(record.starts_h), 'start')} and "
-        f"{counted(len(result.recoveries_h), 'recovery', 'recoveries')} ({found})."
+        f"{counted(len(record.starts_h), 'start')}, {recoveries}."
     )
     caption = "The record, at the reference load and conditions."
     return Section("The record", [Plot("record", caption, draw, record.simulated, 3.0), text])
@@ -99,18 +100,8 @@ def forecast_section(result: Result) -> Section:
         from_h = job.origin_h - max(
             (end_h - job.origin_h) * (0.1 if job.steps == 1 else 1), 12 * record.step_h
         )
-        shown = record.time_h >= from_h
-        draw_record(
-            axes,
-            Record.from_values(
-                record.values[shown],
-                record.step_h,
-                time_h=record.time_h[shown],
-                target=record.target,
-                unit=record.unit,
-                axis=record.axis,
-            ),
-        )
+        first = min(int(record.row_at(from_h)), len(record) - 1)
+        draw_record(axes, record.rows(first, len(record)))
         time_h, dots = rows["time_h"], "o" if len(rows) == 1 else ""
         axes.fill_between(
             time_h,

@@ -1,9 +1,9 @@
 """The sections on remaining life, and on another schedule of recoveries."""
 
 import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
 
-from fcjax.ageing.units import quoted_unit
 from fcjax.models.protocol import MEDIAN
 from fcjax.prognosis.life import Life
 from fcjax.prognosis.outlook import Outlook
@@ -15,6 +15,7 @@ from fcjax.report.forecast import draw_record
 from fcjax.report.text import chance, figure, hours
 
 ALIKE = 1.15  # two lives that differ by a smaller factor need no reason
+DATE_COLUMNS = ("q05_date", "q50_date", "q95_date")
 
 
 def rounded(life_h: float | None, axis: str) -> str:
@@ -22,7 +23,7 @@ def rounded(life_h: float | None, axis: str) -> str:
     return "not reached" if life_h is None else hours(float(f"{life_h:.3g}"), axis)
 
 
-def _limit(life: Life, unit: str) -> str:
+def limit_of(life: Life, unit: str) -> str:
     if life.cell:
         return f"{figure(life.threshold)} V in one cell ({life.cell})"
     value = f"{figure(life.threshold, 4)} {unit}"
@@ -40,7 +41,11 @@ def _prediction(life: Life, ahead: Outlook) -> str:
         odds = chance(life.p_not_reached)
         return f"is not reached within {reach} more under load: the chance of that is {odds}."
     high = high if life.q95_h else f"over {reach}"
-    return f"is expected in {middle} under load (90 %: {low} to {high})."
+    text = f"is expected in {middle} under load (90 %: {low} to {high})."
+    if life.dates and life.dates[1]:
+        first, day, last = life.dates
+        text += f" That is about {day} ({first} to {last or 'later'})."
+    return text
 
 
 def _at_present_rate(life: Life, axis: str) -> str:
@@ -59,24 +64,11 @@ def _at_present_rate(life: Life, axis: str) -> str:
     return f" At the present rate it takes {present} (90 %: {span}). {why}."
 
 
-def _target(life: Life, ahead: Outlook) -> str:
-    if ahead.end.target_h is None or life.p_reaches_target is None:
-        return ""
-    past = ahead.status.past
-    factor, unit = (1e6, f"µV/{past.axis}") if life.cell else quoted_unit(past)
-    rate = life.allowed_per_h and figure(factor * life.allowed_per_h)
-    allowed = f" That takes a mean rate of at most {rate} {unit} from now on." if rate else ""
-    target = hours(ahead.end.target_h, past.axis)
-    if ahead.end.target_h <= ahead.status.age_h:
-        return f" It {'has lasted' if life.p_reaches_target else 'did not last'} {target}."
-    return f" The chance of lasting {target} in all is {chance(life.p_reaches_target)}.{allowed}"
-
-
 def life_sentences(ahead: Outlook) -> list[str]:
     unit, axis = ahead.status.past.unit, ahead.status.past.axis
     return [
-        f"End of life at {_limit(life, unit)} {_prediction(life, ahead)}"
-        f"{_at_present_rate(life, axis)}{_target(life, ahead)}"
+        f"End of life at {limit_of(life, unit)} {_prediction(life, ahead)}"
+        f"{_at_present_rate(life, axis)}"
         for life in ahead.life
     ]
 
@@ -131,7 +123,7 @@ def _distribution_plot(ahead: Outlook, record: Record) -> Plot:
                 levels, ("-", "--"), ("operating", "recovered"), strict=True
             ):
                 reached = 100 * (life.samples_h[:, None] <= grid).mean(axis=0)
-                name = style.label(f"{_limit(life, record.unit).split(' (')[0]}, {level}")
+                name = style.label(f"{limit_of(life, record.unit).split(' (')[0]}, {level}")
                 axes.plot(
                     grid,
                     reached,
@@ -149,11 +141,23 @@ def _distribution_plot(ahead: Outlook, record: Record) -> Plot:
     return Plot("life", "The distribution of remaining life.", draw, record.simulated)
 
 
+def life_table(ahead: Outlook) -> pd.DataFrame:
+    rows = []
+    for levels in zip(ahead.life, ahead.life_recovered, strict=True):
+        for level, life in zip(("operating", "recovered"), levels, strict=True):
+            row = {"level": level, **life.summary()}
+            row["at_present_rate_low_h"], row["at_present_rate_high_h"] = row.pop(
+                "at_present_rate_interval"
+            )
+            rows.append(row | dict(zip(DATE_COLUMNS, row.pop("dates") or (), strict=False)))
+    return pd.DataFrame(rows).drop(columns="dates", errors="ignore")
+
+
 def life_section(ahead: Outlook, record: Record) -> Section:
     initial, axis = ahead.status.initial, record.axis
     rows = [
         [
-            f"{_limit(life, record.unit)}, {level}",
+            f"{limit_of(life, record.unit)}, {level}",
             *(
                 "already past" if value == 0 else rounded(value, axis)
                 for value in (life.q05_h, life.q50_h, life.q95_h, life.at_present_rate_h)
@@ -187,14 +191,15 @@ def planning_section(planning: Planning | None, record: Record) -> Section | Non
             bands = scenario.quantiles
             axes.fill_between(scenario.time_h, bands[0], bands[-1], color=colour, alpha=0.12, lw=0)
             axes.plot(scenario.time_h, bands[MEDIAN], dash, color=colour, label=scenario.label)
-        axes.set(xlabel=style.time_label(record), ylabel=style.target_label(record))
+        axes.set(ylabel=style.target_label(record))
+        style.time_axis(axes, record)
         style.legend_below(canvas)
 
     header = [
         "Schedule",
         "Spacing",
         f"Mean ({record.unit})",
-        *(f"Life to {_limit(life, record.unit)}" for life in planning.present.life),
+        *(f"Life to {limit_of(life, record.unit)}" for life in planning.present.life),
     ]
     rows = [
         [

@@ -18,7 +18,7 @@ from fcjax.report.text import heading
 # Figures are drawn twice, since a wide one shrunk to fit a phone cannot be read.
 WIDE_INCHES, PHONE_INCHES = 8.0, 4.0
 
-Images = dict[str, list[str]]  # by each plot's name: the wide one and the narrow one
+Images = dict[str, list[str]]  # by each plot's name: the wide SVG and the narrow one
 
 
 def _images(plot: Plot) -> Iterator[str]:
@@ -33,24 +33,28 @@ def _images(plot: Plot) -> Iterator[str]:
                 narrow(figure, width)
             layout.execute(figure)
             figure.savefig(svg := io.BytesIO(), format="svg", dpi=150, metadata={"Date": None})
-            yield f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
+            yield svg.getvalue().decode()
 
 
-def draw(plots: Iterable[Plot]) -> Images:
-    return {plot.name: list(_images(plot)) for plot in plots}
+def _embedded(svg: str) -> str:
+    return f"data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()}"
+
+
+def draw(plots: Iterable[Plot], drawn: Images | None = None) -> Images:
+    """`drawn` are those that need not be drawn again."""
+    return {plot.name: (drawn or {}).get(plot.name) or list(_images(plot)) for plot in plots}
 
 
 def render_page(report: Report, summary: dict[str, Any], drawn: Images | None = None) -> str:
-    """`drawn` are plots of the report that need not be drawn again."""
-    drawn = drawn or {}
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("fcjax", "report"), autoescape=True, trim_blocks=True
     )
     templates.tests.update(table=lambda part: isinstance(part, Table))
     templates.filters.update(heading=lambda finding: heading(finding.kind))
+    templates.filters.update(embedded=_embedded)
     return templates.get_template("page.html").render(
         report=report,
-        images=drawn | draw(plot for plot in report.plots if plot.name not in drawn),
+        images=draw(report.plots, drawn),
         settings=json.dumps(summary["settings"], indent=2, ensure_ascii=False),
         versions=summary["versions"],
     )

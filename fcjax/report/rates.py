@@ -3,6 +3,7 @@
 from dataclasses import astuple
 
 import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
 
 from fcjax.ageing.result import Estimate, Rate, Rates
@@ -16,7 +17,7 @@ from fcjax.report.text import figure, hours
 CELLS_NAMED = 12
 
 
-def _with_interval(loss: Rate | Estimate, unit: str = "") -> str:
+def with_interval(loss: Rate | Estimate, unit: str = "") -> str:
     value, low, high = astuple(loss)
     # Two figures would show a narrow interval as one number.
     digits = 2 if high - low > 0.2 * abs(value) else 3
@@ -27,13 +28,13 @@ def _with_interval(loss: Rate | Estimate, unit: str = "") -> str:
 def _quoted(rate: Rate, record: Record) -> str:
     """As engineers quote it, where the record allows."""
     factor, unit = quoted_unit(record)
-    return _with_interval(rate.times(factor), unit)
+    return with_interval(rate.times(factor), unit)
 
 
 def _per_start(loss: Estimate, rates: Rates, record: Record) -> str:
     if rates.cell_uv_factor:
-        return _with_interval(loss.times(rates.cell_uv_factor), "µV per cell")
-    return _with_interval(loss, record.unit)
+        return with_interval(loss.times(rates.cell_uv_factor), "µV per cell")
+    return with_interval(loss, record.unit)
 
 
 def _span(value: float, record: Record) -> str:
@@ -53,10 +54,13 @@ def _load(record: Record) -> str:
 def rate_sentences(result: Assessment) -> list[str]:
     rates, record = result.rates, result.job.record
     irreversible = _quoted(rates.irreversible, record)
+    if initial := abs(result.status.initial.value):
+        share = figure(1e5 * rates.irreversible.per_h / initial, 2)
+        irreversible += f", or {share} % per 1,000 {record.axis} under load"
     if rates.maybe_reversible:
         sentences = [
             f"The loss{_load(record)} is {_quoted(rates.overall, record)}.",
-            f"Too few recoveries show how much of it comes back: {irreversible} may be lasting.",
+            f"Too few recoveries show how much of it comes back. What lasts may be {irreversible}.",
         ]
     else:
         sentences = [f"The irreversible loss{_load(record)} is {irreversible}."]
@@ -78,6 +82,8 @@ def _cells_plot(rates: Rates, record: Record) -> Plot:
     def draw(canvas: Figure) -> None:
         axes, places = canvas.subplots(), np.arange(1, len(names) + 1)
         axes.bar(places, values, color=style.BLUE)
+        _, low, high = np.transpose([astuple(rates.of_cell(name)) for name in names])
+        axes.vlines(places, low, high, color="black", lw=0.8, zorder=3)
         if rates.weakest_cell in names:
             weakest = names.index(rates.weakest_cell)
             axes.bar(
@@ -91,7 +97,7 @@ def _cells_plot(rates: Rates, record: Record) -> Plot:
     weakest, fastest = rates.weakest_cell, rates.fastest_cell
     caption = " ".join(
         [
-            "Each cell's rate.",
+            "Each cell's rate, with its 90 % interval.",
             f"The weakest now is {weakest}." if weakest else "No cell's voltage stands out.",
             f"The fastest to age is {fastest}." if fastest else "None ages clearly faster.",
         ]
@@ -99,22 +105,46 @@ def _cells_plot(rates: Rates, record: Record) -> Plot:
     return Plot("cells", caption, draw, record.simulated, 2.8)
 
 
-def rates_section(result: Assessment) -> Section:
-    rates, record = result.rates, result.job.record
-    factors = {f"Stack, {record.unit} per 1,000 {record.axis}": 1000.0}
-    if rates.cell_uv_factor:
-        factors[quoted_unit(record)[1]] = rates.cell_uv_factor
-    kinds = {
+def _kinds(rates: Rates) -> dict[str, Rate | None]:
+    return {
         "Irreversible": rates.irreversible,
         **({"Irreversible, now": rates.present} if not rates.constant else {}),
         **({"Irreversible, without starts": rates.without_starts} if rates.per_start else {}),
         "Reversible": rates.reversible,
         "Overall": rates.overall,
     }
+
+
+def rates_table(result: Assessment) -> pd.DataFrame:
+    """The page's rates, and then each cell's."""
+    rates, initial, rows = result.rates, abs(result.status.initial.value), []
+    units = {"per_h": 1.0, "percent_per_1000_h": 1e5 / initial if initial else np.nan}
+    units["uv_per_h_per_cell"] = rates.cell_uv_factor or np.nan
+    listed = [(kind, None, rate, units) for kind, rate in _kinds(rates).items() if rate]
+    of_cells = {"uv_per_h_per_cell": 1.0}
+    listed += [
+        ("Irreversible", name, rates.of_cell(name), of_cells) for name in rates.cell_uv_per_h
+    ]
+    for kind, cell, rate, factors in listed:
+        row = {"rate": kind.lower(), "cell": cell, "group": result.cell_groups.get(cell or "")}
+        for unit, factor in factors.items():
+            names = (unit, f"{unit}_low", f"{unit}_high")
+            row |= dict(zip(names, astuple(rate.times(factor)), strict=True))
+        rows.append(row)
+    return pd.DataFrame(rows)
+
+
+def rates_section(result: Assessment) -> Section:
+    rates, record, kinds = result.rates, result.job.record, _kinds(result.rates)
+    factors = {f"Stack, {record.unit} per 1,000 {record.axis}": 1000.0}
+    if rates.cell_uv_factor:
+        factors[quoted_unit(record)[1]] = rates.cell_uv_factor
+    if initial := abs(result.status.initial.value):
+        factors[f"% per 1,000 {record.axis}"] = 1e5 / initial
     rows = [
         [
             kind,
-            *(_with_interval(rate.times(factor)) if rate else "–" for factor in factors.values()),
+            *(with_interval(rate.times(factor)) if rate else "–" for factor in factors.values()),
         ]
         for kind, rate in kinds.items()
     ]

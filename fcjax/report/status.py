@@ -1,16 +1,18 @@
 """The sections on where the stack stands, and on how the test ran: conditions, cells and stops."""
 
 import numpy as np
+import pandas as pd
+from matplotlib import colormaps
 from matplotlib.figure import Figure
 
 from fcjax.ageing.units import quoted_unit
 from fcjax.prognosis.status import Status
-from fcjax.record import Record
+from fcjax.record import YEAR_H, Record
 from fcjax.report import style
 from fcjax.report.content import Plot, Section, Table
 from fcjax.report.text import counted, figure, hours
 
-CONDITIONS_SHOWN, STOPS_SHOWN = 6, 12
+CONDITIONS_SHOWN, STOPS_SHOWN, MONTHS_SHOWN = 6, 12, 12
 NO_LOSS = 0.005  # percent
 
 
@@ -52,7 +54,7 @@ def _conditions(past: Record) -> list[Plot]:
             colour = style.VERMILION if name in changed else style.BLUE
             axes.plot(past.time_h, past.sensors[name], color=colour, lw=0.7)
             axes.set_title(style.label(name) + ", which changed" * (name in changed), loc="left")
-        axes.set(xlabel=style.time_label(past))
+        style.time_axis(axes, past, panels[0])
 
     caption = "The operating conditions, as measured under load."
     return [Plot("conditions", caption, draw, past.simulated, 0.6 + 1.1 * len(names))] * bool(names)
@@ -75,7 +77,8 @@ def _cells(status: Status) -> list[Plot]:
         top.plot(past.time_h, worst, color=style.VERMILION, lw=0.7, label=name)
         top.set(ylabel="Cell voltage (V)")
         bottom.plot(past.time_h, 1e3 * (high - low), color=style.BLUE, lw=0.7)
-        bottom.set(xlabel=style.time_label(past), ylabel="Spread (mV)", ylim=(0, None))
+        bottom.set(ylabel="Spread (mV)", ylim=(0, None))
+        style.time_axis(bottom, past, top)
         style.legend_below(canvas)
 
     caption = f"The {name.lower()} at each time, and the spread from the highest to the lowest."
@@ -86,6 +89,9 @@ def _stops(status: Status) -> list[str | Table]:
     past = status.past
     if len(past.starts_h) < 2:
         return []
+    if past.in_a_cycle:
+        run_h = figure(past.load_h.sum() / len(past.starts_h), 2)
+        return [f"The stack was started {len(past.starts_h):,} times, for {run_h} h on average."]
     # The time not under load between the middles of the runs either side of each start.
     starts_h = past.starts_h[1:]
     idle_h = np.cumsum(np.diff(past.time_h, append=past.end_h) - past.load_h)
@@ -105,6 +111,42 @@ def _stops(status: Status) -> list[str | Table]:
     ]
 
 
+def _monthly_curves(past: Record) -> list[Plot]:
+    if not past.other_loads:
+        return []
+    volts = past.values / ((past.reference_current or 1) if past.target == "power" else 1)
+    table = pd.DataFrame(dict(past.other_loads)).add(volts, axis=0)
+    if past.began is None:
+        months = "Month " + pd.Index((past.time_h - past.time_h[0]) * 12 // YEAR_H + 1).map(
+            int
+        ).map(str)
+    else:
+        months = (past.began + pd.to_timedelta(past.time_h, "h")).strftime("%Y-%m")
+    curves = table.groupby(months, sort=False).median().dropna()
+    curves = curves[:: -(-len(curves) // MONTHS_SHOWN)]
+    loads = curves.columns.to_numpy() / (past.area_cm2 or 1)
+    in_amperes = past.reference_current and not past.area_cm2
+
+    def draw(canvas: Figure) -> None:
+        top, bottom = canvas.subplots(2, sharex=True)
+        colours = colormaps["viridis"](np.linspace(0, 0.9, len(curves)))
+        for (month, curve), colour in zip(curves.iterrows(), colours, strict=True):
+            top.plot(loads, curve, color=colour, lw=0.9, label=month)
+            bottom.plot(loads, curve - curves.iloc[0], color=colour, lw=0.9)
+        top.set(ylabel="Voltage (V)")
+        load = "Current (A)" if in_amperes else "Current density (A/cm²)"
+        bottom.set(xlabel=load, ylabel="Less the first month's (V)")
+        style.legend_below(canvas)
+
+    caption = "The polarisation curve that the varying load traced, at the reference conditions."
+    return [Plot("monthly_curves", caption, draw, past.simulated, 5.0)]
+
+
 def operation_section(status: Status) -> Section | None:
-    parts = [*_conditions(status.past), *_cells(status), *_stops(status)]
+    parts = [
+        *_monthly_curves(status.past),
+        *_conditions(status.past),
+        *_cells(status),
+        *_stops(status),
+    ]
     return Section("How the test ran", parts) if parts else None

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from matplotlib import ticker
+from matplotlib import dates, ticker
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
@@ -55,6 +55,18 @@ def target_label(record: Record) -> str:
 
 def time_label(record: Record, name: str = "Time") -> str:
     return f"{name} ({record.axis})"
+
+
+def time_axis(axes: Axes, record: Record, top: Axes | None = None) -> None:
+    """Labels the log's clock. Dates, if it has any, go above the `top` panel."""
+    stops = record.load_h.sum() < 0.999 * (record.end_h - record.time_h[0])
+    axes.set(xlabel=time_label(record, "Clock time, with stops" if stops else "Time"))
+    if record.began is not None:
+        zero = dates.date2num(record.began)
+        functions: Any = (lambda hours: zero + hours / 24, lambda days: (days - zero) * 24)
+        axis = (top or axes).secondary_xaxis("top", functions).xaxis
+        axis.set_major_locator(locator := dates.AutoDateLocator(minticks=2, maxticks=6))
+        axis.set_major_formatter(dates.ConciseDateFormatter(locator))
 
 
 def legend_below(figure: Figure, axes: Axes | None = None) -> None:

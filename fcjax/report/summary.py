@@ -5,11 +5,14 @@ from typing import Any
 
 import pandas as pd
 
+from fcjax.ageing.changes import ChangeEffect
 from fcjax.ageing.result import Rates, Recovery
 from fcjax.models.registry import stored_sizes
 from fcjax.pipeline.result import Result
 from fcjax.report import curves
 from fcjax.report.inspection import data_summary
+from fcjax.report.life import life_table
+from fcjax.report.rates import rates_table
 from fcjax.tuning.search import Search
 
 
@@ -19,6 +22,9 @@ def forecast_tables(result: Result) -> dict[str, pd.DataFrame]:
     tables = {
         "forecast": result.evaluation.forecasts.drop(columns="persistence"),
         "recoveries": pd.DataFrame(map(vars, result.recoveries), columns=columns),
+        "rates": rates_table(result),
+        **({"life": life_table(result.outlook)} if result.outlook else {}),
+        **({"plan": result.test_sizes} if result.test_sizes is not None else {}),
         **({"search": result.job.search.table()} if result.job.search else {}),
         **curves.tables_on(result.polarisation),
     }
@@ -36,8 +42,19 @@ def _rates(rates: Rates) -> dict[str, Any]:
     start = rates.per_start
     summary["per_start"] = start and start.value
     summary["per_start_interval"] = start and [start.low, start.high]
-    shown = ("constant", "cell_uv_per_h", "weakest_cell", "fastest_cell", "notes")
+    summary["cell_intervals"] = {
+        name: dataclasses.astuple(rates.of_cell(name))[1:] for name in rates.cell_uv_per_h
+    }
+    shown = ("faster_cells", "constant", "cell_uv_per_h", "weakest_cell", "fastest_cell", "notes")
     return {**summary, **{name: getattr(rates, name) for name in shown}}
+
+
+def _change(change: ChangeEffect) -> dict[str, Any]:
+    found = {"time_h": change.time_h, "differ": change.differ, "more_h": change.more_h}
+    for name, unit in (("step", ""), ("before", "_per_h"), ("after", "_per_h")):
+        found[name + unit], *interval = dataclasses.astuple(getattr(change, name))
+        found[f"{name}_interval"] = interval  # type: ignore[assignment]
+    return found
 
 
 def _search(search: Search) -> dict[str, Any]:
@@ -69,6 +86,8 @@ def forecast_summary(result: Result) -> dict[str, Any]:
         "features": {} if job.features is None else job.features.to_dict("index"),
         "search": job.search and _search(job.search),
         "rates": _rates(result.rates),
+        "changes": list(map(_change, result.changes)),
+        "group_comparisons": list(map(vars, result.group_comparisons)),
         "findings": list(map(vars, status.findings)),
         "status": {
             "age_h": status.age_h,

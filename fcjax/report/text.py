@@ -2,6 +2,8 @@
 
 import math
 
+from fcjax.record import Record, day_after
+
 
 def printable(text: object) -> str:
     """Control characters, which a terminal would obey, become visible escapes."""
@@ -24,6 +26,12 @@ def chance(share: float) -> str:
 
 def hours(value: float, axis: str = "h") -> str:
     return f"{round(value, 3):,.10g} {axis}"
+
+
+def moment(record: Record, time_h: float) -> str:
+    """An hour of the log's clock, and its day where the log has dates."""
+    day = "" if record.began is None else f" ({day_after(record.began, time_h)})"
+    return hours(round(time_h, 1), record.axis) + day
 
 
 def counted(count: int, noun: str, plural: str | None = None) -> str:

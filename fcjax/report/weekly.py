@@ -33,9 +33,9 @@ def weekly_plot(ahead: Outlook) -> list[Plot]:
         panels[0].set_title(style.label(f"Irreversible rate ({unit})", 60), loc="left")
         if life:
             panels[1].plot(time_h, list(map(end_h, weeks)), "o-", color=style.VERMILION, lw=0.7)
-            panels[1].set_title(f"Expected age at end of life ({past.axis})", loc="left")
+            panels[1].set_title(f"Expected age at end of life ({past.axis} under load)", loc="left")
             panels[1].set_ylim(0, None)
-        panels[-1].set(xlabel=style.time_label(past))
+        style.time_axis(panels[-1], past, panels[0])
 
     caption = "What would have been said earlier, from the record until then, with 90 % intervals."
     return [Plot("weekly", caption, draw, past.simulated, 4.0)]

@@ -8,6 +8,7 @@ from fcjax.prognosis.findings.break_in import break_in
 from fcjax.prognosis.findings.cell_failing import cell_failing
 from fcjax.prognosis.findings.poor_fit import poor_fit
 from fcjax.prognosis.findings.rate_changed import rate_changed
+from fcjax.prognosis.findings.season_unknown import season_unknown
 from fcjax.prognosis.findings.stack_replaced import stack_replaced
 from fcjax.prognosis.findings.step import step
 from fcjax.prognosis.findings.too_short import too_short
@@ -20,6 +21,7 @@ FINDERS: tuple[Callable[[Record, Rates], Iterable[Finding]], ...] = (
     step,
     break_in,
     rate_changed,
+    season_unknown,
     too_short,
 )
 

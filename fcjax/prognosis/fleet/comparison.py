@@ -104,21 +104,20 @@ def compare_stacks(names: Sequence[str], rates: CommonRates) -> list[Comparison]
     ]
 
 
-def compare_groups(groups: Sequence[str | None], rates: CommonRates) -> list[Comparison]:
-    """Welch's test on the stacks' rates: a design's own scatter is known only from repeats."""
+def compare_groups(groups: Sequence[str | None], per_h: Floats, errors: Floats) -> list[Comparison]:
+    """Welch's test on the rates: a design's own scatter is known only from repeats."""
     labels = [label for label in dict.fromkeys(groups) if label is not None]
     pairs, found = list(itertools.combinations(labels[:MOST_PAIRED], 2)), []
-    errors = (rates.high - rates.low) / WIDTH_90
     for pair in pairs:
         chosen = [np.array([group == label for group in groups]) for label in pair]
         counts = np.sum(chosen, axis=1)
-        difference = float(rates.per_h[chosen[0]].mean() - rates.per_h[chosen[1]].mean())
+        difference = float(per_h[chosen[0]].mean() - per_h[chosen[1]].mean())
         if counts.min() < 2:
             found.append(Comparison(*pair, difference, None, None))
             continue
         # Two repeats may agree by chance more closely than either was measured.
         shares = [
-            max(rates.per_h[at].var(ddof=1), np.mean(errors[at] ** 2), 1e-100) for at in chosen
+            max(per_h[at].var(ddof=1), np.mean(errors[at] ** 2), 1e-100) for at in chosen
         ] / counts
         freedom = shares.sum() ** 2 / (shares**2 / (counts - 1)).sum()
         margin = stdtrit(freedom, _tail(len(pairs))) * np.sqrt(shares.sum())

@@ -12,7 +12,7 @@ from fcjax.ageing.paths import PathDraws
 from fcjax.ageing.result import Posterior
 from fcjax.ageing.transients import LONGEST_DIP_H
 from fcjax.prognosis.life import Threshold
-from fcjax.prognosis.status import Status
+from fcjax.prognosis.status import Calendar, Status
 from fcjax.record import Floats
 
 CURVE_POINTS = 192
@@ -44,6 +44,8 @@ class Member:
     cells: int | None
     current: float | None
     area_cm2: float | None
+    free_load: bool  # whether it can be read at any current
+    calendar: Calendar | None
     age_h: float
     initial: float
     loss_percent: float | None
@@ -55,6 +57,7 @@ class Member:
     integral: list[float]
     ends: list[End]
     packed: str  # what its lives follow from; see `unpacked`
+    own_current: float | None = None  # its own reference, where it was read again at the fleet's
 
     @classmethod
     def from_plain(cls, fields: dict) -> "Member":
@@ -132,6 +135,8 @@ def member_of(name: str, group: str | None, status: Status, limits: list[Thresho
         cells=past.cells,
         current=past.reference_current,
         area_cm2=past.area_cm2,
+        free_load=bool(past.other_loads),
+        calendar=status.calendar,
         age_h=age_h,
         initial=initial,
         loss_percent=status.loss_percent(rates.operating_now),

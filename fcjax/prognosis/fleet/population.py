@@ -12,7 +12,7 @@ from fcjax.record import Floats
 
 DRAWS, POINTS = 1000, 200
 # With fewer stacks than this, the population's lives are taken to be lognormal.
-MANY = 20
+MANY, FEWEST_FOR_B10 = 20, 5
 # A life that is this many standard deviations above the median, and this many times it, is of
 # another kind. It says nothing of how early the others may end.
 FAR_ABOVE, TIMES_ABOVE = 4.0, 1.6
@@ -68,6 +68,8 @@ def population_of(
     }
     for name, at in (("b10", 9), ("median", 49)):
         found |= {f"{name}_h": middle[at], f"{name}_interval": [low[at], high[at]]}
+    if count < FEWEST_FOR_B10:
+        found |= {"b10_h": None, "b10_interval": None}
     if target_h:
         share, *interval = np.quantile((logs > np.log(target_h)).mean(axis=1), [0.5, 0.05, 0.95])
         found |= {"share_reaching_target": share, "share_reaching_target_interval": interval}

@@ -1,0 +1,123 @@
+"""What a test was run to decide: the target, the changes, the designs, and the next test."""
+
+import numpy as np
+
+from fcjax.ageing.changes import WORTH_KNOWING, ChangeEffect
+from fcjax.ageing.units import quoted_size, quoted_unit
+from fcjax.errors import listing
+from fcjax.pipeline.result import Assessment
+from fcjax.prognosis.life import Life
+from fcjax.prognosis.outlook import Outlook
+from fcjax.record import Record
+from fcjax.report.comparisons import pairs_table, verdict_on
+from fcjax.report.content import Section, Table
+from fcjax.report.life import limit_of, rounded
+from fcjax.report.rates import with_interval
+from fcjax.report.text import chance, counted, figure, hours, moment
+
+_PER_CELL = 1e6, "µV/h per cell"
+
+
+def _target(life: Life, ahead: Outlook, target_h: float) -> str:
+    status, past = ahead.status, ahead.status.past
+    target = f"The target of {hours(target_h, past.axis)}"
+    target += f" to {limit_of(life, past.unit)}" * (len(ahead.life) > 1)
+    if target_h <= status.age_h:
+        return f"{target} {'has been met' if life.verdict == 'met' else 'was missed'}."
+    if life.status == "already past":
+        return f"{target} is missed."
+    text = f"{target} is {life.verdict} if the stack goes on ageing as it does now."
+    if life.verdict == "open":
+        text = (
+            f"{target} is still open: about {rounded(life.more_h, past.axis)} more under load "
+            "should settle it."
+        )
+    text += (
+        " Allowing for ageing that speeds up or slows down, the chance of lasting that long is "
+        f"{chance(life.p_reaches_target or 0.0)}."
+    )
+    if life.verdict == "met":
+        return f"{text} A longer test at this rate, or earlier stacks in a fleet, would raise it."
+    factor, unit = (1e6, f"µV/{past.axis}") if life.cell else quoted_unit(past)
+    rate = life.allowed_per_h and figure(factor * life.allowed_per_h)
+    return text + f" It takes a mean rate of at most {rate} {unit} from now on." * bool(rate)
+
+
+def _change(change: ChangeEffect, record: Record) -> str:
+    factor, unit = quoted_unit(record)
+    before, after = (figure(factor * rate.per_h) for rate in (change.before, change.after))
+    text, rates = f"The change at {moment(record, change.time_h)}", f"{before} to {after} {unit}"
+    if change.differ:
+        way = "slowed" if change.after.per_h < change.before.per_h else "sped up"
+        text += f" {way} the ageing, from {rates}."
+    elif change.more_h == 0:
+        text += f" moved the rate by less than {100 * WORTH_KNOWING:.0f} %, if at all ({rates})."
+    elif change.more_h is None:
+        text += f" has no effect on the rate that this test can show ({rates})."
+    else:
+        text += (
+            f" has no clear effect on the rate yet ({rates}): about "
+            f"{rounded(change.more_h, record.axis)} more under load should tell."
+        )
+    if (step := change.step).low * step.high > 0 and abs(step.value) > step.high - step.low:
+        way = "worse" if step.value > 0 else "better"
+        text += f" The level got {quoted_size(record, step.value)} {way} at once."
+    return text
+
+
+def decision_sentences(known: Assessment) -> list[str]:
+    ahead, said = known.outlook, []
+    if ahead and ahead.end.target_h:
+        said += [_target(life, ahead, ahead.end.target_h) for life in ahead.life]
+    said += [_change(change, known.status.past) for change in known.changes]
+    said += verdict_on(known.group_comparisons, *_PER_CELL, "designs", "cells")
+    if known.cell_groups and not known.group_comparisons:
+        said.append("data.cell_groups has one design with readings, so there is none to compare.")
+    if known.rates.faster_cells and not known.cell_groups:
+        said.append(
+            f"The cells fall into two clusters: {listing(known.rates.faster_cells, 6)} age faster "
+            "than the rest. If they are another design, say so in data.cell_groups."
+        )
+    return said
+
+
+def decision_sections(known: Assessment) -> list[Section]:
+    record, sections = known.status.past, []
+    if known.changes:
+        factor, unit = quoted_unit(record)
+        header = ["Change at", f"Step ({record.unit})", "Rate before", "Rate after", "Differ"]
+        rows = [
+            [
+                moment(record, change.time_h),
+                with_interval(change.step),
+                *(with_interval(rate.times(factor)) for rate in (change.before, change.after)),
+                "yes" if change.differ else "no" if change.more_h == 0 else "not shown",
+            ]
+            for change in known.changes
+        ]
+        text = f"Rates are in {unit}, with 90 % intervals. A loss is positive."
+        sections.append(Section("Changes made on purpose", [text, Table(header, rows, True)]))
+    if known.group_comparisons:
+        tables = pairs_table(known.group_comparisons, *_PER_CELL, "Design")
+        sections.append(Section("Designs", ["The intervals hold together.", *tables]))
+    if known.test_sizes is not None:
+        rows = [
+            [
+                goal.capitalize(),
+                counted(stacks, "stack"),
+                *(
+                    ("too few stacks", "–")
+                    if np.isnan(h)
+                    else (rounded(h, record.axis), f"{n:.0f}")
+                ),
+            ]
+            for goal, stacks, h, n in known.test_sizes.itertuples(index=False)
+        ]
+        scatter = known.job.settings["plan.scatter_percent"]
+        text = (
+            "For a new test on this rig, whose stacks age as fast as this one and differ from each "
+            f"other by {scatter:g} % (plan.scatter_percent)."
+        )
+        table = Table(["To know", "Of each design", "Under load", "Recoveries"], rows, True)
+        sections.append(Section("The size of a new test", [text, table]))
+    return sections
