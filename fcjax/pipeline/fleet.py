@@ -63,7 +63,7 @@ def _readings(stacks: list[Stack], workdir: Path | None, progress: Progress) -> 
     read = {index: one for index, one in enumerate(cache.results) if one.get("current")}
     by_area = all(one["area_cm2"] for one in read.values())
     areas = {index: one["area_cm2"] if by_area else 1.0 for index, one in read.items()}
-    own = {index: one.get("own_current", one["current"]) for index, one in read.items()}
+    own = {index: one["own_current"] or one["current"] for index, one in read.items()}
     free = [at for at in read if read[at]["free_load"] and not stacks[at].settings[_RATED]]
     if free:
         # The others cannot be moved, so if there are any, the point is theirs.

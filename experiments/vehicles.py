@@ -1,0 +1,54 @@
+"""Simulated vehicles: how often the rate's interval holds the truth, and false findings and news.
+
+Each has its own duty, first month and length, from 3 to 18 months. One in five logs no conditions.
+"""
+
+import numpy as np
+import pandas as pd
+from common import output_folder, parser_for, summarised
+
+import fcjax
+from fcjax.prognosis.status import status_at
+
+
+def simulated(seed: int, most_days: int) -> tuple[pd.DataFrame, object]:
+    rng = np.random.default_rng([seed, 11])
+    log, truth = fcjax.simulate_vehicle(
+        int(rng.integers(90, most_days + 1)),
+        seed,
+        first_day=f"2025-{rng.integers(1, 13):02d}-01",
+        mean_current=rng.uniform(90, 300),
+        trips=int(rng.integers(1, 7)),
+        rate_uv_per_h=rng.uniform(3, 10),
+    )
+    return log.iloc[:, : 3 if seed % 5 == 4 else None], truth
+
+
+def vehicle(most_days: int, seed: int) -> dict:
+    log, truth = simulated(seed, most_days)
+    record = fcjax.read_record(log, cells=truth.cells)
+    status, true = (
+        status_at(record, record.end_h),
+        truth.irreversible_per_h(record.reference_current),
+    )
+    rate, kinds = status.rates.irreversible, {found.kind for found in status.findings}
+    return {
+        "covered": float(rate.low <= true <= rate.high),
+        "median error": abs(rate.per_h / true - 1),
+        "median interval over the rate": (rate.high - rate.low) / true,
+        "a false finding": bool(
+            kinds - ({"season_unknown", "too_short"} if record.season else set())
+        ),
+    }
+
+
+def main() -> None:
+    arguments = parser_for("vehicles", __doc__).parse_args()
+    folder = output_folder(arguments)
+    seeds, days = (1, 90) if arguments.quick else (500 if arguments.full else 100, 545)
+    found = summarised(folder / "rates.json", seeds, vehicle, days)
+    print(f"{seeds} simulated vehicles:", ", ".join(f"{k} {x:.0f} %" for k, x in found.items()))
+
+
+if __name__ == "__main__":
+    main()
