@@ -1,4 +1,4 @@
-"""fcjax beside PyTorch and reservoirpy, on the same cores in one run.
+"""fcjax beside its last release, PyTorch, reservoirpy, Optuna and pandas, in one run.
 
     make bench
 
@@ -19,9 +19,15 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import read_speed
+import time_to_loss
+from benchmarks.commands import compared, prognosis_rows
 from benchmarks.processes import CORES, Timed, in_processes, peer_on
 
-WORKLOADS = ("lstm-1x400", "lstm-32x20", "lstm-256x20", "default-search", "transformer", "esn")
+WORKLOADS = (
+    *("prognosis", "lstm-1x400", "lstm-32x20", "lstm-256x20", "default-search", "transformer"),
+    *("esn", "time-to-loss", "read"),
+)
 LSTM_FLOPS_PER_ROW = 3 * 2 * (6 + 1 + 32) * 4 * 32  # forward, and twice that backward
 # Rounding grows through training, chaotically at high learning rates, so this is for the median.
 AGREEMENT = 1e-3
@@ -82,17 +88,20 @@ def default_search(data: str | None, quick: bool) -> tuple[Timed, dict[str, Time
     return joined(ours), {"PyTorch": joined(theirs)} if theirs else {}, extra
 
 
-def population(workload: str, quick: bool) -> tuple[Timed, dict[str, Timed], dict]:
+def population(workload: str, quick: bool, full: bool) -> tuple[Timed, dict[str, Timed], dict]:
     size, rounds = (2, 1) if quick else (20, 5)
     # Low learning rates: at high ones rounding grows so fast that no two runs would agree.
     candidates = np.geomspace(1e-4, 2e-3, size, dtype="float32")
-    module, ways = "pytorch", ("PyTorch", "torch.compile", "torch.func")
+    # Unless `full`, only the way that is fastest.
+    module, ways = "pytorch", ("PyTorch", "torch.func", "torch.compile")
+    if not full:
+        ways = ways[workload == "transformer" :][:1]
     if workload == "esn":
         ranges = ((0.3, 1.0), (0.1, 1.0), (0.01, 1.0))
         candidates = np.column_stack(
             [np.geomspace(*span, size, dtype="float32") for span in ranges]
         )
-        module, ways = "reservoir", ("reservoirpy", "reservoirpy.jax")
+        module, ways = "reservoir", ("reservoirpy", "reservoirpy.jax")[: 1 + full]
         units, rows = 100, 1000
         name, shape, flops = "reservoirs", (units, rows), 4 * rows * units**2
     elif workload == "transformer":
@@ -110,10 +119,46 @@ def population(workload: str, quick: bool) -> tuple[Timed, dict[str, Timed], dic
     return ours, peers, {"flops": size * flops}
 
 
-def measure(workload: str, data: str | None, quick: bool) -> Iterator[dict]:
-    """A row for each peer. A ratio's range pairs the fastest round with the other's slowest."""
+def optuna_row(data: str | None, seeds: int) -> dict:
+    """Each seed is a race of its own, so the ratio is the median of theirs."""
+    races = [
+        time_to_loss.race({"data.path": data or "", "seed": n}, {}, False) for n in range(seeds)
+    ]
+    theirs, ours = (
+        np.array([race[f"{side}: s to the worse of those"] for race in races])
+        for side in ("optuna", "fcjax")
+    )
+    ratios = dict(
+        zip(("least", "ratio", "most"), np.quantile(theirs / ours, [0, 0.5, 1]), strict=True)
+    )
+    return compared("time-to-loss", "Optuna", theirs, ours) | ratios
+
+
+def read_row() -> dict:
+    with tempfile.TemporaryDirectory() as scratch:
+        read_speed.write_log(path := Path(scratch, "simulated.csv"), 1000, dirty=False)
+        runs = [[read_speed.measure(way, path, 1) for way in read_speed.READERS] for _ in range(3)]
+    ours, theirs = np.transpose([[run["seconds"] for run in pair] for pair in runs])
+    return compared("read", "pandas.read_csv", theirs, ours) | {"peak_mb": runs[0][0]["peak_mb"]}
+
+
+def measure(workload: str, data: str | None, quick: bool, full: bool) -> Iterator[dict]:
+    """A row for each peer."""
+    if workload == "prognosis":
+        yield from prognosis_rows(data, 5 if full else 2)
+    elif workload == "time-to-loss":
+        yield optuna_row(data, 15 if full else 5)
+    elif workload == "read":
+        yield read_row()
+    else:
+        yield from training_rows(workload, data, quick, full)
+
+
+def training_rows(workload: str, data: str | None, quick: bool, full: bool) -> Iterator[dict]:
     searching = workload == "default-search"
-    ours, peers, extra = default_search(data, quick) if searching else population(workload, quick)
+    ours, peers, extra = (
+        default_search(data, quick) if searching else population(workload, quick, full)
+    )
     seconds = float(np.median(ours.seconds))
     row = {"workload": workload, "peer": None, "peer_s": None, "fcjax_s": seconds}
     row |= {"gflops": float(extra.pop("flops")) / seconds / 1e9, **extra}
@@ -123,22 +168,16 @@ def measure(workload: str, data: str | None, quick: bool) -> Iterator[dict]:
         difference = float(np.median(np.abs(theirs.losses / ours.losses - 1)))
         if not difference < AGREEMENT:
             raise SystemExit(f"{workload}: {name}'s losses differ from ours by {difference:.1e}.")
-        ratios = theirs.seconds[:, None] / ours.seconds
-        yield row | {
-            "peer": name,
-            "peer_s": float(np.median(theirs.seconds)),
-            "ratio": float(np.median(theirs.seconds)) / seconds,
-            "least": float(ratios.min()),
-            "most": float(ratios.max()),
-            "loss_difference": difference,
-        }
+        ratio = compared(workload, name, theirs.seconds, ours.seconds)
+        yield row | ratio | {"loss_difference": difference}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--log", help="the default search's log; unset, a simulated stack")
+    parser.add_argument("--log", help="for the prognosis and the search; unset, a simulated stack")
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS)
     parser.add_argument("--quick", action="store_true", help="only checks that it runs")
+    parser.add_argument("--full", action="store_true", help="more rounds, and the slower peers")
     parser.add_argument("--out", type=Path, default=Path("runs/bench"))
     arguments = parser.parse_args()
     quick = ("lstm-32x20", "transformer", "esn")
@@ -148,7 +187,7 @@ def main() -> None:
     arguments.out.mkdir(parents=True, exist_ok=True)
     rows = []
     for workload in workloads:
-        measured = measure(workload, arguments.log, arguments.quick)
+        measured = measure(workload, arguments.log, arguments.quick, arguments.full)
         rows += [{**row, "limit_gflops": limit} for row in measured]
         print(f"{workload} is done.", flush=True)
         name = "speed-quick.json" if arguments.quick else "speed.json"

@@ -32,7 +32,7 @@ def optuna_trace(changes: dict, seconds: float) -> list[tuple]:
         return sorted(points, key=lambda point: point[0])
 
 
-def race(changes: dict, search: dict) -> dict:
+def race(changes: dict, search: dict, tested: bool = True) -> dict:
     traces = {"fcjax": in_processes("ours.search_trace", [({**changes, **search},)])[0]}
     row = {"whole search, s": (total_s := traces["fcjax"][-1][0])}
     if importlib.util.find_spec("optuna"):
@@ -50,6 +50,8 @@ def race(changes: dict, search: dict) -> dict:
         row["times sooner"] = np.divide(
             *(row[f"{s}: s to the worse of those"] for s in [*traces][::-1])
         )
+    if not tested:
+        return row
     [errors] = in_processes("ours.test_errors", [(changes, list(bests.values()))])
     return row | dict(zip(bests, errors, strict=True))
 

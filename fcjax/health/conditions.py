@@ -180,12 +180,9 @@ def _noise(log: Log, name: str, steps: NDArray[np.int64]) -> float:
     return 1.1 * float(np.median(noise)) if 2 * len(noise) > len(steps) else np.nan
 
 
-def lasting_change(values: Floats, step_h: float, slower: float = 1) -> Change | None:
-    """The largest move of the level that its own wander does not explain, if there is one.
-
-    The weather wanders `slower` than a bench does.
-    """
-    lag = int(np.clip(slower * _WANDER_H / step_h, 1, max(len(values) // 8, 1)))
+def lasting_change(values: Floats, step_h: float) -> Change | None:
+    """The largest move of the level that its own wander does not explain, if there is one."""
+    lag = int(np.clip(_WANDER_H / step_h, 1, max(len(values) // 8, 1)))
     moves = values[lag:] - values[:-lag]
     if len(moves) < 3:
         return None

@@ -24,6 +24,7 @@ _MOST_FITTED, _BLOCKS, _ROUNDS = 30_000, 24, 3
 _BUMP_SPACING = 0.3  # in ln(load)
 _FAR = 5.0  # robust standard deviations, at which a reading stops counting
 _WARM_UP_H, _BUILD_UP_H = 0.2, (0.5, 2.0, 8.0)
+_FEW = 0.15  # of a usual step's readings: fewer are the edge of a trip
 _CURVE_POINTS = 16
 
 
@@ -171,7 +172,11 @@ def read_free_load(
     means, started = at.means(values), _since_starts(runs, steps, log.step_h)
     is_known, cold = steps < known_until, started[:, 0] > 0.5
     totals = np.bincount(row, counts, len(steps))
-    voltage = np.where(cold & (cold[is_known].mean() < 0.5) | (totals < 1), np.nan, means[:, 0])
+    voltage = np.where(
+        cold & (cold[is_known].mean() < 0.5) | (totals < _FEW * np.median(totals[is_known])),
+        np.nan,
+        means[:, 0],
+    )
     factor = rated if log.channels.target == "power" else 1.0
     means[:, roles == "power"] = rated * means[:, :1]
     read, none = np.isfinite(voltage), np.zeros(len(steps))

@@ -8,15 +8,17 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fcjax.health.condition_names import sensed_by
-from fcjax.health.conditions import Condition, Normal, lasting_change
+from fcjax.health.conditions import MATERIAL, Condition, Normal, lasting_change
 from fcjax.logs.log import Log
-from fcjax.record import YEAR_H, Floats
+from fcjax.record import Floats
+from fcjax.robust import robust_sd
 
 _OUTSIDE = re.compile(r"(?i)amb|outside|outdoor|exterior|weather|umgebung|au(ss|ß)en")
 _OF_THE_WEATHER = Normal(3e-4, 5e-4)  # as a share of the voltage, for each kelvin outside
 # How far a season moves the voltage either way, as a share of it, where nothing shows the weather.
 SEASON = 0.004
-_LAG_ROWS = 12
+_LAG_ROWS, _WEEK_DAYS = 12, 7
+_STEP = 6.0  # standard deviations of the change from one week to the next
 
 
 def outside_temperature(log: Log, sensors: Mapping[str, Floats]) -> Condition | None:
@@ -45,7 +47,7 @@ def unexplained(
     fitted: NDArray[np.bool_],
     step_h: float,
 ) -> Condition:
-    """With only the change that is left beside the `drivers`, and outdoors beside the seasons."""
+    """Without its change, if the `drivers` or the weather account for that."""
     left = condition.scaled[fitted]
     if len(left) < 4 * _LAG_ROWS or not (condition.changed and len(drivers)):
         return condition
@@ -53,10 +55,12 @@ def unexplained(
     causes = np.transpose(drivers)[fitted]
     moves = [each[_LAG_ROWS:] - each[:-_LAG_ROWS] for each in (causes, left)]
     left = left - causes @ np.linalg.lstsq(*moves)[0]
-    if condition.outdoors:
-        angle = 2 * np.pi * time_h[fitted] / YEAR_H
-        seasons = np.column_stack([angle**0, np.sin(angle), np.cos(angle)])
-        left = left - seasons @ np.linalg.lstsq(seasons, left)[0]
-    change = lasting_change(left, step_h, 10 if condition.outdoors else 1)
-    rest = condition._replace(change=change)
+    if condition.outdoors:  # the weather drifts as far as it likes, but makes no lasting step
+        daily = pd.Series(left).groupby(time_h[fitted] // 24).median()
+        steps = daily.rolling(_WEEK_DAYS).median().diff(_WEEK_DAYS).dropna()
+        stepped = len(steps) > _WEEK_DAYS and steps.abs().max() > max(
+            _STEP * max(robust_sd(steps), daily.diff().std()), MATERIAL / condition.sensitivity.size
+        )
+        return condition if stepped else condition._replace(change=None)
+    rest = condition._replace(change=lasting_change(left, step_h))
     return condition if rest.changed else rest

@@ -106,7 +106,7 @@ def _notes(job: Job, schedule: Schedule, ahead: Outlook | None) -> list[str]:
             )
     if record.target in ("voltage", "power") and not (record.cells or record.cell_voltages):
         notes.append("The number of cells is unknown. Set data.cells for rates in µV/h per cell.")
-    if schedule.duty < 1:
+    if schedule.duty < 1 and not record.in_a_cycle:
         notes.append(f"Forecasts assume the stack goes on running {schedule.duty:.0%} of the time.")
     return notes
 

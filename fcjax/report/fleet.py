@@ -52,10 +52,11 @@ def _actions(fleet: FleetResult) -> list[str]:
         if not found.median_h or not (reasons or (not said and found.life.q05_h)):
             continue
         life = dated(found.life, one.calendar)
+        days = [f" ({day})" if day else "" for day in life.dates or (None, None)]
         early, middle = (rounded(h, one.axis) for h in (life.q05_h, life.q50_h))
-        if life.dates and life.dates[1]:
-            early, middle = f"{early} ({life.dates[0]})", f"{middle} ({life.dates[1]})"
-        when = f"Its life may end in {early} under load, and is expected to in {middle}."
+        when = (
+            f"It should last {middle} more under load{days[1]}, and may last only {early}{days[0]}."
+        )
         if life.q50_h is None:
             when = "No end of its life is in sight."
         why = reasons or [
@@ -125,9 +126,9 @@ def _plots(fleet: FleetResult, simulated: bool) -> list[Plot]:
                 axes.plot(
                     [one.age_h, one.age_h + life.median_h], [curve[-1, 1], 100], ":", color=colour
                 )
-        for one, life, curve in list(zip(members, fleet.lives[0], curves, strict=True))[:LABELLED]:
-            side = "bottom" if life.median_h else "top"
-            axes.annotate(style.label(one.name, 14), curve[-1], size="small", va=side)
+        for one, curve in list(zip(members, curves, strict=True))[:LABELLED]:
+            if one.name not in legend:
+                axes.annotate(style.label(one.name, 14), curve[-1], size="small", va="bottom")
         axes.axhline(100, color=style.MEASURED, ls="--", lw=0.8)
         axes.autoscale()
         axes.set(xlabel=f"Age under load ({axis})", ylabel="Loss (% of that at end of life)")

@@ -70,7 +70,7 @@ def simulate_vehicle(
 
     route = np.exp(0.1 * _wandering(rng, days, 2))[day]
     current = (mean_current * route * np.exp(0.45 * _wandering(rng, rows, 2) - 0.1)).clip(25, 450)
-    outside = 10 - 9 * np.cos((stamps.dayofyear.to_numpy() - 20) / 58.1)
+    outside = 10 - 9 * np.cos((stamps.day_of_year.to_numpy() - 20) / 58.1)
     outside += 3.5 * _wandering(rng, days, 3)[day] + 3 * np.sin((stamps.hour.to_numpy() - 9) / 3.8)
     coolant = 62 + 0.03 * _followed(current, 4) + 0.25 * outside
     coolant -= (coolant - np.where(trip % trips, 45, outside)) * np.exp(-since / 5)

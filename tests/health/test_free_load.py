@@ -1,0 +1,86 @@
+"""Simulated vehicles: a load that is never held, the weather, and dates."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import fcjax
+from fcjax.health.levels import rated_load
+from fcjax.prognosis.status import status_at
+from fcjax.simulate.cycle import polarisation
+
+LOG, TRUTH = fcjax.simulate_vehicle(150, 1, first_day="2026-02-01")
+RECORD = fcjax.read_record(LOG, cells=TRUTH.cells)
+
+
+def rate_over_truth(log, truth=TRUTH, **settings):
+    record = fcjax.read_record(log, cells=truth.cells, **settings)
+    status = status_at(record, record.end_h)
+    true = truth.irreversible_per_h(record.reference_current)
+    return status.rates.irreversible.times(1 / true), {found.kind for found in status.findings}
+
+
+def test_a_warming_spring_is_corrected_without_an_alarm_and_cold_starts_leave_no_dips():
+    rate, kinds = rate_over_truth(LOG)
+    assert 0.7 < rate.low < 1 < rate.high < 1.3 and not kinds
+    assert np.nanmax(np.abs(RECORD.values - np.nanmedian(RECORD.values))) < 3
+    assert RECORD.in_a_cycle and not len(fcjax.detect_recoveries(RECORD))
+
+
+def test_a_new_set_point_is_an_alarm_all_the_same():
+    hotter, log = 8.0 * (LOG["Timestamp"] > "2026-05-01"), LOG.copy()
+    log["Coolant inlet temperature (°C)"] += hotter
+    log["Stack voltage (V)"] += TRUTH.cells * 8e-4 * hotter * (log["Current (A)"] / 300) ** 0.5
+    rate, kinds = rate_over_truth(log)
+    assert kinds == {"condition_changed"} and rate.per_h == pytest.approx(1, abs=0.2)
+
+
+def test_a_rated_current_that_is_never_reached_has_a_wider_interval_about_the_truth():
+    city, truth = fcjax.simulate_vehicle(150, 2, mean_current=90)
+    city = city[city["Current (A)"] < 200]
+    near, far = (rate_over_truth(city, truth, reference_current=i)[0] for i in (100, 330))
+    assert far.low < 1 < far.high and far.high - far.low > near.high - near.low
+    with pytest.raises(fcjax.UserError, match="runs at up to 200 A"):
+        fcjax.read_record(city, reference_current=1000)
+
+
+def test_with_no_temperature_the_season_is_unknown_until_the_second_year():
+    rate, kinds = rate_over_truth(LOG.iloc[:, :3])
+    assert kinds >= {"season_unknown"} and rate.low < 1 < rate.high
+    log, truth = fcjax.simulate_vehicle(600, 3, trips=1)
+    rate, kinds = rate_over_truth(log.iloc[::3, :3], truth)
+    assert not kinds and 0.85 < rate.low < rate.high < 1.15
+
+
+def test_the_reference_is_round_and_moves_only_with_the_duty():
+    rng = np.random.default_rng(0)
+    loads = 100 * rng.lognormal(0, 0.4, 2000) * np.repeat([1, 1.3, 0.3, 0.3], 500)
+    holds = pd.DataFrame({"load": loads, "hours": 1.0})
+    assert {rated_load(holds[:rows]) for rows in range(201, 1000, 37)} == {120}
+    assert rated_load(holds) == 40
+
+
+def test_the_curve_is_the_stacks_own_and_no_later_reading_changes_the_past():
+    first = {
+        load: np.nanmedian((RECORD.values + x)[:200]) for load, x in RECORD.other_loads.items()
+    }
+    loads = np.array(list(first))
+    warmer = 8e-4 * (62 + 0.03 * loads + 2 - 70) * (loads / 300) ** 0.5
+    true = polarisation(loads) + 0.045 * np.log((1.3 + loads / 400) / 2) + warmer - 0.003
+    assert np.array(list(first.values())) / TRUTH.cells == pytest.approx(true, abs=0.006)
+    later = LOG["Timestamp"] >= LOG["Timestamp"][0] + pd.Timedelta(hours=1500)
+    changed = LOG.assign(**{"Stack voltage (V)": LOG["Stack voltage (V)"] - 9 * later})
+    np.testing.assert_allclose(
+        fcjax.read_record(changed).before(1500).values, RECORD.before(1500).values
+    )
+
+
+def test_a_fleet_has_one_rated_point_for_each_area_and_gives_dates():
+    truck = fcjax.simulate_vehicle(150, 4, first_day="2026-02-01", mean_current=280)[0]
+    done = fcjax.run({"bus": LOG, "truck": truck}, "fleet", {"data.cells": TRUTH.cells})
+    table = done.tables["fleet"].set_index("stack")
+    assert set(table["reference_current"]) == {RECORD.reference_current}
+    assert table["at_present_rate_h"].max() < 1.25 * table["at_present_rate_h"].min()
+    days = (pd.Timestamp(table["q50_date"]["bus"]) - LOG["Timestamp"].iloc[-1]).days
+    assert days * len(LOG) / 60 / 150 == pytest.approx(table["q50_h"]["bus"], rel=0.02)
+    assert str(done).split("\n")[1].startswith("Act first on") and "takes 5 stacks" in str(done)
