@@ -1,6 +1,6 @@
 """Runs the manual's two walk-throughs, and writes their output and pictures into docs/.
 
-In each page, a `text` block shows what the `python` block before it prints. The picture of the report
+A `text` block shows what the `python` block before it prints. The picture of the report
 needs Chromium. All their data are simulated.
 """
 

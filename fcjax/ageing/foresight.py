@@ -46,8 +46,11 @@ def rate_error(fit: Fit, hours: float, change_h: float | None = None) -> float:
     design, gap = Design(shape, points), at_h[1] / series.gap_h
     ones = np.ones(len(at_h))
     noise = Covariance.of(fit.noise, gap * ones[1:], gap * ones, np.diff(points.stretch) > 0, ones)
-    sizes = fit.sizes | dict.fromkeys(("level", "slope", "change_rates"), 100 * WIDE)
-    sizes["drift"] = fit.sizes.get("drift", 0.0) * np.sqrt(hours / series.span_h)
+    # What the record only fails to rule out, a longer one will. What it shows goes on.
+    longer = max(hours / series.span_h, 1.0)
+    sizes = {term: max(fit.likeliest[term], size / longer) for term, size in fit.sizes.items()}
+    sizes |= dict.fromkeys(("level", "slope", "change_rates"), 100 * WIDE)
+    sizes["drift"] = sizes.get("drift", 0.0) * np.sqrt(hours / series.span_h)
     scales = resized(np.zeros(len(design.terms)), design.terms, sizes)
     found = Regression(design.columns, 0 * ones, noise).solve(scales, fit.spread)
     [variance] = found.covariance.diagonal()[

@@ -33,6 +33,7 @@ class Fit:
     design: Design  # at every point
     draws: Floats  # [coefficients, DRAWS]
     sizes: Sizes  # each term's, on average
+    likeliest: Sizes
     noise: Noise  # the likeliest
     spread: float  # of its white noise
     wander: Floats  # [points] the part of the residuals that lasts
@@ -106,7 +107,7 @@ def fit_past(whole: LossSeries, priors: AgeingPriors, given: bool, rng: np.rando
     chosen = [(each[1], count) for each, count in zip(mixture, pairs, strict=True) if count]
     means = np.repeat(np.array([each.mean for each, _ in chosen]).T, pairs[pairs > 0], axis=1)
     departures = FOR_SEARCHING * np.hstack([each.departures(count, rng) for each, count in chosen])
-    _, best, noise, _ = mixture[int(weights.argmax())]
+    _, best, noise, likeliest = mixture[int(weights.argmax())]
     scales = np.sqrt(weights @ np.square([each[3] for each in mixture]))
     if doubts := series.doubts.shape[1]:
         response = best.times_root(regression(noise).pull(best, series.doubts))
@@ -115,5 +116,7 @@ def fit_past(whole: LossSeries, priors: AgeingPriors, given: bool, rng: np.rando
     wander /= 1 + (LASTING_H / (LATTICE**noise.memory * series.gap_h)) ** 4
     wander = np.interp(whole.points.hours, series.points.hours, wander)
     draws = np.hstack([means + departures, means - departures])
-    sizes = dict(zip(design.terms.tolist(), scales, strict=True))
-    return Fit(whole, search.used, choice, shape, design, draws, sizes, noise, best.noise, wander)
+    sizes, likely = (dict(zip(design.terms.tolist(), s, strict=True)) for s in (scales, likeliest))
+    return Fit(
+        whole, search.used, choice, shape, design, draws, sizes, likely, noise, best.noise, wander
+    )
