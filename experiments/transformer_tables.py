@@ -5,7 +5,7 @@
 One rolled forecast from each of 520, 620 and 720 h up to 1000 h, with the recovery times given.
 No forecast sees its future. As in the paper, errors are against the record smoothed between
 recoveries; the RMSE against the raw record is in the CSV files too. The paper's
-model as written has ten seeds, and the others three.
+model as written has ten seeds, and the others three. `--mask` runs only its s = 0 and s = 1.
 """
 
 from dataclasses import replace
@@ -13,7 +13,14 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from common import median_and_range, output_folder, parser_for, stacks
+from common import (
+    geometric_interval,
+    median_and_range,
+    output_folder,
+    parser_for,
+    stacks,
+    store_for,
+)
 from matplotlib.figure import Figure
 from scipy.stats import wilcoxon
 
@@ -96,13 +103,17 @@ def table(scores: pd.DataFrame, name: str, with_paper: bool) -> pd.DataFrame:
     return cells.fillna("")
 
 
-def paired_test(scores: pd.DataFrame) -> str:
-    """s = 0 against s = 1, from the same first weights and batches. Seeds are the pairs."""
+def mask_logs(scores: pd.DataFrame) -> pd.DataFrame:
+    """[seeds, origins] the log RMSE ratio of s = 0 to s = 1, from the same weights and batches."""
     masked, unmasked = (scores["rmse_mv"][f"As written, s = {s}"].clip(upper=1e6) for s in (0, 1))
-    logs = np.log(masked / unmasked).unstack("origin_h")
+    return np.log(masked / unmasked).unstack("origin_h")
+
+
+def paired_test(logs: pd.DataFrame) -> str:
+    """For each column, and for their mean. The interval is a 95 % one, over the seeds."""
     lines = [
         f"{origin}: s = 0 is better for {(each < 0).sum()} of {len(each)} seeds, with "
-        f"{np.exp(each.median()):.2f} times the RMSE; Wilcoxon's p = {wilcoxon(each).pvalue:.3f}"
+        f"{geometric_interval(each)} times the RMSE; Wilcoxon's p = {wilcoxon(each).pvalue:.3f}"
         for origin, each in logs.assign(all=logs.mean(axis=1)).items()
     ]
     return "\n".join(lines)
@@ -147,10 +158,14 @@ def draw_forecasts(runs: pd.DataFrame, labels: list, smoothed: np.ndarray, path:
 
 
 def main() -> None:
-    arguments = parser_for("transformer_tables", __doc__).parse_args()
+    parser = parser_for("transformer_tables", __doc__)
+    parser.add_argument("--mask", action="store_true", help="only the test of the mask")
+    arguments = parser.parse_args()
     fcjax.use_all_cores()
     folder, records, rows = output_folder(arguments), stacks(arguments), ROWS
     seeds = 1 if arguments.quick else 40 if arguments.full else 10
+    if arguments.mask:
+        rows = {label: ROWS[label] for label in ("As written, s = 0", "As written, s = 1")}
     if arguments.quick:
         records = dict([records.popitem()])
         rows = {
@@ -160,10 +175,12 @@ def main() -> None:
             },
             "Drift": ROWS["Drift"],
         }
+    by_stack = {}
     for name, (record, plan) in records.items():
+        store = store_for(folder, __file__, record, plan)
         smoothed = fcjax.smooth_between(record.values, record.row_at(np.array(plan)))
         runs = pd.concat(
-            forecasts(record, plan, row, count, folder / f"{name} {label}.csv").assign(label=label)
+            forecasts(record, plan, row, count, store / f"{label}.csv").assign(label=label)
             for label, row in rows.items()
             for count in [seeds if row[0] == "paper_transformer" else max(1, 3 * seeds // 10)]
         )
@@ -173,7 +190,8 @@ def main() -> None:
         for column in (*SCORES, *["drop_mv"] * (name == "FC1")):
             print(f"\n{name}, {column}: median (range) over seeds")
             print(table(scores, column, name == "FC1").to_string())
-        print(paired_test(scores))
+        print(paired_test(logs := mask_logs(scores)))
+        by_stack[name] = logs.mean(axis=1)
         if name == "FC1":
             drop = smoothed[slice(*BEFORE_DIP_H)].mean() - smoothed[slice(*DIP_H)].mean()
             print(f"The measured drop is {1e3 * drop:.1f} mV.")
@@ -184,6 +202,7 @@ def main() -> None:
         ]
         draw_forecasts(runs, masks, smoothed, folder / f"{name}_figure_7.png")
         draw_forecasts(runs, rivals, smoothed, folder / f"{name}_figure_8.png")
+    print(f"\nThe mask, over all origins\n{paired_test(pd.DataFrame(by_stack))}")
 
 
 if __name__ == "__main__":

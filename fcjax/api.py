@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import html
-import importlib.metadata
 import os
 import platform
 from collections.abc import Callable, Mapping
@@ -20,6 +19,7 @@ from ml_collections import ConfigDict
 from fcjax import __version__, runtime
 from fcjax.config import Settings, resolve
 from fcjax.errors import UserError
+from fcjax.pipeline.cache import library_versions
 from fcjax.pipeline.identity import short_hash
 from fcjax.pipeline.resume import plan_resumed
 from fcjax.pipeline.source import Inputs, Progress, no_progress
@@ -29,16 +29,13 @@ from fcjax.report.page import Images, draw, render_page
 from fcjax.report.text import heading, printable
 from fcjax.workdir import claim, plain, write_csv, write_json, write_text
 
-PACKAGES = ("jax", "flax", "optax", "orbax-checkpoint", "numpy", "scipy", "pandas")
-
 
 def _provenance(settings: Settings) -> dict[str, Any]:
     nested: dict[str, Any] = {}
     for key, value in settings.items():
         section, _, leaf = key.rpartition(".")
         (nested.setdefault(section, {}) if section else nested)[leaf] = value
-    versions = {name: importlib.metadata.version(name) for name in PACKAGES}
-    versions = {"fcjax": __version__, "python": platform.python_version(), **versions}
+    versions = {"fcjax": __version__, "python": platform.python_version(), **library_versions()}
     return {"runtime": runtime.describe(), "settings": nested, "versions": versions}
 
 

@@ -32,6 +32,7 @@ class History(NamedTuple):
         sensors: [rows, inputs] scaled departures from each one's recent mean.
         sign: [rows] 1 where a higher value is healthier, and -1 where a lower one is.
         planned: [rows] True where the user gave the recoveries, and False where they were found.
+        sensor_levels: [rows, inputs] on the scale of `sensors`, but less each one's first reading.
     """
 
     values: Any
@@ -42,6 +43,7 @@ class History(NamedTuple):
     sensors: Any
     sign: Any = None
     planned: Any = None
+    sensor_levels: Any = None
 
 
 @dataclass(frozen=True)
@@ -129,9 +131,10 @@ def prepare_each(
     """`prepare` for rising times. What looks only back is derived once for them all."""
     record = record.as_of(times_h[0])
     _check(record.before(times_h[0]), times_h[0], list(scaling.sensors), 1)
-    held, sensors = hold_gaps(record.values), np.zeros((len(record), len(scaling.sensors)))
+    held, sensors = hold_gaps(record.values), np.zeros((len(record), 2, len(scaling.sensors)))
     for column, (name, scale) in enumerate(scaling.sensors.items()):
-        sensors[:, column] = departures(record.sensors[name]) / scale
+        level = hold_gaps(record.sensors[name])
+        sensors[:, :, column] = np.column_stack([departures(level), level - level[0]]) / scale
     for as_of_h in times_h:
         past = record.before(as_of_h)
         rows, schedule = len(past), schedule_of(past, as_of_h, plan)
@@ -178,7 +181,8 @@ def _history(
         observed=fit(observed, "constant", bool),
         valid=fit(np.ones(len(past)), "constant", bool),
         recovery=fit(recovery, "constant"),
-        sensors=fit(sensors[-length:].clip(-SENSOR_CLIP, SENSOR_CLIP), "constant"),
+        sensors=fit(sensors[-length:, 0].clip(-SENSOR_CLIP, SENSOR_CLIP), "constant"),
         sign=np.full(length, health_sign(past), np.float32),
         planned=np.full(length, schedule.given),
+        sensor_levels=fit(sensors[:, 1], "edge"),
     )

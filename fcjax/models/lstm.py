@@ -1,4 +1,4 @@
-"""The ENSACO paper's network: LSTM, dense, dropout, regression, trained one step ahead."""
+"""The ENSACO paper's layers (LSTM, dense, dropout, regression), trained on the next change."""
 
 from typing import Any, NamedTuple
 
@@ -21,11 +21,14 @@ INPUT_CLIP = 5.0
 # The network is trained one step ahead, so its own bias would pile up when rolled. Its weight
 # decays by this factor each step, which leaves the record's mean drift in the long run.
 FADE = 0.9
+DEFAULTS = {"learning_rate": 0.01, "dropout": 0.5}
+SPACE = {"learning_rate": Dimension(1e-4, 0.1, "log"), "dropout": Dimension(0.0, 0.8)}
 
 
 class LSTMRegressor(nn.Module):
     hidden: int = 32
     dense: int = 16
+    starts_at_zero: bool = True  # so that, untrained, it forecasts no change
 
     @nn.compact
     def __call__(
@@ -34,8 +37,8 @@ class LSTMRegressor(nn.Module):
         """`keep` is the dropout mask, already scaled: `nn.Dropout` takes no traced rate."""
         outputs, carry = LSTM(self.hidden, reverse_only=True, name="lstm")(inputs, carry)
         dropped = nn.Dense(self.dense, name="dense")(outputs) * keep
-        # Zero at first, so that an untrained network holds the last value.
-        regression = nn.Dense(1, kernel_init=nn.initializers.zeros, name="regression")
+        initial = nn.initializers.zeros if self.starts_at_zero else nn.initializers.lecun_normal()
+        regression = nn.Dense(1, kernel_init=initial, name="regression")
         return regression(dropped)[..., 0], carry
 
 
@@ -161,8 +164,8 @@ def lstm(
     return Forecaster(
         fit,
         predict,
-        defaults={"learning_rate": 0.01, "dropout": 0.5},
-        space={"learning_rate": Dimension(1e-4, 0.1, "log"), "dropout": Dimension(0.0, 0.8)},
+        DEFAULTS,
+        SPACE,
         context=window + BASELINE_ROWS,
         uses_sensors=True,
         stoppable=True,

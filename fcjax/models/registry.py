@@ -21,6 +21,7 @@ MODELS: dict[str, tuple[str | Factory, str]] = {
     "drift": ("baselines.drift", ""),
     "trend": ("trend.ageing_trend", ""),
     "lstm": ("lstm.lstm", "hidden dense window stretch batch steps learning_rate dropout"),
+    "paper_lstm": ("paper_lstm.paper_lstm", "hidden dense steps learning_rate dropout"),
     "transformer": ("transformer.transformer", f"{_ROLLED} width heads layers s"),
     "paper_transformer": (
         "paper_transformer.paper_transformer",

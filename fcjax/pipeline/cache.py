@@ -1,6 +1,7 @@
 """Finished pieces of work, kept in the workdir so that a rerun does only what is left."""
 
 import contextlib
+import importlib.metadata
 import json
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -11,6 +12,17 @@ from fcjax.pipeline.identity import digest
 from fcjax.stages import package_digest
 from fcjax.workdir import CACHE, write_text
 
+PACKAGES = ("jax", "flax", "optax", "orbax-checkpoint", "numpy", "scipy", "pandas")
+
+
+def library_versions() -> dict[str, str]:
+    return {name: importlib.metadata.version(name) for name in PACKAGES}
+
+
+def code_digest() -> str:
+    """Of our code and weights, and of the libraries that compute with them."""
+    return digest([package_digest(), library_versions()])
+
 
 def _line(key: str, result: Any) -> str:
     return json.dumps([key, result]) + "\n"
@@ -19,12 +31,14 @@ def _line(key: str, result: Any) -> str:
 class Cache:
     """A result for each piece of work. `needs` gives all that one depends on, besides our code.
 
-    The file has a line for each. Opening it drops those that this run has no use for.
+    Where that cannot be known it gives None, and the piece is done anew by every run. The file
+    has a line for each other. Opening it drops those that this run has no use for.
     """
 
     def __init__(self, workdir: Path | None, work: Sequence, needs: Callable[[Any], Any]) -> None:
         self._path = workdir and workdir / CACHE
-        self._keys = [digest([package_digest(), needs(each)]) if workdir else "" for each in work]
+        code, needed = code_digest(), (needs(each) if workdir else None for each in work)
+        self._keys = ["" if each is None else digest([code, each]) for each in needed]
         stored: dict[str, Any] = {}
         if self._path and self._path.exists():
             for line in self._path.read_bytes().splitlines():
@@ -38,6 +52,6 @@ class Cache:
     def add(self, index: int, result: Any, failed: bool) -> None:
         """Takes plain data. A failure is not stored, so that a rerun tries again."""
         self.results[index] = result
-        if self._path and not failed:
+        if self._path and self._keys[index] and not failed:
             with self._path.open("a", encoding="utf-8") as file:
                 file.write(_line(self._keys[index], result))
