@@ -59,6 +59,6 @@ setup(
             "ruff>=0.12",
         ],
         "bench": ["optuna>=4.0", "reservoirpy>=0.4", "torch>=2.13"],
-        "peers": ["chronos-forecasting>=2.0", "statsforecast>=2.0"],
+        "peers": ["chronos-forecasting>=2.0", "statsforecast>=2.0", "timesfm>=3.0"],
     },
 )

@@ -90,8 +90,9 @@ def gains_table(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def by_case(table: pd.DataFrame, name: str, digits: int) -> pd.DataFrame:
-    cells = table.dropna(subset=name).groupby([*CASE, "method"], sort=False)[name]
-    return cells.agg(median_and_range, digits).unstack(sort=False)
+    table = table.dropna(subset=name)
+    cells = table.groupby([*CASE, "method"])[name].agg(median_and_range, digits)
+    return cells.unstack()[table["method"].unique()]
 
 
 def chosen_in(case: pd.Series, split: Split) -> dict:
@@ -134,11 +135,11 @@ def draw(table: pd.DataFrame, tests: dict, stem: Path) -> None:
 
 def main() -> None:
     parser = parser_for("ensaco_tables", __doc__)
-    parser.add_argument("--seeds", type=int, help="of the weights. Unset: 5, or 20 with --full")
+    parser.add_argument("--seeds", type=int, help="of the weights. Unset: 8, or 20 with --full")
     arguments = parser.parse_args()
     fcjax.runtime.use_compile_cache()
     (name, first), (_, second) = ((n, r) for n, (r, _) in stacks(arguments, "power").items())
-    shape, seeds = ((31, 13), 20) if arguments.full else ((13, 5), 5)
+    shape, seeds = ((31, 13), 20) if arguments.full else ((13, 5), 8)
     model, methods, colonies = fcjax.build("paper_lstm"), METHODS, ANTS
     cases = list(itertools.product(PROTOCOLS, (0.2, 0.4, 0.6, 0.8)))
     if arguments.quick:

@@ -23,7 +23,7 @@ from common import output_folder, parser_for, stacks
 
 import fcjax
 from fcjax import runtime
-from fcjax.evaluate.peers import chronos_pipeline, peer
+from fcjax.models.peers import chronos_pipeline
 from fcjax.parallel import stack
 
 MASKS = (0.0, 0.2, 1.0)
@@ -49,7 +49,7 @@ def speed_rows(record: fcjax.Record, plan: tuple, rounds: int) -> Iterator[str]:
     known, key = fcjax.prepare(record, ORIGINS_H[-1], plan), jax.random.key(0)
     models = {name: fcjax.build(name) for name in ("pretrained", "hybrid")}
     if importlib.util.find_spec("chronos"):
-        models["chronos_2"] = peer("chronos_2")
+        models["chronos_2"] = fcjax.build("chronos_2")
     seconds: dict[str, list] = {name: [] for name in models}
     states = {name: model.fit(key, {}, known.history) for name, model in models.items()}
     for _ in range(1 + rounds):

@@ -22,7 +22,8 @@ FORMAT = 3
 CACHE = "cache.jsonl"
 OUTPUTS = (
     *("forecast.csv", "search.csv", "recoveries.csv", "sweep.csv", "polarisation.csv"),
-    *("benchmark.csv", "benchmark.tex", "scores.csv"),
+    *("benchmark.csv", "benchmark.tex", "scores.csv", "pairs.csv"),
+    *("life_benchmark.csv", "life_scores.csv"),
     *("report.html", "summary.json", "model", "checkpoints", "cells"),
     *("fleet.csv", "stack-reports", CACHE),
     *("rates.csv", "life.csv", "plan.csv", "figures"),

@@ -30,7 +30,7 @@ UNREAD = {
         *("life.cell_threshold", "life.other_recoveries"),
     ),
     "sweep": ("life.",),
-    "benchmark": ("forecast.origin_h", "forecast.train", "features.", "model.", "search.", "life."),
+    "benchmark": ("forecast.origin_h", "forecast.train", "model.", "life."),
     "inspect": ("forecast.", "features.", "model.", "search.", "life."),
     "polarisation": (
         *("forecast.", "features.", "model.", "search."),
@@ -45,6 +45,6 @@ UNREAD = {
 # Those among them that it reads all the same.
 READ = {
     "apply": ("model.path",),
-    "benchmark": ("model.weights",),
+    "benchmark": ("model.weights", "life.loss_percent", "life.initial"),
     "finetune": ("model.name", "model.weights", "model.steps", "model.learning_rate"),
 }

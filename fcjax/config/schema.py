@@ -220,6 +220,9 @@ _TABLE: list[tuple[str, Reader, Any, str]] = [
     ("benchmark.records", paths, (), "Logs, or TOML lists of them; data.path is then their folder"),
     ("benchmark.origins_h", _hours, (), "Unset: five, from 40 % of each record on"),
     ("benchmark.reference", text, "last_value", "The model against which skill is measured"),
+    ("benchmark.seeds", several(_seed), (), "A trained model's scores are the mean over these"),
+    ("benchmark.recalibrate", yes_or_no, True,
+     "Whether every entrant's intervals are resized on its hindcasts, or none's"),
     ("finetune.records", paths, (), "The records to tune on, in the form of benchmark.records"),
 
     ("runtime.devices", whole(1, 1024), None, "CPU devices in this process. Unset: one per core"),

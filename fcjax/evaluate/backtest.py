@@ -72,7 +72,8 @@ def backtest(
 
     Args:
         record: One record, or several by name.
-        models: Names from MODELS, or Forecasters by name. The last value and drift are added.
+        models: Names from MODELS or of peers, such as "chronos_2"; or Forecasters by name. The last
+            value and drift are added.
         origins_h: The origins, for every record or for each by name.
         horizon_h: How far each forecast reaches.
         seeds: Each fit is made with each of these.

@@ -75,6 +75,8 @@ def mape_percent(measured: Any, forecast: Any) -> Any:
 def crps(measured: Any, quantiles: Any) -> Any:
     """The continuous ranked probability score, as twice the mean pinball loss at 0.1 … 0.9.
 
+    For a normal forecast, that is about 10 % above the exact CRPS.
+
     Args:
         measured: The readings; NaN where there is none.
         quantiles: [len(QUANTILES), times].

@@ -29,6 +29,7 @@ class Task:
     early: FitJob | None  # the fit whose hindcasts size the intervals
     times_h: Sequence[float]  # when forecasts are issued
     steps: int
+    recalibrate: bool = True  # False takes a model's own intervals, if it has any, as they are
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +38,12 @@ class Evaluation:
     hindcasts: list[Hindcast]  # from before the origin
     calibration: Calibration
     forecasts: pd.DataFrame  # a `table_of` those from the origin on
+    issued: list[Hindcast]  # the same, as the model gave them
+
+    def raw_forecasts(self) -> pd.DataFrame:
+        """With the model's own intervals. One that has none keeps those from its hindcasts."""
+        raw = replace(self.calibration, widening=[1.0] * len(QUANTILES))
+        return table_of((f, self.calibration if f.offsets is None else raw) for f in self.issued)
 
 
 def table_of(issued: Iterable[tuple[Hindcast, Calibration]]) -> pd.DataFrame:
@@ -71,11 +78,14 @@ def assess(
 ) -> Evaluation:
     """All that follows the fits."""
     job = task.fit
-    hindcasts = hindcasts_after(early, task.early, task.steps) if early and task.early else []
+    issued = hindcasts_at(fitted, job.record, task.times_h, task.steps, job.plan)
+    hindcasts = []
+    if early and task.early and (task.recalibrate or issued[0].offsets is None):
+        hindcasts = hindcasts_after(early, task.early, task.steps)
     past = job.record.before(job.origin_h)
     calibration = calibration or calibration_from(hindcasts, past, fitted.scaling.scale)
-    issued = hindcasts_at(fitted, job.record, task.times_h, task.steps, job.plan)
-    return Evaluation(fitted, hindcasts, calibration, table_of((f, calibration) for f in issued))
+    forecasts = table_of((f, calibration) for f in issued)
+    return Evaluation(fitted, hindcasts, calibration, forecasts, issued)
 
 
 def evaluate(

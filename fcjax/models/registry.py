@@ -35,27 +35,47 @@ MODELS: dict[str, tuple[str | Factory, str]] = {
 }
 OURS = tuple(MODELS)
 BASELINES = ("last_value", "drift")  # in every comparison
+_VERSIONS: dict[str, str | None] = dict.fromkeys(OURS, "")
 
 
-def register(name: str, model: Forecaster | Factory) -> None:
+def register(name: str, model: Forecaster | Factory, *, version: str | None = None) -> None:
     """Lets runs, sweeps and backtests in this process take a model of your own by name.
 
     Args:
         name: What `model.name` and `sweep.models` will call it, in lower case.
         model: A Forecaster, or a function that makes one and whose arguments have defaults.
             Those arguments and the hyperparameters become its `model.*` settings.
+        version: Your word that the same version computes the same, with all that it imports or
+            reads. Only then does a rerun take the model's finished scores from its workdir.
     """
     if name in OURS or name != name.lower():
         raise UserError(f"A model cannot be named {name!r}: use lower case, and none of {OURS}.")
     factory = (lambda: model) if isinstance(model, Forecaster) else model
     made = factory()
     MODELS[name] = (factory, " ".join({**_arguments(factory), **made.defaults, **made.space}))
+    _VERSIONS[name] = version
+
+
+def is_peer(name: str) -> bool:
+    return name not in MODELS and name in _peers().PEERS
+
+
+def _peers() -> Any:
+    return importlib.import_module("fcjax.models.peers")  # slow, since it imports SciPy
+
+
+def code_version(name: str) -> str | None:
+    """What a model's results depend on besides our own code. None where nobody can tell."""
+    return _peers().peer_version(name) if is_peer(name) else _VERSIONS.get(name)
 
 
 def settings_of(name: str) -> list[str]:
     if name not in MODELS:
+        peers = _peers().PEERS
         raise UserError(
-            f"There is no model {name!r}. Choose from: {', '.join(MODELS)}; or `register` yours."
+            f"There is no model {name!r}.{suggestion(name, [*MODELS, *peers])} Choose from: "
+            f"{', '.join(MODELS)}; or `register` yours. A backtest or a benchmark also takes: "
+            f"{', '.join(peers)}."
         )
     return MODELS[name][1].split()
 
@@ -87,7 +107,7 @@ def build(name: str, step_h: float = 1.0, **shape: Any) -> Forecaster:
     """Makes a model. The same arguments give the same object, and so share its compiled code.
 
     Args:
-        name: One of MODELS.
+        name: One of MODELS, or a peer such as "chronos_2".
         step_h: The record's step, for a model that counts in hours.
         **shape: Sizes, such as `hidden`, or the `weights` of a pretrained model.
             Hyperparameters go to `fit_at`.
@@ -98,6 +118,8 @@ def build(name: str, step_h: float = 1.0, **shape: Any) -> Forecaster:
     >>> sorted(build("lstm", hidden=8).space)
     ['dropout', 'learning_rate']
     """
+    if is_peer(name) and not shape:
+        return _peers().peer(name)
     factory, sizes = _factory(name), shape_defaults(name)
     for key in shape.keys() - sizes.keys():
         raise UserError(

@@ -14,7 +14,7 @@ import pandas as pd
 
 from fcjax.config import Settings
 from fcjax.config.schema import setting_named
-from fcjax.models.registry import OURS, build, stored_sizes
+from fcjax.models.registry import OURS, build, code_version, stored_sizes
 from fcjax.pipeline.source import LoadedData
 from fcjax.record import Record
 from fcjax.workdir import plain
@@ -40,7 +40,8 @@ def identity_of(settings: Settings, **contents: Any) -> Identity:
         if not key.startswith(_PLACES) and (key == "preset" or value != setting_named(key).default)
     }
     if (name := settings["model.name"]) not in OURS:
-        chosen["model code"] = _code_digest(build(name).fit, build(name).predict, build(name))
+        parts = build(name).fit, build(name).predict, build(name)
+        chosen["model code"] = _code_digest(*parts, *filter(None, [code_version(name)]))
     if path := settings["model.weights"]:
         chosen["model.weights"] = stored_sizes(build("pretrained", weights=path))["weights"]
     return plain({**chosen, **contents})

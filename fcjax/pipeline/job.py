@@ -18,7 +18,7 @@ from fcjax.forecast.fit import FitJob, least_readings
 from fcjax.forecast.hindcast import early_job
 from fcjax.forecast.issue import issue_times
 from fcjax.models.protocol import Forecaster
-from fcjax.models.registry import build
+from fcjax.models.registry import build, code_version
 from fcjax.parallel import shapes
 from fcjax.pipeline.search_plan import as_model_takes, plan_search, refuse
 from fcjax.pipeline.source import LoadedData, Progress, choose_origin
@@ -159,7 +159,9 @@ def tune(jobs: Sequence[Job], folders: Sequence[Path | None], progress: Progress
     for job, folder in zip(jobs, folders, strict=True):
         for tuning, place in ((job.tuning, folder), (job.early_tuning, None)):
             if tuning:
-                groups[job.forecaster, shapes(tuning.validation)].append((tuning, place))
-    for (forecaster, _), group in groups.items():
+                unsure = code_version(job.settings["model.name"]) is None
+                groups[job.forecaster, unsure, shapes(tuning.validation)].append((tuning, place))
+    for (forecaster, unsure, _), group in groups.items():
         tunings, places = zip(*group, strict=True)
-        run_searches(Population(forecaster, tunings), places, lambda *n: progress("Searching", *n))
+        population = Population(forecaster, tunings)
+        run_searches(population, places, lambda *n: progress("Searching", *n), verify=unsure)

@@ -23,7 +23,11 @@ from fcjax.simulate.stack import simulate_stack
 ORIGINS, FIRST_ORIGIN, LONGEST_HORIZON = 5, 0.4, 0.2
 DEMONSTRATION = ("steady", "accelerating", "slowing", "knee", "steps", "wandering")
 # A list's keys that are not `data.*` settings.
-_KEYS = {"origins_h": "benchmark.origins_h", "horizon_h": "forecast.horizon_h"}
+_KEYS = {
+    "origins_h": "benchmark.origins_h",
+    "horizon_h": "forecast.horizon_h",
+    "loss_percent": "life.loss_percent",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +41,7 @@ class Entry:
     horizon_h: float
     plan: Plan
     files: Sequence[str]
+    loss_percent: Sequence[float] | None  # at which its life ends
 
 
 def _entry(name: str, device: str, settings: Settings, data: Data, progress: Progress) -> Entry:
@@ -51,8 +56,8 @@ def _entry(name: str, device: str, settings: Settings, data: Data, progress: Pro
     origins_h = [origin_h for origin_h in wanted if origin_h < record.end_h]
     if not origins_h:
         raise UserError(f"It ends at {record.end_h:g} h, with nothing after an origin to score.")
-    plan = settings["data.recoveries"]
-    return Entry(name, device, record, origins_h, steps * record.step_h, plan, source.files)
+    plan, loss = settings["data.recoveries"], settings["life.loss_percent"]
+    return Entry(name, device, record, origins_h, steps * record.step_h, plan, source.files, loss)
 
 
 def _fleet(

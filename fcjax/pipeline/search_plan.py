@@ -15,8 +15,8 @@ DEFAULT_ANTS, DEFAULT_GENERATIONS = 12, 3
 
 
 def refuse(settings: Settings, section: str, reason: str) -> None:
-    """In a sweep, a setting is for the models that take it."""
-    if settings["preset"] != "sweep" and (keys := asked(settings, section)):
+    """In a sweep or a benchmark, a setting is for the models that take it."""
+    if settings["preset"] not in ("sweep", "benchmark") and (keys := asked(settings, section)):
         raise UserError(f"The {settings['model.name']} model {reason}, so unset {keys[0]}.")
 
 

@@ -11,6 +11,7 @@ import pandas as pd
 from fcjax.config import Settings
 from fcjax.errors import UserError
 from fcjax.evaluate.scoring import FAILED, Evaluation, evaluate, scores_of
+from fcjax.models.registry import code_version
 from fcjax.pipeline.cache import Cache
 from fcjax.pipeline.cases import Case, expand, named_records
 from fcjax.pipeline.identity import digest, fingerprint, identity_of, short_hash
@@ -158,7 +159,12 @@ def _batches(cases: list[Case], waiting: list[int]) -> list[list[int]]:
 
 def _run(cases: dict[Case, CaseData], workdir: Path | None, progress: Progress) -> list[Scored]:
     listed, folders = list(cases), _search_folders(cases, workdir) if workdir else {}
-    cache = Cache(workdir, listed, lambda case: [identity_of(case.settings), cases[case].digest])
+
+    def needs(case: Case) -> Any:
+        known = code_version(case.settings["model.name"]) is not None
+        return [identity_of(case.settings), cases[case].digest] if known else None
+
+    cache = Cache(workdir, listed, needs)
     finished = len(cases) - len(cache.waiting)
     for batch in _batches(listed, cache.waiting):
         progress("Sweeping", finished, len(cases))

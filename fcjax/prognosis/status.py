@@ -136,7 +136,7 @@ def initial_value(past: Record, given: float | None = None, rates: Rates | None 
     if rates or given is None:
         rates = rates or degradation_rates(past, detect_recoveries(past))
         past = rates.events.record
-    first = _first_level(past)
+    first = first_level(past)
     if given is not None:
         if not np.isfinite(given) or not plausible(past, given, first.value):
             raise UserError(
@@ -163,7 +163,7 @@ def plausible(past: Record, value: float, beside: float) -> bool:
     return value / beside < most and (value / beside >= 1 / most or most > OTHER_UNIT)
 
 
-def _first_level(past: Record) -> Initial:
+def first_level(past: Record) -> Initial:
     rows = np.flatnonzero(np.isfinite(past.values))
     hours, slack = past.operating_h[rows], TIME_TOLERANCE * past.step_h
     # A record of minutes has no hour 1, so its first fifth stands for the warm-up. The first of

@@ -40,7 +40,7 @@ def test_the_registry_lists_its_settings(name):
     assert set(small(name).space) <= set(small(name).defaults)
 
 
-@pytest.mark.parametrize("name", [name for name in fcjax.MODELS if name != "lstm"])
+@pytest.mark.parametrize("name", [name for name in fcjax.MODELS if "lstm" not in name])
 def test_a_sensor_that_it_would_ignore_is_refused(name, stack):
     with pytest.raises(fcjax.UserError, match="would ignore stack temperature"):
         fcjax.fit_at(small(name), stack[0], ORIGIN_H, inputs=["stack temperature"])

@@ -1,5 +1,7 @@
 """A user's forecaster in plain NumPy is tuned, swept, run, saved and reported."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -67,21 +69,67 @@ def test_hindcasts_use_nothing_that_was_chosen_later():
     assert main != other_main and early == other_early and early[0] == 64
 
 
-def test_a_sweep_does_not_reuse_what_other_code_computed(tmp_path, monkeypatch):
-    def rmse(factor, **place):
-        fcjax.register("line", line_model(factor=factor))
-        settings = {"sweep.models": "line", "model.gain": 1, "forecast.horizon_h": 4}
-        return fcjax.run(LINE, "sweep", settings, **place).tables["sweep"]["rmse"].tolist()
+@pytest.fixture
+def helper(tmp_path):
+    """A model that reads its factor from elsewhere, where no hash of its code would look."""
 
-    other, first = rmse(2.0, workdir=tmp_path), rmse(1.0, workdir=tmp_path)
-    assert first[2] < 1e-6 < other[2]
-    monkeypatch.setattr("fcjax.pipeline.sweep.scores_of", lambda _: {"rmse": 9.0, **OTHERS})
-    assert rmse(1.0, workdir=tmp_path) == first
-    monkeypatch.setattr("fcjax.pipeline.cache.package_digest", lambda: "a later release")
-    assert rmse(1.0, workdir=tmp_path) == [9.0] * 3
+    def predict(key, state, history, future):
+        factor = float((tmp_path / "factor").read_text())
+        return line_model(factor=factor).predict(key, state, history, future)
+
+    def edit(factor, **version):
+        (tmp_path / "factor").write_text(str(factor))
+        fcjax.register("line", replace(line_model(), predict=predict, defaults=ONE), **version)
+
+    return edit
 
 
-OTHERS = dict.fromkeys(["mae", "mape_percent", "crps", "coverage"], 0.5)
+ONE = {"gain": 1.0}
+
+
+@pytest.mark.parametrize(("preset", "table"), [("sweep", "sweep"), ("benchmark", "scores")])
+def test_a_score_is_reused_only_for_the_same_code(preset, table, helper, tmp_path, monkeypatch):
+    monkeypatch.setattr("fcjax.api.render_page", lambda *_: "")
+
+    def rmse(factor, **version):
+        helper(factor, **version)
+        settings = {f"{preset}.models": "line", f"{preset}.origins_h": 190, "forecast.horizon_h": 4}
+        done = fcjax.run(LINE, preset, settings, under=tmp_path / "runs")
+        return done.tables[table]["rmse"].iloc[-1]
+
+    assert rmse(1) < 1e-6 < rmse(2)
+    vouched = rmse(2, version="a")
+    assert rmse(1, version="a") == vouched > 1e-6 > rmse(1, version="b")
+    monkeypatch.setattr("fcjax.pipeline.cache.library_versions", lambda: {"jax": "a later one"})
+    assert rmse(1, version="a") < 1e-6
+
+
+def test_a_search_resumes_only_while_the_model_repeats_its_losses(helper, tmp_path, monkeypatch):
+    monkeypatch.setattr("fcjax.api.render_page", lambda *_: "")
+
+    def search(factor):
+        helper(factor)
+        done = fcjax.run(LINE, "esn", {**SEARCH, "model.name": "line"}, workdir=tmp_path / "run")
+        return done.summary["search"]
+
+    first, again, edited = search(1), search(1), search(2)
+    assert [each["resumed_from_generation"] for each in (first, again, edited)] == [0, 6, 0]
+    assert edited["best"]["gain"] == pytest.approx(0.5, abs=0.15)
+
+
+def test_a_benchmark_tunes_it_for_each_seed_and_gives_it_its_sensors():
+    def predict(key, state, history, future):
+        assert history.sensors.shape[1] == 1
+        return line_model().predict(key, state, history, future)
+
+    fcjax.register("line", replace(line_model(), predict=predict, uses_sensors=True))
+    record = replace(LINE, sensors={"heat": np.random.default_rng(0).normal(size=200)})
+    settings = {**SEARCH, "benchmark.models": "line", "benchmark.origins_h": 190}
+    done = fcjax.run(record, "benchmark", {**settings, "benchmark.seeds": "0,1"})
+    scores = done.tables["scores"].query("model == 'line'")
+    assert scores[["seed", "inputs"]].to_numpy().tolist() == [[0, "heat"], [1, "heat"]]
+    assert scores["best.gain"].tolist() == pytest.approx([1, 1], abs=0.3)
+    assert done.summary["crps"]["record"]["line"] == pytest.approx(scores["crps"].mean())
 
 
 def test_a_state_that_cannot_be_stored_loses_no_forecast(tmp_path):
