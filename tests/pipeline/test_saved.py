@@ -91,6 +91,11 @@ def test_a_model_does_not_forecast_what_it_was_trained_on():
         applied(LSTM, **{"forecast.origin_h": 50})
 
 
+def test_stored_weights_remember_what_they_were_tuned_on():
+    weights = fcjax.load_weights(STORED / "format-3" / "tuned")
+    assert weights.trained_until_h(fcjax.read_record(STORED / "simulated_log.csv")) == 60
+
+
 def test_a_missing_sensor_is_named():
     record = fcjax.read_record(STORED / "simulated_log.csv", target="power")
     with pytest.raises(fcjax.UserError, match="stack temperature"):
