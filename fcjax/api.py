@@ -20,13 +20,14 @@ from ml_collections import ConfigDict
 from fcjax import __version__, runtime
 from fcjax.config import Settings, resolve
 from fcjax.errors import UserError
-from fcjax.pipeline.identity import short_hash
-from fcjax.pipeline.resume import plan_resumed
+from fcjax.pipeline.history import History
+from fcjax.pipeline.resume import PlannedRun, plan_resumed
 from fcjax.pipeline.source import Inputs, Progress, no_progress
 from fcjax.report.content import Report
 from fcjax.report.kinds import Kind, kind_of
+from fcjax.report.news import history_table, news_in, with_news
 from fcjax.report.page import Images, draw, render_page
-from fcjax.report.text import heading, printable
+from fcjax.report.text import printable
 from fcjax.workdir import claim, plain, write_csv, write_json, write_text
 
 PACKAGES = ("jax", "flax", "optax", "orbax-checkpoint", "numpy", "scipy", "pandas")
@@ -51,12 +52,14 @@ class Run:
         settings: What it ran with.
         workdir: Where it wrote its outputs, if it did.
         drawn: The page's images that were ready before the outcome was.
+        history: The answers that its workdir has had, this one included.
     """
 
     outcome: Any
     settings: Settings
     workdir: Path | None = None
     drawn: Images | None = None
+    history: History | None = None
 
     @property
     def _kind(self) -> Kind:
@@ -65,16 +68,18 @@ class Run:
     @functools.cached_property
     def summary(self) -> dict[str, Any]:
         """What summary.json holds."""
-        return plain(self._kind.summary(self.outcome) | _provenance(self.settings))
+        news = {"news": list(map(vars, news_in(self.history)))} if self._kind.answers else {}
+        return plain(news | self._kind.summary(self.outcome) | _provenance(self.settings))
 
     @functools.cached_property
     def tables(self) -> dict[str, pd.DataFrame]:
-        """What the CSV files hold, by name: forecast, rates, life, search and so on."""
-        return self._kind.tables(self.outcome)
+        """What the CSV files hold, by name: forecast, rates, life, history and so on."""
+        history = {"history": history_table(self.history)} if self.history else {}
+        return self._kind.tables(self.outcome) | history
 
     @functools.cached_property
     def report(self) -> Report:
-        return self._kind.report(self.outcome)
+        return with_news(self._kind.report(self.outcome), self.history)
 
     @functools.cached_property
     def figures(self) -> dict[str, Figure]:
@@ -91,8 +96,9 @@ class Run:
         return render_page(self.report, self.summary, self._images)
 
     def __repr__(self) -> str:
-        findings = [f"{heading(each.kind)} {each.text}" for each in self.report.findings]
-        return "\n".join(map(printable, [self.report.title, *findings, *self.report.answer]))
+        report = self.report
+        lines = [report.title, report.since, *map(" ".join, report.alarms), *report.answer]
+        return "\n".join(map(printable, filter(None, lines)))
 
     def _repr_html_(self) -> str:
         # In a frame, so that the page's styles stay out of the notebook.
@@ -108,8 +114,10 @@ def _write(done: Run, folder: Path) -> None:
     for name, (wide, _) in done._images.items():
         write_text(folder / "figures" / f"{name}.svg", wide)
     done._kind.write_pages(done.outcome, done.summary, folder)
-    # Last, so that a summary vouches for the rest.
+    # After the outputs, so that a summary vouches for them.
     write_json(folder / "summary.json", done.summary)
+    if done.history:  # last, so that the news of a run that is killed is told again
+        done.history.write(folder)
 
 
 def run(
@@ -123,6 +131,8 @@ def run(
     announce: Callable[[Report], None] | None = None,
 ) -> Run:
     """Runs a preset. A run in its own workdir resumes; without one, nothing is written.
+
+    A prognosis or a fleet also goes on in its workdir when its logs have grown, and tells the news.
 
     Args:
         data: A path, DataFrame, Series or Record; for a fleet or a sweep, also a dict of them.
@@ -144,23 +154,32 @@ def run(
         wanted[1] and not jax.distributed.is_initialized()
     ):
         raise UserError("runtime.* settings are the command's. In Python, call use_all_cores().")
-    name = resolved["preset"]
-    kind = kind_of(name)
+    kind = kind_of(resolved["preset"])
     folders = [Path(workdir).expanduser()] if workdir else []
     if under is not None and workdir is None:
         folders = list(Path(under).expanduser().glob("*"))
-    planned, resumed = plan_resumed(kind.plan, resolved, data, progress, folders)
+    plan: Callable[..., PlannedRun] = kind.plan
+    if kind.follows_log and (workdir is not None or under is not None):
+        plan = functools.partial(plan, workdirs=folders)
+    planned, resumed = plan_resumed(plan, resolved, data, progress, folders)
     if under is not None and workdir is None:
-        workdir = resumed or Path(under) / f"{name}-{short_hash(planned.identity)}"
+        workdir = resumed or planned.new_workdir(Path(under).expanduser())
     held: contextlib.AbstractContextManager[Path | None] = contextlib.nullcontext()
     if workdir is not None and runtime.is_chief():
-        held = claim(Path(workdir).expanduser(), planned.marker, planned.files)
+        held = claim(Path(workdir).expanduser(), planned.marker, planned.files, planned.follows)
     with held as folder, ThreadPoolExecutor(1) as aside:
+        keeps_history = planned.growing or not kind.follows_log
+        earlier = History.read(folder) if folder and kind.answers and keeps_history else None
+
+        def history(outcome: Any) -> History | None:
+            return earlier.after(kind.answers(outcome)) if earlier and kind.answers else None
+
         early = planned.early if runtime.is_chief() else None
         if early and announce and (answer := kind.early_answer(early)):
-            announce(answer)
+            announce(with_news(answer, history(early)))
         drawing = aside.submit(lambda: draw(kind.early_plots(early) if early and folder else []))
-        done = Run(planned.execute(folder), planned.settings, folder, drawing.result())
+        outcome = planned.execute(folder)
+        done = Run(outcome, planned.settings, folder, drawing.result(), history(outcome))
         if folder:
             _write(done, folder)
     return done

@@ -20,11 +20,13 @@ from fcjax.errors import UserError
 MARKER = "fcjax-run.json"
 FORMAT = 3
 CACHE = "cache.jsonl"
+HISTORY = "history.json"
+BOOKMARKS = "bookmarks"
 OUTPUTS = (
     *("forecast.csv", "search.csv", "recoveries.csv", "sweep.csv", "polarisation.csv"),
     *("benchmark.csv", "benchmark.tex", "scores.csv"),
     *("report.html", "summary.json", "model", "checkpoints", "cells"),
-    *("fleet.csv", "stack-reports", CACHE),
+    *("fleet.csv", "stack-reports", CACHE, HISTORY, "history.csv", BOOKMARKS),
     *("rates.csv", "life.csv", "plan.csv", "figures"),
 )
 
@@ -37,6 +39,7 @@ class Marker:
     settings: dict[str, Any] = field(default_factory=dict)  # also the defaults of that release
     input_digests: list[str] | None = None  # of what a search's records were derived from
     format: int = FORMAT
+    extent: dict[str, Any] | None = None  # of its log, if a longer one may go on here
 
 
 def plain(value: Any) -> Any:
@@ -107,7 +110,8 @@ def read_marker(folder: Path) -> Marker | None:
     with contextlib.suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
         stored = json.loads((folder / MARKER).read_text(encoding="utf-8"))
         settings, digests = dict(stored.get("settings", {})), stored.get("input_digests")
-        return Marker(dict(stored["identity"]), settings, digests, int(stored["format"]))
+        identity, extent = dict(stored["identity"]), stored.get("extent")
+        return Marker(identity, settings, digests, int(stored["format"]), extent)
     return None
 
 
@@ -124,15 +128,22 @@ def _check_ours(folder: Path, stored: Marker | None, identity: Mapping[str, Any]
     theirs = stored.identity
     changed = sorted(key for key in {*theirs, *identity} if theirs.get(key) != identity.get(key))
     if changed:
+        why = "This log does not begin with the readings that were read then. "
         raise UserError(
             f"{folder} holds a run that differs in: {', '.join(changed)}. "
+            f"{why if stored.extent and changed == ['data'] else ''}"
             "Choose another --workdir, or leave it out to get a fresh one."
         )
 
 
 @contextlib.contextmanager
-def claim(folder: Path, marker: Marker, inputs: Sequence[str] = ()) -> Iterator[Path]:
-    """Holds `folder` for the run that `marker` describes. The lock dies with the process."""
+def claim(
+    folder: Path, marker: Marker, inputs: Sequence[str] = (), follows: Marker | None = None
+) -> Iterator[Path]:
+    """Holds `folder` for the run that `marker` describes. The lock dies with the process.
+
+    `follows` is that of the run, on a shorter log, which this one takes up.
+    """
     if any(
         folder.resolve() in Path(file).resolve().parents for file in inputs if Path(file).is_file()
     ):
@@ -147,7 +158,7 @@ def claim(folder: Path, marker: Marker, inputs: Sequence[str] = ()) -> Iterator[
         ) from None
     try:
         stored = read_marker(folder)
-        _check_ours(folder, stored, marker.identity)
+        _check_ours(folder, stored, (follows or marker).identity)
         if stored and (stored.format, stored.identity.get("preset")) == (2, "fleet"):
             (folder / "stacks.json").unlink(missing_ok=True)  # that format's cache
         write_json(folder / MARKER, {**vars(marker), "outputs": OUTPUTS})

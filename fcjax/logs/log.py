@@ -85,6 +85,7 @@ class Log:
     axis: str = "h"  # what the clock counts: "h" or "cycles"
     sweeps: CurrentSweeps = field(default_factory=CurrentSweeps)  # for its polarisation curves
     began: np.datetime64 | None = None  # hour 0, where the log has dates
+    checksums: pd.Series | None = None  # by hour, where it was read with bookmarks
 
     @property
     def step_h(self) -> float:

@@ -1,16 +1,21 @@
 """Reads a log from end to end: parts, one timeline, and the reduction."""
 
-from collections.abc import Iterator, Sequence
-from itertools import compress
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import accumulate, compress
+from typing import Any
 
 import numpy as np
 
 from fcjax.errors import UserError
 from fcjax.logs import summary
+from fcjax.logs.bookmarks import Bookmarks
 from fcjax.logs.columns.channels import TIME, join_channels
 from fcjax.logs.columns.lookup import says_none
+from fcjax.logs.formats.table import Block
 from fcjax.logs.log import Log
-from fcjax.logs.reduce.part_reader import ByteProgress, PartReader
+from fcjax.logs.reduce.checksums import Checksums
+from fcjax.logs.reduce.part_reader import PartReader, blocks_of
 from fcjax.logs.reduce.reduction import Reducer
 from fcjax.logs.settings import LogSettings
 from fcjax.logs.sweeps.finder import CurveFinder
@@ -20,31 +25,64 @@ from fcjax.logs.time.parts import LogPart, LogSource, open_parts
 from fcjax.logs.time.timeline import Timeline
 from fcjax.record import Floats
 
+ByteProgress = Callable[[int, int], None]
+
+
+@dataclass
+class _State:
+    """All that a reading carries from one block to the next."""
+
+    reader: PartReader
+    timeline: Timeline
+    reducer: Reducer
+    finder: CurveFinder
+    checksums: Checksums | None
+    zero_h: float | None
+    part: int = 0  # the one being read
+    place: Any = None  # of the block in it at which a bookmark lies
+
 
 def read_log(
-    source: LogSource, settings: LogSettings | None = None, progress: ByteProgress | None = None
+    source: LogSource,
+    settings: LogSettings | None = None,
+    progress: ByteProgress | None = None,
+    bookmarks: Bookmarks | None = None,
 ) -> Log:
     """Reads a file, folder, glob or pandas table, calling `progress(done_bytes, total_bytes)`."""
-    settings = settings or LogSettings()
+    settings, progress = settings or LogSettings(), progress or (lambda done, total: None)
     parts, notes = open_parts(source, settings)
     parts, on_time = in_order(parts, settings)
     notes += on_time
     dated = parts[0].time.kind == "dates"
-    channels, tally = join_channels([part.roles for part in parts], settings), Tally()
-    reader = PartReader(channels, settings, tally, progress, sum(p.table.size_bytes for p in parts))
-    timeline = Timeline(parts[0].time.kind, tally, one_stack=says_none(settings.stack))
-    reducer, finder = Reducer(channels, settings, tally, dated), CurveFinder(channels)
+    channels = join_channels([part.roles for part in parts], settings)
+    state = bookmarks.find(parts, [channels, settings]) if bookmarks else None
+    if state is None:
+        tally = Tally()
+        state = _State(
+            PartReader(channels, settings, tally),
+            Timeline(parts[0].time.kind, tally, one_stack=says_none(settings.stack)),
+            Reducer(channels, settings, tally, dated),
+            CurveFinder(channels),
+            Checksums() if bookmarks else None,
+            None if dated else 0.0,
+        )
+    tally, timeline, reducer, finder = (
+        state.reader.tally,
+        state.timeline,
+        state.reducer,
+        state.finder,
+    )
     end_h = np.inf if settings.end_h is None else settings.end_h - 1e-9
-    zero_h = None if dated else 0.0
-    for readings in _joined(parts, reader, timeline):
-        zero_h = float(readings[TIME, 0]) if zero_h is None else zero_h
-        readings[TIME] -= zero_h
+    for readings in _joined(parts, state, progress, bookmarks):
+        state.zero_h = float(readings[TIME, 0]) if state.zero_h is None else state.zero_h
+        readings[TIME] -= state.zero_h
         if rows := int(np.searchsorted(readings[TIME], end_h)):
-            finder.add(readings[:, :rows])
-            reducer.add(readings[:, :rows])
+            for stage in filter(None, (state.checksums, finder, reducer)):
+                stage.add(readings[:, :rows])
         if rows < readings.shape[1]:
             notes.append(f"Reading stops at {settings.end_h:g} h, as data.end_h says.")
             break
+    zero_h = state.zero_h
     if np.isnan(reducer.start_h):
         raise UserError(
             f"{parts[0].table.label} has no row with a readable time"
@@ -54,7 +92,7 @@ def read_log(
     reduced = reducer.finish()
     if settings.end_h is None:  # or the counts would take in rows after the end
         _check_most_are_kept(parts[0], tally, reducer.rows)
-    reader.report(reader.total_bytes)
+    progress(*[sum(part.table.size_bytes for part in parts)] * 2)
     columns = summary.columns_of(parts, channels, reducer)
     sample = timeline.sample - np.eye(len(timeline.sample), 1) * (zero_h or 0.0)
     return Log(
@@ -77,6 +115,7 @@ def read_log(
         axis=parts[0].time.axis,
         sweeps=finder.finish(),
         began=np.datetime64(round(3600 * (zero_h or 0)), "s") if dated else None,
+        checksums=state.checksums and state.checksums.by_hour(),
     )
 
 
@@ -90,7 +129,29 @@ def _check_most_are_kept(part: LogPart, tally: Tally, rows: int) -> None:
         )
 
 
-def _joined(parts: Sequence[LogPart], reader: PartReader, timeline: Timeline) -> Iterator[Floats]:
-    for part in parts:
-        yield from timeline.add_part(part.table.label, reader.readings(part))
+def _joined(
+    parts: Sequence[LogPart], state: _State, progress: ByteProgress, bookmarks: Bookmarks | None
+) -> Iterator[Floats]:
+    reader, timeline, first, start = state.reader, state.timeline, state.part, state.place
+    ends = list(accumulate(part.table.size_bytes for part in parts))
+
+    def blocks(index: int, place: Any) -> Iterator[Block]:
+        """When a block is asked for, every stage is done with the one before."""
+        part, size = parts[index], parts[index].table.size_bytes
+        for number, block in enumerate(blocks_of(part, place)):
+            place = block.place if part.streams else None
+            is_last = block.share_done >= 1 if place else number == 0
+            if bookmarks and is_last and part is parts[-1] and (index, number) != (first, 0):
+                state.part, state.place = index, place
+                state.reducer.join_batches()
+                bookmarks.leave(state, parts, bool(place), [reader.channels, reader.settings])
+            progress(ends[index] - size + int(min(block.share_done, 1) * size), ends[-1])
+            yield block
+
+    for index, part in enumerate(parts[first:], first):
+        if start is None:
+            reader.begin_part(part)
+            timeline.begin_part()
+        yield from timeline.add(part.table.label, reader.readings(part, blocks(index, start)))
+        start = None
     yield from timeline.flush()

@@ -15,7 +15,13 @@ from fcjax.ageing.schedule import WEEK_H
 from fcjax.config import Settings
 from fcjax.errors import UserError
 from fcjax.pipeline.cache import Cache
-from fcjax.pipeline.fleet_stacks import Stack, end_with_parent, read_numbered, stacks_of
+from fcjax.pipeline.fleet_stacks import (
+    Stack,
+    end_with_parent,
+    read_numbered,
+    stacks_of,
+    with_bookmarks,
+)
 from fcjax.pipeline.identity import identity_of, short_hash
 from fcjax.pipeline.resume import PlannedRun
 from fcjax.pipeline.source import Inputs, Progress
@@ -31,6 +37,7 @@ from fcjax.prognosis.fleet.member import Member
 from fcjax.prognosis.fleet.peers import FleetLife, fleet_lives
 from fcjax.prognosis.fleet.population import population_of
 from fcjax.record import Floats
+from fcjax.stages import package_digest
 
 # Fewer stacks than this are read sooner than workers would start.
 LEAST_FOR_WORKERS = 48
@@ -54,6 +61,7 @@ class FleetResult:
     populations: list[dict[str, Any]]  # for each threshold
     errors: dict[str, str]  # by the name of each stack that could not be used
     reported: list[Stack]  # those whose own prognosis goes beside the fleet's page
+    logs: dict[str, dict[str, Any]]  # by each member's name, what its history needs
 
 
 def _readings(stacks: list[Stack], workdir: Path | None, progress: Progress) -> list[dict]:
@@ -121,10 +129,12 @@ def plan_fleet(settings: Settings, data: Inputs, progress: Progress) -> PlannedR
 def run_fleet(
     settings: Settings, stacks: list[Stack], workdir: Path | None, progress: Progress
 ) -> FleetResult:
+    stacks = with_bookmarks(stacks, workdir, package_digest())
     readings = dict(
         zip((s.name for s in stacks), _readings(stacks, workdir, progress), strict=True)
     )
     errors = {name: reading["error"] for name, reading in readings.items() if "error" in reading}
+    logs = {name: reading.pop("log") for name, reading in readings.items() if name not in errors}
     members = [Member.from_plain(one) for one in readings.values() if "error" not in one]
     if not members:
         raise UserError("No stack could be read. {}: {}".format(*next(iter(errors.items()))))
@@ -164,5 +174,15 @@ def run_fleet(
     reported = [replace(s, settings=s.settings | currents.get(s.name, {})) for s in reported]
     rates = replace(rates, per_h=rates.per_h[order], low=rates.low[order], high=rates.high[order])
     return FleetResult(
-        settings, members, lives, ahead_h, rates, comparisons, groups, populations, errors, reported
+        settings,
+        members,
+        lives,
+        ahead_h,
+        rates,
+        comparisons,
+        groups,
+        populations,
+        errors,
+        reported,
+        logs,
     )

@@ -18,14 +18,16 @@ from fcjax.config.values import yes_or_no
 from fcjax.errors import UserError, suggestion
 from fcjax.logs.fleets import split_by_stack, stack_paths
 from fcjax.logs.formats.sources import find_files
-from fcjax.pipeline.identity import identity_of
-from fcjax.pipeline.source import Data, Inputs, changes_h, log_settings, read_source, refuse_beside
+from fcjax.pipeline.growth import Extent, bookmarks_in, extent_of, has_grown_from, keep_bookmark
+from fcjax.pipeline.history import History
+from fcjax.pipeline.identity import fingerprint, identity_of, short_hash
+from fcjax.pipeline.source import Data, Inputs, LoadedData, changes_h, log_settings, read_source, refuse_beside
 from fcjax.pipeline.stack_table import by_stack, read_stack_table
 from fcjax.prognosis.fleet.member import member_of
 from fcjax.prognosis.life import end_of_life
 from fcjax.prognosis.status import status_at
 from fcjax.record import Record
-from fcjax.workdir import plain
+from fcjax.workdir import BOOKMARKS, plain
 
 MOST_STACKS = 20_000
 
@@ -37,6 +39,14 @@ class Stack:
     settings: Settings
     group: str | None = None
     finished: bool = False  # it ran before the others, so all of it is known at any origin
+    # In a workdir: its bookmark's file, a hash of our code, and what was last read of its log.
+    bookmark: Path | None = None
+    code: str = ""
+    extent: Extent | None = None
+
+    def source(self, settings: Settings) -> LoadedData:
+        bookmarks = self.bookmark and bookmarks_in([self.bookmark], self.code, [self.extent])
+        return read_source(settings, self.data, bookmarks=bookmarks)
 
     def origin_h(self, record: Record) -> float:
         asked_h = None if self.finished else self.settings["forecast.origin_h"]
@@ -121,6 +131,20 @@ def stacks_of(settings: Settings, data: Inputs) -> list[Stack]:
     return stacks
 
 
+def with_bookmarks(stacks: list[Stack], workdir: Path | None, code: str) -> list[Stack]:
+    """Those of stacks that have left the fleet are removed."""
+    if workdir is None:
+        return stacks
+    paths = [workdir / BOOKMARKS / f"{short_hash({'stack': stack.name})}.npz" for stack in stacks]
+    for path in set((workdir / BOOKMARKS).glob(f"{'[0-9a-f]' * 10}.npz")) - set(paths):
+        path.unlink()
+    history = History.read(workdir)
+    return [
+        dataclasses.replace(stack, bookmark=path, code=code, extent=history.extent(stack.name))
+        for stack, path in zip(stacks, paths, strict=True)
+    ]
+
+
 def end_with_parent(parent: int) -> None:
     """Run in each worker, which would otherwise wait for more work after its parent is killed."""
 
@@ -136,11 +160,27 @@ def read_numbered(index: int, stack: Stack) -> tuple[int, dict[str, Any]]:
     return index, read_stack(stack)
 
 
+def _followed(stack: Stack, source: LoadedData, record: Record) -> dict[str, Any]:
+    """What the fleet's history has to know of a log."""
+    if stack.bookmark is None:
+        return {"end_h": record.end_h, "data": fingerprint(record)}
+    keep_bookmark(source, stack.bookmark)
+    extent = extent_of(source)
+    changed = bool(stack.extent and not has_grown_from(source, stack.extent))
+    return {
+        "end_h": record.end_h,
+        "data": extent["whole"],
+        "extent": extent,
+        "past_changed": changed,
+    }
+
+
 def read_stack(stack: Stack) -> dict[str, Any]:
     """The stack as of the origin, as plain data; or the reason why it cannot be read."""
     settings = stack.settings
     try:
-        record = read_source(settings, stack.data).record()
+        source = stack.source(settings)
+        record = source.record()
         origin_h = stack.origin_h(record)
         status = status_at(
             record,
@@ -153,6 +193,7 @@ def read_stack(stack: Stack) -> dict[str, Any]:
         limits = end_of_life(
             status, settings["life.loss_percent"] or (() if values else (10,)), values
         )
-        return plain(dataclasses.asdict(member_of(stack.name, stack.group, status, list(limits))))
+        member = member_of(stack.name, stack.group, status, list(limits))
+        return plain({**dataclasses.asdict(member), "log": _followed(stack, source, record)})
     except Exception as error:  # whatever is wrong with one log, the others go on
         return {"error": str(error) if isinstance(error, UserError) else repr(error)}

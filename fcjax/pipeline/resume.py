@@ -1,7 +1,8 @@
-"""Plans a run so that it goes on with a stored search, whichever release began that."""
+"""Plans a run so that it goes on: with a stored search, from any release, or as its log grows."""
 
 import contextlib
 import functools
+import itertools
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -11,7 +12,8 @@ from typing import Any
 from fcjax import runtime
 from fcjax.config import Settings, read_setting
 from fcjax.errors import UserError
-from fcjax.pipeline.identity import Identity, input_digest, settings_that_matter
+from fcjax.pipeline.growth import extent_of, has_grown_from
+from fcjax.pipeline.identity import Identity, input_digest, settings_that_matter, short_hash
 from fcjax.pipeline.source import Inputs, LoadedData, Progress
 from fcjax.record import Record
 from fcjax.workdir import Marker, read_marker
@@ -29,6 +31,8 @@ class PlannedRun:
     # Whether the searches stored in a workdir get the same losses on this run's data.
     repeats_losses: Callable[[Path], bool] = lambda workdir: False
     early: Any = None  # the part of the outcome that is known already
+    growing: LoadedData | None = None  # its log, if a longer one may go on in its workdir
+    follows: Marker | None = None  # the stored run, on the same log or less of it, that it takes up
 
     @functools.cached_property
     def input_digests(self) -> list[str]:
@@ -36,7 +40,20 @@ class PlannedRun:
 
     @property
     def marker(self) -> Marker:
-        return Marker(self.identity, settings_that_matter(self.settings), self.input_digests)
+        settings, extent = settings_that_matter(self.settings), None
+        if self.growing:
+            extent = extent_of(self.growing)
+        return Marker(self.identity, settings, self.input_digests, extent=extent)
+
+    def new_workdir(self, under: Path) -> Path:
+        """Named for its settings and data, unless that one has gone on with a longer log."""
+        name = f"{self.settings['preset']}-{short_hash(self.identity)}"
+        for number in itertools.count(1):
+            folder = under / (name if number == 1 else f"{name}-{number}")
+            marker = read_marker(folder)
+            if not (marker and marker.extent and marker.identity != self.identity):
+                break
+        return folder
 
 
 Planner = Callable[[Settings, Inputs, Progress], PlannedRun]
@@ -56,21 +73,27 @@ def _began_with(marker: Marker, data: Inputs) -> dict[str, Any]:
     return {key: value for key, value in then.items() if key not in marker.identity}
 
 
-def _stored_searches(folders: Iterable[Path], identity: Identity) -> dict[Path, Marker]:
-    """The workdirs that hold a search with these settings, on any data."""
-    found = {}
-    for folder in sorted(folders):
-        marker = read_marker(folder)
-        alike = marker and {**marker.identity, "data": 0} == {**identity, "data": 0}
-        if marker and alike and any(folder.rglob("checkpoints")):
-            found[folder] = marker
-    return found
+def _runs_like(identity: Identity, folders: Iterable[Path]) -> dict[Path, Marker]:
+    """The workdirs that hold a run with these settings, on any data."""
+    markers = {folder: read_marker(folder) for folder in sorted(folders)}
+    return {
+        folder: marker
+        for folder, marker in markers.items()
+        if marker and {**marker.identity, "data": 0} == {**identity, "data": 0}
+    }
+
+
+def _grown_from(source: LoadedData, stored: Mapping[Path, Marker]) -> Path | None:
+    """Of the workdirs whose log this one carries on, that which had the most of it."""
+    extents = {folder: marker.extent for folder, marker in stored.items() if marker.extent}
+    found = [folder for folder, extent in extents.items() if has_grown_from(source, extent)]
+    return max(found, key=lambda folder: extents[folder]["last_h"], default=None)
 
 
 def plan_resumed(
     planner: Planner, settings: Settings, data: Inputs, progress: Progress, folders: Iterable[Path]
 ) -> tuple[PlannedRun, Path | None]:
-    """The run, and which of `folders` holds its search, if one does."""
+    """The run, and which of `folders` it goes on in, if any."""
     present = settings_that_matter(settings)
 
     @functools.cache
@@ -97,7 +120,10 @@ def plan_resumed(
         return None
 
     fresh = plan_with("{}")
-    stored = _stored_searches(folders, fresh.identity) if runtime.is_chief() else {}
-    folder = find(stored)
+    stored = _runs_like(fresh.identity, folders) if runtime.is_chief() else {}
+    folder = find({at: marker for at, marker in stored.items() if any(at.rglob("checkpoints"))})
     planned = plan_with(runtime.from_everyone(changes_for(stored[folder]) if folder else "{}")[0])
-    return (replace(planned, identity=stored[folder].identity) if folder else planned), folder
+    if folder:
+        return replace(planned, identity=stored[folder].identity), folder
+    folder = _grown_from(planned.growing, stored) if planned.growing else None
+    return replace(planned, follows=stored[folder] if folder else None), folder

@@ -12,6 +12,7 @@ from fcjax.config import Settings, asked
 from fcjax.errors import UserError
 from fcjax.health.derive import to_record
 from fcjax.health.description import describe
+from fcjax.logs.bookmarks import Bookmarks
 from fcjax.logs.log import Log
 from fcjax.logs.reading import read_log
 from fcjax.logs.settings import LogSettings
@@ -36,6 +37,7 @@ class LoadedData:
 
     content: Log | Record
     origin: Any = None  # what the log was read from
+    bookmarks: Bookmarks | None = None  # with which it was
 
     @property
     def log(self) -> Log | None:
@@ -101,7 +103,10 @@ def one_log(data: Inputs) -> Data:
 
 
 def read_source(
-    settings: Settings, data: Inputs = None, progress: Progress = no_progress
+    settings: Settings,
+    data: Inputs = None,
+    progress: Progress = no_progress,
+    bookmarks: Bookmarks | None = None,
 ) -> LoadedData:
     """Reads `data` or, without it, `data.path` or, without that, a simulated stack."""
     how, data = log_settings(settings), one_log(data)
@@ -114,11 +119,13 @@ def read_source(
     data = settings["data.path"] if data is None else data
     if data is not None:
         data = os.fspath(data) if isinstance(data, os.PathLike) else data
-        return LoadedData(read_log(data, how, lambda *sizes: progress("Reading", *sizes)), data)
+        log = read_log(data, how, lambda *sizes: progress("Reading", *sizes), bookmarks)
+        return LoadedData(log, data, bookmarks)
     kind = settings["data.simulator"]
     frame, how = _simulated_log(kind, how)
-    log = dataclasses.replace(read_log(frame, how), name=f"simulated {kind}", simulated=True)
-    return LoadedData(log, frame)
+    log = read_log(frame, how, bookmarks=bookmarks)
+    log = dataclasses.replace(log, name=f"simulated {kind}", simulated=True)
+    return LoadedData(log, frame, bookmarks)
 
 
 def changes_h(settings: Settings, record: Record) -> list[float]:

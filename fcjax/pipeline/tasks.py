@@ -1,6 +1,7 @@
 """The runs that forecast one record: with a model that is fitted now, or with a saved one."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,25 +11,45 @@ from fcjax.checkpoint import can_store
 from fcjax.config import Settings
 from fcjax.config.presets import PRESETS
 from fcjax.evaluate.scoring import evaluate
+from fcjax.pipeline.growth import bookmarks_in, keep_bookmark
 from fcjax.pipeline.identity import fingerprint, identity_of
 from fcjax.pipeline.job import make_job, tune
 from fcjax.pipeline.polarisation import curves_beside
 from fcjax.pipeline.result import Result, assess_stack, conclude, succeeded
 from fcjax.pipeline.resume import PlannedRun
 from fcjax.pipeline.saved import load_model, save_model
-from fcjax.pipeline.source import Inputs, Progress, read_source
+from fcjax.pipeline.source import Inputs, LoadedData, Progress, read_source
+from fcjax.stages import package_digest
+from fcjax.workdir import BOOKMARKS, read_marker
 
 if TYPE_CHECKING:
     from fcjax.pipeline.fleet_stacks import Stack
 
 UNSAVED = "The model was not saved: only a state of arrays in dicts and lists can be."
+BOOKMARK = Path(BOOKMARKS, "log.npz")
+
+Workdirs = Sequence[Path] | None  # those in which a run might go on; None if it is to have none
 
 
-def plan_forecast(settings: Settings, data: Inputs, progress: Progress) -> PlannedRun:
-    job = make_job(settings, read_source(settings, data, progress))
+def _read(settings: Settings, data: Inputs, progress: Progress, workdirs: Workdirs) -> LoadedData:
+    if workdirs is None:
+        return read_source(settings, data, progress)
+    extents = [marker.extent for marker in map(read_marker, workdirs) if marker]
+    bookmarks = bookmarks_in([at / BOOKMARK for at in workdirs], package_digest(), extents)
+    return read_source(settings, data, progress, bookmarks)
+
+
+def plan_forecast(
+    settings: Settings, data: Inputs, progress: Progress, workdirs: Workdirs = None
+) -> PlannedRun:
+    job = make_job(settings, _read(settings, data, progress, workdirs))
     known = assess_stack(job, curves_beside(settings, job.source, job.record, job.origin_h))
+    # A search, or a model that is fitted for its own sake, belongs to its data.
+    growing = job.source if known.outlook and not job.search else None
 
     def execute(workdir: Path | None) -> Result:
+        if workdir and growing:
+            keep_bookmark(growing, workdir / BOOKMARK)
         tune([job], [workdir], progress)
         progress("Forecasting", 0, 1)
         evaluation = succeeded(job, *evaluate(job.forecaster, [job.task()], jax.devices()))
@@ -51,23 +72,26 @@ def plan_forecast(settings: Settings, data: Inputs, progress: Progress) -> Plann
     searched = [job.source] if job.search else []
     early = None if job.forecaster.levels else known
     return PlannedRun(
-        settings, identity, job.source.files, execute, searched, repeats_losses, early
+        settings, identity, job.source.files, execute, searched, repeats_losses, early, growing
     )
 
 
-def plan_apply(settings: Settings, data: Inputs, progress: Progress) -> PlannedRun:
+def plan_apply(
+    settings: Settings, data: Inputs, progress: Progress, workdirs: Workdirs = None
+) -> PlannedRun:
     saved = load_model(settings["model.path"])
     own = saved.completed(settings)
-    job, its_own = saved.job(own, read_source(own, data, progress))
+    job, its_own = saved.job(own, _read(own, data, progress, workdirs))
     evaluation = succeeded(job, saved.applied(job, its_own))
     own = {**own, "data.conditions": settings["data.conditions"]}
     identity = identity_of(own, data=fingerprint(job.record), model=saved.sha256)
-    return PlannedRun(
-        job.settings,
-        identity,
-        job.source.files,
-        lambda _: conclude(assess_stack(job), evaluation),
-    )
+
+    def execute(workdir: Path | None) -> Result:
+        if workdir:
+            keep_bookmark(job.source, workdir / BOOKMARK)
+        return conclude(assess_stack(job), evaluation)
+
+    return PlannedRun(job.settings, identity, job.source.files, execute, growing=job.source)
 
 
 def own_prognosis(stack: "Stack") -> Result:
@@ -78,7 +102,7 @@ def own_prognosis(stack: "Stack") -> Result:
         "preset": "prognosis",
         "forecast.origin_h": None,
     }
-    source = read_source(own, stack.data)
+    source = stack.source(own)
     own["forecast.origin_h"] = stack.origin_h(source.record())
     job = make_job(own, source)
     return conclude(assess_stack(job), succeeded(job, *evaluate(job.forecaster, [job.task()])))

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from fcjax.pipeline.answers import stack_answers
 from fcjax.pipeline.result import Assessment, Result
 from fcjax.pipeline.tasks import plan_apply, plan_forecast
 from fcjax.report import curves, forecast, life, rates
@@ -76,5 +77,7 @@ FORECAST = Kind(
     forecast_summary,
     early_answer=_prognosis,
     early_plots=_early_plots,
+    answers=stack_answers,
+    follows_log=True,
 )
 APPLY = replace(FORECAST, plan=plan_apply)

@@ -14,7 +14,7 @@ from rich.text import Text
 
 from fcjax.pipeline.source import Progress, no_progress
 from fcjax.report.content import Report, Table
-from fcjax.report.text import heading, printable
+from fcjax.report.text import printable
 
 # Where output goes to a file, progress is a line this often.
 LOG_EVERY_S = 10
@@ -73,8 +73,10 @@ def show_answer(report: Report) -> None:
     console.print(_plain(report.title, "bold"), soft_wrap=True)
     if report.simulated:
         console.print(_plain("Simulated data. Give your own with --config.data.path.", "yellow"))
-    for finding in report.findings:
-        alarm = _plain(f"{heading(finding.kind)} {finding.text}", "bold red")
+    if report.since:
+        console.print(_plain(report.since, "bold"), soft_wrap=True)
+    for heading, text in report.alarms:
+        alarm = _plain(f"{heading} {text}", "bold red")
         console.print(Text("\n") + alarm, soft_wrap=True)
     for line in ("", *report.answer):
         console.print(_plain(line), soft_wrap=True)

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 from fcjax.findings import Finding
 from fcjax.report.style import STYLE
+from fcjax.report.text import heading
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,18 @@ class Report:
     notes: Sequence[str]  # what was inferred, assumed and set aside
     findings: Sequence[Finding] = ()  # shown above the answer
     files: Mapping[str, str] = field(default_factory=dict)  # more texts to write, by name
+    # Where there was an earlier run: a line that leads, and what has changed since.
+    since: str = ""
+    news: Sequence[Finding] = ()
+
+    @property
+    def alarms(self) -> list[tuple[str, str]]:
+        """The news and then the other findings, each as a heading and a text."""
+        older = [finding for finding in self.findings if finding not in self.news]
+        return [
+            *((f"News. {heading(each.kind)}", each.text) for each in self.news),
+            *((heading(each.kind), each.text) for each in older),
+        ]
 
     @property
     def plots(self) -> list[Plot]:

@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from fcjax.pipeline.history import Answer
 from fcjax.pipeline.resume import Planner
 from fcjax.report.content import Plot, Report
 
@@ -37,6 +38,9 @@ class Kind:
     # that can be drawn while the rest is worked out.
     early_answer: Callable[[Any], Report | None] = lambda _: None
     early_plots: Callable[[Any], list[Plot]] = lambda _: []
+    # What the history keeps of an outcome, or of its early part, by each stack's name.
+    answers: Callable[[Any], dict[str, Answer]] | None = None
+    follows_log: bool = False  # whether its planner takes the `workdirs` in which it may go on
 
 
 def kind_of(preset: str) -> Kind:

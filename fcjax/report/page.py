@@ -13,7 +13,6 @@ from matplotlib.layout_engine import LayoutEngine
 
 from fcjax.report.content import Plot, Report, Table
 from fcjax.report.style import STYLE, narrow
-from fcjax.report.text import heading
 
 # Figures are drawn twice, since a wide one shrunk to fit a phone cannot be read.
 WIDE_INCHES, PHONE_INCHES = 8.0, 4.0
@@ -50,7 +49,6 @@ def render_page(report: Report, summary: dict[str, Any], drawn: Images | None = 
         loader=jinja2.PackageLoader("fcjax", "report"), autoescape=True, trim_blocks=True
     )
     templates.tests.update(table=lambda part: isinstance(part, Table))
-    templates.filters.update(heading=lambda finding: heading(finding.kind))
     templates.filters.update(embedded=_embedded)
     return templates.get_template("page.html").render(
         report=report,

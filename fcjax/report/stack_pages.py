@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from fcjax.errors import UserError
+from fcjax.pipeline.answers import fleet_answers
 from fcjax.pipeline.fleet import FleetResult, plan_fleet
 from fcjax.pipeline.tasks import own_prognosis
 from fcjax.report.compose import FORECAST
@@ -35,4 +36,6 @@ def _write_pages(fleet: FleetResult, summary: dict[str, Any], workdir: Path) -> 
         page.unlink()
 
 
-FLEET = Kind(plan_fleet, fleet_report, fleet_tables, fleet_summary, _write_pages)
+FLEET = Kind(
+    plan_fleet, fleet_report, fleet_tables, fleet_summary, _write_pages, answers=fleet_answers
+)

@@ -46,9 +46,9 @@ class BlockParser:
         self._numbers = [n for n in wanted if forms[n] not in STAMP_FORMS and n not in raw]
         self._mark = max(".,", key=[marks[name] for name in self._numbers].count)
         # Both grow as the file is read, so that dirt met once does not slow the chunks after it.
-        self._error_words = set(BLANKS)
-        self._as_text = {name for name in self._numbers if marks[name] != self._mark}
-        self._as_text |= notation.units.keys()
+        self._error_words = frozenset(BLANKS)
+        other_mark = [name for name in self._numbers if marks[name] != self._mark]
+        self._as_text = frozenset([*other_mark, *notation.units])
 
     @property
     def missing(self) -> frozenset[str]:
@@ -96,9 +96,9 @@ class BlockParser:
         for name in set(self._numbers) - self._as_text:
             words = cells[name].filter(columns[name].is_null()).unique().drop_null().to_pylist()
             if len(self._error_words) + len(words) <= _MAX_ERROR_WORDS:
-                self._error_words.update(words)
+                self._error_words |= set(words)
             if not self._is_plain(cells[name]):
-                self._as_text.add(name)
+                self._as_text |= {name}
         return columns, broken
 
     def _is_plain(self, cells: pa.ChunkedArray) -> bool:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Generator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -40,6 +40,7 @@ class Block(NamedTuple):
     share_done: float
     broken_lines: int = 0
     missing: frozenset[str] = frozenset()  # columns that a header repeated mid-file has lost
+    place: Any = None  # from which `RawTable.read_from` gives this block again, if it can
 
 
 Blocks: TypeAlias = Generator[Block, None, None]
@@ -63,6 +64,8 @@ class RawTable:
     date_order: str = ""  # where the vendor's format fixes it
     notes: tuple[str, ...] = ()  # on what the file holds but the table does not
     is_scattered: bool = False  # each channel has rows of its own, one channel after another
+    # As `read`, from a Block's `place` on. It holds for as long as the file is only added to.
+    read_from: Callable[[Sequence[str], Collection[str], Any], Blocks] | None = None
 
     def sample_numbers(self, name: str) -> Floats:
         if self.forms[name] in STAMP_FORMS:

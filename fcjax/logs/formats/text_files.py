@@ -1,9 +1,11 @@
 """Delimited text: any such file, or the rows that a vendor's reader picks out of one."""
 
+import copy
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import islice, takewhile
 from pathlib import Path
+from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -32,15 +34,22 @@ RowPicker = Callable[[list[str]], Iterator[str]]
 _OPEN_QUOTE = re.compile(r'(?:^|[,;\t|]) ?"[^"]*$')
 
 
+class _Place(NamedTuple):
+    position: int
+    parser: BlockParser  # with what it had learnt by then
+
+
 def open_text(path: Path, label: str, settings: LogSettings) -> RawTable:
     file = TextFile(path, label, settings)
     lines, numbers = _unwrapped(file.first_lines())
     separator = _separator_of(lines)
     layout = find_layout(label, (split_line(line, separator) for line in lines), settings)
     header, first_line = lines[layout.header_row], numbers[layout.first_row]
-    return _table(
-        file, separator, header, layout, lambda: file.chunks(separator, first_line), settings
-    )
+
+    def chunks(position: int = 0) -> Iterator[Chunk]:
+        return file.chunks(separator, 0 if position else first_line, position)
+
+    return _table(file, separator, header, layout, chunks, settings)
 
 
 def open_rows(
@@ -57,7 +66,8 @@ def open_rows(
         pick = new_picker()
         for chunk in file.chunks(separator):
             rows = pick(chunk.text.split("\n")[:-1])
-            yield chunk._replace(text="".join(f"{row}\n" for row in rows))
+            # A picker has to have seen all the lines before.
+            yield chunk._replace(text="".join(f"{row}\n" for row in rows), position=None)
 
     check_width(file.label, len(header))
     lines = (line for chunk in chunks() for line in chunk.text.split("\n", SAMPLE_ROWS)[:-1])
@@ -75,23 +85,30 @@ def _table(
     separator: str,
     header: str,
     layout: Layout,
-    chunks: Callable[[], Iterator[Chunk]],
+    chunks: Callable[..., Iterator[Chunk]],
     settings: LogSettings,
 ) -> RawTable:
     notation = layout.notation(file.label, settings)
 
-    def read(wanted: Sequence[str], raw: Collection[str] = ()) -> Blocks:
-        parser = BlockParser(separator, header, notation, wanted, raw)
-        for chunk in chunks():
+    def read(
+        wanted: Sequence[str], raw: Collection[str] = (), start: _Place | None = None
+    ) -> Blocks:
+        parser = start.parser if start else BlockParser(separator, header, notation, wanted, raw)
+        for chunk in chunks(start.position) if start else chunks():
+            place = _Place(chunk.position, copy.copy(parser)) if chunk.position else None
             for columns, broken in parser.parse(chunk.text):
-                yield Block(columns, chunk.share_done, broken + chunk.cut_short, parser.missing)
+                broken += chunk.cut_short
+                yield Block(columns, chunk.share_done, broken, parser.missing, place)
+                place = None
 
     sample = {name: pa.array(cells, pa.string()) for name, cells in layout.cells.items()}
     for name, form in notation.forms.items():
         if form not in STAMP_FORMS:
             sample[name] = notation.numbers(name, sample[name])
     units = layout.units | notation.units
-    return RawTable(file.label, file.size_bytes, units, notation.forms, read, sample)
+    return RawTable(
+        file.label, file.size_bytes, units, notation.forms, read, sample, read_from=read
+    )
 
 
 def _unwrapped(lines: list[str]) -> tuple[list[str], list[int]]:

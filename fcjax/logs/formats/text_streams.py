@@ -7,7 +7,6 @@ import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -31,6 +30,7 @@ class Chunk(NamedTuple):
     text: str  # ends with a line
     share_done: float
     cut_short: bool  # whether a last, unfinished line was left out
+    position: int | None  # from which `TextFile.chunks` gives it again; None in a packed file
 
 
 @contextmanager
@@ -64,21 +64,25 @@ class TextFile:
                 io.TextIOWrapper(stream, self._encoding, errors="replace").read().lstrip("\ufeff")
             )
 
-    def chunks(self, separator: str, skipped_lines: int = 0) -> Iterator[Chunk]:
+    def chunks(self, separator: str, skipped_lines: int = 0, position: int = 0) -> Iterator[Chunk]:
         with bytes_of(self.path, self.label) as (stream, file):
             text = io.TextIOWrapper(stream, self._encoding, errors="replace")
-            for _ in islice(text, skipped_lines):
-                pass
-            while chunk := text.read(BLOCK_CHARACTERS):
+            text.seek(position)
+            for _ in range(skipped_lines):
+                text.readline()
+            while True:
+                start = text.tell() if stream is file else None
+                if not (chunk := text.read(BLOCK_CHARACTERS)):
+                    return
                 rest = text.readline(MAX_LINE_CHARACTERS)
                 self._check_length(rest)
                 chunk, share_done = chunk + rest, file.tell() / max(self.size_bytes, 1)
-                if chunk.endswith("\n"):
-                    yield Chunk(chunk, share_done, False)
-                elif _is_cut_short(chunk.rsplit("\n", 21)[-21:], separator):
-                    yield Chunk(chunk[: chunk.rfind("\n") + 1], share_done, True)
-                else:
-                    yield Chunk(chunk + "\n", share_done, False)
+                if not chunk.endswith("\n"):  # the end, even if a logger writes on meanwhile
+                    cut_short = _is_cut_short(chunk.rsplit("\n", 21)[-21:], separator)
+                    chunk = chunk[: chunk.rfind("\n") + 1] if cut_short else chunk + "\n"
+                    yield Chunk(chunk, share_done, cut_short, start)
+                    return
+                yield Chunk(chunk, share_done, False, start)
 
     def _find_encoding(self) -> str:
         with bytes_of(self.path, self.label) as (stream, _):

@@ -1,8 +1,8 @@
-"""Reads each part's rows into channels, and reports progress."""
+"""Reads each part's rows into channels."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -18,45 +18,47 @@ from fcjax.logs.time.hours import HourReader, Zone
 from fcjax.logs.time.parts import LogPart
 from fcjax.record import Floats
 
-ByteProgress = Callable[[int, int], None]
-
 _MAX_TIME_H = 1e12  # anything larger is garbage, and would overflow a count of steps
 _MAX_LOST_SHARE = 0.2
 _PATTERN_ROWS = 2000
 
 
-@dataclass
+def blocks_of(part: LogPart, place: Any = None) -> Iterator[Block]:
+    """The columns that are read, from a Block's `place` on or else from the first row."""
+    wanted = list(dict.fromkeys([*part.time.names, *part.roles.names, *part.labels]))
+    table, raw = part.table, set(part.labels) - set(part.roles.names)
+    return _one_ahead(
+        table.read_from(wanted, raw, place)
+        if place and table.read_from
+        else table.read(wanted, raw)
+    )
+
+
 class PartReader:
-    channels: Channels
-    settings: LogSettings
-    tally: Tally
-    progress: ByteProgress | None
-    total_bytes: int
-    done_bytes: int = 0
-    cells_in_use: set[int] = field(default_factory=set)
-    watch: StackWatch = field(default_factory=StackWatch)
+    def __init__(self, channels: Channels, settings: LogSettings, tally: Tally) -> None:
+        self.channels, self.settings, self.tally = channels, settings, tally
+        self.cells_in_use: set[int] = set()
+        self.watch = StackWatch()
+        self._zone = Zone(settings.timezone) if settings.timezone else None
 
-    def __post_init__(self) -> None:
-        self._zone = Zone(self.settings.timezone) if self.settings.timezone else None
+    def begin_part(self, part: LogPart) -> None:
+        self._hours = HourReader(part.time, self._zone)
+        self._counts = 0, 0, 0  # of the part's rows: kept, broken, and with no time
 
-    def report(self, done_bytes: int) -> None:
-        if self.progress:
-            self.progress(min(done_bytes, self.total_bytes), self.total_bytes)
-
-    def readings(self, part: LogPart) -> Iterator[Floats]:
-        if part.needs_aligning:  # its rows share stamps because they hold different channels
-            part = replace(part, time=replace(part.time, tick_h=0.0))
-            yield from self._filled(part, aligned(self._timed(part), part.table, part.roles))
-        elif part.is_oldest_first:
-            yield from self._filled(part, self._timed(part))
+    def readings(self, part: LogPart, blocks: Iterator[Block]) -> Iterator[Floats]:
+        timed = self._timed(part, blocks)
+        if part.streams:
+            yield from self._filled(part, timed)
+        elif part.needs_aligning:
+            yield from self._filled(part, aligned(timed, part.table, part.roles))
         else:
-            blocks: list[Floats] = []
-            for block in self._filled(part, self._timed(part)):
-                blocks.append(block)
-                check_fits_memory(part.table.label, sum(block.size for block in blocks))
+            pieces: list[Floats] = []
+            for piece in self._filled(part, timed):
+                pieces.append(piece)
+                check_fits_memory(part.table.label, sum(piece.size for piece in pieces))
             self.tally.events.append(f"The rows of {part.table.label} were sorted by time.")
-            if blocks:
-                whole = np.concatenate(blocks, axis=1)
+            if pieces:
+                whole = np.concatenate(pieces, axis=1)
                 yield whole[:, np.argsort(whole[TIME], kind="stable")]
 
     def _filled(self, part: LogPart, blocks: Iterator[Timed]) -> Iterator[Floats]:
@@ -77,14 +79,11 @@ class PartReader:
                 )
             yield readings
 
-    def _timed(self, part: LogPart) -> Iterator[Timed]:
-        kept = broken = timeless = 0
-        hours, table = HourReader(part.time, self._zone), part.table
-        wanted = dict.fromkeys([*part.time.names, *part.roles.names, *part.labels])
-        raw = set(part.labels) - set(part.roles.names)
-        for block in _one_ahead(table.read(list(wanted), raw)):
+    def _timed(self, part: LogPart, blocks: Iterator[Block]) -> Iterator[Timed]:
+        (kept, broken, timeless), table = self._counts, part.table
+        for block in blocks:
             _check_header(part, block)
-            time_h = hours(block.columns)
+            time_h = self._hours(block.columns)
             timed = np.abs(time_h) < _MAX_TIME_H
             columns = block.columns
             if not timed.all():
@@ -93,11 +92,10 @@ class PartReader:
                 timeless += int((~timed & np.any(filled, axis=0)).sum())
                 columns = {name: column.filter(timed) for name, column in columns.items()}
             kept, broken = kept + int(timed.sum()), broken + block.broken_lines
-            self.report(self.done_bytes + int(block.share_done * table.size_bytes))
+            self._counts = kept, broken, timeless
             if timed.any():
                 self.watch.see(table, part.labels, columns, time_h[timed])
                 yield time_h[timed], columns
-        self.done_bytes += table.size_bytes
         self.tally.rows.update(broken=broken, timeless=timeless)
         if timeless > max(min(10, kept), _MAX_LOST_SHARE * (kept + timeless)):
             raise UserError(

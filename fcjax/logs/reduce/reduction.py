@@ -78,8 +78,15 @@ class Reducer:
         self._find_pace()
         self._reduce(np.concatenate(self._pending, axis=1), np.inf)
         self._tally.rows["lost"] = self._find_pace().losses
-        *tables, _ = zip(*self._batches, strict=True)
-        return Reduced._make([*map(_joined, tables), self._spacing])
+        self.join_batches()
+        return self._batches[0]
+
+    def join_batches(self) -> None:
+        """Each table's pieces are let go of as soon as it is whole."""
+        if self._batches:
+            tables, self._batches = list(zip(*self._batches, strict=True))[:-1], []
+            joined = [_joined(tables.pop(0)) for _ in range(len(tables))]
+            self._batches = [Reduced._make([*joined, self._spacing])]
 
     @property
     def end_h(self) -> float:

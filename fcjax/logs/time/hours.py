@@ -91,7 +91,7 @@ class Zone:
 
     def __init__(self, name: str) -> None:
         try:
-            self._zone = ZoneInfo(name)
+            self._name = ZoneInfo(name).key
         except (KeyError, ValueError, OSError):
             raise UserError(
                 f"data.timezone is {name!r}, but must be a zone such as Europe/Berlin or UTC."
@@ -103,12 +103,10 @@ class Zone:
         if not known.any():
             return local_h
         hours = local_h[known]
+        zone = ZoneInfo(self._name)
         stamps = pd.to_datetime(np.round(hours * 3600).astype(np.int64), unit="s")
         summer, winter = (
-            (
-                stamps.tz_localize(self._zone, np.full(len(hours), dst), "NaT").tz_convert(None)
-                - stamps
-            )
+            (stamps.tz_localize(zone, np.full(len(hours), dst), "NaT").tz_convert(None) - stamps)
             .total_seconds()
             .to_numpy()
             / 3600

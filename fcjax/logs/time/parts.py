@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
@@ -47,6 +47,11 @@ class LogPart:
     def is_oldest_first(self) -> bool:
         steps = np.diff(self.first_times)
         return bool((steps < 0).sum() <= 0.75 * (steps > 0).sum())
+
+    @property
+    def streams(self) -> bool:
+        """Whether each block is passed on as it comes."""
+        return not self.needs_aligning and self.is_oldest_first
 
     def time_range(self) -> tuple[float, float]:
         """Reads all of its times."""
@@ -153,6 +158,8 @@ def _with_roles(
             roles, scattered = readings[header]
             others = {name: sure for name, sure in labels.items() if name not in roles.scales}
             others.pop(roles.target or "", None)
+            if scattered:  # its rows share stamps because they hold different channels
+                time = replace(time, tick_h=0.0)
             parts[table] = LogPart(table, path, time, roles, others, scattered)
         except UserError as error:
             refusals.append(_refusal(path, table.label, table, error))

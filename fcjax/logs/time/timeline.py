@@ -27,6 +27,7 @@ class Timeline:
         self._clock, self._tally, self._one_stack = RunningClock(kind, tally), tally, one_stack
         self._held: Floats | None = None
         self._latest_h = -np.inf
+        self._before = np.empty(0)  # the latest stamps of this part
         self._passed, self._stride = 0, 1
         self._rows = self._lost = 0  # lost are those set aside that were no copies of others
         self._overlap = _Overlap("", "", False)
@@ -34,16 +35,19 @@ class Timeline:
         # Every so many readings, in the first channels: for a plot, and to check overlaps against.
         self.sample = np.empty((max(TARGET, VOLTAGE, CURRENT) + 1, 0))
 
-    def add_part(self, label: str, blocks: Iterable[Floats]) -> Iterator[Floats]:
-        new_part, before = True, np.empty(0)
+    def begin_part(self) -> None:
+        self._before = np.empty(0)
+
+    def add(self, label: str, blocks: Iterable[Floats]) -> Iterator[Floats]:
         for block in blocks:
+            before, new_part = self._before, not len(self._before)
             wild = wild_stamps(np.append(before, block[TIME]))[len(before) :]
             self._tally.rows["wild"] += int(wild.sum())
             self._rows, self._lost = self._rows + len(wild), self._lost + int(wild.sum())
             block = block[:, ~wild] if wild.any() else block
             if not block.size:
                 continue
-            before = np.append(before, block[TIME, -10:])[-10:]
+            self._before = np.append(before, block[TIME, -10:])[-10:]
             for stretch, leapt, restarted in self._clock.stretches(block, label, new_part):
                 if leapt:
                     yield from self.flush()

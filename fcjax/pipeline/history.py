@@ -1,0 +1,195 @@
+"""The answers that a workdir has given as its logs grew, and which of them were news."""
+
+import dataclasses
+import json
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from fcjax.errors import UserError
+from fcjax.findings import Finding
+from fcjax.pipeline.growth import Extent
+from fcjax.pipeline.identity import digest
+from fcjax.workdir import HISTORY, plain, write_text
+
+FORMAT = 1
+ALONE = ""  # the name of a stack that is in no fleet
+
+
+@dataclass(frozen=True)
+class Ending:
+    """The age at which a stack reaches one threshold."""
+
+    limit: str  # that threshold, in words
+    ages_h: Sequence[float | None]  # the 5, 50 and 95 % quantiles; None for "not reached"
+    has_ended: bool
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What one run said of one stack."""
+
+    data: str  # a checksum of its log
+    end_h: float
+    age_h: float
+    unit: str
+    axis: str
+    reference_current: float | None
+    rate: Sequence[float | None]  # the irreversible one, and its 90 % interval
+    endings: Sequence[Ending]
+    findings: Sequence[Finding]
+    simulated: bool = False
+    # In a fleet, where a log whose past has changed must not stop the others:
+    extent: Extent | None = None
+    past_changed: bool = False
+
+
+@dataclass(frozen=True)
+class Entry:
+    """An answer, and how it differed from the one before."""
+
+    update: int  # the runs on new data are counted from 0
+    answer: Answer
+    new_findings: Sequence[int] = ()  # by their places in the answer
+    moved_endings: Sequence[int] = ()  # likewise
+    rate_moved: bool = False
+
+    @property
+    def has_news(self) -> bool:
+        moved = self.new_findings or self.moved_endings or self.rate_moved
+        return bool(moved or self.answer.past_changed)
+
+
+@dataclass(frozen=True)
+class Event:
+    """A finding that has been told. Each day's data moves the hour at which it seems to begin."""
+
+    kind: str
+    subject: str | None
+    time_h: float  # as last found
+    told_h: float  # where the log ended when it was first found
+
+
+@dataclass(frozen=True)
+class Track:
+    """One stack's history."""
+
+    entries: Sequence[Entry] = ()
+    events: Sequence[Event] = ()
+    extent: Extent | None = None  # of its latest answer
+
+    def after(self, answer: Answer, update: int) -> "Track":
+        extent, answer = answer.extent, replace(answer, extent=None)
+        last = self.entries[-1].answer if self.entries else None
+        grown = last is not None and last.data != answer.data
+        answer = replace(answer, past_changed=answer.past_changed and grown)
+        told = () if answer.past_changed else self.events
+        events, new = _matched(told, answer, answer.end_h - last.end_h if last else 0.0)
+        entry = Entry(update, answer, new if update and not answer.past_changed else ())
+        if last and not answer.past_changed:
+            moved = list(_moved_endings([each.answer for each in self.entries], answer))
+            entry = replace(entry, moved_endings=moved, rate_moved=_left(answer.rate[0], last.rate))
+        is_kept = grown or not last or entry.has_news
+        return Track([*self.entries, *[entry] * is_kept], events, extent)
+
+
+def _left(value: float | None, estimate: Sequence[float | None]) -> bool:
+    """Whether `value` is outside the interval of an estimate. None is infinite."""
+    low, high, at = (math.inf if x is None else x for x in (*estimate[1:], value))
+    return not low <= at <= high
+
+
+def _moved_endings(earlier: Sequence[Answer], answer: Answer) -> Iterator[int]:
+    for at, (was, now) in enumerate(zip(earlier[-1].endings, answer.endings, strict=False)):
+        if now.has_ended:  # told once, though a level may hover at its threshold
+            if not any(end.has_ended for one in earlier for end in one.endings[at : at + 1]):
+                yield at
+        elif not was.has_ended:
+            low, middle, high = was.ages_h
+            if _left(now.ages_h[1], (middle, low, high)):
+                yield at
+
+
+def _matched(
+    told: Sequence[Event], answer: Answer, grown_h: float
+) -> tuple[list[Event], list[int]]:
+    """The events so far, and the places of the findings that are none of those `told`.
+
+    A finding may be an event of its kind and subject if it began before that was first found, or
+    has moved no further than the log has grown. The nearest pair up first.
+    """
+    pairs = sorted(
+        (abs(found.time_h - event.time_h), place, number)
+        for place, found in enumerate(answer.findings)
+        for number, event in enumerate(told)
+        if (found.kind, found.subject) == (event.kind, event.subject)
+        and found.time_h <= max(event.told_h, event.time_h + grown_h)
+    )
+    events, new, taken = list(told), list(range(len(answer.findings))), set()
+    for _, place, number in pairs:
+        if place in new and number not in taken:
+            events[number] = replace(events[number], time_h=answer.findings[place].time_h)
+            new.remove(place)
+            taken.add(number)
+    for found in (answer.findings[place] for place in new):
+        events.append(Event(found.kind, found.subject, found.time_h, answer.end_h))
+    return events, new
+
+
+def _key(name: str) -> str:
+    """A stack that leaves a fleet leaves no name behind, yet finds its history if it returns."""
+    return digest(name)[:16]
+
+
+@dataclass(frozen=True)
+class History:
+    tracks: Mapping[str, Track] = field(default_factory=dict)  # by `_key`
+    updates: int = 0
+    names: Sequence[str] = ()  # of this run's stacks; not stored
+
+    def track(self, name: str) -> Track:
+        return self.tracks.get(_key(name), Track())
+
+    def extent(self, name: str) -> Extent | None:
+        return self.track(name).extent
+
+    def after(self, answers: Mapping[str, Answer]) -> "History":
+        """A run on the same data as the last is no update, and keeps that one's news."""
+        last = {name: self.track(name).entries[-1:] for name in answers}
+        if all(
+            last[name] and last[name][0].answer.data == one.data for name, one in answers.items()
+        ):
+            return replace(self, names=list(answers))
+        tracks = {_key(n): self.track(n).after(one, self.updates) for n, one in answers.items()}
+        return History({**self.tracks, **tracks}, self.updates + 1, list(answers))
+
+    def write(self, workdir: Path) -> None:
+        tracks = {key: dataclasses.asdict(track) for key, track in self.tracks.items()}
+        stored = {"format": FORMAT, "updates": self.updates, "stacks": tracks}
+        write_text(workdir / HISTORY, json.dumps(plain(stored), allow_nan=False) + "\n")
+
+    @classmethod
+    def read(cls, workdir: Path) -> "History":
+        if not (path := workdir / HISTORY).exists():
+            return cls()
+        try:
+            stored = json.loads(path.read_bytes())
+            if stored["format"] > FORMAT:
+                raise UserError(f"{path} was written by a newer fcjax. Upgrade fcjax.")
+            tracks = {key: _track(**track) for key, track in stored["stacks"].items()}
+            return cls(tracks, int(stored["updates"]))
+        except (json.JSONDecodeError, UnicodeError, KeyError, TypeError, AttributeError):
+            raise UserError(
+                f"{path} is damaged. Restore it, or move it away to begin a new history."
+            ) from None
+
+
+def _track(entries: list[dict], events: list[dict], extent: Extent | None) -> Track:
+    def answer(endings: list[dict], findings: list[dict], **rest: Any) -> Answer:
+        ends, found = [Ending(**one) for one in endings], [Finding(**one) for one in findings]
+        return Answer(endings=ends, findings=found, **rest)
+
+    whole = [Entry(**entry | {"answer": answer(**entry["answer"])}) for entry in entries]
+    return Track(whole, [Event(**event) for event in events], extent)
