@@ -29,7 +29,7 @@ def flatten(root: Any, given: Sequence[Any]) -> tuple[Any, list[np.ndarray]]:
         if id(value) in numbers:
             return ["known", numbers[id(value)]]
         if isinstance(value, np.generic):
-            return ["scalar", value.dtype.str, value.item()]
+            return ["scalar", flat(np.array(value))]
         if kind is np.ndarray:
             arrays.append(value)
             return ["array", len(arrays) - 1]
@@ -66,8 +66,8 @@ def rebuild(tree: Any, arrays: Mapping[str, np.ndarray], given: Sequence[Any]) -
         match node:
             case ["known", number]:
                 return known[number]
-            case ["scalar", dtype, value]:
-                return np.array(value, dtype)[()]
+            case ["scalar", array]:
+                return built(array)[()]
             case ["array", number]:
                 return arrays[str(number)]
             case ["series", values, index]:
