@@ -107,7 +107,8 @@ def fill_channels(
     readings[TIME] = time_h
     readings[[row for row in keys.values() if row not in rows.values()]] = np.nan
     for name, row in rows.items():
-        readings[row] = as_floats(columns[name])
+        pieces = getattr(columns[name], "chunks", None) or [columns[name]]
+        np.concatenate([as_floats(piece) for piece in pieces], out=readings[row])
         if np.isnan(readings[row].min(initial=0)):
             tally.unreadable[name] += int(np.isnan(readings[row]).sum())
         is_milliamps = name in (roles.current, roles.density) and roles.scales[name] < 1

@@ -67,7 +67,7 @@ def open_rows(
         for chunk in file.chunks(separator):
             rows = pick(chunk.text.split("\n")[:-1])
             # A picker has to have seen all the lines before.
-            yield chunk._replace(text="".join(f"{row}\n" for row in rows), position=None)
+            yield chunk._replace(utf_8="".join(f"{row}\n" for row in rows).encode(), position=None)
 
     check_width(file.label, len(header))
     lines = (line for chunk in chunks() for line in chunk.text.split("\n", SAMPLE_ROWS)[:-1])
@@ -96,7 +96,7 @@ def _table(
         parser = start.parser if start else BlockParser(separator, header, notation, wanted, raw)
         for chunk in chunks(start.position) if start else chunks():
             place = _Place(chunk.position, copy.copy(parser)) if chunk.position else None
-            for columns, broken in parser.parse(chunk.text):
+            for columns, broken in parser.parse(chunk.utf_8):
                 broken += chunk.cut_short
                 yield Block(columns, chunk.share_done, broken, parser.missing, place)
                 place = None

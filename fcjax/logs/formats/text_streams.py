@@ -1,5 +1,6 @@
 """A text file, plain or gzipped, as whole lines a few megabytes at a time."""
 
+import codecs
 import gzip
 import io
 import math
@@ -13,7 +14,7 @@ from typing import Any, NamedTuple
 import charset_normalizer
 
 from fcjax.errors import UserError
-from fcjax.logs.formats.delimited import split_line
+from fcjax.logs.formats.delimited import split_line, text_of
 from fcjax.logs.formats.table import SAMPLE_ROWS, NotALogError
 from fcjax.logs.limits import MAX_LINE_CHARACTERS, MAX_PREAMBLE_LINES
 from fcjax.logs.settings import LogSettings
@@ -27,10 +28,14 @@ _CONTROLS = re.compile(r"[\x01-\x08\x0e-\x19\x1c-\x1f]|\x00{2,}")
 
 
 class Chunk(NamedTuple):
-    text: str  # ends with a line
+    utf_8: bytes  # ends with a line
     share_done: float
     cut_short: bool  # whether a last, unfinished line was left out
     position: int | None  # from which `TextFile.chunks` gives it again; None in a packed file
+
+    @property
+    def text(self) -> str:
+        return text_of(self.utf_8)
 
 
 @contextmanager
@@ -47,11 +52,15 @@ class TextFile:
     def __init__(self, path: Path, label: str, settings: LogSettings) -> None:
         self.path, self.label, self.size_bytes = path, label, path.stat().st_size
         self._encoding = settings.encoding or self._find_encoding()
+        self._splits_as_bytes = False  # whether its first lines show that it needs no decoder
 
     def first_lines(self) -> list[str]:
         with bytes_of(self.path, self.label) as (stream, _):
             text = io.TextIOWrapper(stream, self._encoding, errors="replace")
             head = text.read(_HEAD_CHARACTERS).lstrip("\ufeff")
+        self._splits_as_bytes = text.newlines in ("\n", "\r\n") and (
+            codecs.lookup(self._encoding).name in ("utf-8", "cp1252")
+        )
         self._check_is_text(head[:_ENCODING_BYTES])
         lines = head.split("\n", _HEAD_LINES)[:_HEAD_LINES]
         self._check_length(max(lines, key=len))
@@ -66,23 +75,28 @@ class TextFile:
 
     def chunks(self, separator: str, skipped_lines: int = 0, position: int = 0) -> Iterator[Chunk]:
         with bytes_of(self.path, self.label) as (stream, file):
-            text = io.TextIOWrapper(stream, self._encoding, errors="replace")
-            text.seek(position)
+            lines = stream
+            if not self._splits_as_bytes:
+                lines = io.TextIOWrapper(stream, self._encoding, errors="replace")
+            lines.seek(position)
             for _ in range(skipped_lines):
-                text.readline()
+                lines.readline()
             while True:
-                start = text.tell() if stream is file else None
-                if not (chunk := text.read(BLOCK_CHARACTERS)):
+                start = lines.tell() if stream is file else None
+                if not (most := lines.read(BLOCK_CHARACTERS)):
                     return
-                rest = text.readline(MAX_LINE_CHARACTERS)
-                self._check_length(rest)
-                chunk, share_done = chunk + rest, file.tell() / max(self.size_bytes, 1)
-                if not chunk.endswith("\n"):  # the end, even if a logger writes on meanwhile
-                    cut_short = _is_cut_short(chunk.rsplit("\n", 21)[-21:], separator)
-                    chunk = chunk[: chunk.rfind("\n") + 1] if cut_short else chunk + "\n"
-                    yield Chunk(chunk, share_done, cut_short, start)
+                self._check_length(rest := lines.readline(MAX_LINE_CHARACTERS))
+                share_done = file.tell() / max(self.size_bytes, 1)
+                chunk = Chunk(self._in_utf_8(most + rest), share_done, False, start)
+                if not chunk.utf_8.endswith(b"\n"):  # the end, even if a logger writes on
+                    yield _with_whole_lines(chunk, separator)
                     return
-                yield Chunk(chunk, share_done, False, start)
+                yield chunk
+
+    def _in_utf_8(self, lines: str | bytes) -> bytes:
+        if isinstance(lines, str):
+            return lines.encode(errors="replace")
+        return lines if lines.isascii() else lines.decode(self._encoding, "replace").encode()
 
     def _find_encoding(self) -> str:
         with bytes_of(self.path, self.label) as (stream, _):
@@ -113,12 +127,20 @@ class TextFile:
                 "from the program that wrote it."
             )
 
-    def _check_length(self, line: str) -> None:
+    def _check_length(self, line: str | bytes) -> None:
         if len(line) >= MAX_LINE_CHARACTERS:
             raise UserError(
                 f"{self.label} has a line past the limit of {MAX_LINE_CHARACTERS:,} characters. "
                 "A log has one line for each reading."
             )
+
+
+def _with_whole_lines(chunk: Chunk, separator: str) -> Chunk:
+    if (text := chunk.text).endswith("\n"):
+        return chunk
+    cut_short = _is_cut_short(text.rsplit("\n", 21)[-21:], separator)
+    text = text[: text.rfind("\n") + 1] if cut_short else text + "\n"
+    return chunk._replace(utf_8=text.encode(), cut_short=cut_short)
 
 
 def _is_cut_short(lines: list[str], separator: str) -> bool:

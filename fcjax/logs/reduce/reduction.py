@@ -11,7 +11,7 @@ from fcjax.errors import UserError
 from fcjax.logs.columns.channels import CURRENT, TARGET, TIME, VOLTAGE, Channels
 from fcjax.logs.limits import MAX_REDUCED_VALUES, MAX_SPAN_H, MAX_STEPS
 from fcjax.logs.log import Gap, Reduced
-from fcjax.logs.reduce.bands import average_bands, run_starts
+from fcjax.logs.reduce.bands import Columns, average_bands, run_lengths, run_starts
 from fcjax.logs.reduce.pace import MIN_GAP_H, SETTLED, Holds, LoggingRate
 from fcjax.logs.reduce.traces import Repeats, noise_of_means
 from fcjax.logs.settings import LogSettings
@@ -42,7 +42,7 @@ class Reducer:
         self._holds, self._repeats = Holds(), Repeats(channels)
         self._sensors = [k for k, role in enumerate(channels.roles, VOLTAGE) if role == "sensor"]
         self._pending: list[Floats] = []
-        self._batches: list[Reduced] = []
+        self._batches: list[Sequence[Any]] = []  # each with its share of the tables of a Reduced
         self._late: list[pd.Series] = []
         self._stored = 0
         self._last_current = (-np.inf, np.nan)  # its time and value
@@ -79,14 +79,13 @@ class Reducer:
         self._reduce(np.concatenate(self._pending, axis=1), np.inf)
         self._tally.rows["lost"] = self._find_pace().losses
         self.join_batches()
-        return self._batches[0]
+        return Reduced._make([*self._batches[0], self._spacing])
 
     def join_batches(self) -> None:
         """Each table's pieces are let go of as soon as it is whole."""
         if self._batches:
-            tables, self._batches = list(zip(*self._batches, strict=True))[:-1], []
-            joined = [_joined(tables.pop(0)) for _ in range(len(tables))]
-            self._batches = [Reduced._make([*joined, self._spacing])]
+            tables, self._batches = list(zip(*self._batches, strict=True)), []
+            self._batches = [[_joined(tables.pop(0)) for _ in range(len(tables))]]
 
     @property
     def end_h(self) -> float:
@@ -168,10 +167,8 @@ class Reducer:
         repeats = self._repeats.by_step(readings, step)
         noise = noise_of_means(readings, self._sensors, step, time_h / self._step_h)
         traces = repeats, noise, self._repeats.samples(readings, step, time_h / self._step_h)
-        self._batches.append(
-            Reduced(holds, bands, means, spans, steps, pauses, final_spikes, *traces, self._spacing)
-        )
-        self._stored += holds.size + bands.size + means.size + spans.size
+        self._batches.append((holds, bands, means, spans, steps, pauses, final_spikes, *traces))
+        self._stored += means.size + sum(sum(map(len, t.values())) for t in (holds, bands, spans))
         if self._stored > MAX_REDUCED_VALUES:
             raise UserError(
                 f"By {time_h[-1]:.6g} h, the log's steps, load levels and columns come to more "
@@ -198,7 +195,7 @@ class Reducer:
         starts = run_starts(step)
         twice = np.minimum(activity, np.roll(activity, 1))  # one spike is no peak
         twice[starts] = 0
-        peak = np.repeat(np.maximum.reduceat(twice, starts), np.diff(starts, append=len(step)))
+        peak = np.repeat(np.maximum.reduceat(twice, starts), run_lengths(starts, len(step)))
         share = REST_CURRENT_SHARE if self._channels.current_unit else REST_VOLTAGE_SHARE
         return activity > np.maximum(share * peak, 1e-12)
 
@@ -206,22 +203,21 @@ class Reducer:
 def _joined(batches: Sequence[Any]) -> pd.DataFrame | np.ndarray:
     if isinstance(batches[0], np.ndarray):
         return np.concatenate(batches)
-    return pd.concat(batches, ignore_index=True)
+    columns = {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
+    return pd.DataFrame(columns, copy=False)
 
 
 def _spans(
     time_h: Floats, dwell: Floats, activity: Floats, volts: Floats, step: NDArray[np.int64]
-) -> pd.DataFrame:
+) -> Columns:
     end_h = time_h + dwell
     pauses = np.cumsum(time_h - np.roll(end_h, 1) > MIN_STOP_H)
     starts = run_starts(step + pauses)
-    lengths = np.diff(starts, append=len(step))
-    return pd.DataFrame(
-        {
-            "start_h": time_h[starts],
-            "end_h": end_h[starts + lengths - 1],
-            "activity": np.add.reduceat(activity, starts) / lengths,
-            "lowest": np.fmin.reduceat(volts, starts),
-            "last": volts[starts + lengths - 1],
-        }
-    )
+    lengths = run_lengths(starts, len(step))
+    return {
+        "start_h": time_h[starts],
+        "end_h": end_h[starts + lengths - 1],
+        "activity": np.add.reduceat(activity, starts) / lengths,
+        "lowest": np.fmin.reduceat(volts, starts),
+        "last": volts[starts + lengths - 1],
+    }

@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fcjax.logs.columns.channels import CURRENT, TARGET, TIME, VOLTAGE, Channels
-from fcjax.logs.reduce.bands import BAND_WIDTH, Integers, run_starts
+from fcjax.logs.reduce.bands import BAND_WIDTH, Columns, Integers, run_lengths, run_starts
 from fcjax.record import TIME_TOLERANCE, Floats
 
 _BLOCKS = 12  # to a step
@@ -30,7 +30,7 @@ class Repeats:
         self._rows = 0
         self._last: Floats | None = None  # the last reading, and the first of its step
 
-    def by_step(self, readings: Floats, step: Integers) -> pd.DataFrame:
+    def by_step(self, readings: Floats, step: Integers) -> Columns:
         """`target` and `row` count the repeats; `*_again` says if a step began as the last did.
 
         `turns` says whether the target both rose and fell within the step.
@@ -44,24 +44,22 @@ class Repeats:
         self._last = readings[:, [-1, starts[-1]]]
         target, row = _same_as_before(readings, last[:, 0])
         target_again, row_again = _same_as_before(readings[:, starts], last[:, 1])
-        return pd.DataFrame(
-            {
-                "step": step[starts],
-                "rows": np.diff(starts, append=len(step)),
-                "target": np.add.reduceat(target, starts, dtype=np.int32),
-                "row": np.add.reduceat(row, starts, dtype=np.int32),
-                "target_again": target_again,
-                "row_again": row_again,
-                "turns": turns,
-            }
-        )
+        return {
+            "step": step[starts],
+            "rows": run_lengths(starts, len(step)),
+            "target": np.add.reduceat(target, starts, dtype=np.int32),
+            "row": np.add.reduceat(row, starts, dtype=np.int32),
+            "target_again": target_again,
+            "row_again": row_again,
+            "turns": turns,
+        }
 
-    def samples(self, readings: Floats, step: Integers, steps_h: Floats) -> pd.DataFrame:
+    def samples(self, readings: Floats, step: Integers, steps_h: Floats) -> Columns:
         """Some readings' step, row, time_h, target (`lead`), load columns and up to three cells."""
         at = run_starts(np.floor((steps_h + TIME_TOLERANCE) * _SAMPLES).astype(np.int64))
         columns = {name: readings[channel, at] for name, channel in self._sampled.items()}
         first, self._rows = self._rows, self._rows + len(step)
-        return pd.DataFrame({"step": step[at], "row": first + at, **columns})
+        return {"step": step[at], "row": first + at, **columns}
 
 
 class Lines:
@@ -140,6 +138,8 @@ def _same_as_before(readings: Floats, last: Floats) -> tuple[NDArray[np.bool_], 
     target = readings[0] == np.append(last[0], readings[0, :-1])
     at = np.flatnonzero(target)
     for channel, carried in zip(readings[1:], last[1:], strict=True):
+        if not len(at):
+            break
         now, before = channel[at], np.where(at > 0, channel[at - 1], carried)
         at = at[(now == before) | (np.isnan(now) & np.isnan(before))]
     row = np.zeros(len(target), bool)
@@ -155,12 +155,10 @@ def noise_of_means(
     `steps_h` is each reading's time in steps. NaN where a step has too few readings to tell.
     """
     starts = run_starts(np.floor((steps_h + TIME_TOLERANCE) * _BLOCKS).astype(np.int64))
-    lengths, firsts = np.diff(starts, append=len(step)), run_starts(step[starts])
-    noise = np.empty((len(firsts), len(channels)), np.float32)
-    for column, channel in enumerate(channels):
-        change = np.diff(np.add.reduceat(readings[channel], starts) / lengths, prepend=np.nan)
-        change[firsts] = np.nan
-        pairs = np.add.reduceat(np.isfinite(change), firsts, dtype=float)
-        squares = np.add.reduceat(np.nan_to_num(change) ** 2, firsts)
-        noise[:, column] = squares / (2 * np.where(pairs, pairs, np.nan) * (pairs + 1))
-    return noise
+    lengths, firsts = run_lengths(starts, len(step)), run_starts(step[starts])
+    sums = np.reshape([np.add.reduceat(readings[k], starts) for k in channels], (-1, len(starts)))
+    change = np.diff(sums / lengths, prepend=np.nan)
+    change[:, firsts] = np.nan
+    pairs = np.add.reduceat(np.isfinite(change), firsts, axis=1, dtype=float)
+    squares = np.add.reduceat(np.nan_to_num(change) ** 2, firsts, axis=1)
+    return (squares / (2 * np.where(pairs, pairs, np.nan) * (pairs + 1))).T.astype(np.float32)

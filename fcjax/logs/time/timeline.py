@@ -88,11 +88,14 @@ class Timeline:
         readings = readings[:, ~behind] if behind.any() else readings
         if readings.size:
             self._stretches[-1].add(readings)
-        if self._held is not None:
-            readings = np.concatenate([self._held, readings], axis=1)
-        if (steps := np.diff(readings[TIME])).min(initial=0) < 0:
-            self._tally.rows["backward"] += int((steps < 0).sum())
+        held = readings[:, :0] if self._held is None else self._held
+        backward = int((np.diff(np.append(held[TIME], readings[TIME])) < 0).sum())
+        if backward or readings.shape[1] < _HELD_ROWS:
+            self._tally.rows["backward"] += backward
+            readings = np.concatenate([held, readings], axis=1)
             readings = readings[:, np.argsort(readings[TIME], kind="stable")]
+        else:  # which spares a copy of the block
+            yield from self._pass_on(held)
         self._held = readings[:, -_HELD_ROWS:].copy()
         yield from self._pass_on(readings[:, :-_HELD_ROWS])
 
