@@ -1,11 +1,15 @@
 """Times reading a simulated 1 Hz log of 20 columns, beside pandas.read_csv on the same file.
 
     python experiments/read_speed.py           # 1,000 h: 3.6 million rows, 0.5 GB on disk
-    python experiments/read_speed.py --full    # also 10,000 h, 5 GB, which only fcjax reads
+    python experiments/read_speed.py --full    # also 10,000 h and a vehicle's year, 5 GB each
     python experiments/read_speed.py --quick   # 5 h, to check that the script runs
 
 Each reading runs in a fresh process, so that its peak memory is its own. Imports are not timed.
 The dirty log has error text on one row in a thousand, and its header again every 10 hours.
+
+A second table times the morning update of a simulated vehicle, whose load varies day and night:
+its first run, the run after one more day, and the same grown log afresh. Only the first may have
+to compile.
 """
 
 import argparse
@@ -15,12 +19,14 @@ import platform
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 from pyarrow import csv
+from scipy.signal import lfilter
 
 import fcjax
 
@@ -28,6 +34,25 @@ CHUNK_H = 10
 READERS = {
     "fcjax": "from fcjax import read_record as read",
     "pandas.read_csv": "from pandas import read_csv as read",
+}
+# Each keeps what it needs for the next morning in the folder that it is given.
+UPDATERS = {
+    "reading": """
+from fcjax.logs.bookmarks import Bookmarks
+from fcjax.logs.reading import read_log
+def read(path):
+    stored = pathlib.Path(sys.argv[2], "bookmark.npz")
+    log = read_log(path, bookmarks=(bookmarks := Bookmarks([stored], "")))
+    if bookmarks.left:
+        stored.write_bytes(bookmarks.left.getbuffer())
+    return log.reduced.steps
+""",
+    "whole prognosis": """
+from fcjax import run, runtime
+runtime.use_compile_cache()
+def read(path):
+    return run(path, "prognosis", workdir=sys.argv[2]).tables["history"]
+""",
 }
 # On Linux ru_maxrss starts from the parent's size, so the kernel's own mark is read instead.
 CHILD = """
@@ -71,9 +96,46 @@ def write_log(path: Path, hours: int, dirty: bool) -> None:
             csv.write_csv(rows, file, csv.WriteOptions(include_header=False, quoting_style="none"))
 
 
-def measure(reader: str, path: Path, repeats: int) -> dict[str, float]:
+def add_days(path: Path, days: range) -> None:
+    """A stack of 300 cells of 300 cm² that loses 4 µV/h per cell, and is never at one load."""
+    rng, seconds, kept = np.random.default_rng(0), np.arange(24 * 3600), np.exp(-1 / 60)
+    noise = {f"Sensor {n} (bar)": rng.normal(50, 1, len(seconds)).round(2) for n in range(17)}
+    with path.open("ab") as file:
+        for day in days:
+            rng, time_s = np.random.default_rng(day), day * len(seconds) + seconds
+            wander = lfilter([np.sqrt(1 - kept**2)], [1, -kept], rng.normal(size=len(seconds)))
+            density = 0.06 + 1.44 / (1 + 2 * np.exp(-0.9 * wander))
+            cell = 0.765 - 0.028 * np.log(density) - 0.08 * density - 4e-6 * time_s / 3600
+            columns = {
+                "Time (s)": time_s,
+                "Stack voltage (V)": rng.normal(300 * cell, 0.15).round(1),
+                "Current (A)": rng.normal(300 * density, 0.4).round(1),
+            }
+            options = csv.WriteOptions(include_header=not day)
+            csv.write_csv(pa.table(columns | noise), file, options)
+
+
+def time_updates(folder: Path, days: int, what: list[str]) -> Iterator[dict]:
+    path = folder / "vehicle.csv"
+    for run, added, kept_in in (
+        ("first", range(days), "kept"),
+        ("update", range(days, days + 1), "kept"),
+        ("afresh", range(0), "new"),
+    ):
+        add_days(path, added)
+        for name in what:
+            (place := folder / name / kept_in).mkdir(parents=True, exist_ok=True)
+            yield {
+                "days": days,
+                "what": name,
+                "run": run,
+                **measure(UPDATERS[name], 1, path, place),
+            }
+
+
+def measure(importing: str, repeats: int, *paths: Path) -> dict[str, float]:
     """The run with the median time."""
-    command = [sys.executable, "-W", "ignore", "-c", CHILD.format(importing=READERS[reader]), path]
+    command = [sys.executable, "-W", "ignore", "-c", CHILD.format(importing=importing), *paths]
     runs = [json.loads(subprocess.check_output(list(map(str, command)))) for _ in range(repeats)]
     return sorted(runs, key=lambda run: run["seconds"])[repeats // 2]
 
@@ -103,7 +165,7 @@ def main() -> None:
             write_log(path, hours, dirty)
             file_mb = path.stat().st_size / 1e6
             for reader in readers:
-                run = measure(reader, path, repeats)
+                run = measure(READERS[reader], repeats, path)
                 results.append(
                     {"hours": hours, "dirty": dirty, "file_mb": file_mb, "reader": reader, **run}
                 )
@@ -112,8 +174,22 @@ def main() -> None:
                     f"| {run['seconds']:.2f} | {run['peak_mb']:,.0f} |"
                 )
                 print(lines[-1], flush=True)
+    updates = []
+    lines += ["", "| Simulated vehicle | Of | Run | Seconds | Peak memory, MB |", lines[1]]
+    print(*lines[-3:], sep="\n")
+    for days in [1] if arguments.quick else [36, *[365] * arguments.full]:
+        with tempfile.TemporaryDirectory(dir=folder) as scratch:
+            what = ["reading"] if arguments.quick else list(UPDATERS)
+            for run in time_updates(Path(scratch), days, what):
+                updates.append(run)
+                lines.append(
+                    "| {days} days | {what} | {run} | {seconds:.2f} | {peak_mb:,.0f} |".format(
+                        **run
+                    )
+                )
+                print(lines[-1], flush=True)
     machine = {"platform": platform.platform(), "cores": os.cpu_count(), "pandas": pd.__version__}
-    summary = {"machine": machine, "results": results}
+    summary = {"machine": machine, "results": results, "updates": updates}
     (folder / "results.json").write_text(json.dumps(summary, indent=2), encoding="utf-8")
     (folder / "table.md").write_text("\n".join(lines) + "\n", encoding="utf-8")
 

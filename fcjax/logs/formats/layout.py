@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -61,7 +62,8 @@ def is_value(cell: str) -> bool:
 
 def is_readings(row: Row) -> bool:
     filled = [cell for cell in row[:40] if cell not in BLANKS]
-    return sum(map(is_value, filled)) >= max(2, 0.3 * len(filled))
+    enough = max(2, 0.3 * len(filled))
+    return any(count >= enough for count in accumulate(map(is_value, filled)))
 
 
 def column_names(header: Row, width: int = 0) -> list[str]:

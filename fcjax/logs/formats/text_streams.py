@@ -19,7 +19,7 @@ from fcjax.logs.formats.table import SAMPLE_ROWS, NotALogError
 from fcjax.logs.limits import MAX_LINE_CHARACTERS, MAX_PREAMBLE_LINES
 from fcjax.logs.settings import LogSettings
 
-BLOCK_CHARACTERS = 5_000_000
+BLOCK_CHARACTERS = 8_000_000
 _HEAD_CHARACTERS = 2 * MAX_LINE_CHARACTERS
 _HEAD_LINES = MAX_PREAMBLE_LINES + SAMPLE_ROWS
 _ENCODING_BYTES = 65_536
