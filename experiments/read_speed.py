@@ -44,7 +44,7 @@ def read(path):
     stored = pathlib.Path(sys.argv[2], "bookmark.npz")
     log = read_log(path, bookmarks=(bookmarks := Bookmarks([stored], "")))
     if bookmarks.left:
-        stored.write_bytes(bookmarks.left.getbuffer())
+        bookmarks.save(stored)
     return log.reduced.steps
 """,
     "whole prognosis": """

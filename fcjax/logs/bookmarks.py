@@ -6,12 +6,14 @@ however far a file has grown since, so to go on from there gives exactly what a 
 
 import contextlib
 import hashlib
-import io
 import json
+import shutil
+import tempfile
+import weakref
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import IO, Any
 
 import numpy as np
 
@@ -27,7 +29,7 @@ class Bookmarks:
         """`code` is a hash of our own. `marks` spare the files that are untouched a checksum."""
         self._stored, self._code = list(stored), code
         self._marks = {mark.status: mark for mark in marks}
-        self.left: io.BytesIO | None = None  # what a file of the new bookmark holds
+        self.left: IO[bytes] | None = None  # the new bookmark, until the run has a workdir
 
     def marks_of(self, paths: Iterable[Path]) -> list[FileMark]:
         return [mark_of(path, self._marks) for path in paths]
@@ -48,8 +50,16 @@ class Bookmarks:
             "files": self.marks_of(_files(parts, begun)),
         }
         named = {str(number): array for number, array in enumerate(arrays)}
-        self.left = io.BytesIO()
+        self.left = tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, self.left.close)
         np.savez(self.left, allow_pickle=False, about=_text(about), tree=_text(tree), **named)
+
+    def save(self, path: Path) -> None:
+        """Writes the one that was `left`."""
+        with path.open("wb") as file:
+            if self.left:
+                self.left.seek(0)
+                shutil.copyfileobj(self.left, file)
 
     def find(self, parts: Sequence[LogPart], given: Sequence) -> Any:
         """The state that a reading of these parts left, or None."""
@@ -60,7 +70,7 @@ class Bookmarks:
                     return state
         return None
 
-    def _state_in(self, file: BinaryIO, parts: Sequence[LogPart], given: Sequence) -> Any:
+    def _state_in(self, file: IO[bytes], parts: Sequence[LogPart], given: Sequence) -> Any:
         with np.load(file, allow_pickle=False) as stored:
             about = json.loads(stored["about"].item())
             parts, marks = parts[: about["parts"]], list(map(FileMark._make, about["files"]))

@@ -6,6 +6,7 @@ from itertools import accumulate, compress
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from fcjax.errors import UserError
 from fcjax.logs import summary
@@ -83,6 +84,7 @@ def read_log(
             notes.append(f"Reading stops at {settings.end_h:g} h, as data.end_h says.")
             break
     zero_h = state.zero_h
+    pa.default_memory_pool().release_unused()
     if np.isnan(reducer.start_h):
         raise UserError(
             f"{parts[0].table.label} has no row with a readable time"

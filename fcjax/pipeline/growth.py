@@ -66,5 +66,4 @@ def bookmarks_in(paths: Iterable[Path], code: str, extents: Iterable[Extent | No
 def keep_bookmark(source: LoadedData, path: Path) -> None:
     if source.bookmarks and source.bookmarks.left:
         with replacing(path) as draft:
-            draft.write_bytes(source.bookmarks.left.getbuffer())
-        source.bookmarks.left = None  # it is as large as the log's tables
+            source.bookmarks.save(draft)

@@ -55,7 +55,7 @@ def update(tmp_path):
         how, bookmarks, shares = LogSettings(**settings), Bookmarks([stored], code), []
         log = read_log(path, how, lambda done, total: shares.append(done / total), bookmarks)
         if bookmarks.left:
-            stored.write_bytes(bookmarks.left.getvalue())
+            bookmarks.save(stored)
         assert_equal(log, read_log(path, how, None, Bookmarks([], code)))
         return shares[0]
 
