@@ -21,7 +21,15 @@ from fcjax.logs.formats.sources import find_files
 from fcjax.pipeline.growth import Extent, bookmarks_in, extent_of, has_grown_from, keep_bookmark
 from fcjax.pipeline.history import History
 from fcjax.pipeline.identity import fingerprint, identity_of, short_hash
-from fcjax.pipeline.source import Data, Inputs, LoadedData, changes_h, log_settings, read_source, refuse_beside
+from fcjax.pipeline.source import (
+    Data,
+    Inputs,
+    LoadedData,
+    changes_h,
+    log_settings,
+    read_source,
+    refuse_beside,
+)
 from fcjax.pipeline.stack_table import by_stack, read_stack_table
 from fcjax.prognosis.fleet.member import member_of
 from fcjax.prognosis.life import end_of_life
@@ -39,10 +47,16 @@ class Stack:
     settings: Settings
     group: str | None = None
     finished: bool = False  # it ran before the others, so all of it is known at any origin
-    # In a workdir: its bookmark's file, a hash of our code, and what was last read of its log.
-    bookmark: Path | None = None
+    # Where the run has a workdir: that, a hash of our code, and what was last read of its log.
+    workdir: Path | None = None
     code: str = ""
     extent: Extent | None = None
+
+    @property
+    def bookmark(self) -> Path | None:
+        """A second reading, at the fleet's rated current, has one of its own."""
+        suffix = ".rated" * bool(self.settings["data.reference_current"])
+        return self.workdir and self.workdir / BOOKMARKS / f"{_file_stem(self.name)}{suffix}.npz"
 
     def source(self, settings: Settings) -> LoadedData:
         bookmarks = self.bookmark and bookmarks_in([self.bookmark], self.code, [self.extent])
@@ -64,6 +78,10 @@ class Stack:
         files = [(name, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for name, s in stats.items()]
         about = self.name, self.group, self.finished
         return [files or self.data, about, identity_of(self.settings)]
+
+
+def _file_stem(name: str) -> str:
+    return f"stack-{short_hash({'stack': name})}"
 
 
 def _simulated() -> dict[str, tuple[Data, str | None]]:
@@ -135,13 +153,14 @@ def with_bookmarks(stacks: list[Stack], workdir: Path | None, code: str) -> list
     """Those of stacks that have left the fleet are removed."""
     if workdir is None:
         return stacks
-    paths = [workdir / BOOKMARKS / f"{short_hash({'stack': stack.name})}.npz" for stack in stacks]
-    for path in set((workdir / BOOKMARKS).glob(f"{'[0-9a-f]' * 10}.npz")) - set(paths):
-        path.unlink()
+    stems = {_file_stem(stack.name) for stack in stacks}
+    for path in (workdir / BOOKMARKS).glob("stack-*.npz"):
+        if path.name.partition(".")[0] not in stems:
+            path.unlink()
     history = History.read(workdir)
     return [
-        dataclasses.replace(stack, bookmark=path, code=code, extent=history.extent(stack.name))
-        for stack, path in zip(stacks, paths, strict=True)
+        dataclasses.replace(stack, workdir=workdir, code=code, extent=history.extent(stack.name))
+        for stack in stacks
     ]
 
 
