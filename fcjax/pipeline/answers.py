@@ -3,10 +3,13 @@
 from dataclasses import astuple
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from fcjax.findings import Finding
 from fcjax.pipeline.growth import checksum
 from fcjax.pipeline.history import ALONE, Answer, Ending
 from fcjax.pipeline.result import Assessment
+from fcjax.prognosis.ahead import RECORD_LENGTHS
 from fcjax.prognosis.life import Life
 
 if TYPE_CHECKING:
@@ -20,7 +23,8 @@ def _ending(life: Life, age_h: float, unit: str) -> Ending:
     elif life.loss_percent is not None:
         limit = f"{life.loss_percent:.3g} % loss"
     ages_h = [None if h is None else age_h + h for h in (life.q05_h, life.q50_h, life.q95_h)]
-    return Ending(limit, ages_h, has_ended=life.q50_h == 0)
+    reach_h = np.max(life.samples_h, where=life.samples_h < np.inf, initial=RECORD_LENGTHS * age_h)
+    return Ending(limit, ages_h, age_h + float(reach_h), has_ended=life.q50_h == 0)
 
 
 def stack_answers(known: Assessment) -> dict[str, Answer]:

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from fcjax.errors import UserError
 from fcjax.findings import Finding
 from fcjax.pipeline.growth import Extent
@@ -24,7 +26,15 @@ class Ending:
 
     limit: str  # that threshold, in words
     ages_h: Sequence[float | None]  # the 5, 50 and 95 % quantiles; None for "not reached"
+    reach_h: float  # "not reached" says only that it comes after this age
     has_ended: bool
+
+    def has_left(self, last: "Ending") -> bool:
+        """Whether its median is known to be outside the interval of the last."""
+        (low, _, high), median = last.ages_h, self.ages_h[1]
+        if median is None:
+            return high is not None and high < self.reach_h
+        return not (last.reach_h if low is None else low) <= median <= (high or math.inf)
 
 
 @dataclass(frozen=True)
@@ -37,7 +47,7 @@ class Answer:
     unit: str
     axis: str
     reference_current: float | None
-    rate: Sequence[float | None]  # the irreversible one, and its 90 % interval
+    rate: Sequence[float]  # the irreversible one, and its 90 % interval
     endings: Sequence[Ending]
     findings: Sequence[Finding]
     simulated: bool = False
@@ -90,15 +100,10 @@ class Track:
         entry = Entry(update, answer, new if update and not answer.past_changed else ())
         if last and not answer.past_changed:
             moved = list(_moved_endings([each.answer for each in self.entries], answer))
-            entry = replace(entry, moved_endings=moved, rate_moved=_left(answer.rate[0], last.rate))
+            (_, low, high), rate = last.rate, answer.rate[0]
+            entry = replace(entry, moved_endings=moved, rate_moved=bool(rate < low or rate > high))
         is_kept = grown or not last or entry.has_news
         return Track([*self.entries, *[entry] * is_kept], events, extent)
-
-
-def _left(value: float | None, estimate: Sequence[float | None]) -> bool:
-    """Whether `value` is outside the interval of an estimate. None is infinite."""
-    low, high, at = (math.inf if x is None else x for x in (*estimate[1:], value))
-    return not low <= at <= high
 
 
 def _moved_endings(earlier: Sequence[Answer], answer: Answer) -> Iterator[int]:
@@ -106,10 +111,8 @@ def _moved_endings(earlier: Sequence[Answer], answer: Answer) -> Iterator[int]:
         if now.has_ended:  # told once, though a level may hover at its threshold
             if not any(end.has_ended for one in earlier for end in one.endings[at : at + 1]):
                 yield at
-        elif not was.has_ended:
-            low, middle, high = was.ages_h
-            if _left(now.ages_h[1], (middle, low, high)):
-                yield at
+        elif not was.has_ended and now.has_left(was):
+            yield at
 
 
 def _matched(
@@ -189,6 +192,7 @@ class History:
 def _track(entries: list[dict], events: list[dict], extent: Extent | None) -> Track:
     def answer(endings: list[dict], findings: list[dict], **rest: Any) -> Answer:
         ends, found = [Ending(**one) for one in endings], [Finding(**one) for one in findings]
+        rest["rate"] = np.array(rest["rate"], float).tolist()  # JSON has null for NaN
         return Answer(endings=ends, findings=found, **rest)
 
     whole = [Entry(**entry | {"answer": answer(**entry["answer"])}) for entry in entries]

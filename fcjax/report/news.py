@@ -14,7 +14,7 @@ LOG_CHANGED = "The log no longer begins as it did, so this answer is not compare
 
 
 def _rate_text(was: Answer, now: Answer) -> str:
-    rate, *_, low, high = (figure(x and 1e3 * x) for x in (now.rate[0], *was.rate))
+    rate, *_, low, high = (figure(1e3 * x) for x in (now.rate[0], *was.rate))
     text = (
         f"The irreversible rate is now {rate} {now.unit} per 1,000 {now.axis}, outside the last "
         f"90 % interval of {low} to {high}."

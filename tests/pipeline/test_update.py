@@ -104,7 +104,7 @@ def test_a_fleets_news_names_the_stack(tmp_path):
 
 def answer(end_h, *findings, rate=(2, 1, 3), ages_h=(4000, 5000, None), ended=False):
     found = [Finding(kind, time_h, None, kind) for kind, time_h in findings]
-    ends = [Ending("10 % loss", ages_h, ended)]
+    ends = [Ending("10 % loss", ages_h, 10 * end_h, ended)]
     return Answer(str(end_h), end_h, end_h, "V", "h", 70.0, rate, ends, found)
 
 
@@ -140,11 +140,13 @@ def test_a_rate_or_an_age_that_leaves_its_last_interval_is_news(tmp_path):
         answer(1024, rate=(2.9, 2.5, 3.5), ages_h=(4000, None, None)),
         answer(1048, rate=(2.4, 1, 3), ages_h=(3000, 3900, 4500)),
         answer(1072, ages_h=(4000, None, None)),
+        answer(1080, ages_h=(4000, 9000, 80_000)),
+        answer(1088, ages_h=(4000, None, None)),  # which may be at 20,000 h
         answer(1096, ages_h=(1096,) * 3, ended=True),
         answer(1120, ages_h=(1120, 1125, 1200)),
         answer(1144, ages_h=(1144,) * 3, ended=True),
     ]
-    expected = ["", "life_moved rate_moved", "life_moved", "life_ended", "", ""]
+    expected = ["", "life_moved rate_moved", "life_moved", "", "", "life_ended", "", ""]
     assert kinds_of_news(tmp_path, *days) == expected
 
 
