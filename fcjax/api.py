@@ -163,7 +163,7 @@ def run(
         plan = functools.partial(plan, workdirs=folders)
     planned, resumed = plan_resumed(plan, resolved, data, progress, folders)
     if under is not None and workdir is None:
-        workdir = resumed or planned.new_workdir(Path(under).expanduser())
+        workdir = resumed or planned.new_workdir(Path(under).expanduser(), resolved["preset"])
     held: contextlib.AbstractContextManager[Path | None] = contextlib.nullcontext()
     if workdir is not None and runtime.is_chief():
         held = claim(Path(workdir).expanduser(), planned.marker, planned.files, planned.follows)

@@ -77,7 +77,8 @@ def rebuild(tree: Any, arrays: Mapping[str, np.ndarray], given: Sequence[Any]) -
             case ["named", module, name, items]:
                 return tuple.__new__(_our_class(module, name), built(items))
             case ["object", module, name, fields]:
-                known.append(made := object.__new__(_our_class(module, name)))
+                made: Any = object.__new__(_our_class(module, name))
+                known.append(made)
                 vars(made).update(built(fields))
                 return made
             case [kind, *items] if kind in _MAPPINGS:

@@ -59,7 +59,8 @@ class Stack:
         return self.workdir and self.workdir / BOOKMARKS / f"{_file_stem(self.name)}{suffix}.npz"
 
     def source(self, settings: Settings) -> LoadedData:
-        bookmarks = self.bookmark and bookmarks_in([self.bookmark], self.code, [self.extent])
+        path = self.bookmark
+        bookmarks = bookmarks_in([path], self.code, [self.extent]) if path else None
         return read_source(settings, self.data, bookmarks=bookmarks)
 
     def origin_h(self, record: Record) -> float:

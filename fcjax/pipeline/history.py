@@ -195,5 +195,5 @@ def _track(entries: list[dict], events: list[dict], extent: Extent | None) -> Tr
         rest["rate"] = np.array(rest["rate"], float).tolist()  # JSON has null for NaN
         return Answer(endings=ends, findings=found, **rest)
 
-    whole = [Entry(**entry | {"answer": answer(**entry["answer"])}) for entry in entries]
+    whole = [Entry(answer=answer(**entry.pop("answer")), **entry) for entry in entries]
     return Track(whole, [Event(**event) for event in events], extent)

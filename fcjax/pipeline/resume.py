@@ -45,9 +45,9 @@ class PlannedRun:
             extent = extent_of(self.growing)
         return Marker(self.identity, settings, self.input_digests, extent=extent)
 
-    def new_workdir(self, under: Path) -> Path:
+    def new_workdir(self, under: Path, preset: str) -> Path:
         """Named for its settings and data, unless that one has gone on with a longer log."""
-        name = f"{self.settings['preset']}-{short_hash(self.identity)}"
+        name = f"{preset}-{short_hash(self.identity)}"
         for number in itertools.count(1):
             folder = under / (name if number == 1 else f"{name}-{number}")
             marker = read_marker(folder)

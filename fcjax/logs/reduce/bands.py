@@ -75,7 +75,7 @@ def average_bands(
 
     step_starts, band_starts = run_starts(step), run_starts(band)
     loaded = run_lengths(step_starts, len(step))
-    steps = {"step": step[step_starts], "loaded": loaded}
+    steps: Columns = {"step": step[step_starts], "loaded": loaded}
     steps["spikes"] = np.add.reduceat(spikes.astype(int), step_starts)
     steps["jitter"] = np.add.reduceat(np.minimum(jitter, 0.2), step_starts) / loaded
 
@@ -90,7 +90,7 @@ def average_bands(
 
     values = np.where(usable, readings[TARGET, rows], np.nan)[kept]
     starts = run_starts((band * (SETTLED + 1) + held)[kept])
-    holds = {
+    holds: Columns = {
         "step": step[kept][starts],
         "held": held[kept][starts].astype(np.int8),
         "hours": np.add.reduceat(dwell[kept], starts).astype(np.float32),
@@ -105,7 +105,7 @@ def average_bands(
     # The other channels are read once for each band, late in its holds.
     late = kept & usable & (held >= (longest - (longest < SETTLED))[band])
     starts, late_rows = run_starts(band[late]), rows[late]
-    bands = {"step": step[late][starts], "current": _means(current[late], starts)}
+    bands: Columns = {"step": step[late][starts], "current": _means(current[late], starts)}
     bands["readings"] = run_lengths(starts, len(late_rows))
     means = [_means(channel.take(late_rows), starts) for channel in readings[VOLTAGE:]]
     return holds, bands, np.stack(means, axis=1), steps, final_spikes
