@@ -8,7 +8,13 @@ import pandas as pd
 from common import output_folder, parser_for, summarised
 
 import fcjax
-from fcjax.prognosis.status import status_at
+from fcjax.config import resolve
+from fcjax.pipeline.answers import stack_answers
+from fcjax.pipeline.history import RunHistory
+from fcjax.pipeline.source import no_progress
+from fcjax.pipeline.tasks import plan_forecast
+from fcjax.report.news import news_in
+from fcjax.runtime import use_compile_cache
 
 
 def simulated(seed: int, most_days: int) -> tuple[pd.DataFrame, object]:
@@ -26,16 +32,19 @@ def simulated(seed: int, most_days: int) -> tuple[pd.DataFrame, object]:
 
 def vehicle(most_days: int, seed: int) -> dict:
     log, truth = simulated(seed, most_days)
-    record = fcjax.read_record(log, cells=truth.cells)
-    status, true = (
-        status_at(record, record.end_h),
-        truth.irreversible_per_h(record.reference_current),
-    )
+    days, history = log["Timestamp"].dt.normalize(), RunHistory()
+    settings = resolve("prognosis", {"data.cells": truth.cells})
+    for part in (log[days < days.max()], log):  # yesterday's run and today's, without forecasts
+        known = plan_forecast(settings, part, no_progress, workdirs=[]).early
+        history = history.after(stack_answers(known))
+    record, status = known.job.record, known.status
+    true = truth.irreversible_per_h(record.reference_current)
     rate, kinds = status.rates.irreversible, {found.kind for found in status.findings}
     return {
         "covered": float(rate.low <= true <= rate.high),
         "median error": abs(rate.per_h / true - 1),
         "median interval over the rate": (rate.high - rate.low) / true,
+        "news on the last day": bool(news_in(history)),
         "a false finding": bool(
             kinds - ({"season_unknown", "too_short"} if record.season else set())
         ),
@@ -44,6 +53,7 @@ def vehicle(most_days: int, seed: int) -> dict:
 
 def main() -> None:
     arguments = parser_for("vehicles", __doc__).parse_args()
+    use_compile_cache()
     folder = output_folder(arguments)
     seeds, days = (1, 90) if arguments.quick else (500 if arguments.full else 100, 545)
     found = summarised(folder / "rates.json", seeds, vehicle, days)

@@ -20,7 +20,7 @@ from fcjax import __version__, runtime
 from fcjax.config import Settings, resolve
 from fcjax.errors import UserError
 from fcjax.pipeline.cache import library_versions
-from fcjax.pipeline.history import History
+from fcjax.pipeline.history import RunHistory
 from fcjax.pipeline.resume import PlannedRun, plan_resumed
 from fcjax.pipeline.source import Inputs, Progress, no_progress
 from fcjax.report.content import Report
@@ -56,7 +56,7 @@ class Run:
     settings: Settings
     workdir: Path | None = None
     drawn: Images | None = None
-    history: History | None = None
+    history: RunHistory | None = None
 
     @property
     def _kind(self) -> Kind:
@@ -166,9 +166,9 @@ def run(
         held = claim(Path(workdir).expanduser(), planned.marker, planned.files, planned.follows)
     with held as folder, ThreadPoolExecutor(1) as aside:
         keeps_history = planned.growing or not kind.follows_log
-        earlier = History.read(folder) if folder and kind.answers and keeps_history else None
+        earlier = RunHistory.read(folder) if folder and kind.answers and keeps_history else None
 
-        def history(outcome: Any) -> History | None:
+        def history(outcome: Any) -> RunHistory | None:
             return earlier.after(kind.answers(outcome)) if earlier and kind.answers else None
 
         early = planned.early if runtime.is_chief() else None

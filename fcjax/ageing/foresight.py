@@ -29,7 +29,10 @@ def rate_error(fit: Fit, hours: float, change_h: float | None = None) -> float:
         seasons = at_h, at_h * np.ptp(seasons[1]) / np.ptp(seasons[0]), seasons[2]
     shape = replace(
         fit.shape,
-        **dict.fromkeys(("break_in_h", "starts", "surplus", "nudges")),
+        break_in_h=None,
+        starts=None,
+        surplus=None,
+        nudges=None,
         first_h=0.0,
         span_h=hours,
         began_h=began_h,

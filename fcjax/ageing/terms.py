@@ -90,7 +90,7 @@ def shifts(shape: Shape, at: Points) -> Floats:
 
 
 def change_steps(shape: Shape, at: Points) -> Floats:
-    return 1.0 * (at.hours[:, None] >= shape.changes_h)
+    return (at.hours[:, None] >= shape.changes_h).astype(float)
 
 
 def change_rates(shape: Shape, at: Points) -> Floats:

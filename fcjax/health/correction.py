@@ -131,8 +131,9 @@ def correct(
         fitted &= in_range
     now = fitted & (clock.steps >= present_from(clock.steps[fitted], clock.step_h))
     exponent = _AGEING_EXPONENT * (setting.is_electric and setting.load != "voltage")
+    days = (clock.steps * clock.step_h // 24).astype(float)
     test = Course(
-        per_load / level, fitted, clock.hours, clock.steps * clock.step_h // 24, clock.rested,
+        per_load / level, fitted, clock.hours, days, clock.rested,
         clock.starts, load, varied, gain, exponent, setting.sign, cycle,
     )  # fmt: skip
     effect, unknown, sensitivities = fit_correction(test, conditions, now)

@@ -5,7 +5,7 @@ polarisation curve, and how that tilts with age and the conditions. Every readin
 that curve to the reference load. What differs from step to step is left to `health.model`.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -78,7 +78,7 @@ def _terms(load: Floats, centres: Floats, age: Floats, states: Floats) -> tuple[
     """The columns, and each one's prior size as a share of the voltage. `age` runs from 0 to 1."""
     smooth, bumps = _curve_terms(load, centres)
     bent = np.maximum(age[:, None] - np.arange(1, 4) / 4, 0)
-    blocks = [
+    blocks: list[tuple[Floats, Any]] = [
         (smooth, 0.3),
         (bumps, 0.003),
         (smooth * age[:, None], [0.03, 0.003, 0.01]),
@@ -129,7 +129,8 @@ def read_free_load(
     # Near open circuit the voltage is steep, slow to settle, and says little of ageing.
     used &= load > 0.1 * np.quantile(load[known], 0.9)
     row, load, counts, known = row[used], load[used], counts[used], known[used]
-    values, level = log.reduced.means[used], float(np.median(log.reduced.means[used][known, 0]))
+    values = np.asfortranarray(log.reduced.means[used])
+    level = float(np.median(values[known, 0]))
     fitted = known & (row % -(-known.sum() // _MOST_FITTED) == 0)
     hours = np.cumsum(load_h)
     age = hours / hours[row[known][-1]]
@@ -152,9 +153,15 @@ def read_free_load(
     states = ((states - states[known].median()) / spreads.where(spreads > 0)).fillna(0)
     usual, states = (states.abs() < _FAR).all(axis=1), states.clip(-_FAR, _FAR)
 
-    columns, sizes = _terms(load, centres, age[row], states.to_numpy())
+    levels = states.to_numpy()
+    sizes = _terms(load[:1], centres, age[:1], levels[:1])[1]
+    # A year at 1 Hz has half a million bands, so these are worked out a slice at a time.
+    whole = np.empty((len(row), len(sizes) + states.shape[1]), order="F")
+    columns = whole[:, : len(sizes)]
+    for some in np.array_split(np.arange(len(row)), 1 + len(row) // _MOST_FITTED):
+        columns[some] = _terms(load[some], centres, age[row[some]], levels[some])[0]
     # What the conditions do at every load alike is fitted, but left for the correction to take out.
-    whole, sizes = np.hstack([columns, states]), np.append(sizes, [0.01] * states.shape[1])
+    whole[:, len(sizes) :], sizes = levels, np.append(sizes, [0.01] * states.shape[1])
     shares, counts = values[:, volts] / level, counts * np.where(usual, 1, 1e-6)
     weights = counts
     for _ in range(_ROUNDS):  # a cold start, a purge or a sudden load step is no steady state
@@ -171,7 +178,7 @@ def read_free_load(
     at = _Steps(row, weights, len(steps))
     means, started = at.means(values), _since_starts(runs, steps, log.step_h)
     is_known, cold = steps < known_until, started[:, 0] > 0.5
-    totals = np.bincount(row, counts, len(steps))
+    totals = np.bincount(row, counts, len(steps)).astype(float)
     voltage = np.where(
         cold & (cold[is_known].mean() < 0.5) | (totals < _FEW * np.median(totals[is_known])),
         np.nan,
@@ -187,11 +194,11 @@ def read_free_load(
     moved -= moved[is_known].mean(axis=0)
     doubts = strongest_patterns(factor * level * moved, covariance, is_known & read)
 
-    loads = np.linspace(*np.quantile(load[known], [0.005, 0.995]), _CURVE_POINTS)
+    lowest, highest = np.quantile(load[known], [0.005, 0.995])
     neutral = np.zeros((len(steps), states.shape[1]))
     other_loads = {
         float(rated * each): level * _terms(none + each, centres, age, neutral)[0] @ found[:, 0]
-        for each in loads
+        for each in np.linspace(lowest, highest, _CURVE_POINTS)
     }
     cycle = np.column_stack([np.nan_to_num(mean_load), started])
     channels = list(zip(names, log.channels.roles, means.T, strict=True))

@@ -54,7 +54,7 @@ def unexplained(
     # Fitted to changes over hours, so that a slow drift cannot pass for a driver's by chance.
     causes = np.transpose(drivers)[fitted]
     moves = [each[_LAG_ROWS:] - each[:-_LAG_ROWS] for each in (causes, left)]
-    left = left - causes @ np.linalg.lstsq(*moves)[0]
+    left = left - causes @ np.linalg.lstsq(moves[0], moves[1])[0]
     if condition.outdoors:  # the weather drifts as far as it likes, but makes no lasting step
         daily = pd.Series(left).groupby(time_h[fitted] // 24).median()
         steps = daily.rolling(_WEEK_DAYS).median().diff(_WEEK_DAYS).dropna()

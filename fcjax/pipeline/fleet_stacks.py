@@ -19,7 +19,7 @@ from fcjax.errors import UserError, suggestion
 from fcjax.logs.fleets import split_by_stack, stack_paths
 from fcjax.logs.formats.sources import find_files
 from fcjax.pipeline.growth import Extent, bookmarks_in, extent_of, has_grown_from, keep_bookmark
-from fcjax.pipeline.history import History
+from fcjax.pipeline.history import RunHistory
 from fcjax.pipeline.identity import fingerprint, identity_of, short_hash
 from fcjax.pipeline.source import (
     Data,
@@ -158,7 +158,7 @@ def with_bookmarks(stacks: list[Stack], workdir: Path | None, code: str) -> list
     for path in (workdir / BOOKMARKS).glob("stack-*.npz"):
         if path.name.partition(".")[0] not in stems:
             path.unlink()
-    history = History.read(workdir)
+    history = RunHistory.read(workdir)
     return [
         dataclasses.replace(stack, workdir=workdir, code=code, extent=history.extent(stack.name))
         for stack in stacks

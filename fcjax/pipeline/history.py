@@ -147,7 +147,7 @@ def _key(name: str) -> str:
 
 
 @dataclass(frozen=True)
-class History:
+class RunHistory:
     tracks: Mapping[str, Track] = field(default_factory=dict)  # by `_key`
     updates: int = 0
     names: Sequence[str] = ()  # of this run's stacks; not stored
@@ -158,7 +158,7 @@ class History:
     def extent(self, name: str) -> Extent | None:
         return self.track(name).extent
 
-    def after(self, answers: Mapping[str, Answer]) -> "History":
+    def after(self, answers: Mapping[str, Answer]) -> "RunHistory":
         """A run on the same data as the last is no update, and keeps that one's news."""
         last = {name: self.track(name).entries[-1:] for name in answers}
         if all(
@@ -166,7 +166,7 @@ class History:
         ):
             return replace(self, names=list(answers))
         tracks = {_key(n): self.track(n).after(one, self.updates) for n, one in answers.items()}
-        return History({**self.tracks, **tracks}, self.updates + 1, list(answers))
+        return RunHistory({**self.tracks, **tracks}, self.updates + 1, list(answers))
 
     def write(self, workdir: Path) -> None:
         tracks = {key: dataclasses.asdict(track) for key, track in self.tracks.items()}
@@ -174,7 +174,7 @@ class History:
         write_text(workdir / HISTORY, json.dumps(plain(stored), allow_nan=False) + "\n")
 
     @classmethod
-    def read(cls, workdir: Path) -> "History":
+    def read(cls, workdir: Path) -> "RunHistory":
         if not (path := workdir / HISTORY).exists():
             return cls()
         try:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pandas as pd
 
 from fcjax.findings import Finding
-from fcjax.pipeline.history import ALONE, Answer, Ending, Entry, History
+from fcjax.pipeline.history import ALONE, Answer, Ending, Entry, RunHistory
 from fcjax.report.content import Report
 from fcjax.report.text import counted, figure, hours
 
@@ -47,7 +47,7 @@ def _news(entries: Sequence[Entry], at: int) -> Iterator[Finding]:
         yield Finding("rate_moved", now.end_h, None, _rate_text(was, now))
 
 
-def news_in(history: History | None) -> list[Finding]:
+def news_in(history: RunHistory | None) -> list[Finding]:
     """That of the latest update. In a fleet its subject is the stack."""
     if history is None:
         return []
@@ -61,7 +61,7 @@ def news_in(history: History | None) -> list[Finding]:
     return news
 
 
-def with_news(report: Report, history: History | None) -> Report:
+def with_news(report: Report, history: RunHistory | None) -> Report:
     if history is None or history.updates < 2:
         return report
     news, since = news_in(history), "the last update"
@@ -71,7 +71,7 @@ def with_news(report: Report, history: History | None) -> Report:
     return replace(report, since=f"{lead} since {since}.", news=news)
 
 
-def history_table(history: History) -> pd.DataFrame:
+def history_table(history: RunHistory) -> pd.DataFrame:
     """A row for each answer, with the ages at its first threshold."""
     rows = []
     for name in history.names:

@@ -120,7 +120,9 @@ def rates_table(result: Assessment) -> pd.DataFrame:
     rates, initial, rows = result.rates, abs(result.status.initial.value), []
     units = {"per_h": 1.0, "percent_per_1000_h": 1e5 / initial if initial else np.nan}
     units["uv_per_h_per_cell"] = rates.cell_uv_factor or np.nan
-    listed = [(kind, None, rate, units) for kind, rate in _kinds(rates).items() if rate]
+    listed: list[tuple] = [
+        (kind, None, rate, units) for kind, rate in _kinds(rates).items() if rate
+    ]
     of_cells = {"uv_per_h_per_cell": 1.0}
     listed += [
         ("Irreversible", name, rates.of_cell(name), of_cells) for name in rates.cell_uv_per_h

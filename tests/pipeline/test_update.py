@@ -12,7 +12,7 @@ import pytest
 import fcjax
 from fcjax.findings import Finding
 from fcjax.logs.formats import text_streams
-from fcjax.pipeline.history import ALONE, Answer, Ending, History
+from fcjax.pipeline.history import ALONE, Answer, Ending, RunHistory
 from fcjax.report.console import show_answer
 from fcjax.report.news import history_table, news_in
 
@@ -110,8 +110,8 @@ def answer(end_h, *findings, rate=(2, 1, 3), ages_h=(4000, 5000, None), ended=Fa
 
 def kinds_of_news(tmp_path, *answers):
     for each in answers:
-        History.read(tmp_path).after({ALONE: each}).write(tmp_path)
-    return history_table(replace(History.read(tmp_path), names=[ALONE]))["news"].tolist()[1:]
+        RunHistory.read(tmp_path).after({ALONE: each}).write(tmp_path)
+    return history_table(replace(RunHistory.read(tmp_path), names=[ALONE]))["news"].tolist()[1:]
 
 
 def test_a_finding_is_told_once_though_it_drifts_or_comes_and_goes(tmp_path):
@@ -152,10 +152,10 @@ def test_a_rate_or_an_age_that_leaves_its_last_interval_is_news(tmp_path):
 
 def test_a_stored_history_opens_and_an_unreadable_one_is_kept(tmp_path):
     path = Path(shutil.copy(STORED / "history-1" / "history.json", tmp_path))
-    history = replace(History.read(tmp_path), names=[ALONE])
+    history = replace(RunHistory.read(tmp_path), names=[ALONE])
     assert history_table(history)["end_h"].tolist() == [400, 424, 448]
     assert news_in(history)[0].kind == "collapse"
     for text, why in ((json.dumps({"format": 99}), "newer fcjax"), ("{", "damaged")):
         path.write_text(text)
         with pytest.raises(fcjax.UserError, match=why):
-            History.read(tmp_path)
+            RunHistory.read(tmp_path)
