@@ -60,6 +60,9 @@ class Reduced(NamedTuple):
     repeats: pd.DataFrame
     noise: np.ndarray  # [repeats, sensor channels]: see `noise_of_means`
     samples: pd.DataFrame  # a few readings of each step, as logged: see `Repeats.samples`
+    # By step and wide band of current: step; the hours at that load, and their charge; and how
+    # many swings of the load had that size (swings), and their sum (swung).
+    exposure: pd.DataFrame
     spacing: Spacing
 
 

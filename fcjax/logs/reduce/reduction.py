@@ -12,6 +12,7 @@ from fcjax.logs.columns.channels import CURRENT, TARGET, TIME, VOLTAGE, Channels
 from fcjax.logs.limits import MAX_REDUCED_VALUES, MAX_SPAN_H, MAX_STEPS
 from fcjax.logs.log import Gap, Reduced
 from fcjax.logs.reduce.bands import Columns, average_bands, run_lengths, run_starts
+from fcjax.logs.reduce.exposure import ExposureCounter
 from fcjax.logs.reduce.pace import MIN_GAP_H, SETTLED, Holds, LoggingRate
 from fcjax.logs.reduce.traces import Repeats, noise_of_means
 from fcjax.logs.settings import LogSettings
@@ -40,6 +41,7 @@ class Reducer:
         self._spacing = Spacing(settings.step_h or 1.0)  # until the first readings show it
         self._pace: LoggingRate | None = None
         self._holds, self._repeats = Holds(), Repeats(channels)
+        self._exposure = ExposureCounter()
         self._sensors = [k for k, role in enumerate(channels.roles, VOLTAGE) if role == "sensor"]
         self._pending: list[Floats] = []
         self._batches: list[Sequence[Any]] = []  # each with its share of the tables of a Reduced
@@ -167,7 +169,9 @@ class Reducer:
         repeats = self._repeats.by_step(readings, step)
         noise = noise_of_means(readings, self._sensors, step, time_h / self._step_h)
         traces = repeats, noise, self._repeats.samples(readings, step, time_h / self._step_h)
-        self._batches.append((holds, bands, means, spans, steps, pauses, final_spikes, *traces))
+        exposure = self._exposure.by_step(step[loaded], activity[loaded], dwell[loaded])
+        tables = holds, bands, means, spans, steps, pauses, final_spikes, *traces, exposure
+        self._batches.append(tables)
         self._stored += means.size + sum(sum(map(len, t.values())) for t in (holds, bands, spans))
         if self._stored > MAX_REDUCED_VALUES:
             raise UserError(
