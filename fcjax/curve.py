@@ -51,6 +51,7 @@ class Curves:
         files: The files that were read.
         notes: What was inferred, and what was set aside.
         simulated: Whether the stack is not a real one.
+        axis: What their ages count: "h" or "cycles".
     """
 
     curves: Sequence[Curve]
@@ -64,6 +65,7 @@ class Curves:
     files: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     simulated: bool = False
+    axis: str = "h"
 
     def __len__(self) -> int:
         return len(self.curves)
@@ -74,6 +76,11 @@ class Curves:
     @property
     def ages_h(self) -> Floats:
         return np.array([curve.age_h for curve in self.curves], float)
+
+    @property
+    def per(self) -> str:
+        """What a rate is for."""
+        return "h" if self.axis == "h" else "cycle"
 
     @property
     def sign(self) -> float:

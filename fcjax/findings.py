@@ -11,6 +11,7 @@ KINDS = (
     "poor_fit",
     "sensor_disagrees",
     "logger_frozen",
+    "stress_untested",
     "step",
     "condition_changed",
     "break_in",

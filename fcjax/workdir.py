@@ -29,6 +29,7 @@ OUTPUTS = (
     *("report.html", "summary.json", "model", "checkpoints", "cells"),
     *("fleet.csv", "stack-reports", CACHE, HISTORY, "history.csv", BOOKMARKS),
     *("rates.csv", "life.csv", "plan.csv", "figures"),
+    *("duty.csv", "stresses.csv", "tests.csv", "acceleration.csv"),
 )
 
 

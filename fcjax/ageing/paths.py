@@ -110,7 +110,8 @@ def _unforeseen(straight: bool) -> tuple[Floats, Floats]:
     return factor**power, _log_uniform(size, *KNEE[1:]) ** (begun * power) - 1
 
 
-def pace_of(paths: PathDraws) -> Pace:
+def pace_of(paths: PathDraws, calm: bool = False) -> Pace:
+    """`calm` gives a path that bends no more of the unforeseen than a line has."""
     loss = losses(np.append(PAST, 1 + AHEAD[1:]), np.asarray(paths.index))
     then = np.array([np.interp(paths.since, PAST, row) for row in np.eye(len(PAST))])
     past, coming = loss[: len(PAST)], loss[len(PAST) - 1 :]
@@ -118,7 +119,9 @@ def pace_of(paths: PathDraws) -> Pace:
     share, faded = np.asarray(paths.share), -np.diff(np.exp(-AHEAD))[:, None]
     steps = np.diff(AHEAD)[:, None]
     pace = (share * np.diff(coming, axis=0) / present + (1 - share) * faded) / steps
-    factor, knee = np.where(np.asarray(paths.index) == LINE, _unforeseen(True), _unforeseen(False))
+    factor, knee = np.where(
+        (np.asarray(paths.index) == LINE) | calm, _unforeseen(True), _unforeseen(False)
+    )
     worth = np.cumsum(steps * ((pace * factor).clip(PACES[0]) + knee).clip(max=PACES[1]), axis=0)
     return Pace(paths.age_h * AHEAD, paths.age_h * np.vstack([0 * share, worth]))
 

@@ -7,12 +7,20 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from fcjax.config.conflicts import Settings, asked, check_together, model_settings
+from fcjax.config.conflicts import Settings, asked, check_together, model_settings, plans_a_duty
 from fcjax.config.presets import PRESETS
 from fcjax.config.schema import SETTINGS, setting_named
 from fcjax.errors import UserError, suggestion
 
-__all__ = ["Settings", "asked", "model_settings", "preset", "read_setting", "resolve"]
+__all__ = [
+    "Settings",
+    "asked",
+    "model_settings",
+    "plans_a_duty",
+    "preset",
+    "read_setting",
+    "resolve",
+]
 
 
 def preset(name: str) -> ConfigDict:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fcjax.config.presets import PRESETS, READ, UNREAD, WITH_CURVES
+from fcjax.config.presets import PRESETS, READ, UNREAD, WITH_CURVES, WITH_DUTIES
 from fcjax.config.schema import setting_named
 from fcjax.errors import UserError
 from fcjax.models.registry import settings_of
@@ -26,6 +26,28 @@ def model_settings(settings: Settings) -> dict[str, Any]:
     return {key.removeprefix("model."): settings[key] for key in keys}
 
 
+def plans_a_duty(settings: Settings) -> bool:
+    return bool(
+        asked(settings, "duty.profiles", "duty.table", "duty.hotter_k", "duty.starts_times")
+    )
+
+
+def _check_duty(settings: Settings) -> None:
+    kind, named, keys = settings["preset"], settings["duty.stresses"], asked(settings, "duty.")
+    if keys and kind not in WITH_DUTIES:
+        raise UserError(f"{keys[0]} needs one of the presets {', '.join(WITH_DUTIES)}.")
+    if keys and kind != "duty" and not plans_a_duty(settings):
+        raise UserError(f"{keys[0]} needs a planned duty, such as duty.profiles or duty.hotter_k.")
+    if settings["duty.table"] and (settings["duty.profiles"] or not named):
+        raise UserError("duty.table takes the place of duty.profiles, and needs duty.stresses.")
+    if named and (keys := asked(settings, "duty.starts_times", "duty.rated_current")):
+        raise UserError(
+            f"{keys[0]} is for the causes that a log's load gives. Unset duty.stresses."
+        )
+    if len(set(named)) < len(named):
+        raise UserError("duty.stresses names a column twice. Keep one.")
+
+
 def check_together(settings: Settings) -> None:
     name, kind = settings["model.name"], settings["preset"]
     if (kind == "apply") != bool(settings["model.path"]):
@@ -40,8 +62,13 @@ def check_together(settings: Settings) -> None:
             settings, "plan.", "data.cell_groups", *["data.changes"] * (kind != "fleet")
         ):
             raise UserError(f"{key} needs --config=prognosis.")
+    _check_duty(settings)
     for own in ("sweep", "benchmark", "fleet", "finetune"):
-        if kind != own and (keys := asked(settings, f"{own}.")):
+        if (
+            kind != own
+            and (own, kind) != ("fleet", "duty")
+            and (keys := asked(settings, f"{own}."))
+        ):
             raise UserError(f"{keys[0]} needs --config={own}.")
     for key in asked(settings, *UNREAD.get(kind, ())):
         if key not in READ.get(kind, ()):

@@ -15,6 +15,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     "seq2seq": {"model.name": "seq2seq"},
     "prognosis": {"model.name": "hybrid"},
     "fleet": {},
+    "duty": {},
     "sweep": {"forecast.horizon_h": 168.0},
     "benchmark": {},
     "inspect": {},
@@ -23,11 +24,17 @@ PRESETS: dict[str, dict[str, Any]] = {
     "finetune": {"model.name": "hybrid"},
 }
 WITH_CURVES = ("polarisation", "prognosis", "inspect")
+WITH_DUTIES = ("duty", "prognosis", "fleet")
 # The settings that a preset has no use for, and so refuses.
 UNREAD = {
     "fleet": (
         *("seed", "features.", "model.", "search.", "forecast.train_fraction", "data.simulator"),
         *("life.cell_threshold", "life.other_recoveries"),
+    ),
+    "duty": (
+        *("seed", "features.", "model.", "search.", "forecast.train", "forecast.horizon_h"),
+        *("life.cell_threshold", "life.other_recoveries", "life.target_h", "data.simulator"),
+        "fleet.reports",
     ),
     "sweep": ("life.",),
     "benchmark": ("forecast.origin_h", "forecast.train", "model.", "life."),

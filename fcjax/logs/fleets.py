@@ -51,7 +51,7 @@ def _is_prose(file: Path) -> bool:
     if not re.match("(?i)readme|notes", file.name):
         return False
     try:
-        tables = _tables(file, LogSettings())
+        tables = tables_in(file, LogSettings())
     except UserError as error:
         return isinstance(error, NotALogError)
     return not any(meaning.quantity for table in tables for meaning in meanings_in(table).values())
@@ -69,7 +69,9 @@ def _holds_logs(folder: Path) -> bool:
         return False
 
 
-def _tables(source: str | os.PathLike[str] | pd.DataFrame, settings: LogSettings) -> list[RawTable]:
+def tables_in(
+    source: str | os.PathLike[str] | pd.DataFrame, settings: LogSettings
+) -> list[RawTable]:
     if isinstance(source, pd.DataFrame):
         return [open_frame(source, settings)]
     tables, refusal = [], None
@@ -89,7 +91,7 @@ def split_by_stack(
 ) -> dict[str, tuple[pd.DataFrame, str | None]]:
     """Each stack's rows, by the column `settings.stack`, and its `group` if the table has one."""
     frames, labels = [], []
-    for table in _tables(source, settings):
+    for table in tables_in(source, settings):
         stack = named_column(table, "stack", settings.stack or "")
         naming = dict(
             zip(("stack", "group"), [stack, *matching_columns(table, "group")], strict=False)

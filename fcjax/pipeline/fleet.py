@@ -2,9 +2,10 @@
 
 import collections
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
 import joblib
@@ -12,7 +13,7 @@ import numpy as np
 
 from fcjax import runtime
 from fcjax.ageing.schedule import WEEK_H
-from fcjax.config import Settings
+from fcjax.config import Settings, plans_a_duty
 from fcjax.errors import UserError
 from fcjax.pipeline.cache import Cache
 from fcjax.pipeline.fleet_stacks import (
@@ -39,6 +40,9 @@ from fcjax.prognosis.fleet.population import population_of
 from fcjax.record import Floats
 from fcjax.stages import package_digest
 
+if TYPE_CHECKING:
+    from fcjax.pipeline.planned_duty import PlannedLives
+
 # Fewer stacks than this are read sooner than workers would start.
 LEAST_FOR_WORKERS = 48
 # Each process of a cluster reads this many, and then hands them over to be stored.
@@ -62,9 +66,10 @@ class FleetResult:
     errors: dict[str, str]  # by the name of each stack that could not be used
     reported: list[Stack]  # those whose own prognosis goes beside the fleet's page
     logs: dict[str, dict[str, Any]]  # by each member's name, what its history needs
+    planned: "PlannedLives | None" = None
 
 
-def _readings(stacks: list[Stack], workdir: Path | None, progress: Progress) -> list[dict]:
+def read_stacks(stacks: list[Stack], workdir: Path | None, progress: Progress) -> list[dict]:
     """Stacks whose load varies freely are read again at the fleet's one rated point."""
     cache = Cache(workdir, stacks, Stack.dependencies)
     _read({index: stacks[index] for index in cache.waiting}, cache, progress)
@@ -115,14 +120,21 @@ def _read(
                 store(index, reading)
 
 
-def plan_fleet(settings: Settings, data: Inputs, progress: Progress) -> PlannedRun:
+def planned_over(
+    settings: Settings, data: Inputs, stacks: list[Stack], execute: Callable[[Path | None], Any]
+) -> PlannedRun:
     """Its logs grow, so it is known by where they are and not by what they hold."""
-    stacks, where = stacks_of(settings, data), settings["data.path"] or data
+    where = settings["data.path"] or data
     place = str(Path(where).expanduser().resolve()) if isinstance(where, str | os.PathLike) else ""
     identity = identity_of(settings, data=short_hash({"place": place}))
     files = [str(file) for stack in stacks for file in stack.files]
-    return PlannedRun(
-        settings, identity, files, lambda to: run_fleet(settings, stacks, to, progress)
+    return PlannedRun(settings, identity, files, execute)
+
+
+def plan_fleet(settings: Settings, data: Inputs, progress: Progress) -> PlannedRun:
+    stacks = stacks_of(settings, data)
+    return planned_over(
+        settings, data, stacks, lambda to: run_fleet(settings, stacks, to, progress)
     )
 
 
@@ -131,10 +143,11 @@ def run_fleet(
 ) -> FleetResult:
     stacks = with_bookmarks(stacks, workdir, package_digest())
     readings = dict(
-        zip((s.name for s in stacks), _readings(stacks, workdir, progress), strict=True)
+        zip((s.name for s in stacks), read_stacks(stacks, workdir, progress), strict=True)
     )
     errors = {name: reading["error"] for name, reading in readings.items() if "error" in reading}
     logs = {name: reading.pop("log") for name, reading in readings.items() if name not in errors}
+    trials = {name: one.pop("trial") for name, one in readings.items() if "trial" in one}
     members = [Member.from_plain(one) for one in readings.values() if "error" not in one]
     if not members:
         raise UserError("No stack could be read. {}: {}".format(*next(iter(errors.items()))))
@@ -173,7 +186,7 @@ def run_fleet(
     currents = {one.name: {_RATED: one.current} for one in members if one.free_load}
     reported = [replace(s, settings=s.settings | currents.get(s.name, {})) for s in reported]
     rates = replace(rates, per_h=rates.per_h[order], low=rates.low[order], high=rates.high[order])
-    return FleetResult(
+    result = FleetResult(
         settings,
         members,
         lives,
@@ -186,3 +199,8 @@ def run_fleet(
         reported,
         logs,
     )
+    if plans_a_duty(settings):
+        from fcjax.pipeline.planned_duty import beside_a_fleet  # which imports this module
+
+        return beside_a_fleet(result, trials)
+    return result

@@ -13,7 +13,7 @@ from typing import Any
 
 import pandas as pd
 
-from fcjax.config import Settings, read_setting
+from fcjax.config import Settings, plans_a_duty, read_setting
 from fcjax.config.values import yes_or_no
 from fcjax.errors import UserError, suggestion
 from fcjax.logs.fleets import split_by_stack, stack_paths
@@ -27,10 +27,12 @@ from fcjax.pipeline.source import (
     LoadedData,
     changes_h,
     log_settings,
+    one_log,
     read_source,
     refuse_beside,
 )
 from fcjax.pipeline.stack_table import by_stack, read_stack_table
+from fcjax.pipeline.trials import read_trial, trial_for
 from fcjax.prognosis.fleet.member import member_of
 from fcjax.prognosis.life import end_of_life
 from fcjax.prognosis.status import status_at
@@ -77,7 +79,7 @@ class Stack:
         """All that its reading depends on. Files are known without opening them."""
         stats = {str(file.resolve()): file.stat() for file in self.files}
         files = [(name, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for name, s in stats.items()]
-        about = self.name, self.group, self.finished
+        about = self.name, self.group, self.finished, plans_a_duty(self.settings)
         return [files or self.data, about, identity_of(self.settings)]
 
 
@@ -123,7 +125,9 @@ def stacks_of(settings: Settings, data: Inputs) -> list[Stack]:
         found = {name: (path, None) for name, path in stack_paths(data, table).items()}
     else:
         found = {}
-    if not 2 <= len(found) <= MOST_STACKS:
+    if settings["preset"] == "duty" and not found:  # one log is a campaign too
+        found = {"test": (one_log(data), None)}
+    if not 1 + (settings["preset"] == "fleet") <= len(found) <= MOST_STACKS:
         raise UserError(
             f"A fleet has from 2 to {MOST_STACKS:,} stacks, and this has {max(len(found), 1):,}. "
             "Give a folder or glob of logs, or name in data.stack the column that tells the stacks "
@@ -202,6 +206,8 @@ def read_stack(stack: Stack) -> dict[str, Any]:
         source = stack.source(settings)
         record = source.record()
         origin_h = stack.origin_h(record)
+        if settings["preset"] == "duty":
+            return read_trial(stack.name, settings, source.log, record, origin_h)
         status = status_at(
             record,
             origin_h,
@@ -214,6 +220,9 @@ def read_stack(stack: Stack) -> dict[str, Any]:
             status, settings["life.loss_percent"] or (() if values else (10,)), values
         )
         member = member_of(stack.name, stack.group, status, list(limits))
-        return plain({**dataclasses.asdict(member), "log": _followed(stack, source, record)})
+        reading = {**dataclasses.asdict(member), "log": _followed(stack, source, record)}
+        if plans_a_duty(settings):
+            reading["trial"] = vars(trial_for(stack.name, settings, source.log, status))
+        return plain(reading)
     except Exception as error:  # whatever is wrong with one log, the others go on
         return {"error": str(error) if isinstance(error, UserError) else repr(error)}

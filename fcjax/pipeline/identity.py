@@ -25,6 +25,8 @@ Identity = dict[str, Any]
 _PLACES = (
     *("runtime.", "data.path", "model.path", "model.weights"),
     *("sweep.records", "benchmark.records", "fleet.", "finetune."),
+    # A new question to the same tests reuses their workdir, and their readings.
+    *("duty.profiles", "duty.table", "duty.hotter_k", "duty.starts_times", "duty.rated_current"),
 )
 
 

@@ -1,7 +1,7 @@
 """What a forecasting run found, and the forecasts that it rests on."""
 
 import functools
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -27,6 +27,7 @@ from fcjax.prognosis.status import Status, status_at
 
 if TYPE_CHECKING:
     from fcjax.curves.analyse.analysis import Polarisation
+    from fcjax.pipeline.planned_duty import PlannedLives
 
 ALL_DIVERGED = "Every candidate of the search diverged, so the model's defaults were used."
 
@@ -46,6 +47,7 @@ class Assessment:
     cell_groups: dict[str, str]  # by each cell's column
     group_comparisons: list[Comparison]
     test_sizes: pd.DataFrame | None
+    planned: "PlannedLives | None" = field(default=None, kw_only=True)
 
     @property
     def rates(self) -> Rates:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import jax
 
 from fcjax.checkpoint import can_store
-from fcjax.config import Settings
+from fcjax.config import Settings, plans_a_duty
 from fcjax.config.presets import PRESETS
 from fcjax.evaluate.scoring import evaluate
 from fcjax.pipeline.growth import bookmarks_in, keep_bookmark
@@ -44,6 +44,10 @@ def plan_forecast(
 ) -> PlannedRun:
     job = make_job(settings, _read(settings, data, progress, workdirs))
     known = assess_stack(job, curves_beside(settings, job.source, job.record, job.origin_h))
+    if plans_a_duty(settings):
+        from fcjax.pipeline.planned_duty import beside_a_prognosis  # slow to import
+
+        known = beside_a_prognosis(known)
     # A search, or a model that is fitted for its own sake, belongs to its data.
     growing = job.source if known.outlook and not job.search else None
 

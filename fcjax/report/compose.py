@@ -8,6 +8,7 @@ from fcjax.pipeline.tasks import plan_apply, plan_forecast
 from fcjax.report import curves, forecast, life, rates
 from fcjax.report.content import Plot, Report, Section
 from fcjax.report.decisions import decision_sections, decision_sentences
+from fcjax.report.duty import with_planned_lives
 from fcjax.report.evidence import evidence_section, life_evidence
 from fcjax.report.kinds import Kind
 from fcjax.report.search import search_section
@@ -81,3 +82,4 @@ FORECAST = Kind(
     follows_log=True,
 )
 APPLY = replace(FORECAST, plan=plan_apply)
+FORECAST = with_planned_lives(FORECAST)

@@ -16,6 +16,7 @@ from fcjax.report.content import Plot, Report
 KINDS = {
     "apply": "compose:APPLY",
     "benchmark": "benchmark:BENCHMARK",
+    "duty": "duty.page:DUTY",
     "finetune": "finetune:FINETUNE",
     "fleet": "stack_pages:FLEET",
     "inspect": "inspection:INSPECTION",

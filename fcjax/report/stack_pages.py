@@ -11,6 +11,7 @@ from fcjax.pipeline.fleet import FleetResult, plan_fleet
 from fcjax.pipeline.tasks import own_prognosis
 from fcjax.report.compose import FORECAST
 from fcjax.report.content import Report
+from fcjax.report.duty import with_planned_lives
 from fcjax.report.fleet import fleet_report, own_page
 from fcjax.report.fleet_tables import fleet_summary, fleet_tables
 from fcjax.report.kinds import Kind
@@ -36,6 +37,6 @@ def _write_pages(fleet: FleetResult, summary: dict[str, Any], workdir: Path) -> 
         page.unlink()
 
 
-FLEET = Kind(
-    plan_fleet, fleet_report, fleet_tables, fleet_summary, _write_pages, answers=fleet_answers
+FLEET = with_planned_lives(
+    Kind(plan_fleet, fleet_report, fleet_tables, fleet_summary, _write_pages, answers=fleet_answers)
 )

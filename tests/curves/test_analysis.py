@@ -111,7 +111,7 @@ def test_life_at_the_rated_current():
     soon, past, never = rated_life(read_curves(steadily_ageing()), 100.0, [10, 2], [-50.0])
     low, middle, high = soon.quantiles_h
     assert low < 700 < high < 2000 and middle == pytest.approx(0.07 / 5e-5 - 700, rel=0.1)
-    assert past.already_past and not soon.already_past and never.quantiles_h[0] == np.inf
+    assert past.already_past and not soon.already_past and never.quantiles_h[1] == np.inf
 
 
 def test_an_electrolyser_loses_as_its_voltage_rises():

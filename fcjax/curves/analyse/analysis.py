@@ -9,10 +9,12 @@ from fcjax.curve import Curve, Curves
 from fcjax.curves.analyse import levels
 from fcjax.curves.analyse.forecast import (
     FARTHEST_SPANS,
+    LEVELS,
     MIN_AGES,
     CurveForecast,
     RatedLife,
     forecast_curve,
+    path_through,
     rated_life,
 )
 from fcjax.curves.analyse.ohmic import column_resistances, stack_resistance
@@ -34,6 +36,7 @@ class Polarisation:
     peak_power: Trend  # W; or W/cm² where the area is unknown
     power_peaks: bool  # False where the power is still rising at the highest current
     rated: CurrentRate
+    present_rate: Quantiles | None  # at the rated current, along its path
     split: Split | None
     forecast: CurveForecast | None
     life: Sequence[RatedLife]
@@ -96,14 +99,16 @@ def analyse_curves(
         rated = usual_current or rated
     ages_h, notes = np.unique(curves.ages_h), [*curves.notes, *_stopped_early(curves, at)]
     if set_aside:
-        which = "; ".join(f"{curve.label}, at {curve.age_h:g} h" for curve in set_aside[:10])
+        which = "; ".join(
+            f"{curve.label}, at {curve.age_h:g} {curves.axis}" for curve in set_aside[:10]
+        )
         notes.append(
             f"Shown but not fitted, as their mark differs from the other curves': {which}."
         )
     if not curves.amperes_per_unit:
         notes.append("Currents are in A/cm², as the area is unknown. Set data.area_cm2 for A.")
     if not curves.cells:
-        notes.append("The number of cells is unknown. Set data.cells for rates in µV/h per cell.")
+        notes.append("The number of cells is unknown. Set data.cells for rates per cell.")
 
     measured = column_resistances(curves)
     if impedance is not None:
@@ -120,9 +125,11 @@ def analyse_curves(
                 "share, up to the rated one."
             )
     if len(ages_h) >= MIN_AGES:
-        age_h = _forecast_age(ages_h, forecast_age_h)
+        age_h = _forecast_age(ages_h, forecast_age_h, curves.axis)
         forecast = forecast_curve(curves, age_h, levels.common_grid(curves, rated))
     power, peaks = peak_power(curves)
+    [at_rated] = rates_at(curves, [rated])
+    path = path_through(curves, at_rated.stack.values)
     return Polarisation(
         curves,
         set_aside,
@@ -130,7 +137,8 @@ def analyse_curves(
         trend(curves.ages_h, curves.open_circuit_v),
         power,
         peaks,
-        rates_at(curves, [rated])[0],
+        at_rated,
+        Quantiles(*np.quantile(path.rate, LEVELS).tolist()) if path else None,
         split,
         forecast,
         rated_life(curves, rated, loss_percent, thresholds),
@@ -138,14 +146,14 @@ def analyse_curves(
     )
 
 
-def _forecast_age(ages_h: np.ndarray, asked_h: float | None) -> float:
+def _forecast_age(ages_h: np.ndarray, asked_h: float | None, axis: str) -> float:
     span_h = float(np.ptp(ages_h))
     if asked_h is None:
         return float(np.round(ages_h[-1] + span_h / 2, 1 - int(np.floor(np.log10(span_h)))))
     if not ages_h[0] <= asked_h <= ages_h[-1] + FARTHEST_SPANS * span_h:
         raise UserError(
-            f"polarisation.forecast_age_h is {asked_h:g} h, but these curves reach from "
-            f"{ages_h[0]:g} to {ages_h[-1] + FARTHEST_SPANS * span_h:g} h at most."
+            f"polarisation.forecast_age_h is {asked_h:g} {axis}, but these curves reach from "
+            f"{ages_h[0]:g} to {ages_h[-1] + FARTHEST_SPANS * span_h:g} {axis} at most."
         )
     return asked_h
 
@@ -155,7 +163,7 @@ def _stopped_early(curves: Curves, currents: Sequence[float]) -> list[str]:
     return [
         f"The rate at {current:g} {curves.current_unit} leaves out what does not reach that "
         f"current: the curve{'s' * bool(column.sum() > 1)} at "
-        f"{', '.join(f'{age:.0f}' for age in curves.ages_h[column][:12])} h."
+        f"{', '.join(f'{age:.0f}' for age in curves.ages_h[column][:12])} {curves.axis}."
         for current, column in zip(currents, missing.T, strict=True)
         if column.any()
     ]

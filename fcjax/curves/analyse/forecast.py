@@ -1,7 +1,7 @@
 """The curve to come, and life at the rated current.
 
-At each current the voltage is a line in age, plus an early settling, a rate that wanders, and each
-curve's own scatter. How much of each there is comes from a grid, weighed by its evidence.
+At each current the loss follows one of the prior's paths, so it may slow or speed up with age. Each
+curve has its own scatter about that, and the level may wander.
 """
 
 import itertools
@@ -9,24 +9,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtr, softmax
 
-from fcjax.ageing.paths import Pace
+from fcjax.ageing.paths import DRAWS, pace_of
 from fcjax.ageing.result import Posterior
 from fcjax.curve import Curves
 from fcjax.curves.analyse.levels import pooled, voltages_at
-from fcjax.prognosis.lives import Recoveries, lives
+from fcjax.prognosis.ahead import Prospects
+from fcjax.prognosis.checkups import Followed, follow, on_past
+from fcjax.prognosis.lives import Recoveries
 from fcjax.record import Floats
 
 MIN_AGES = 3
 LEVELS = (0.05, 0.5, 0.95)
 FARTHEST_SPANS = 100.0
-_PATHS = 2000
-# Ages are in spans of the curves, and voltages in the loss over one span.
-_SCATTERS = np.geomspace(2e-4, 1e-2, 8)  # of the voltage itself
-_SETTLINGS = ((0.0, 1.0), (0.5, 0.1), (0.5, 0.3), (1.0, 1.0))  # size, and time constant
-_WANDERS = (0.15, 0.4, 0.8)  # of the rate, which forgets over a span
-_VAGUE = 30.0
+_SCATTERS = np.geomspace(3e-4, 1e-2, 7)  # of the voltage itself
+_WANDERS = (0.1, 0.3)  # of the level over the curves' span, as a share of the loss in it
+_STEADY = 0.1  # the chance of a line: curves begin with a fresh stack, which nearly always settles
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,48 +46,43 @@ class RatedLife:
     already_past: bool
 
 
-@dataclass(frozen=True, eq=False)
-class _Mixture:
-    weights: Floats  # [candidates]
-    means: Floats  # [candidates, ages]
-    covariances: Floats  # [candidates, ages, ages], of the underlying level
-    scatters: Floats  # [candidates]
-
-
-def _wandered(age: Floats) -> Floats:
-    """The covariance of an Ornstein-Uhlenbeck rate's integral."""
-    first, second = age[:, None], age[None, :]
-    faded = np.exp(-first) + np.exp(-second) - np.exp(-np.abs(first - second)) - 1
-    return 2 * np.minimum(first, second) + faded
-
-
-def _mixture(ages_h: Floats, volts: Floats, at_h: Floats) -> _Mixture | None:
+def _followed(ages_h: Floats, volts: Floats, sign: float) -> tuple[Followed, Floats] | None:
+    """With the voltage for a loss, and each draw's scatter. None with too few ages."""
     ages_h, volts = ages_h[np.isfinite(volts)], volts[np.isfinite(volts)]
     if len(ages_h) < MIN_AGES:
         return None
-    seen = len(ages_h)
-    age = np.maximum(np.append(ages_h, at_h) - ages_h[0], 0) / np.ptp(ages_h)
-    slope, start = np.polyfit(age[:seen], volts, 1)
-    line = start + slope * age
-    loss = np.hypot(slope, 2e-3 * volts.mean())
-    grid = list(itertools.product(_SCATTERS * volts.mean(), _SETTLINGS, _WANDERS))
-    vague, wandered = _VAGUE**2 * (1 + np.outer(age, age)), _wandered(age)
-    priors = loss**2 * np.array(
-        [
-            vague + size**2 * np.exp(-np.add.outer(age, age) / time) + wander**2 * wandered
-            for _, (size, time), wander in grid
-        ]
-    )
-    scatters = np.array([scatter for scatter, _, _ in grid])
-    past = priors[:, :seen, :seen] + scatters[:, None, None] ** 2 * np.eye(seen)
-    residuals, across = volts - line[:seen], priors[:, :seen, seen:]
-    pull = np.linalg.solve(past, residuals)
-    return _Mixture(
-        softmax(-0.5 * (pull @ residuals + np.linalg.slogdet(past)[1])),
-        line[seen:] + np.einsum("cs,csa->ca", pull, across),
-        priors[:, seen:, seen:] - across.transpose(0, 2, 1) @ np.linalg.solve(past, across),
-        scatters,
-    )
+    # Wander counts back from the last curve, so that a path's end is the level there.
+    back = (ages_h[-1] - ages_h) / np.ptp(ages_h)
+    sizes = _SCATTERS * volts.mean(), np.ptp(volts) * np.array(_WANDERS)
+    scatters, wanders = np.transpose(list(itertools.product(*sizes)))
+    covariances = np.multiply.outer(scatters**2, np.eye(len(back)))
+    covariances += np.multiply.outer(wanders**2, np.minimum.outer(back, back))
+    found = follow(ages_h, -sign * volts, covariances, _STEADY)
+    # What has wandered off the path may go on doing so.
+    off = wanders[found.noise] / np.ptp(ages_h) * np.random.default_rng(2).standard_normal(DRAWS)
+    return found._replace(rate=found.rate + off), scatters[found.noise]
+
+
+def _prospects(found: Followed, sign: float) -> Prospects:
+    now = Posterior(sign, -sign * found.loss[-1], found.rate)
+    return Prospects(now, pace_of(found.paths, calm=True), Recoveries(), found.paths.age_h)
+
+
+def path_through(curves: Curves, values: Floats) -> Followed | None:
+    """The paths through one value of each curve. None with too few ages."""
+    ages_h, means = pooled(curves.ages_h, values[:, None])
+    followed = _followed(ages_h, means[:, 0], curves.sign)
+    return followed[0] if followed else None
+
+
+def progress(curves: Curves, current: float, ages_h: Floats) -> Floats:
+    """For each age, the one at which a steady loss would have come as far."""
+    found = path_through(curves, voltages_at(curves, [current])[:, 0])
+    if found is None:
+        return ages_h
+    last_h, lost = found.paths.age_h, found.loss - found.loss[0]
+    steady_h = last_h * on_past(ages_h / last_h) @ (lost / lost[-1]).mean(axis=1)
+    return steady_h + (ages_h - last_h).clip(0)
 
 
 def forecast_curve(
@@ -107,14 +100,14 @@ def forecast_curve(
     """
     ages_h, volts = pooled(curves.ages_h, voltages_at(curves, currents))
     quantiles = np.full((len(LEVELS), len(currents)), np.nan)
+    shocks = np.random.default_rng(1).standard_normal(DRAWS)
     for index, column in enumerate(volts.T):
-        if ahead := _mixture(ages_h, column, np.array([age_h])):
-            means = ahead.means[:, 0]
-            spreads = np.sqrt(ahead.covariances[:, 0, 0] + ahead.scatters**2)
-            width = np.sqrt(ahead.weights @ (spreads**2 + (means - ahead.weights @ means) ** 2))
-            trial = ahead.weights @ means + width * np.linspace(-5, 5, 401)
-            below = ndtr((trial[:, None] - means) / spreads) @ ahead.weights
-            quantiles[:, index] = np.interp(LEVELS, below, trial)
+        if followed := _followed(ages_h, column, curves.sign):
+            found, scatters = followed
+            level = -curves.sign * on_past(np.array([age_h / found.paths.age_h])) @ found.loss
+            if (ahead_h := age_h - found.paths.age_h) > 0:
+                level = _prospects(found, curves.sign).levels(np.array([ahead_h]))[0]
+            quantiles[:, index] = np.quantile(level + scatters * shocks, LEVELS)
     return CurveForecast(age_h, np.asarray(currents, float), quantiles)
 
 
@@ -124,29 +117,15 @@ def rated_life(
     """Loss counts from the first curve that reaches `rated`. Empty with too few ages."""
     measured = voltages_at(curves, [rated])
     ages_h, volts = pooled(curves.ages_h, measured)
-    span_h = np.ptp(curves.ages_h)
-    ahead_h = span_h * np.append(0, np.geomspace(0.02, FARTHEST_SPANS, 60))
-    ahead = _mixture(ages_h, volts[:, 0], curves.ages_h[-1] + ahead_h)
-    if ahead is None:
+    if not (followed := _followed(ages_h, volts[:, 0], sign := curves.sign)):
         return []
-    rng, paths = np.random.default_rng(0), []
-    counts = rng.multinomial(_PATHS, ahead.weights)
-    for index in np.flatnonzero(counts):
-        mean, covariance = ahead.means[index], ahead.covariances[index]
-        paths.append(
-            rng.multivariate_normal(mean, covariance, counts[index], "ignore", method="eigh")
-        )
-    initial, sign = float(measured[np.isfinite(measured)][0]), curves.sign
-    asked = [initial * (1 - sign * percent / 100) for percent in loss_percent]
-    level = np.concatenate(paths).T
-    # Each path is one way in which the curves' mean rate may go on.
-    rate = abs(np.ptp(volts[np.isfinite(volts)])) / span_h or 1.0
-    pace = Pace(ahead_h, sign * (level[0] - level) / rate)
+    ahead, initial = _prospects(followed[0], sign), float(measured[np.isfinite(measured)][0])
     found = []
-    for threshold in (*asked, *thresholds):
-        now = Posterior(sign, level[0] - threshold, np.full(_PATHS, rate))
-        draws_h = lives(now, pace, Recoveries(), 0.0)[0]
-        hours = np.quantile(np.asarray(draws_h, float), LEVELS, method="inverted_cdf")
+    for threshold in (*(initial * (1 - sign * loss / 100) for loss in loss_percent), *thresholds):
+        # The last curves may have stopped short of this current.
+        draws_h = (ahead.hours(threshold)[0] + ahead.record_h - curves.ages_h[-1]).clip(0)
+        draws_h[draws_h > FARTHEST_SPANS * np.ptp(curves.ages_h)] = np.inf
+        hours = np.quantile(draws_h, LEVELS, method="inverted_cdf")
         percent = round(100 * sign * (1 - threshold / initial), 9)
         found.append(RatedLife(percent, threshold, tuple(hours.tolist()), bool(hours[1] == 0)))
     return found

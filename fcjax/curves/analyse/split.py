@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fcjax.curve import Curves
+from fcjax.curves.analyse.forecast import progress
 from fcjax.curves.analyse.levels import GRID_POINTS, MOST_AGES, common_grid, pooled, voltages_at
 from fcjax.curves.analyse.ohmic import StackResistance
 from fcjax.curves.fit.equation import TERMS
@@ -75,11 +76,17 @@ def split_loss(
     shown = np.isfinite(volts).sum(axis=0) > 1
     if shown.sum() < MIN_CURRENTS or grid[shown][-1] < 0.95 * rated:
         return None
-    grid, volts, ages_h = grid[shown], volts[:, shown], ages_h - curves.ages_h[0]
+    grid, volts = grid[shown], volts[:, shown]
     cells = curves.cells or float(np.nanmedian(volts)) / _USUAL_CELL_VOLTS
     known = resistance or StackResistance(curves.ages_h[:1], np.full(1, np.nan), 1.0, "")
+    # The terms bend little once age is counted by the whole loss, which may slow or speed up.
+    every_h = np.concatenate([ages_h, known.age_h, curves.ages_h])
+    every_h = progress(curves, min(rated, grid[-1]), every_h)
+    ages_h, known_h, curves_h = np.split(
+        every_h - every_h[0], np.cumsum([len(ages_h), len(known.age_h)])
+    )
     ohmic = Ohmic(
-        _padded(known.age_h - curves.ages_h[0], MOST_AGES),
+        _padded(known_h, MOST_AGES),
         _padded(known.value / cells, MOST_AGES, blank=True),
         float(known.error / cells),
     )
@@ -120,7 +127,7 @@ def split_loss(
     path += np.outer(
         (ages_h - ages_h[0]) / np.ptp(ages_h), [t.loss.median for t in terms] - path[-1]
     )
-    by_curve = [np.interp(curves.ages_h - curves.ages_h[0], ages_h, column) for column in path.T]
+    by_curve = [np.interp(curves_h, ages_h, column) for column in path.T]
     whole = estimate(total)
     return Split(
         whole,

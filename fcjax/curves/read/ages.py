@@ -1,13 +1,22 @@
 """How old the stack was at each curve of a set of files."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from fcjax.curves.read.labels import condition_in_names, hours_in_name, numbers_in_names
+from fcjax.curves.read.labels import (
+    condition_in_names,
+    cycles_in_name,
+    hours_in_name,
+    numbers_in_names,
+)
 from fcjax.curves.read.passes import Pass
 from fcjax.errors import UserError, listing
+from fcjax.logs.grammar.units import plain_unit
+from fcjax.logs.settings import LogSettings
 from fcjax.logs.sweeps.points import curve_of
+from fcjax.logs.time.numeric_times import CYCLES
 from fcjax.logs.time.part_names import hours_by_dates
 from fcjax.record import Floats
 
@@ -17,6 +26,24 @@ def share_a_clock(passes: Sequence[Pass]) -> bool:
     spans = np.array(sorted(one.clock_h for one in passes))
     alike = len({one.dated for one in passes}) == 1
     return bool(alike and np.isfinite(spans).all() and (spans[1:, 0] > spans[:-1, 1]).all())
+
+
+def axis_of(passes: Sequence[Pass], settings: LogSettings) -> str:
+    counted = {one.in_cycles for one in passes if one.age_h > 0}
+    if len(counted) > 1:
+        raise UserError("Some curves give their age in hours, and some in cycles. Keep one kind.")
+    return CYCLES if True in counted or plain_unit(settings.time_unit or "") == CYCLES else "h"
+
+
+def by_cycles_in_names(passes: list[Pass]) -> list[Pass]:
+    """Aged by their files' names, if each of those gives a count of cycles or a fresh stack."""
+    found = [cycles_in_name(one.table) for one in passes]
+    fresh = [(hours_in_name(one.table) or (1, ""))[0] == 0 for one in passes]
+    named = all(count or is_new for count, is_new in zip(found, fresh, strict=True))
+    if not (named and any(found)) or any(np.isfinite(one.age_h) for one in passes):
+        return passes
+    pairs = zip(passes, found, strict=True)
+    return [replace(one, age_h=count[0] if count else 0.0, in_cycles=True) for one, count in pairs]
 
 
 def ages_of(
@@ -87,7 +114,10 @@ def _proposal(passes: Sequence[Pass]) -> str:
     names = _names(passes)
     numbers = numbers_in_names(names)
     if numbers is None:
-        return " Set polarisation.ages_h, in hours with commas between."
+        return (
+            " Set polarisation.ages_h, in hours with commas between, or in cycles with "
+            "data.time_unit=cycles."
+        )
     ends = [names[np.argmin(numbers)], names[np.argmax(numbers)]]
     first, last = (next(one for one in passes if end in (one.table, one.label)) for end in ends)
     if min(numbers) > 0 and not all(map(hours_in_name, names)) and _improves(first, last):

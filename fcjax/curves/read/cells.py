@@ -38,7 +38,8 @@ def reconciled(found: Curves, voltage_name: str) -> Curves:
     gaps = np.array([np.median(c.voltage - s) for c, s in zip(found.curves, sums, strict=True)])
     said = (
         f"Column {voltage_name!r} disagrees with the sum of the cells at {apart.sum()} of "
-        f"{len(found)} ages ({', '.join(f'{age:g}' for age in found.ages_h[apart].round())} h), "
+        f"{len(found)} ages ({', '.join(f'{age:g}' for age in found.ages_h[apart].round())} "
+        f"{found.axis}), "
         f"by about {1e3 * np.median(np.abs(gaps)[apart]):.0f} mV."
     )
     summed = [

@@ -10,7 +10,7 @@ import numpy as np
 
 from fcjax.curve import MIN_POINTS, Curve, Curves
 from fcjax.curves.read import sheets
-from fcjax.curves.read.ages import ages_of, share_a_clock
+from fcjax.curves.read.ages import ages_of, axis_of, by_cycles_in_names, share_a_clock
 from fcjax.curves.read.cells import reconciled
 from fcjax.curves.read.passes import MAX_CURVE_H, MAX_CURVES, Pass, passes_in, repeated_sweeps
 from fcjax.errors import UserError, listing
@@ -57,6 +57,8 @@ def read_curve_files(
     if not len(ages_h) and _is_log(passes):
         return None
     passes = _of_one_stack(passes, stack)
+    if not len(ages_h) and not share_a_clock(passes):
+        passes = by_cycles_in_names(passes)
     notes = passed_over(refusals)
     ages, on_ages = ages_of(passes, ages_h, settings.date_order)
     return _assembled(passes, ages, settings, paths, [*passes[0].roles.notes, *notes, *on_ages])
@@ -109,7 +111,7 @@ def _assembled(
         if curve := curve_of(readings, age_h + (settings.age_offset_h or 0), one.label):
             curves.append(replace(curve, is_comparable=one.is_comparable))
         else:
-            short.append(f"{one.label} at {age_h:g} h")
+            short.append(f"{one.label} at {age_h:g} {axis_of(passes, settings)}")
     if not curves:
         raise UserError(
             f"No curve has {MIN_POINTS} currents or more under load: {listing(short, 5)}. Check "
@@ -130,6 +132,7 @@ def _assembled(
         name=_name_of([one.table for one in passes], paths),
         files=tuple(dict.fromkeys(map(str, paths))),
         notes=tuple(notes),
+        axis=axis_of(passes, settings),
     )
     return reconciled(_with_any_load(found), first.roles.voltage or "voltage")
 

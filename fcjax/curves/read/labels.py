@@ -11,6 +11,9 @@ from fcjax.logs.grammar.units import condition_of, is_unit, quantity_of
 from fcjax.logs.time.part_names import without_dates
 
 _HOURS_IN_NAME = re.compile(r"(?i)(?<![\d.])(\d+(?:[.,]\d+)?) ?(?:h|hrs?|hours?)(?![a-z])")
+_CYCLES_IN_NAME = re.compile(
+    r"(?i)(?<![\d.,])(\d+(?:[.,]\d+)?) ?(k?)[ _-]?(?:cycles|cyc|zyklen)(?![a-z])"
+)
 # No age is named to a thousandth of an hour, so a mark before three digits groups thousands. After
 # a space they may be a number of their own, as in `Cell 1 500 h`, unless they begin with 0.
 _THOUSANDS = re.compile(
@@ -24,6 +27,17 @@ _NUMBER = re.compile(
 )
 _UNKNOWN = "unknown"  # a number with a unit that is neither hours nor a condition's
 _OTHER_CONDITION = re.compile(r"(?i)sto[ie]ch|lambda|flow")
+
+
+def cycles_in_name(name: str) -> tuple[float, str] | None:
+    """The count in a name such as `after 30k cycles`, and the name without it."""
+    found = None if _HOURS_IN_NAME.search(name) else _CYCLES_IN_NAME.search(name)
+    if not found:
+        return None
+    count = (
+        1000 * float(found[1].replace(",", ".")) if found[2] else float(re.sub(r"\D", "", found[1]))
+    )
+    return count, f"{name[: found.start()]} {name[found.end() :]}"
 
 
 def hours_in_name(name: str) -> tuple[float, str] | None:

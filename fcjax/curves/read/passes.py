@@ -9,7 +9,7 @@ import pandas as pd
 
 from fcjax.curve import MIN_POINTS
 from fcjax.curves.read import sheets
-from fcjax.curves.read.labels import condition_named
+from fcjax.curves.read.labels import condition_named, cycles_in_name
 from fcjax.curves.read.side_by_side import by_age, by_column
 from fcjax.errors import UserError, listing
 from fcjax.logs.columns.channels import CURRENT, VOLTAGE, fill_channels, join_channels
@@ -47,6 +47,7 @@ class Pass:
     area_cm2: float | None
     resistance: tuple[str, str] | None  # the column's name and unit
     is_comparable: bool = True
+    in_cycles: bool = False  # whether `age_h` counts them
 
     @property
     def clock_h(self) -> tuple[float, float]:
@@ -76,7 +77,7 @@ def passes_in(
     rows = sheets.as_frame(columns)
     if len(aged := by_age(table, rows, settings)) > 1:
         return [
-            replace(one, age_h=age_h)
+            replace(one, age_h=age_h, in_cycles=any(map(cycles_in_name, table.units)))
             for age_h, own in aged.items()
             for one in passes_in(own, own.columns(list(own.units)), settings, stack)
         ]
@@ -117,6 +118,7 @@ def passes_in(
                         times_h=clock_h[part],
                         dated=dated,
                         is_comparable=is_usual,
+                        in_cycles=bool(age and sheets.counts_cycles(table, age, settings)),
                     )
                 )
     return found

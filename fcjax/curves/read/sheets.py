@@ -13,15 +13,18 @@ from fcjax.logs.columns.lookup import meanings_in, named_column, unit_of
 from fcjax.logs.columns.stacks import labels_of, stack_columns
 from fcjax.logs.formats.registry import table_openers
 from fcjax.logs.formats.sources import find_files
-from fcjax.logs.formats.table import ArrowColumn, NotALogError, RawTable
+from fcjax.logs.formats.table import STAMP_FORMS, ArrowColumn, NotALogError, RawTable
 from fcjax.logs.formats.typed_files import open_frame
 from fcjax.logs.grammar.names import size_of
+from fcjax.logs.grammar.units import plain_unit
 from fcjax.logs.settings import LogSettings
+from fcjax.logs.time.numeric_times import CYCLES
 from fcjax.logs.time.parts import LogSource
 from fcjax.record import Floats
 
 MAX_VALUES = 10_000_000
 _AGE = re.compile(r"(?i)(?<![a-z])(age|age?ing|alter|life ?time)(?![a-z])|hours|stunden")
+_CYCLES = re.compile(r"(?i)cycles|zyklen")
 
 
 def tables_in(
@@ -67,17 +70,38 @@ def age_column(
     meanings = meanings_in(table)
     times = [name for name in still if meanings[name].quantity == "time"]
     in_hours = [name for name in times if (size_of("time", unit_of(table, name)) or 0) >= 1]
-    return next(iter(still if settings.time else named or in_hours), None)
+    # A count that goes up by one numbers the curves, and a running clock says more than a count.
+    timed = any(
+        table.forms[name] in STAMP_FORMS
+        or (meanings[name].quantity == "time" and (size_of("time", unit_of(table, name)) or 0) >= 1)
+        for name in names
+    )
+    in_cycles = [
+        name
+        for name in still
+        if meanings[name].quantity == CYCLES
+        and not timed
+        and (np.ptp(rows[name].dropna()) >= rows[name].nunique() or _CYCLES.search(name))
+    ]
+    return next(iter(still if settings.time else named or in_hours or in_cycles), None)
+
+
+def counts_cycles(table: RawTable, name: str, settings: LogSettings) -> bool:
+    if settings.time_unit:
+        return plain_unit(settings.time_unit) == CYCLES
+    return meanings_in(table)[name].quantity == CYCLES or bool(_CYCLES.search(unit_of(table, name)))
 
 
 def ages_in(table: RawTable, rows: pd.DataFrame, name: str, settings: LogSettings) -> Floats:
-    """In hours. A spreadsheet often gives the age on a curve's first row only."""
+    """In hours or cycles. A spreadsheet often gives the age on a curve's first row only."""
+    if counts_cycles(table, name, settings):
+        return rows[name].ffill().to_numpy(float)
     spelt = "h" if re.search("(?i)hours|stunden", name) else ""
     size = size_of("time", settings.time_unit or unit_of(table, name) or spelt)
     if size is None:
         raise UserError(
             f"Column {name!r} of {table.label} does not say its unit of time. Set data.time_unit "
-            "to h or d, or give the ages in polarisation.ages_h."
+            "to h, d or cycles, or give the ages in polarisation.ages_h."
         )
     return rows[name].ffill().to_numpy(float) * size
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fcjax.curve import MIN_POINTS
-from fcjax.curves.read.labels import condition_in_names, hours_in_name
+from fcjax.curves.read.labels import condition_in_names, cycles_in_name, hours_in_name
 from fcjax.logs.columns.lookup import unit_of
 from fcjax.logs.formats.table import STAMP_FORMS, RawTable
 from fcjax.logs.formats.typed_files import open_frame
@@ -25,7 +25,11 @@ def by_age(
     table: RawTable, rows: pd.DataFrame, settings: LogSettings, of_curves: bool = True
 ) -> dict[float, RawTable]:
     """For each age that the names give, a table of its own columns and the shared ones."""
-    aged = {name: found for name in table.units if (found := hours_in_name(name))}
+    aged = {
+        name: found
+        for name in table.units
+        if (found := cycles_in_name(name) or hours_in_name(name))
+    }
     ages_h = sorted({age_h for age_h, _ in aged.values()})
     tables = {}
     for age_h in ages_h if len(ages_h) > 1 else ():

@@ -171,5 +171,6 @@ def check_not_interleaved(
     if stacks := next((lag for lag in lags if 4 * change(values, lag) < change(values, 1)), 0):
         raise SeveralStacksError(
             f"The rows of {label} take turns among {stacks} levels, as those of {stacks} stacks "
-            f"do, or the points of a curve. Keep the rows of one. {ONE_STACK}"
+            f"do, or the points of a curve. Keep the rows of one, or give curves to "
+            f"--config=polarisation. {ONE_STACK}"
         )

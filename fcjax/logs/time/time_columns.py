@@ -144,7 +144,7 @@ def _keeps_pace(hours: Floats) -> bool:
 
 def _spread(table: RawTable, time: TimeColumns) -> TimeColumns:
     steps = _steps(time.hours(table.sample))
-    if table.is_scattered or time.axis == CYCLES or (steps == 0).sum() <= 0.25 * len(steps):
+    if table.is_scattered or (steps == 0).sum() <= 0.25 * len(steps):
         return time
     tick_h, rows_per_tick = _tick(time.hours(table.survey(time.names)))
     return replace(time, tick_h=tick_h, rows_per_tick=rows_per_tick)

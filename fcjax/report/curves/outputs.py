@@ -96,11 +96,13 @@ def curve_summary(found: Polarisation) -> dict[str, Any]:
     ahead, names = found.forecast, ("q05", "q50", "q95")
     return {
         "curves": len(found.curves) + len(found.set_aside),
+        "axis": found.curves.axis,
         "ages_h": found.curves.ages_h,
         "rates": [_rate(found, rate) for rate in found.rates],
         "open_circuit": _trend(found.open_circuit),
         "peak_power": {**_trend(_watts(found)), "within_curves": found.power_peaks},
-        "rated": _current(found, found.rated.current),
+        "rated": _current(found, found.rated.current)
+        | _estimate("present_per_h", found.present_rate),
         "split": found.split and _split(found, found.split),
         "forecast": ahead
         and {

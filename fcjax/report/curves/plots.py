@@ -7,7 +7,9 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.figure import Figure
 
+from fcjax.ageing.paths import PAST
 from fcjax.curves.analyse.analysis import Polarisation
+from fcjax.curves.analyse.forecast import path_through
 from fcjax.curves.analyse.levels import values_at
 from fcjax.curves.analyse.rates import Trend
 from fcjax.curves.analyse.split import Split
@@ -31,7 +33,7 @@ def _by_age(found: Polarisation, canvas: Figure, axes: Axes) -> ScalarMappable:
     ages_h = found.curves.ages_h
     colours = ScalarMappable(Normalize(ages_h[0], max(ages_h[-1], ages_h[0] + 1)), _AGE_COLOURS)
     if np.ptp(ages_h):
-        canvas.colorbar(colours, ax=axes, label="Age (h)", aspect=30)
+        canvas.colorbar(colours, ax=axes, label=f"Age ({found.curves.axis})", aspect=30)
     return colours
 
 
@@ -49,7 +51,7 @@ def overlay(found: Polarisation) -> Plot:
         if ahead:
             low, middle, high = ahead.quantiles
             axes.fill_between(ahead.current, low, high, color=style.VERMILION, alpha=0.2, lw=0)
-            name = f"Forecast at {hours(ahead.age_h)}, with its 90 % band"
+            name = f"Forecast at {hours(ahead.age_h, found.curves.axis)}, with its 90 % band"
             axes.plot(ahead.current, middle, "--", color=style.VERMILION, label=name)
         axes.set(xlabel=_current_label(found), ylabel="Voltage (V)", xlim=(0, None))
         style.legend_below(canvas)
@@ -75,8 +77,9 @@ def loss_by_current(found: Polarisation) -> Plot:
         axes.set(xlabel=_current_label(found), ylabel=f"Loss ({unit})", xlim=(0, None))
 
     caption = (
-        f"The loss since the curve at {hours(round(first.age_h))}. Activation loss is about level, "
-        "ohmic loss grows in proportion to the current, and transport loss bends upward."
+        f"The loss since the curve at {hours(round(first.age_h), curves.axis)}. Activation loss is "
+        "about level, ohmic loss grows in proportion to the current, and transport loss bends "
+        "upward."
     )
     return Plot("curve_losses", caption, draw, curves.simulated)
 
@@ -102,11 +105,17 @@ def against_age(found: Polarisation) -> Plot:
             ages, values = ages_h[known], trend.values[known]
             axes.plot(ages, values, "o", ms=4, color=style.BLUE)
             axes.plot(ages, values.mean() - sign * trend.per_h * (ages - ages.mean()), color="0.5")
+            if path := path_through(curves, trend.values):
+                shown = (along_h := path.paths.age_h * PAST) >= ages[0]
+                level = -curves.sign * np.median(path.loss, axis=1)
+                axes.plot(along_h[shown], level[shown], color=style.BLUE, lw=1)
             axes.set(title=f"{title} ({unit})")
             axes.locator_params(nbins=4)
-        canvas.supxlabel("Age (h)", size="medium")
+        canvas.supxlabel(f"Age ({curves.axis})", size="medium")
 
-    caption = "The voltage against age at each current, with the straight line that gives its rate."
+    caption = (
+        "The voltage against age at each current, with its path. The grey line gives its mean rate."
+    )
     if np.isfinite(found.open_circuit.values).any():
         caption += " Open circuit is read after the same wait in each curve, which is the shortest."
     return Plot("curve_ageing", caption, draw, curves.simulated, 0.6 + 1.8 * rows)
@@ -127,7 +136,7 @@ def cell_rates(found: Polarisation) -> Plot:
             axes.plot(at, middle, "os^D"[index], ms=4, color=colour, label=name)
         if len(names) <= _CELLS_NAMED:
             axes.set_xticks(places, [style.label(name, 12) for name in names], rotation=30)
-        axes.set(xlabel="Cell", ylabel="Rate of loss (µV/h)")
+        axes.set(xlabel="Cell", ylabel=f"Rate of loss (µV/{found.curves.per})")
         style.legend_below(canvas)
 
     caption = "Each cell's rate, with its 90 % interval."
@@ -136,7 +145,7 @@ def cell_rates(found: Polarisation) -> Plot:
         fastest = max(known, key=known.__getitem__)
         caption += (
             f" At {current_text(found, rates[-1].current)} the fastest to age is {fastest}, with "
-            f"{figure(1e6 * known[fastest])} µV/h."
+            f"{figure(1e6 * known[fastest])} µV/{found.curves.per}."
         )
     return Plot("curve_cells", caption, draw, found.curves.simulated, 3.0)
 

@@ -54,13 +54,28 @@ def _rate_sentence(found: Polarisation) -> str:
             for rate in found.rates
         ]
         return (
-            f"{counted(len(curves), 'polarisation curve')} at {hours(round(ages_h[0]))}: "
+            f"{counted(len(curves), 'polarisation curve')} at "
+            f"{hours(round(ages_h[0]), curves.axis)}: "
             f"{_listed(read)}. A rate takes curves at two ages, and a forecast at {MIN_AGES}."
         )
     few = "" if len(ages_h) >= MIN_AGES else " An interval or a forecast takes a third age."
     return (
-        f"Over {len(curves)} polarisation curves from {ages_h[0]:,.0f} to {ages_h[-1]:,.0f} h, the "
-        f"loss in µV/h{whose} is {_listed(rates)}.{few}"
+        f"Over {len(curves)} polarisation curves from {ages_h[0]:,.0f} to {ages_h[-1]:,.0f} "
+        f"{curves.axis}, the loss in µV/{curves.per}{whose} is {_listed(rates)}.{few}{_bend(found)}"
+    )
+
+
+def _bend(found: Polarisation) -> str:
+    """Where the present rate probably differs from the mean one by a fifth or more."""
+    mean, (low, now, high) = found.rated.stack.per_h, found.present_rate or [np.nan] * 3
+    if not (
+        mean > 0 and (now + high < 2 * mean or now + low > 2 * mean) and abs(now / mean - 1) > 0.2
+    ):
+        return ""
+    return (
+        f" It is {'slowing' if now < mean else 'speeding up'}: at "
+        f"{current_text(found, found.rated.current)} it is now "
+        f"{figure(1e6 * _per_cell(found)[0] * now)}."
     )
 
 
@@ -90,19 +105,18 @@ def _life_sentence(found: Polarisation, life: RatedLife) -> str:
     )
     if life.already_past:
         return f"By the curves, the stack is already past {what}."
-    span_h = float(np.ptp(found.curves.ages_h))
+    span_h, axis = float(np.ptp(found.curves.ages_h)), found.curves.axis
     low, middle, high = (
         f"{float(f'{h:.2g}'):,.0f}" if np.isfinite(h) else "" for h in life.quantiles_h
     )
     if not middle:
-        sooner = f", though it may in {low} h" if low else ""
-        return (
-            f"By the curves, {what} does not come within {FARTHEST_SPANS * span_h:,.0f} h{sooner}."
-        )
-    interval = f"{low} to {high} h" if high else f"{low} h or more"
+        sooner = f", though it may in {low} {axis}" if low else ""
+        within = hours(round(FARTHEST_SPANS * span_h), axis)
+        return f"By the curves, {what} does not come within {within}{sooner}."
+    interval = f"{low} to {high} {axis}" if high else f"{low} {axis} or more"
     return (
-        f"By the curves, {what} comes {middle} h after the last one (90 %: {interval}), which is "
-        f"{figure(life.quantiles_h[1] / span_h, 2)} times the ages that they span."
+        f"By the curves, {what} comes {middle} {axis} after the last one (90 %: {interval}), "
+        f"which is {figure(life.quantiles_h[1] / span_h, 2)} times the ages that they span."
     )
 
 
@@ -112,8 +126,9 @@ def curve_sentences(found: Polarisation) -> list[str]:
 
 
 def _rates_table(found: Polarisation) -> Table:
-    cells = found.curves.cells
-    factors = {"Stack, mV per 1,000 h": 1e6, **({"Per cell, µV/h": 1e6 / cells} if cells else {})}
+    curves = found.curves
+    factors = {f"Stack, mV per 1,000 {curves.axis}": 1e6}
+    factors |= {f"Per cell, µV/{curves.per}": 1e6 / curves.cells} if curves.cells else {}
     trends = {current_text(found, rate.current): rate.stack for rate in found.rates}
     if np.isfinite(found.open_circuit.per_h):
         trends = {"Open circuit": found.open_circuit, **trends}
@@ -129,7 +144,7 @@ def _power(found: Polarisation) -> list[str]:
     what = (
         "Peak power" if found.power_peaks else "The power still rises at the curves' end, where it"
     )
-    return [f"{what} loses {_trend(power, 1e3)} {unit} per 1,000 h."]
+    return [f"{what} loses {_trend(power, 1e3)} {unit} per 1,000 {found.curves.axis}."]
 
 
 def _resistance(found: Polarisation, split: Split) -> list[str]:

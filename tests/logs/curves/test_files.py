@@ -323,7 +323,7 @@ WORDS = ["fresh", "used", "worn", "spent"]
         ("Current {} (A)", "Voltage {} (V)", WORDS),
         ("I{} (A)", "U{} (V)", [1, 2, 3, 4]),
         ("I (A)", "{} (V)", WORDS),
-        ("I (A)", "U after {} cycles (V)", ["10k", "20k", "30k", "50k"]),
+        ("I (A)", "U after {} starts (V)", ["10k", "20k", "30k", "50k"]),
     ],
 )
 def test_like_voltages_side_by_side_are_curves(current, voltage, tags):

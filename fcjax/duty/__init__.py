@@ -1,0 +1,1 @@
+"""Life under a duty that was never tested, learnt from tests under other stresses."""

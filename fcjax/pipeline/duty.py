@@ -1,0 +1,109 @@
+"""Runs a campaign: reads its tests as a fleet's stacks, learns, and answers for duties."""
+
+import collections
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from fcjax.config import Settings
+from fcjax.duty.answers import Answers, answer
+from fcjax.duty.campaign import Learnt, learn
+from fcjax.duty.exposure import AMOUNTS, condensed
+from fcjax.duty.footing import Footing, changed, design_notes
+from fcjax.duty.profiles import read_duty_table, read_profiles, typed_stresses
+from fcjax.duty.trial import Trial
+from fcjax.errors import UserError
+from fcjax.pipeline.fleet import planned_over, read_stacks
+from fcjax.pipeline.fleet_stacks import stacks_of
+from fcjax.pipeline.resume import PlannedRun
+from fcjax.pipeline.source import Inputs, Progress, log_settings
+from fcjax.pipeline.stack_table import by_stack
+
+Duties = dict[str, pd.DataFrame]
+
+
+@dataclass(frozen=True, eq=False)
+class DutyResult:
+    settings: Settings
+    answers: Answers
+    notes: list[str]
+    errors: dict[str, str]  # by the name of each test that could not be used
+    simulated: bool
+
+
+def asked_duties(settings: Settings) -> Duties:
+    named = settings["duty.stresses"]
+    if path := settings["duty.table"]:
+        return read_duty_table(Path(path).expanduser(), named)
+    if path := settings["duty.profiles"]:
+        return read_profiles(str(Path(path).expanduser()), log_settings(settings), named)
+    return {}
+
+
+def change_of(settings: Settings) -> tuple[str, float, float]:
+    """In words, which are empty for none; how much hotter; and the factor on the starts."""
+    hotter_k, times = settings["duty.hotter_k"], settings["duty.starts_times"]
+    words = [f"{abs(hotter_k):g} K {'hotter' if hotter_k > 0 else 'cooler'}"] * bool(hotter_k)
+    return " and ".join(words + [f"{times:g} times the starts"] * (times != 1)), hotter_k, times
+
+
+def learn_from(
+    settings: Settings, trials: Sequence[Trial], duties: Duties
+) -> tuple[Learnt, Duties, list[str]]:
+    """What the tests teach, the duties on their footing, and notes."""
+    named, fixed = settings["duty.stresses"], pd.DataFrame()
+    if named and (path := settings["fleet.stacks"]):
+        rows = typed_stresses(Path(path).expanduser(), "stack", named).to_dict("index")
+        fixed = pd.DataFrame(by_stack(rows, [one.name for one in trials])).T
+    footing = Footing(trials, named, settings["duty.rated_current"])
+    tests, duties = footing.tests(fixed), footing.duties(duties)
+    learnt = learn(trials, tests, named)
+    return learnt, duties, [*footing.notes, *design_notes(learnt.law, learnt.duties)]
+
+
+def _studied(
+    settings: Settings, readings: dict[str, dict], asked: Duties, made_up: bool
+) -> DutyResult:
+    errors = {name: one["error"] for name, one in readings.items() if "error" in one}
+    trials = [Trial(**one["trial"]) for one in readings.values() if "error" not in one]
+    if not trials:
+        raise UserError("No test could be read. {}: {}".format(*next(iter(errors.items()))))
+
+    def kind(one: Trial) -> str:
+        return f"{'an electrolyser’s' if one.electrolyser else 'a'} {one.target} over {one.axis}"
+
+    usual = collections.Counter(map(kind, trials)).most_common(1)[0][0]
+    errors |= {
+        t.name: f"It has {kind(t)}, and most have {usual}." for t in trials if kind(t) != usual
+    }
+    learnt, duties, notes = learn_from(settings, [t for t in trials if kind(t) == usual], asked)
+    if not duties:
+        evenly = [test.assign(**(test[AMOUNTS] / test["hours"].sum())) for test in learnt.duties]
+        duties = {"as tested": condensed(pd.concat(evenly))}
+        notes += ["The duty “as tested” spends equal times at each test's."] * (len(evenly) > 1)
+    words, *change = change_of(settings)
+    if words:
+        duties |= {
+            f"{n}, {words}": changed(each, learnt.law, *change) for n, each in duties.items()
+        }
+    simulated = made_up or any(one.simulated for one in trials)
+    return DutyResult(settings, answer(learnt, duties), notes, errors, simulated)
+
+
+def plan_duty(settings: Settings, data: Inputs, progress: Progress) -> PlannedRun:
+    if made_up := data is None and not settings["data.path"]:
+        from fcjax.simulate.campaign import simulated_tests  # slow to import
+
+        data = simulated_tests()
+    stacks, asked = stacks_of(settings, data), asked_duties(settings)
+
+    def execute(workdir: Path | None) -> DutyResult:
+        readings = zip(stacks, read_stacks(stacks, workdir, progress), strict=True)
+        progress("Learning", 0, 1)
+        result = _studied(settings, {stack.name: one for stack, one in readings}, asked, made_up)
+        progress("Learning", 1, 1)
+        return result
+
+    return planned_over(settings, data, stacks, execute)

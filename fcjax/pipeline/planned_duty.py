@@ -1,0 +1,90 @@
+"""A running stack's life under a planned duty, beside its prognosis or its fleet's.
+
+The duty multiplies the pace that goes into the one life. The factor is learnt from the logs that
+the run has, as the preset `duty` would learn it.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from fcjax.ageing.paths import DRAWS, Pace
+from fcjax.ageing.present import PRESENT_SHARE
+from fcjax.config import Settings
+from fcjax.duty.answers import untested
+from fcjax.duty.exposure import condensed
+from fcjax.duty.footing import changed
+from fcjax.duty.lives import LEVELS, evenly_normal, paces_under
+from fcjax.duty.trial import Trial
+from fcjax.errors import UserError
+from fcjax.findings import Finding
+from fcjax.pipeline.duty import asked_duties, change_of, learn_from
+from fcjax.pipeline.fleet import FleetResult
+from fcjax.pipeline.result import Assessment
+from fcjax.pipeline.trials import trial_for
+from fcjax.prognosis.life import Threshold
+from fcjax.record import Floats
+
+
+@dataclass(frozen=True, eq=False)
+class PlannedLives:
+    table: pd.DataFrame  # a row for each stack and duty
+    axis: str
+    findings: list[Finding]
+    notes: list[str]
+
+
+def planned_lives(
+    settings: Settings, trials: Sequence[Trial], life_h: Callable[[int, Floats], Floats]
+) -> PlannedLives:
+    """`life_h` gives the draws of one stack's life from those of a factor on its pace."""
+    learnt, duties, notes = learn_from(settings, trials, asked_duties(settings))
+    words, *change = change_of(settings)
+    count, present = (
+        len(trials),
+        [
+            condensed(table[table["point"] >= (1 - PRESENT_SHARE) * table["point"].max()])
+            for table in learnt.tables
+        ],
+    )
+    # Duties that were given are the same for every stack. Else each changes its own.
+    names = [", ".join(filter(None, [name, words])) for name in duties] or [words] * count
+    planned = [changed(table, learnt.law, *change) for table in duties.values() or present]
+    every = paces_under(learnt, [*present, *planned])
+    now, then = every.of(slice(count)), every.of(slice(count, None))
+    logs, rows = then.expected + np.sqrt(then.unknown) * evenly_normal(DRAWS), []
+    for stack, one in enumerate(trials):
+        for duty in range(len(duties)) or [stack]:
+            factor = np.exp(logs[:, duty] - now.expected[:, stack])
+            lives_h = np.quantile(life_h(stack, factor), LEVELS, method="inverted_cdf")
+            rows.append([one.name, names[duty], *lives_h, *np.quantile(factor, LEVELS)])
+    columns = ["stack", "duty", "q05_h", "q50_h", "q95_h", "pace_low", "pace", "pace_high"]
+    findings = untested(learnt, names, then, now)
+    table = pd.DataFrame(rows, columns=columns)
+    mark = {"simulated": True} if any(one.simulated for one in trials) else {}
+    return PlannedLives(table.assign(**mark), trials[0].axis, findings, notes)
+
+
+def beside_a_prognosis(known: Assessment) -> Assessment:
+    job, ahead = known.job, known.outlook
+    if ahead is None:
+        raise UserError("This model gives no life, so it has none under a duty. Unset model.name.")
+    pace, first = ahead.prospects.pace, ahead.life[0]
+
+    def life_h(_: int, factor: Floats) -> Floats:
+        pairs = zip(factor, pace.worth_h.T, strict=True)
+        worth_h = [np.interp(own * pace.ahead_h, pace.ahead_h, worth) for own, worth in pairs]
+        faster = replace(ahead.prospects, pace=Pace(pace.ahead_h, np.transpose(worth_h)))
+        return faster.lives(Threshold(first.threshold, first.loss_percent))[1].samples_h
+
+    trial = trial_for(job.record.name, job.settings, job.source.log, known.status)
+    return replace(known, planned=planned_lives(job.settings, [trial], life_h))
+
+
+def beside_a_fleet(fleet: FleetResult, trials: dict[str, dict]) -> FleetResult:
+    """The lives that the peers have shaped are kept, and the factor speeds up their clock."""
+    tests, lives = [Trial(**trials[one.name]) for one in fleet.members], fleet.lives[0]
+    planned = planned_lives(fleet.settings, tests, lambda at, pace: lives[at].life.samples_h / pace)
+    return replace(fleet, planned=planned)

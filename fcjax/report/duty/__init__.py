@@ -1,0 +1,74 @@
+"""The outputs on duties. Those of a prognosis or a fleet, which are here, load nothing slow."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fcjax.findings import most_serious_first
+from fcjax.report.content import Report, Section, Table
+from fcjax.report.kinds import Kind
+from fcjax.report.text import figure, hours
+
+if TYPE_CHECKING:
+    from fcjax.pipeline.planned_duty import PlannedLives
+
+IN_ANSWER, IN_TABLE = 4, 200
+
+
+def life_text(low: float, middle: float, high: float, axis: str) -> str:
+    low_h, middle_h, high_h = (
+        hours(float(f"{each:.3g}"), axis) if np.isfinite(each) else "not reached"
+        for each in (low, middle, high)
+    )
+    return f"{middle_h} ({low_h.removesuffix(f' {axis}')} to {high_h})"
+
+
+def factor_text(low: float, middle: float, high: float) -> str:
+    return f"{figure(middle, 2)} ({figure(low, 2)} to {figure(high, 2)})"
+
+
+def _report_on(planned: "PlannedLives | None", beside: Report) -> Report:
+    if planned is None:
+        return beside
+    rows = [
+        [stack, duty, life_text(*numbers[:3], planned.axis), factor_text(*numbers[3:])]  # type: ignore[call-arg]
+        for stack, duty, *numbers in planned.table.iloc[:IN_TABLE, :8].to_numpy()
+    ]
+    alone = planned.table["stack"].nunique() == 1
+    answer = [
+        f"Under the planned duty “{duty}”, the pace is {pace} times the present one, and the life "
+        f"left is {life}."
+        for _, duty, life, pace in rows[: IN_ANSWER * alone]
+    ]
+    header = ["Stack", "Duty", "Life left (90 %)", "Pace, against the present"]
+    section = Section("Under a planned duty", [Table(header, rows, in_console=not alone)])
+    return replace(
+        beside,
+        answer=[*beside.answer, *answer],
+        sections=[*beside.sections, section],
+        notes=[*beside.notes, *planned.notes],
+        findings=most_serious_first([*beside.findings, *planned.findings]),
+    )
+
+
+def _summary_on(planned: "PlannedLives | None", summary: dict[str, Any]) -> dict[str, Any]:
+    if planned is None:
+        return summary
+    findings = [*summary.get("findings", ()), *map(vars, planned.findings)]
+    return {**summary, "findings": findings, "duties": planned.table.to_dict("records")}
+
+
+def with_planned_lives(kind: Kind) -> Kind:
+    """For a kind whose outcome has `planned`."""
+    return replace(
+        kind,
+        report=lambda done: _report_on(done.planned, kind.report(done)),
+        tables=lambda done: (
+            kind.tables(done) | ({"duty": done.planned.table} if done.planned else {})
+        ),
+        summary=lambda done: _summary_on(done.planned, kind.summary(done)),
+        early_answer=lambda known: (
+            (own := kind.early_answer(known)) and _report_on(known.planned, own)
+        ),
+    )

@@ -1,0 +1,69 @@
+"""Campaigns of logs, whose stresses are counted from the load."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import fcjax
+from fcjax.duty.importance import importance_sample
+from fcjax.duty.profiles import read_profiles
+from fcjax.logs.settings import LogSettings
+from fcjax.simulate.campaign import TESTS, Cycle, Design
+
+BUS, FAST = Cycle(75, 0.3, 0.6, 3), Design(20, 60, 125, 4, scatter=0.02)
+
+
+def test_a_profile_is_counted_as_it_repeats(tmp_path):
+    profile = BUS.profile(8)
+    profile.to_csv(tmp_path / "bus.csv", index=False)
+    table = read_profiles(str(tmp_path), LogSettings(), ())["bus"]
+    assert table["hours"].sum() == pytest.approx(6) and table["starts"].sum() == 2
+    assert table["hours"][table["load"] < 20].sum() == pytest.approx(6 * 0.3)
+    loads = profile["Current (A)"][profile["Current (A)"] > 0]
+    assert table["swung"].sum() == pytest.approx(loads.diff().abs().sum(), rel=0.04)
+    profile.drop(columns="Current (A)").to_csv(tmp_path / "bus.csv", index=False)
+    with pytest.raises(fcjax.UserError, match=r"'bus'.*no column of current"):
+        read_profiles(str(tmp_path), LogSettings(), ())
+
+
+@pytest.fixture(scope="module")
+def logs():
+    rng = np.random.default_rng(0)
+    return {name: FAST.log(cycle, 140, rng) for name, cycle in TESTS.items()}
+
+
+def test_a_campaign_gives_lives_causes_and_its_page(logs, tmp_path):
+    (folder := tmp_path / "profiles").mkdir()
+    BUS.profile(8).to_csv(folder / "bus.csv", index=False)
+    taxi = Cycle(idle_share=0.8, run_h=20)
+    taxi.profile(21).iloc[:, :2].to_csv(folder / "taxi.csv", index=False)
+    done = fcjax.run(logs, "duty", {"duty.profiles": folder})
+    table = done.tables["duty"]
+    true_h = [FAST.life_h(BUS), FAST.life_h(replace(taxi, celsius=75))]
+    np.testing.assert_allclose(table["at_steady_rate_h"], true_h, rtol=0.25)
+    assert ((table["q05_h"] < true_h) & (true_h < table["q95_h"])).all()
+    bus, taxi = (duty["shares"] for duty in done.summary["duties"])
+    assert max(taxi, key=taxi.get) == "idling" and bus["starts"] > 2 * taxi["starts"]
+    assert "temperature of 'taxi'" in " ".join(done.summary["notes"])
+    assert list(done.figures) == ["stresses", "tests", "left_out"]
+
+
+def test_running_stacks_under_a_planned_duty(logs):
+    done = fcjax.run(logs, "fleet", {"duty.hotter_k": 13})
+    planned, own = (done.tables[name].set_index("stack") for name in ("duty", "fleet"))
+    hotter = {name: replace(cycle, celsius=cycle.celsius + 13) for name, cycle in TESTS.items()}
+    true = [FAST.life_h(TESTS[name]) / FAST.life_h(hotter[name]) for name in planned.index]
+    np.testing.assert_allclose(planned["pace"], true, rtol=0.25)
+    np.testing.assert_allclose(own["q50_h"] / planned["q50_h"], true, rtol=0.3)
+    assert done.report.sections[-1].title == "Under a planned duty"
+
+
+def test_importance_sampling_finds_a_skewed_density():
+    def cost(x):  # the log of a gamma variate of shape 2, whose mean is ψ(2)
+        return float(np.sum(np.exp(x) - 2 * x)), np.exp(x) - 2
+
+    draws, _, effective = importance_sample(
+        cost, np.full(2, 0.69), 250, 8, np.random.default_rng(0)
+    )
+    assert effective > 100 and draws.mean() == pytest.approx(0.4228, abs=0.08)
