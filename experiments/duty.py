@@ -16,7 +16,7 @@ from common import output_folder, parser_for, summarised
 
 import fcjax
 from fcjax import runtime
-from fcjax.simulate.campaign import TESTS, Cycle, Design
+from fcjax.simulate.campaign import TESTS, Cycle, Wear
 
 LOSS_PERCENT = {"isu_ilcc": 20, "naumann": 3, "device_b": 6}
 LIVES = ["q05_h", "q50_h", "q95_h"]
@@ -34,7 +34,7 @@ def scores(lives_h: np.ndarray, true_h: np.ndarray) -> dict[str, float]:
 
 def simulated(hours: int, seed: int) -> dict[str, float]:
     rng = np.random.default_rng(1000 + seed)
-    design = Design.drawn(rng)
+    design = Wear.drawn(rng)
     logs = {name: design.log(cycle, hours, rng) for name, cycle in TESTS.items()}
     duties = [Cycle(*rng.uniform([60, 0, 0], [80, 0.5, 0.7]), rng.integers(2, 13)) for _ in "ab"]
     with tempfile.TemporaryDirectory() as folder:

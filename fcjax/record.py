@@ -151,7 +151,7 @@ class Record:
     @property
     def in_a_cycle(self) -> bool:
         """Whether no load is held, and stops come so often that what they give back is averaged."""
-        return bool(self.other_loads) and len(self.starts_h) > self.load_h.sum() / LONGEST_RUN_H
+        return bool(self.other_loads and len(self.starts_h) > self.load_h.sum() / LONGEST_RUN_H)
 
     def on_grid(self, time_h: float) -> float:
         """The start of the step that holds a time.

@@ -13,11 +13,13 @@ from fcjax.ageing.terms import Design
 # In standard errors. It is more than one look would need, since a user asks again every week.
 CLEARLY, FOR_POWER = 2.6, 0.84  # the second gives a chance of 80 %
 WORTH_KNOWING = 0.25  # of the rate: a test should be able to show a change of this share
+TOGETHER = 0.02  # of the record: changes this close have no rate between them, and act as one
 
 
 @dataclass(frozen=True)
 class ChangeEffect:
     time_h: float  # on the log's clock
+    together_h: tuple[float, ...]  # the changes, itself included, whose joint effect this is
     step: Estimate  # a loss is positive
     before: Rate  # since the change before it, or the start
     after: Rate  # until the next, or the end
@@ -26,24 +28,25 @@ class ChangeEffect:
 
 
 def effects_of(events: Events, fit: Fit) -> tuple[ChangeEffect, ...]:
-    series, found = fit.series, []
-    edges_h = np.array([series.points.hours[0], *series.changes_h, series.end_h])
+    series, found = fit.series, list[ChangeEffect]()
+    apart = np.flatnonzero(np.diff(series.changes_h, prepend=-np.inf) > TOGETHER * series.span_h)
+    groups = np.split(np.arange(len(series.changes_h)), apart)[1:]
+    ends_h = [hours for group in groups for hours in series.changes_h[group[[0, -1]]]]
+    edges_h = np.array([series.points.hours[0], *ends_h, series.end_h])
     losses = Design(fit.shape, series.at(edges_h)).of("ageing") @ fit.draws
     rates = series.scale * np.diff(losses, axis=0) / np.maximum(np.diff(edges_h), 1e-9)[:, None]
     steps = series.scale * fit.draws[fit.design.terms == "change_steps"]
-    for at, (load_h, time_h) in enumerate(events.changes):
-        before, after = rates[at : at + 2]
+    for at, group in enumerate(groups):
+        before, after, load_h = rates[2 * at], rates[2 * at + 2], edges_h[2 * at + 2]
         gap, error = abs(np.mean(after - before)), np.std(after - before)
         differ, sought = bool(gap > CLEARLY * error), WORTH_KNOWING * abs(before.mean())
         # The gap seen so far is partly chance, so less is counted on.
         needed = (CLEARLY + FOR_POWER) * error / (max(gap - error, sought) or 1e-100)
         more_h: float | None = 0.0 if differ or needed <= 1 else None
-        if more_h is None and at == len(events.changes) - 1:
+        if more_h is None and at == len(groups) - 1:
             hours = series.span_h * np.geomspace(0.01, 20, 14)
             more_h = first_enough(hours, 1 / narrowing(fit, hours, load_h - edges_h[0]), needed)
-        found.append(
-            ChangeEffect(
-                time_h, Estimate.of(steps[at]), Rate.of(before), Rate.of(after), differ, more_h
-            )
-        )
+        times_h = tuple(events.changes[each][1] for each in group)
+        sizes = Estimate.of(steps[group].sum(axis=0)), Rate.of(before), Rate.of(after)
+        found += [ChangeEffect(time_h, times_h, *sizes, differ, more_h) for time_h in times_h]
     return tuple(found)

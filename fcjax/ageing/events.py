@@ -14,6 +14,7 @@ from fcjax.record import Record
 
 MIN_READINGS = 4
 LEVEL_ROWS = 12  # either side of a stop, for a level or a pattern among the cells
+CYCLE_ROWS = 100  # in a cycle the level moves from day to day, and a new one must last this long
 # A pattern is new where the usual cell moves by this many times its noise, and by this share of
 # its distance from the others.
 NEW_PATTERN_NOISE, NEW_PATTERN_SHARE = 3.0, 0.4
@@ -67,8 +68,14 @@ def _newest_stack_row(past: Record, stops: Stops) -> int:
         return 0
     health, first, fresh = health_sign(past) * past.values[read], 0, [0]
 
-    def level(start: int) -> float:
-        return float(np.median(health[start : start + LEVEL_ROWS]))
+    def level(start: int, rows: int = LEVEL_ROWS) -> float:
+        return float(np.median(health[start : start + rows]))
+
+    def is_back(at: int, rows: int) -> bool:
+        """From the level after the last recovery. In a cycle, each stop is one."""
+        last = max(at - rows, first) if past.in_a_cycle else fresh[-1]
+        new, worn = level(first, rows), level(first, rows) - level(last, rows)
+        return worn > WORN_SHARE * abs(new) and new - level(at, rows) < BACK_SHARE * worn
 
     for at, stop in zip(np.searchsorted(read, stops.rows), zip(*stops, strict=True), strict=True):
         *_, length_h, recovery, gain = stop
@@ -77,8 +84,8 @@ def _newest_stack_row(past: Record, stops: Stops) -> int:
             if after - before > (new - before) / 2:
                 replaced = _new_pattern(past, read, [at - LEVEL_ROWS, first, fresh[-1]], at)
                 if replaced is None:
-                    worn = new - level(fresh[-1])
-                    back = worn > WORN_SHARE * abs(new) and new - after < BACK_SHARE * worn
+                    rows = CYCLE_ROWS if past.in_a_cycle else LEVEL_ROWS
+                    back = is_back(at, LEVEL_ROWS) and is_back(at, rows)
                     replaced = back and bool(np.isfinite(length_h))
                 first = at if replaced else first
         fresh += [at] * bool(recovery or first == at)

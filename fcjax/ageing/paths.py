@@ -110,10 +110,15 @@ def _unforeseen(straight: bool) -> tuple[Floats, Floats]:
     return factor**power, _log_uniform(size, *KNEE[1:]) ** (begun * power) - 1
 
 
+def on_past(ages: Floats | float) -> Floats:
+    """[ages, PAST]: reads a path at shares of the present age."""
+    return np.transpose([np.interp(ages, PAST, row) for row in np.eye(len(PAST))])
+
+
 def pace_of(paths: PathDraws, calm: bool = False) -> Pace:
     """`calm` gives a path that bends no more of the unforeseen than a line has."""
     loss = losses(np.append(PAST, 1 + AHEAD[1:]), np.asarray(paths.index))
-    then = np.array([np.interp(paths.since, PAST, row) for row in np.eye(len(PAST))])
+    then = on_past(paths.since)
     past, coming = loss[: len(PAST)], loss[len(PAST) - 1 :]
     present = (coming[0] - then @ past) / (1 - paths.since)
     share, faded = np.asarray(paths.share), -np.diff(np.exp(-AHEAD))[:, None]

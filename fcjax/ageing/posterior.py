@@ -34,6 +34,7 @@ class Fit:
     draws: Floats  # [coefficients, DRAWS]
     sizes: Sizes  # each term's, on average
     likeliest: Sizes
+    shift_sizes: Floats  # each shift has its own: one at a stop may have been voted out
     noise: Noise  # the likeliest
     spread: float  # of its white noise
     wander: Floats  # [points] the part of the residuals that lasts
@@ -117,6 +118,5 @@ def fit_past(whole: LossSeries, priors: AgeingPriors, given: bool, rng: np.rando
     wander = np.interp(whole.points.hours, series.points.hours, wander)
     draws = np.hstack([means + departures, means - departures])
     sizes, likely = (dict(zip(design.terms.tolist(), s, strict=True)) for s in (scales, likeliest))
-    return Fit(
-        whole, search.used, choice, shape, design, draws, sizes, likely, noise, best.noise, wander
-    )
+    sizing = sizes, likely, scales[design.terms == "shifts"]
+    return Fit(whole, search.used, choice, shape, design, draws, *sizing, noise, best.noise, wander)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from fcjax.ageing.paths import DRAWS, LINE, PAST, PathDraws, past_losses
+from fcjax.ageing.paths import DRAWS, LINE, PathDraws, on_past, past_losses
 from fcjax.ageing.posterior import Fit
 from fcjax.ageing.priors import AgeingPriors
 from fcjax.ageing.series import MIN_POINTS
@@ -50,7 +50,7 @@ def present_of(
     design, age_h = Design(shape, series.points), offset_h + series.end_h
     terms, ages = len(design.terms), (offset_h + series.points.hours) / age_h
     design.add("doubts", series.doubts)
-    on_grid = np.transpose([np.interp(ages, PAST, row) for row in np.eye(len(PAST))])
+    on_grid = on_past(ages)
     design.add("paths", on_grid)
     knots = design.terms == "paths"
     paths = past_losses() / ((on_grid[-1] - on_grid[0]) @ past_losses())
@@ -71,7 +71,9 @@ def present_of(
     spreads = np.geomspace(0.002, 0.7, 9) if few else [fit.spread]
     drifts = priors.drifts if shape.drift and series.is_output else {0.0: 1.0}
     turns = priors.changed if len(series.changes_h) else {0.0: 1.0}
-    fitted = fit.sizes | {
+    fitted: dict[str, Floats | float] = {
+        **fit.sizes,
+        "shifts": fit.shift_sizes,
         "slope": 0.0,
         "paths": 0.0,
         "doubts": 1.0,
@@ -110,7 +112,7 @@ def present_of(
     def rates_over(share: float) -> tuple[Floats, Floats]:
         """The path's own over that newest share of the record, and with the departures from it."""
         hours = series.end_h - np.array([share * series.span_h, 0])
-        then = [np.interp((offset_h + hours[0]) / age_h, PAST, row) for row in np.eye(len(PAST))]
+        then = on_past((offset_h + hours[0]) / age_h)
         own = (loss[-1] - then @ loss) / np.ptp(hours) + turn
         bent = np.diff(Design(shape, series.at(hours)).of("ageing"), axis=0)[0] / np.ptp(hours)
         return own, own + (bent * ~turned) @ coefficients[:terms]

@@ -40,7 +40,7 @@ _UNEVEN = {
 Sizes = dict[str, float]
 
 
-def resized(scales: Floats, terms: np.ndarray, sizes: Mapping[str, float]) -> Floats:
+def resized(scales: Floats, terms: np.ndarray, sizes: Mapping[str, Floats | float]) -> Floats:
     """A copy of the columns' `scales`, with other sizes for some of their `terms`."""
     scales = scales.copy()
     for term, size in sizes.items():
@@ -83,7 +83,7 @@ class AgeingPriors:
     trust: float = 0.5
     shifts_per_record: float = 0.5
 
-    def scales(self, terms: np.ndarray, **chosen: float) -> Floats:
+    def scales(self, terms: np.ndarray, **chosen: Floats | float) -> Floats:
         """The size for each column, whose term is named in `terms`."""
         return resized(np.full(len(terms), WIDE), terms, {**self.sizes, **chosen})
 

@@ -45,7 +45,7 @@ PLAIN, LIKELY, FOR_ITS_FORM = 60.0, 12.0, 3.0
 MOST_MASKED = 2  # recoveries that a loss at the same stop may hide
 
 
-class Trial(NamedTuple):
+class Candidate(NamedTuple):
     design: Design
     regression: Regression
     solution: Solution
@@ -89,11 +89,11 @@ class ShapeSearch:
 
     def fit(
         self, choice: Choice, noise: Noise | None = None, design: Design | None = None
-    ) -> Trial:
+    ) -> Candidate:
         series = self.series
         design = design or Design(self.shape(choice), series.points)
         regression = Regression(design.columns, series.loss, series.covariance(noise or self.noise))
-        return Trial(design, regression, regression.solve(self.priors.scales(design.terms)))
+        return Candidate(design, regression, regression.solve(self.priors.scales(design.terms)))
 
     def _best_noise(
         self, choice: Choice, start: Noise, strides: tuple[int, ...]

@@ -63,7 +63,8 @@ def several(read_one: Reader, separators: str = r"[,;\s]+") -> Reader:
 
     def read(value: Any) -> tuple:
         if isinstance(value, str):
-            bare = "" if value.strip().lower() == "none" else value.strip().strip("[]()")
+            bare = "" if value.strip().lower() == "none" else value.strip()
+            bare = bare.strip("[]()") if bare.startswith(("[", "(")) else bare
             value = [item.strip("'\"") for item in re.split(separators, bare) if item]
         try:
             return tuple(

@@ -24,7 +24,7 @@ from fcjax.record import Floats
 UNTESTED = 0.3
 
 
-class Effect(NamedTuple):
+class StressEffect(NamedTuple):
     """Of a cause: the loss for one unit of it. Of a stress: the factor on the pace."""
 
     name: str
@@ -46,7 +46,7 @@ class Answers:
     to_the_end: Floats  # [DRAWS, 1] the exposure that ends a life
     lives_h: Floats  # [LEVELS, duties]
     steady_h: Floats
-    effects: list[Effect]
+    effects: list[StressEffect]
     next_tests: list[NextTest]
     findings: list[Finding]
 
@@ -63,11 +63,11 @@ class Answers:
         return np.exp(np.median(apart, axis=0) + np.outer([-1.645, 0, 1.645], spread))
 
 
-def effects_of(learnt: Learnt) -> list[Effect]:
+def effects_of(learnt: Learnt) -> list[StressEffect]:
     law, draws, prior = learnt.law, learnt.draws, learnt.prior_spread
 
-    def effect(name: str, between: list[float] | None, logs: Floats, before: float) -> Effect:
-        return Effect(name, between, logs, float(np.clip(1 - logs.std() / before, 0, 1)))
+    def effect(name: str, between: list[float] | None, logs: Floats, before: float) -> StressEffect:
+        return StressEffect(name, between, logs, float(np.clip(1 - logs.std() / before, 0, 1)))
 
     allowance = np.median([one.allowance for one in learnt.trials])
     losses = np.log(allowance * learnt.seen) + draws.level + draws.causes

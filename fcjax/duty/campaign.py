@@ -46,7 +46,7 @@ class Learnt:
     tables: Sequence[pd.DataFrame]  # each test's exposure, by point
     seen: float  # the largest loss that the tests show, in allowances; 1 at most
     campaign: Campaign
-    fitted: posterior.Fitted
+    fitted: posterior.CampaignDraws
 
     @functools.cached_property
     def duties(self) -> list[pd.DataFrame]:

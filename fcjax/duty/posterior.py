@@ -32,7 +32,7 @@ class Diagnostics(NamedTuple):
     effective_draws: float
 
 
-class Fitted(NamedTuple):
+class CampaignDraws(NamedTuple):
     logs: Floats  # [GROUPS, sizes]
     offsets: Floats  # [GROUPS, draws in each, parameters]
     loss: Floats  # [tests, points] on each test's fitted path
@@ -116,13 +116,13 @@ _advanced, _drawn, _paced, _evidence = (
 
 
 @jax.enable_x64(True)
-def paces(campaign: Campaign, fitted: Fitted, doses: Doses) -> tuple[Floats, ...]:
+def paces(campaign: Campaign, fitted: CampaignDraws, doses: Doses) -> tuple[Floats, ...]:
     """[DRAWS, duties, causes] of exposure; the smooth function, and its unknown variance."""
     return tuple(map(np.asarray, _paced(campaign, doses, fitted.logs, fitted.offsets)))
 
 
 @jax.enable_x64(True)
-def fit(campaign: Campaign, centre: Floats, width: Floats, at: Floats) -> Fitted:
+def fit(campaign: Campaign, centre: Floats, width: Floats, at: Floats) -> CampaignDraws:
     """`centre` and `width` are the prior of the logs of the sizes, and `at` a first guess."""
     rng, campaign = np.random.default_rng(0), jax.device_put(campaign)
     offsets, standard = np.zeros(len(campaign.spread)), np.zeros(len(centre))
@@ -166,4 +166,4 @@ def fit(campaign: Campaign, centre: Floats, width: Floats, at: Floats) -> Fitted
             "of life in life.loss_percent or life.threshold."
         )
     diagnostics = Diagnostics(last_step, proposals, effective)
-    return Fitted(logs, draws, np.asarray(loss), np.asarray(left_out), diagnostics)
+    return CampaignDraws(logs, draws, np.asarray(loss), np.asarray(left_out), diagnostics)

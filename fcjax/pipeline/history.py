@@ -57,7 +57,7 @@ class Answer:
 
 
 @dataclass(frozen=True)
-class Entry:
+class Update:
     """An answer, and how it differed from the one before."""
 
     update: int  # the runs on new data are counted from 0
@@ -86,7 +86,7 @@ class Event:
 class Track:
     """One stack's history."""
 
-    entries: Sequence[Entry] = ()
+    entries: Sequence[Update] = ()
     events: Sequence[Event] = ()
     extent: Extent | None = None  # of its latest answer
 
@@ -97,7 +97,7 @@ class Track:
         answer = replace(answer, past_changed=answer.past_changed and grown)
         told = () if answer.past_changed else self.events
         events, new = _matched(told, answer, answer.end_h - last.end_h if last else 0.0)
-        entry = Entry(update, answer, new if update and not answer.past_changed else ())
+        entry = Update(update, answer, new if update and not answer.past_changed else ())
         if last and not answer.past_changed:
             moved = list(_moved_endings([each.answer for each in self.entries], answer))
             (_, low, high), rate = last.rate, answer.rate[0]
@@ -195,5 +195,5 @@ def _track(entries: list[dict], events: list[dict], extent: Extent | None) -> Tr
         rest["rate"] = np.array(rest["rate"], float).tolist()  # JSON has null for NaN
         return Answer(endings=ends, findings=found, **rest)
 
-    whole = [Entry(answer=answer(**entry.pop("answer")), **entry) for entry in entries]
+    whole = [Update(answer=answer(**entry.pop("answer")), **entry) for entry in entries]
     return Track(whole, [Event(**event) for event in events], extent)

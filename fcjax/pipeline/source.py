@@ -132,7 +132,7 @@ def changes_h(settings: Settings, record: Record) -> list[float]:
     """`data.changes` on the log's clock."""
     found = []
     for given in settings["data.changes"]:
-        hours, span = given, f"{record.time_h[0]:g} to {record.end_h:g} {record.axis}"
+        hours, span = given, f"{record.time_h[0]:g} to {record.time_h[-1]:g} {record.axis}"
         if isinstance(given, str):
             if record.began is None:
                 raise UserError(
@@ -140,14 +140,15 @@ def changes_h(settings: Settings, record: Record) -> list[float]:
                 )
             stamp = pd.Timestamp(given)
             if stamp.tz or settings["data.timezone"]:
-                local = stamp if stamp.tz else stamp.tz_localize(settings["data.timezone"], True)
+                zone = settings["data.timezone"]
+                local = stamp if stamp.tz else stamp.tz_localize(zone, True, "shift_forward")
                 stamp = local.tz_convert(None)
             hours = (stamp - record.began) / pd.Timedelta(hours=1)
             span = " to ".join(str(day_after(record.began, h)) for h in record.time_h[[0, -1]])
         if not record.time_h[0] < hours <= record.time_h[-1]:
             raise UserError(
-                f"data.changes has {given}, but the log runs from {span}. A change needs readings "
-                "before and after it."
+                f"data.changes has {given}, but a change needs readings before and after it, and "
+                f"the log's are from {span}."
             )
         found.append(hours)
     return found

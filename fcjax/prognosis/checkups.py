@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from fcjax.ageing.paths import DRAWS, LINE, PAST, PathDraws, past_losses
+from fcjax.ageing.paths import DRAWS, LINE, PathDraws, on_past, past_losses
 from fcjax.ageing.present import PRESENT_SHARE
 from fcjax.record import Floats
 
@@ -19,11 +19,6 @@ class Followed(NamedTuple):
     rate: Floats  # the present one, for each unit of age
     noise: np.ndarray  # which of the covariances
     paths: PathDraws
-
-
-def on_past(ages: Floats) -> Floats:
-    """[ages, PAST]: reads a path at shares of the present age."""
-    return np.transpose([np.interp(ages, PAST, row) for row in np.eye(len(PAST))])
 
 
 def follow(ages: Floats, loss: Floats, covariances: Floats, steady: float) -> Followed:

@@ -19,7 +19,9 @@ def groups_of_cells(record: Record, groups: Mapping[str, Sequence[str]]) -> dict
     # Of a name's numbers, the cell's is the one that differs from column to column.
     numbers = list(zip(*(map(int, re.findall(r"\d+", name)) for name in names), strict=False))
     own = next((each for each in numbers if len(set(each)) == len(names)), range(1, len(names) + 1))
-    columns = {**dict(zip(map(str, own), names, strict=True)), **{name: name for name in names}}
+    columns = dict(zip(map(str, own), names, strict=True))
+    columns |= {re.sub(r"\s*[\[(].*", "", name): name for name in names}  # without the unit
+    columns |= {name: name for name in names}
     found: dict[str, str] = {}
     for group, cells in groups.items():
         for cell in cells:

@@ -1,6 +1,9 @@
 """What a test was run to decide: the target, the changes, the designs, and the next test."""
 
+from collections.abc import Iterator
+
 import numpy as np
+import pandas as pd
 
 from fcjax.ageing.changes import WORTH_KNOWING, ChangeEffect
 from fcjax.ageing.units import quoted_size, quoted_unit
@@ -15,6 +18,7 @@ from fcjax.report.life import limit_of, rounded
 from fcjax.report.rates import with_interval
 from fcjax.report.text import chance, counted, figure, hours, moment
 
+SURE = 0.95  # a chance that needs no raising
 _PER_CELL = 1e6, "µV/h per cell"
 
 
@@ -37,16 +41,26 @@ def _target(life: Life, ahead: Outlook, target_h: float) -> str:
         f"{chance(life.p_reaches_target or 0.0)}."
     )
     if life.verdict == "met":
-        return f"{text} A longer test at this rate, or earlier stacks in a fleet, would raise it."
+        more = " A longer test at this rate, or earlier stacks in a fleet, would raise it."
+        return text + more * ((life.p_reaches_target or 0.0) < SURE)
     factor, unit = (1e6, f"µV/{past.axis}") if life.cell else quoted_unit(past)
     rate = life.allowed_per_h and figure(factor * life.allowed_per_h)
     return text + f" It takes a mean rate of at most {rate} {unit} from now on." * bool(rate)
 
 
+def _when(change: ChangeEffect, record: Record) -> str:
+    first, *others = (moment(record, time_h) for time_h in change.together_h)
+    return first + f", together with that at {' and '.join(others)}," * bool(others)
+
+
+def _distinct(known: Assessment) -> list[ChangeEffect]:
+    return [change for change in known.changes if change.time_h == change.together_h[0]]
+
+
 def _change(change: ChangeEffect, record: Record) -> str:
     factor, unit = quoted_unit(record)
     before, after = (figure(factor * rate.per_h) for rate in (change.before, change.after))
-    text, rates = f"The change at {moment(record, change.time_h)}", f"{before} to {after} {unit}"
+    text, rates = f"The change at {_when(change, record)}", f"{before} to {after} {unit}"
     if change.differ:
         way = "slowed" if change.after.per_h < change.before.per_h else "sped up"
         text += f" {way} the ageing, from {rates}."
@@ -65,11 +79,21 @@ def _change(change: ChangeEffect, record: Record) -> str:
     return text
 
 
+def _test_sizes(sizes: pd.DataFrame, axis: str) -> Iterator[str]:
+    """For each goal, the test with the fewest stacks that reaches it."""
+    for _, rows in sizes.groupby(sizes.columns[0], sort=False):
+        goal, stacks, load_h, _ = next(iter(rows.dropna().values), rows.values[-1])
+        takes = f"takes more than {counted(stacks, 'stack')} of each design"
+        if np.isfinite(load_h):
+            takes = f"takes {counted(stacks, 'stack')} for {rounded(load_h, axis)} under load"
+        yield f"A new test to know {goal} {takes}."
+
+
 def decision_sentences(known: Assessment) -> list[str]:
     ahead, said = known.outlook, []
     if ahead and ahead.end.target_h:
         said += [_target(life, ahead, ahead.end.target_h) for life in ahead.life]
-    said += [_change(change, known.status.past) for change in known.changes]
+    said += [_change(change, known.status.past) for change in _distinct(known)]
     said += verdict_on(known.group_comparisons, *_PER_CELL, "designs", "cells")
     if known.cell_groups and not known.group_comparisons:
         said.append("data.cell_groups has one design with readings, so there is none to compare.")
@@ -78,6 +102,8 @@ def decision_sentences(known: Assessment) -> list[str]:
             f"The cells fall into two clusters: {listing(known.rates.faster_cells, 6)} age faster "
             "than the rest. If they are another design, say so in data.cell_groups."
         )
+    if known.test_sizes is not None:
+        said += _test_sizes(known.test_sizes, known.status.past.axis)
     return said
 
 
@@ -88,12 +114,12 @@ def decision_sections(known: Assessment) -> list[Section]:
         header = ["Change at", f"Step ({record.unit})", "Rate before", "Rate after", "Differ"]
         rows = [
             [
-                moment(record, change.time_h),
+                " and ".join(moment(record, time_h) for time_h in change.together_h),
                 with_interval(change.step),
                 *(with_interval(rate.times(factor)) for rate in (change.before, change.after)),
                 "yes" if change.differ else "no" if change.more_h == 0 else "not shown",
             ]
-            for change in known.changes
+            for change in _distinct(known)
         ]
         text = f"Rates are in {unit}, with 90 % intervals. A loss is positive."
         sections.append(Section("Changes made on purpose", [text, Table(header, rows, True)]))

@@ -5,6 +5,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
 from fcjax.pipeline.fleet import URGENT, FleetResult
+from fcjax.prognosis.fleet.comparison import SAME_SIZE
 from fcjax.prognosis.fleet.population import FEWEST_FOR_B10
 from fcjax.prognosis.life import dated
 from fcjax.report import style
@@ -60,7 +61,7 @@ def _actions(fleet: FleetResult) -> list[str]:
         if life.q50_h is None:
             when = "No end of its life is in sight."
         why = reasons or [
-            f"It has the least life left, at {figure(factor * fleet.rates.per_h[at])} {unit}."
+            f"It may be the first to end, at {figure(factor * fleet.rates.per_h[at])} {unit}."
         ]
         said.append(" ".join([f"{'Then' if said else 'Act first on'} {one.name}.", *why, when]))
     return said[:TO_ACT_ON]
@@ -75,9 +76,14 @@ def _rated_point(fleet: FleetResult) -> list[str]:
     if not rates.load:
         return []
     if np.allclose(loads, rates.load, rtol=0.02):
-        return [
-            f"Rates and lives are at the rated point of {figure(rates.load)} {rates.load_unit}."
-        ]
+        text = f"Rates and lives are at the rated point of {figure(rates.load)} {rates.load_unit}."
+        usual = [one.own_current or one.current or rates.load for one in fleet.members]
+        if rates.load_unit == "A" and max(usual) > SAME_SIZE * min(usual):
+            text += (
+                f" The stacks usually run at {figure(min(usual))} to {figure(max(usual))} A. If "
+                "they differ in size, give each one's area_cm2 in fleet.stacks."
+            )
+        return [text]
     return ["The stacks hold different loads, so each life is at its stack's own. See fleet.csv."]
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pandas as pd
 
 from fcjax.findings import Finding
-from fcjax.pipeline.history import ALONE, Answer, Ending, Entry, RunHistory
+from fcjax.pipeline.history import ALONE, Answer, Ending, RunHistory, Update
 from fcjax.report.content import Report
 from fcjax.report.text import counted, figure, hours
 
@@ -34,7 +34,7 @@ def _life_text(was: Ending, now: Ending, axis: str) -> str:
     return f"End of life, at {now.limit}, {expected}. {last if low else 'It was out of reach'}."
 
 
-def _news(entries: Sequence[Entry], at: int) -> Iterator[Finding]:
+def _news(entries: Sequence[Update], at: int) -> Iterator[Finding]:
     entry, now, was = entries[at], entries[at].answer, entries[max(at - 1, 0)].answer
     if now.past_changed:
         yield Finding("log_changed", now.end_h, None, LOG_CHANGED)

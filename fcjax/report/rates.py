@@ -19,9 +19,7 @@ CELLS_NAMED = 12
 
 def with_interval(loss: Rate | Estimate, unit: str = "") -> str:
     value, low, high = astuple(loss)
-    # Two figures would show a narrow interval as one number.
-    digits = 2 if high - low > 0.2 * abs(value) else 3
-    interval = f"{figure(low, digits)} to {figure(high, digits)}"
+    interval = f"{figure(low)} to {figure(high)}"
     return f"{figure(value)} {unit} (90 %: {interval})" if unit else f"{figure(value)} ({interval})"
 
 

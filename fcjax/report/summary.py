@@ -50,10 +50,10 @@ def _rates(rates: Rates) -> dict[str, Any]:
 
 
 def _change(change: ChangeEffect) -> dict[str, Any]:
-    found = {"time_h": change.time_h, "differ": change.differ, "more_h": change.more_h}
+    found = {name: getattr(change, name) for name in ("time_h", "together_h", "differ", "more_h")}
     for name, unit in (("step", ""), ("before", "_per_h"), ("after", "_per_h")):
         found[name + unit], *interval = dataclasses.astuple(getattr(change, name))
-        found[f"{name}_interval"] = interval  # type: ignore[assignment]
+        found[f"{name}_interval"] = interval
     return found
 
 

@@ -42,7 +42,7 @@ TESTS = {
 
 
 @dataclass(frozen=True)
-class Design:
+class Wear:
     """Its wear, in µV per cell at 70 °C. Idling harms by the voltage, and a swing by its square."""
 
     per_h: float = 4.0
@@ -55,7 +55,7 @@ class Design:
     knee: float = np.inf  # the share of the allowance at which the rate triples
 
     @classmethod
-    def drawn(cls, rng: np.random.Generator) -> "Design":
+    def drawn(cls, rng: np.random.Generator) -> "Wear":
         rates = np.array([4, 12, 25, 0.8]) * rng.lognormal(0, 0.7, 4) * rng.lognormal(0, 0.4)
         power = rng.choice([1.0, rng.uniform(0.6, 1.3)])
         knee = rng.choice([np.inf, rng.uniform(0.3, 0.9)])
@@ -90,5 +90,5 @@ class Design:
 
 
 def simulated_tests(hours: int = 600, seed: int = 0) -> dict[str, pd.DataFrame]:
-    rng, design = np.random.default_rng(seed), Design()
+    rng, design = np.random.default_rng(seed), Wear()
     return {name: design.log(cycle, hours, rng) for name, cycle in TESTS.items()}

@@ -165,3 +165,11 @@ def test_priors_are_passed_in():
     none = fcjax.AgeingPriors(shifts_per_record=1e-300)
     found = [fcjax.degradation_rates(record, TRUTH.recoveries_h, each) for each in (None, none)]
     assert [len(rates.events.shifts) for rates in found] == [1, 0]
+
+
+def test_a_late_step_is_in_no_present_rate_whatever_other_shifts_were_doubted():
+    record, truth = fcjax.simulate_stack(1000, seed=3)
+    record = replace(record, values=record.values - 0.06 * (record.time_h >= 988))
+    rates = fcjax.degradation_rates(record, truth.recoveries_h)
+    assert rates.fit.shift_sizes.min() < 0.1 < rates.fit.shift_sizes.max()
+    assert rates.present.per_h == pytest.approx(rates.irreversible.per_h, rel=0.25)

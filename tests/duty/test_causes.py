@@ -9,9 +9,9 @@ import fcjax
 from fcjax.duty.importance import importance_sample
 from fcjax.duty.profiles import read_profiles
 from fcjax.logs.settings import LogSettings
-from fcjax.simulate.campaign import TESTS, Cycle, Design
+from fcjax.simulate.campaign import TESTS, Cycle, Wear
 
-BUS, FAST = Cycle(75, 0.3, 0.6, 3), Design(20, 60, 125, 4, scatter=0.02)
+BUS, FAST = Cycle(75, 0.3, 0.6, 3), Wear(20, 60, 125, 4, scatter=0.02)
 
 
 def test_a_profile_is_counted_as_it_repeats(tmp_path):

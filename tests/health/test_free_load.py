@@ -35,6 +35,12 @@ def test_a_new_set_point_is_an_alarm_all_the_same():
     assert kinds == {"condition_changed"} and rate.per_h == pytest.approx(1, abs=0.2)
 
 
+def test_a_vehicle_s_new_stack_starts_a_new_life():
+    worn, _ = fcjax.simulate_vehicle(120, 1, rate_uv_per_h=15)
+    new, _ = fcjax.simulate_vehicle(30, 2, first_day="2026-05-08")
+    assert rate_over_truth(pd.concat([worn, new], ignore_index=True))[1] == {"stack_replaced"}
+
+
 def test_a_rated_current_that_is_never_reached_has_a_wider_interval_about_the_truth():
     city, truth = fcjax.simulate_vehicle(150, 2, mean_current=90)
     city = city[city["Current (A)"] < 200]

@@ -51,6 +51,15 @@ def test_a_change_has_its_step_and_rates_and_life_follows_it(factor):
     assert low < true < high < 1.5 * true
 
 
+def test_changes_at_nearly_one_time_share_their_effect():
+    since_h = np.maximum(RECORD.read_h - RECORD.operating_h[RECORD.row_at(1008)], 0)
+    changed = replace(RECORD, values=RECORD.values + 0.5 * TRUTH.irreversible_per_h * since_h)
+    done = fcjax.run(changed, settings=QUICK | {"data.changes": [1008, 1011]})
+    first, second = done.summary["changes"]
+    assert first["differ"] and first["after_per_h"] == second["after_per_h"]
+    assert str(done).count("slowed the ageing") == 1
+
+
 def test_designs_are_compared_or_seen_as_clusters_and_their_names_stay_text(tmp_path):
     cells = dict(RECORD.cell_voltages)
     for name in list(cells)[2::3]:
@@ -86,8 +95,8 @@ def test_the_foreseen_error_is_the_scatter_of_real_repeats():
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"data.changes": "2027-01-01"}, "runs from 2026-01-01 to 2026-03-04"),
-        ({"data.changes": 5000}, "runs from 0 to 1500 h"),
+        ({"data.changes": "2027-01-01"}, "are from 2026-01-01 to 2026-03-04"),
+        ({"data.changes": 5000}, "are from 0 to 1499.* h"),
         ({"data.changes": "03/04/2026"}, "a date as in"),
         ({"data.cell_groups": "A=1,2;B=2,3"}, "cell 2 in both 'A' and 'B'"),
         ({"data.cell_groups": "A=1-4;B=5-10"}, "cell 10 in 'B'"),

@@ -10,12 +10,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fcjax.ageing.paths import DRAWS, pace_of
+from fcjax.ageing.paths import DRAWS, on_past, pace_of
 from fcjax.ageing.result import Posterior
 from fcjax.curve import Curves
 from fcjax.curves.analyse.levels import pooled, voltages_at
 from fcjax.prognosis.ahead import Prospects
-from fcjax.prognosis.checkups import Followed, follow, on_past
+from fcjax.prognosis.checkups import Followed, follow
 from fcjax.prognosis.lives import Recoveries
 from fcjax.record import Floats
 

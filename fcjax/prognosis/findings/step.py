@@ -14,6 +14,7 @@ PARTLY = 0.8  # with less than this share left, it has healed in part
 
 def step(past: Record, rates: Rates) -> Iterator[Finding]:
     shifts = sorted(rates.events.shifts, key=lambda shift: -abs(shift.size))
+    clock = " on the log's clock" if past.in_a_cycle else ""  # where the age is far from it
     for shift in shifts[:MOST_NAMED]:
         how = f"over about {shift.ramp_h:g} {past.axis}" if shift.ramp_h else "at once"
         if not shift.left:
@@ -31,7 +32,8 @@ def step(past: Record, rates: Rates) -> Iterator[Finding]:
             since = "That counts in the present level, and in no rate."
         more = f" The record has {len(shifts)} such shifts." * (len(shifts) > MOST_NAMED)
         text = (
-            f"At {shift.time_h:,.6g} {past.axis} the level got {quoted_size(past, shift.size)} "
+            f"At {shift.time_h:,.6g} {past.axis}{clock} the level got "
+            f"{quoted_size(past, shift.size)} "
             f"{'worse' if shift.size > 0 else 'better'} {how}, for no reason that the log shows. "
             f"{since}{more * (shift is shifts[0])}"
         )

@@ -15,7 +15,7 @@ from fcjax.parallel import PopulationMap, member, stack
 from fcjax.prognosis.ahead import Prospects
 from fcjax.prognosis.fleet.comparison import WIDTH_90
 from fcjax.prognosis.fleet.member import Member
-from fcjax.prognosis.fleet.regression import KERNELS, LEAST_SLOPE, Learnt, LossCurve, learn
+from fcjax.prognosis.fleet.regression import KERNELS, LEAST_SLOPE, LifeFromPeers, LossCurve, learn
 from fcjax.prognosis.life import Life, Threshold, life_from
 from fcjax.prognosis.lives import Recoveries
 from fcjax.record import Floats
@@ -67,7 +67,7 @@ def _population(capacity: int) -> PopulationMap:
     return PopulationMap(learn, capacity, 64 * MOST_PEERS**2 * at_once(2 * len(KERNELS)))
 
 
-def _learnt(own: Sequence[LossCurve]) -> Learnt:
+def _learnt(own: Sequence[LossCurve]) -> LifeFromPeers:
     # Those that have seen most: the finished, and the older of the rest. Evenly, so as to favour
     # neither long lives nor short ones.
     usual_h = np.median([peer.known_until for peer in own]) * (len(own) > MOST_PEERS)

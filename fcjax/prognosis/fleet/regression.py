@@ -40,7 +40,7 @@ class LossCurve(NamedTuple):
     index: Any
 
 
-class Learnt(NamedTuple):
+class LifeFromPeers(NamedTuple):
     mean: Array  # the log of the life left, over the age
     variance: Array
     weight: Array  # the share of the doubt that the peers removed
@@ -105,7 +105,7 @@ def _posterior(apart: Array, outcomes: Array, doubts: Array, counted: Array) -> 
     return mean, weights @ (variances + (means - mean) ** 2), weights @ priors
 
 
-def learn(stack: LossCurve, peers: LossCurve) -> Learnt:
+def learn(stack: LossCurve, peers: LossCurve) -> LifeFromPeers:
     with jax.default_matmul_precision("highest"):
         line, loss, described = _features(stack, stack.age)
 
@@ -127,4 +127,4 @@ def learn(stack: LossCurve, peers: LossCurve) -> Learnt:
     variance = shares @ variances
     weight = jnp.clip(1 - variance / (shares @ priors), 0, 1)
     unlike = (counts.max() > 0) & (gaps.min() > np.log(UNLIKE))
-    return Learnt(line + shares @ means, variance, weight, counts.max(), unlike)
+    return LifeFromPeers(line + shares @ means, variance, weight, counts.max(), unlike)

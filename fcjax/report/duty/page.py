@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fcjax.duty.answers import Answers, Effect
+from fcjax.duty.answers import Answers, StressEffect
 from fcjax.pipeline.duty import DutyResult, plan_duty
 from fcjax.report.content import Report, Section, Table
 from fcjax.report.duty import IN_ANSWER, IN_TABLE, factor_text, life_text, plots
@@ -71,7 +71,7 @@ def _duties(found: Answers) -> list[Table]:
     return [Table(header, rows[:IN_TABLE], len(rows) > IN_ANSWER), by_cause][: len(causes)]
 
 
-def _effect(found: Answers, effect: Effect) -> list[str]:
+def _effect(found: Answers, effect: StressEffect) -> list[str]:
     first, factor = found.learnt.trials[0], 1.0
     if effect.between:
         name = plots.stress_label(found, effect.name)
