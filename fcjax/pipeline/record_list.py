@@ -12,7 +12,8 @@ import numpy as np
 from fcjax.ageing.schedule import WEEK_H, Plan
 from fcjax.config import Settings, asked, read_setting
 from fcjax.errors import UserError, suggestion
-from fcjax.logs.fleets import split_by_stack
+from fcjax.logs.columns.stacks import SeveralStacksError
+from fcjax.logs.fleets import split_by_stack, stack_paths
 from fcjax.pipeline.job import horizon_steps
 from fcjax.pipeline.source import Data, Inputs, Progress, log_settings, read_source, refuse_beside
 from fcjax.preparation import MIN_TRAINING_ROWS
@@ -72,6 +73,16 @@ def _fleet(
         yield dataclasses.replace(entry, files=[path])
 
 
+def _one_or_more(name: str, settings: Settings, data: Data, progress: Progress) -> list[Entry]:
+    """A folder or pattern that holds several stacks is a fleet."""
+    try:
+        return [_entry(name, "", settings, data, progress)]
+    except SeveralStacksError:
+        if not isinstance(data, str | Path) or len(paths := stack_paths(data)) < 2:
+            raise
+    return [_entry(name, device, settings, path, progress) for device, path in paths.items()]
+
+
 def _listed(file: Path, settings: Settings) -> Iterator[tuple[str, Settings, Data, Sequence[Any]]]:
     """A TOML table for each record. Paths start at `data.path` or, without it, beside the list."""
     try:
@@ -122,7 +133,7 @@ def read_entries(
             if own["data.stack"] and isinstance(source, str | Path):
                 entries += _fleet(name, own, str(source), devices, progress)
             else:
-                entries.append(_entry(name, "", own, source, progress))
+                entries += _one_or_more(name, own, source, progress)
         except UserError as error:
             raise UserError(f"{name}: {error}") from None
     if not entries:

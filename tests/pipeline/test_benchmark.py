@@ -4,11 +4,14 @@ import pytest
 from scipy import stats
 
 import fcjax
+from fcjax.config import resolve
 from fcjax.evaluate.lives import line, power_law, true_life
 from fcjax.evaluate.pairs import diebold_mariano, shared_hours
 from fcjax.evaluate.skill import standings
 from fcjax.models.peers import PEERS, Peer, peer, peer_version
 from fcjax.models.registry import MODELS
+from fcjax.pipeline.record_list import read_entries
+from fcjax.pipeline.source import no_progress
 
 PLAIN = {"benchmark.models": "drift"}
 NORMAL = stats.norm.ppf(fcjax.QUANTILES)[:, None]
@@ -181,3 +184,13 @@ def test_a_peer_is_treated_as_any_model_is_and_sees_the_gaps(pasts):
     pasts.clear()
     raw = fcjax.run(record, "benchmark", {**settings, "benchmark.recalibrate": False})
     assert raw.tables["scores"]["crps"].tolist() == both["crps_raw"].tolist() and len(pasts) == 1
+
+
+def test_a_folder_of_several_stacks_is_one_record_of_several_devices(tmp_path):
+    for number in (1, 2):
+        log(number).to_csv(tmp_path / f"stack_{number}.csv", index=False)
+    settings = resolve(fcjax.preset("benchmark"), {"benchmark.records": str(tmp_path)})
+    found = read_entries(settings, None, no_progress)
+    assert [(entry.name, entry.device) for entry in found] == [
+        (str(tmp_path), f"stack_{number}") for number in (1, 2)
+    ]
