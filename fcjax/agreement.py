@@ -5,6 +5,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fcjax.record import Floats
+from fcjax.robust import Z_90
 
 # The standard deviation, as a share of a difference, at which a 90 % interval spans both ends.
 SPANNING = 0.75
@@ -62,4 +63,4 @@ def jumps_by_sensor(one: Floats, other: Floats, resumed: NDArray[np.bool_]) -> F
 
 def _scatter(values: Floats) -> float:
     """A standard deviation that a few jumps do not move, and coarse rounding does not zero."""
-    return float(np.quantile(np.abs(values - np.median(values)), 0.9)) / 1.645
+    return float(np.quantile(np.abs(values - np.median(values)), 0.9)) / Z_90

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import html
+import json
 import os
 import platform
 from collections.abc import Callable, Mapping
@@ -29,6 +30,9 @@ from fcjax.report.news import history_table, news_in, with_news
 from fcjax.report.page import Images, draw, render_page
 from fcjax.report.text import printable
 from fcjax.workdir import claim, plain, write_csv, write_json, write_text
+
+# Settings that name an input beside the logs.
+_TABLES = ("duty.table", "duty.profiles", "fleet.stacks", "polarisation.impedance")
 
 
 def _provenance(settings: Settings) -> dict[str, Any]:
@@ -104,6 +108,10 @@ class Run:
 
 
 def _write(done: Run, folder: Path) -> None:
+    # A planned duty is no part of a run's identity, so the run before may have had one.
+    earlier = folder / "summary.json"
+    if earlier.exists() and "duties" in json.loads(earlier.read_bytes()):
+        (folder / "duty.csv").unlink(missing_ok=True)
     for name, table in done.tables.items():
         write_csv(folder / f"{name}.csv", table)
     for name, text in {**done.report.files, "report.html": done.html}.items():
@@ -163,7 +171,9 @@ def run(
         workdir = resumed or planned.new_workdir(Path(under).expanduser(), resolved["preset"])
     held: contextlib.AbstractContextManager[Path | None] = contextlib.nullcontext()
     if workdir is not None and runtime.is_chief():
-        held = claim(Path(workdir).expanduser(), planned.marker, planned.files, planned.follows)
+        beside = filter(None, (resolved[key] for key in _TABLES))
+        inputs = [*planned.files, *(str(Path(path).expanduser()) for path in beside)]
+        held = claim(Path(workdir).expanduser(), planned.marker, inputs, planned.follows)
     with held as folder, ThreadPoolExecutor(1) as aside:
         keeps_history = planned.growing or not kind.follows_log
         earlier = RunHistory.read(folder) if folder and kind.answers and keeps_history else None

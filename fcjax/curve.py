@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from fcjax.record import Floats
+from fcjax.record import Floats, one_of
 
 MIN_POINTS = 3
 
@@ -52,6 +52,7 @@ class Curves:
         notes: What was inferred, and what was set aside.
         simulated: Whether the stack is not a real one.
         axis: What their ages count: "h" or "cycles".
+        age_offset_h: What was added to the ages that the files give.
     """
 
     curves: Sequence[Curve]
@@ -66,6 +67,7 @@ class Curves:
     notes: tuple[str, ...] = ()
     simulated: bool = False
     axis: str = "h"
+    age_offset_h: float = 0.0
 
     def __len__(self) -> int:
         return len(self.curves)
@@ -80,7 +82,7 @@ class Curves:
     @property
     def per(self) -> str:
         """What a rate is for."""
-        return "h" if self.axis == "h" else "cycle"
+        return one_of(self.axis)
 
     @property
     def sign(self) -> float:

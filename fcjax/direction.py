@@ -10,9 +10,12 @@ from fcjax.record import Floats, Record
 
 FALLS = re.compile(r"volt|power|efficien|ecsa|soh|health|capacit|^[mµuk]?[vw]$", re.IGNORECASE)
 RISES = re.compile(
-    r"resist|imped|hfr|asr|ohm|Ω|crossover|leak|loss|drop|overpot|increase|growth|wear|crack|fade",
+    r"resist|imped|hfr|asr|ohm|Ω|crossover|leak|loss|drop|overpot|increase|growth|wear|crack|fade"
+    r"|degrad|decay",
     re.IGNORECASE,
 )
+# As in `HFR-free voltage`, which names what was taken out.
+_WITHOUT = re.compile(r"[^\W_]+[\W_]*(?:free|corrected|compensated)", re.IGNORECASE)
 _ELECTRIC = re.compile(r"[mk]?[vw]", re.IGNORECASE)
 _ELECTROLYSIS = re.compile(r"ele[ck]troly[sz]|\blye|\bkoh\b|lauge|(h2|hydrogen).?produc|soec", re.I)
 WATER_SPLITS_V = 1.23  # no fuel cell gives this under load, and liquid water takes no less
@@ -32,9 +35,10 @@ def health_sign(record: Record) -> float:
     """
     if record.control == "voltage" and record.unit.startswith(("A", "W")):
         return 1.0
-    if _ELECTRIC.fullmatch(record.unit) and not RISES.search(record.target):
+    name = _WITHOUT.sub("", record.target)
+    if _ELECTRIC.fullmatch(record.unit) and not RISES.search(name):
         return -1.0 if is_electrolyser(record) else 1.0
-    for label in (record.target, record.unit):
+    for label in (name, record.unit):
         if RISES.search(label):
             return -1.0
         if FALLS.search(label):

@@ -16,6 +16,11 @@ YEAR_H = 8766.0
 LONGEST_RUN_H = 24.0  # on average, for stops to count as a cycle
 
 
+def one_of(axis: str) -> str:
+    """The unit of a clock that counts "h" or "cycles", as a rate is per one."""
+    return axis.removesuffix("s")
+
+
 def day_after(moment: np.datetime64, hours: float) -> str | None:
     """In ISO form. None where that is no time, or thousands of years away."""
     if not abs(hours) < 7000 * YEAR_H:

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 MAD_TO_SD = 1.482602218505602
+Z_90, WIDTH_90 = 1.645, 3.29  # in standard deviations: half a 90 % interval, and all of it
 
 
 def robust_sd(values: ArrayLike) -> float:

@@ -25,7 +25,7 @@ BOOKMARKS = "bookmarks"
 OUTPUTS = (
     *("forecast.csv", "search.csv", "recoveries.csv", "sweep.csv", "polarisation.csv"),
     *("benchmark.csv", "benchmark.tex", "scores.csv", "pairs.csv"),
-    *("life_benchmark.csv", "life_scores.csv"),
+    *("life_benchmark.csv", "life_scores.csv", "finetune.csv"),
     *("report.html", "summary.json", "model", "checkpoints", "cells"),
     *("fleet.csv", "stack-reports", CACHE, HISTORY, "history.csv", BOOKMARKS),
     *("rates.csv", "life.csv", "plan.csv", "figures"),

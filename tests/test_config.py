@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from fcjax import UserError, preset
@@ -30,6 +31,8 @@ def test_each_file_is_its_preset(name):
             for typed in ("0-24,400-450", "[(0, 24), (400, 450)]", [(0, 24), (400, 450)])
         ),
         ("life.loss_percent", "3.5,10%", (3.5, 10)),
+        ("data.exclude_h", np.array([[0.0, 24.0]]), ((0, 24),)),
+        ("data.conditions", "[TinWAT (°C)]", ("TinWAT (°C)",)),
         ("search.frugal", "False", False),
         ("search.ants", "1e2", 100),
         ("data.path", r"C:\logs\a,b.csv", r"C:\logs\a,b.csv"),

@@ -7,7 +7,7 @@ import functools
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import expit, ndtri
+from scipy.special import expit, ndtri, softmax
 
 from fcjax.record import Floats
 
@@ -113,6 +113,17 @@ def _unforeseen(straight: bool) -> tuple[Floats, Floats]:
 def on_past(ages: Floats | float) -> Floats:
     """[ages, PAST]: reads a path at shares of the present age."""
     return np.transpose([np.interp(ages, PAST, row) for row in np.eye(len(PAST))])
+
+
+def drawn_evenly(paths: Floats, evidence: Floats, rng: np.random.Generator) -> tuple[Any, Any]:
+    """The model and the path of each draw, from the log `evidence` [models, paths].
+
+    They are taken evenly along the paths' final slopes, so that a small change moves few.
+    """
+    order = np.argsort(paths[-1] - paths[-8], kind="stable")
+    weights = np.cumsum(softmax(evidence[:, order]).ravel())
+    picks = np.searchsorted(weights, (rng.permutation(DRAWS) + 0.5) / DRAWS)
+    return picks // len(order), order[picks % len(order)]
 
 
 def pace_of(paths: PathDraws, calm: bool = False) -> Pace:

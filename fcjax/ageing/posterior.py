@@ -16,7 +16,7 @@ from fcjax.ageing.terms import Design, Points, Shape, Shift
 from fcjax.record import Floats
 
 DRAWS = 4000
-NOISE_MODELS, MOST_PRIORS, GUIDES = 7, 20, 3  # the last choose the noise
+NOISE_MODELS, MOST_PRIORS, GUIDES = 7, 20, 3  # GUIDES: the best trends, which score each noise
 NEGLIGIBLE = 6.0  # log odds against a prior, under the best noise, that rule it out under all
 # The search chose the shape and the dips from the same readings. Measured in simulation.
 FOR_SEARCHING = 1.06

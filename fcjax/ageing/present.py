@@ -5,9 +5,9 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import logsumexp, softmax
+from scipy.special import logsumexp
 
-from fcjax.ageing.paths import DRAWS, LINE, PathDraws, on_past, past_losses
+from fcjax.ageing.paths import DRAWS, LINE, PathDraws, drawn_evenly, on_past, past_losses
 from fcjax.ageing.posterior import Fit
 from fcjax.ageing.priors import AgeingPriors
 from fcjax.ageing.series import MIN_POINTS
@@ -92,11 +92,7 @@ def present_of(
     models = [models[at] for at in np.argsort(-odds)[:MOST_MODELS] if odds[at] > odds.max() - 6]
     evidence, means, deviations = np.stack([weigh(model, paths) for model in models], axis=1)
 
-    # Taken evenly along the paths' final slopes, so that a small change in the record moves few.
-    order = np.argsort(paths[-1] - paths[-8], kind="stable")
-    weights = np.cumsum(softmax(evidence[:, order]).ravel())
-    picks = np.searchsorted(weights, (rng.permutation(DRAWS) + 0.5) / DRAWS)
-    which, index = picks // len(order), order[picks % len(order)]
+    which, index = drawn_evenly(paths, evidence, rng)
     size = means[which, index] + deviations[which, index] * rng.standard_normal(DRAWS)
     loss, coefficients = size * paths[:, index], np.empty((len(design.terms), DRAWS))
     for number, (_, regression, solution, spread) in enumerate(models):

@@ -100,7 +100,7 @@ class Rates:
     recoveries: tuple[Recovery, ...]
     full_recoveries_h: Floats = field(
         compare=False
-    )  # every stop that gave all back, however little
+    )  # the stops that cleared all reversible loss, even where there was little
     constant: bool  # False where the early and late rates clearly differ
     early: Rate | None  # the irreversible rate over each half of the record
     late: Rate | None

@@ -1,6 +1,6 @@
 """Rates in the units in which engineers quote them."""
 
-from fcjax.record import Record
+from fcjax.record import Record, one_of
 
 TO_MICRO = {"µ": 1.0, "u": 1.0, "m": 1e3, "": 1e6, "k": 1e9}
 
@@ -21,7 +21,7 @@ def cell_uv_factor(record: Record) -> float | None:
 def quoted_unit(record: Record) -> tuple[float, str]:
     """The factor by which to quote a rate, and the unit that it then has."""
     if factor := cell_uv_factor(record):
-        return factor, f"µV/{'h' if record.axis == 'h' else 'cycle'} per cell"
+        return factor, f"µV/{one_of(record.axis)} per cell"
     return 1000.0, f"{record.unit} per 1,000 {record.axis}".strip()
 
 

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from fcjax.config.values import (
     Reader,
+    as_list,
     cell_groups,
     moments,
     non_negative,
@@ -44,7 +45,7 @@ def _plans(value: Any) -> tuple:
 
 def _axes(value: Any) -> dict[str, list]:
     if not isinstance(value, str):
-        return {key: list(values) for key, values in dict(value).items()}
+        return {key: as_list(values) for key, values in dict(value).items()}
     pairs = [axis.partition("=") for axis in value.split(";") if axis.strip()]
     if not all(values for _, _, values in pairs):
         raise ValueError("settings and their values, such as 'model.s=0,0.3,1;model.window=24,48'")

@@ -58,18 +58,21 @@ non_negative = number("a number of 0 or more", lambda value: value >= 0)
 share = number("a number from 0 to 1", lambda value: 0 <= value <= 1)
 
 
+def as_list(value: Any) -> list:
+    """One value stands for a list of one."""
+    return list(value) if hasattr(value, "__iter__") and not isinstance(value, str) else [value]
+
+
 def several(read_one: Reader, separators: str = r"[,;\s]+") -> Reader:
     """A list such as `49,186` or `[49, 186]`. `none` is the empty list."""
 
     def read(value: Any) -> tuple:
         if isinstance(value, str):
             bare = "" if value.strip().lower() == "none" else value.strip()
-            bare = bare.strip("[]()") if bare.startswith(("[", "(")) else bare
+            bare = bare[1:-1] if bare[:1] + bare[-1:] in ("[]", "()") else bare
             value = [item.strip("'\"") for item in re.split(separators, bare) if item]
         try:
-            return tuple(
-                read_one(item) for item in (value if hasattr(value, "__iter__") else [value])
-            )
+            return tuple(map(read_one, as_list(value)))
         except ValueError as error:
             raise ValueError(f"a list with commas between, each {error}") from None
 
@@ -77,7 +80,7 @@ def several(read_one: Reader, separators: str = r"[,;\s]+") -> Reader:
 
 
 def paths(value: Any) -> tuple[str, ...]:
-    items = value.split(",") if isinstance(value, str) else value
+    items = value.split(",") if isinstance(value, str) else as_list(value)
     return tuple(text(item).strip() for item in items)
 
 
@@ -125,9 +128,14 @@ def cell_groups(value: Any) -> dict[str, list[str]]:
 def spans(value: Any) -> tuple[tuple[float, float], ...]:
     """Pairs such as `0-24,400-450` or `[(0, 24), (400, 450)]`."""
     wanted = "spans of hours such as 0-24,400-450"
-    bare = re.sub(r"(?<=\d)\s*(-|–|:|\.\.)\s*|[\[\]()]", ",", str(value))
+    if isinstance(value, str):
+        value = re.sub(r"(?<=\d)\s*(-|–|:|\.\.)\s*|[\[\]()]", ",", value)
+    elif any(isinstance(span, str) for span in as_list(value)):
+        return spans(",".join(map(str, value)))
+    else:
+        value = [hour for span in as_list(value) for hour in as_list(span)]
     try:
-        hours = several(number())(bare)
+        hours = several(number())(value)
         pairs = tuple(zip(hours[::2], hours[1::2], strict=True))
     except ValueError:
         raise ValueError(wanted) from None

@@ -19,6 +19,7 @@ from fcjax.duty.lives import (
 from fcjax.duty.next_test import NextTest, next_tests
 from fcjax.findings import Finding
 from fcjax.record import Floats
+from fcjax.robust import Z_90
 
 # The doubt in the log of a duty's pace, beyond that in the least known test's, that is a finding.
 UNTESTED = 0.3
@@ -60,7 +61,7 @@ class Answers:
         tests, own = self.test_paces, self.paces.of(slice(duty, duty + 1))
         apart = tests.expected - own.expected
         spread = np.sqrt(apart.var(axis=0) + (tests.unknown + own.unknown).mean(axis=0))
-        return np.exp(np.median(apart, axis=0) + np.outer([-1.645, 0, 1.645], spread))
+        return np.exp(np.median(apart, axis=0) + np.outer([-Z_90, 0, Z_90], spread))
 
 
 def effects_of(learnt: Learnt) -> list[StressEffect]:

@@ -40,9 +40,9 @@ def column_named(wanted: str, names: Iterable[str]) -> str | None:
     return found[0] if len(found) == 1 else None
 
 
-def is_temperature(name: str, unit: str = "") -> bool:
+def is_temperature(name: str) -> bool:
     """A bare C may also be a rate of charge, so then the name has to say so."""
-    sensed = sensed_by(name, unit or split_unit(name)[1], any_place=True)
+    sensed = sensed_by(name, split_unit(name)[1], any_place=True)
     if not (sensed and sensed.kind.endswith("temperature")):
         return False
     kinds = {word.kind for word in CONDITIONS.words_in(name)}
@@ -51,7 +51,7 @@ def is_temperature(name: str, unit: str = "") -> bool:
 
 def in_celsius(values: pd.Series, name: str, unit: str = "") -> pd.Series:
     sensed = sensed_by(name, unit or split_unit(name)[1], any_place=True)
-    scale = sensed.unit[-1:] if sensed else ""
+    scale = sensed.unit.replace("kelvin", "k")[-1:] if sensed else ""
     return values - ZERO_C if scale == "k" else (values - 32) / 1.8 if scale == "f" else values
 
 
@@ -83,8 +83,7 @@ def logged_exposure(log: Log, named: Sequence[str]) -> pd.DataFrame:
     starts_h = under_load(log, int(step_of(log.end_h, log.step_h)))[2].start_h[1:]
     first = np.searchsorted(table["step"], step_of(starts_h, log.step_h)).clip(max=len(table) - 1)
     table["starts"] = np.bincount(first, minlength=len(table))
-    units = {column.name: column.unit for column in log.columns}
-    units = {name: units.get(name, "") for name in log.channels.names}
+    units = {name: log.units.get(name, "") for name in log.channels.names}
     stresses = _stresses(pd.DataFrame(reduced.means, columns=log.channels.names), units, named)
     stresses = stresses.assign(step=reduced.bands["step"], load=reduced.bands["current"])
     # A stress often follows the load, so each row takes that of the nearest load in its step.

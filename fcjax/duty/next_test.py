@@ -14,8 +14,8 @@ from fcjax.ageing.paths import AHEAD
 from fcjax.duty.campaign import LANDMARKS, Learnt
 from fcjax.duty.lives import paces_under
 from fcjax.prognosis.ahead import Prospects
-from fcjax.prognosis.fleet.comparison import WIDTH_90
 from fcjax.record import Floats
+from fcjax.robust import WIDTH_90
 
 # A test of one cause: its share of the rated load, and its starts and swings in an hour.
 SINGLE_CAUSES = {

@@ -100,7 +100,9 @@ def backtest(
 
     frames = []
     for label, whole in records.items():
-        times_h = [whole.on_grid(origin_h) for origin_h in of(label, origins_h)]
+        if (own_h := of(label, origins_h)) is None:
+            raise UserError(f"origins_h has none for {label!r}.")
+        times_h = [whole.on_grid(origin_h) for origin_h in np.atleast_1d(own_h).tolist()]
         known_at = {time_h: whole.as_of(time_h) for time_h in times_h}
         own = models if isinstance(models, Mapping) else {}
         built = {name: own.get(name) or build(name, whole.step_h) for name in names}

@@ -13,6 +13,7 @@ from fcjax.health.levels import Reference
 from fcjax.health.terms import LOAD
 from fcjax.logs.log import Log
 from fcjax.record import Floats
+from fcjax.robust import Z_90
 
 
 def reference_notes(
@@ -82,7 +83,7 @@ def condition_findings(
             moved = 100 * (np.median(scaled[change.furthest]) - np.median(scaled[change.before]))
             text += (
                 f". That moves the readings by {moved * found.mean:+.2f} ± "
-                f"{1.645 * abs(moved) * found.sd:.2f} %, which is taken out of the record."
+                f"{Z_90 * abs(moved) * found.sd:.2f} %, which is taken out of the record."
             )
         else:
             text += ". Health is not corrected for it, so the rates include its effect."

@@ -94,7 +94,7 @@ def _quantity_of_name(kinds: set[str], unit: str) -> str:
 
 
 def on_natural_scale(sensed: Sensed, values: Floats, usual: float) -> Floats:
-    """In kelvin, in percent, or as the logarithm of the absolute pressure. NaN if impossible."""
+    """In °C or K, in percent, or as the logarithm of the absolute pressure. NaN if impossible."""
     if sensed.kind.endswith("pressure"):
         both = _absolute_bar(sensed.unit, np.append(values, usual), usual)
         both = np.log(np.where(both > 0, both, np.nan))

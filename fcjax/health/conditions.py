@@ -81,7 +81,7 @@ def find_conditions(
     electrolyser: bool,
 ) -> list[Condition]:
     """From the `sensors` by row. Only the `fitted` rows are looked at."""
-    units = {column.name: column.unit for column in log.columns}
+    units = log.units
     live = {name: x for name, x in sensors.items() if np.isfinite(x[fitted]).any()}
     live = {name: x for name, x in live.items() if np.nanmax(x[fitted]) > np.nanmin(x[fitted])}
     sensed = choose_conditions((name, units.get(name, "")) for name in live)
@@ -128,7 +128,7 @@ def find_warming(
     That is tens of kelvin, and changes with a flow that is seldom logged. Ageing adds to it too,
     so it is no condition: `correct` puts that part back.
     """
-    units = {column.name: column.unit for column in log.columns}
+    units = log.units
     sensed = {name: sensed_by(name, units.get(name, ""), any_place=True) for name in sensors}
     inlet = next((c for c in conditions if (s := sensed[c.name]) and s.kind == "temperature"), None)
     outlets = {

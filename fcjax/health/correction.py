@@ -12,6 +12,7 @@ from fcjax.health.levels import present_from
 from fcjax.health.readings import Readings
 from fcjax.health.terms import LOAD, LOAD_STEP, Course
 from fcjax.record import Floats
+from fcjax.robust import WIDTH_90
 
 _MIN_FITTED_ROWS = 5
 _WILD_WANDER = 1.5 * MATERIAL
@@ -165,7 +166,7 @@ def _lone_gaps(values: Floats) -> NDArray[np.bool_]:
 def _matters(condition: Condition, hours: Floats, fitted: NDArray[np.bool_]) -> bool:
     wander = condition.scaled - _trend(condition.scaled, hours, fitted)
     low, high = np.quantile(wander[fitted], [0.05, 0.95])
-    wild = (high - low) / 3.29 * condition.sensitivity.size > _WILD_WANDER
+    wild = (high - low) / WIDTH_90 * condition.sensitivity.size > _WILD_WANDER
     return condition.changed or condition.asked_for or bool(wild)
 
 

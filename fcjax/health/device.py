@@ -33,7 +33,7 @@ def find_device(
         return False, ""
     volts, cells = readings.voltage[at], np.array([x[at] for _, role, x in means if role == "cell"])
     cells = volts / log.settings.cells if log.settings.cells else cells[cells > LIVE_CELL_VOLTS]
-    units = {column.name: column.unit for column in log.columns}
+    units = log.units
     hot = any(
         (sensed := sensed_by(name, units.get(name, ""), any_place=True))
         and sensed.kind.endswith("temperature")

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from fcjax.health.condition_names import choose_conditions
 from fcjax.health.operation import Runs
 from fcjax.health.readings import Readings
-from fcjax.health.sensors import Others
+from fcjax.health.sensors import Others, weighted_means
 from fcjax.health.terms import strongest_patterns
 from fcjax.logs.log import Log
 from fcjax.record import Floats
@@ -54,10 +54,7 @@ class _Steps:
         self.row, self.weights, self.count = row, weights, count
 
     def mean(self, column: Floats) -> Floats:
-        weights = self.weights * np.isfinite(column)
-        totals = np.bincount(self.row, weights, self.count)
-        sums = np.bincount(self.row, weights * np.nan_to_num(column), self.count)
-        return sums / np.where(totals, totals, np.nan)
+        return weighted_means(self.row, self.weights, column, self.count)
 
     def means(self, columns: Floats) -> Floats:
         return np.column_stack([self.mean(column) for column in columns.T])
@@ -91,7 +88,7 @@ def _terms(load: Floats, centres: Floats, age: Floats, states: Floats) -> tuple[
 
 
 def _solve(steps: _Steps, columns: Floats, sizes: Floats, values: Floats) -> tuple[Floats, Floats]:
-    """The coefficients of the first column of `values` and the others, and the first's covariance.
+    """The coefficients for each column of `values`, and the covariance of the first column's.
 
     Weather and routes last for days, so the noise comes from the scatter between long blocks.
     """
@@ -144,7 +141,7 @@ def read_free_load(
         smooth @ _solve(at, smooth[fitted], np.full(3, 1e4), values[fitted][:, ~volts])[0]
     )
     values[:, roles == "current"] = rated
-    units = {column.name: column.unit for column in log.columns}
+    units = log.units
     sensors = [(name, units.get(name, "")) for name in np.array(names)[roles == "sensor"]]
     mean_load = _Steps(row, counts, len(steps)).mean(load)
     states = pd.DataFrame(values[:, [names.index(name) for name in choose_conditions(sensors)]])

@@ -10,6 +10,7 @@ from scipy.special import expit, ndtri
 from fcjax.health.conditions import Normal
 from fcjax.health.reweighting import innovations
 from fcjax.record import Floats
+from fcjax.robust import WIDTH_90
 
 _STANDARD = ndtri((np.arange(41) + 0.5) / 41)
 # Of what may be noise, usually nearly all is, or nearly none.
@@ -40,4 +41,4 @@ def from_wander(prior: Normal, apparent: Normal, noise_share: float) -> Normal:
     fits += _SLOW_NOISE_CHANCE * likelihood(np.append(0.0, np.linspace(0, 1, 40)))
     weights = (fits + 1e-12) * np.exp(-0.5 * ((span - prior.mean) / prior.sd) ** 2)
     low, high = np.quantile(span, [0.05, 0.95], weights=weights, method="inverted_cdf")
-    return Normal((low + high) / 2, max((high - low) / 3.29, prior.sd / 50))
+    return Normal((low + high) / 2, max((high - low) / WIDTH_90, prior.sd / 50))

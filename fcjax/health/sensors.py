@@ -24,12 +24,10 @@ def step_means(steps: NDArray[np.int64], groups: pd.DataFrame, values: Floats) -
     row = np.searchsorted(steps, groups["step"]).clip(max=len(steps) - 1)
     counted = steps[row] == groups["step"].to_numpy()
     weights = groups["readings"].to_numpy()[counted]
-    return _weighted_means(row[counted], weights, values[counted], len(steps))
+    return weighted_means(row[counted], weights, values[counted], len(steps))
 
 
-def _weighted_means(
-    row: NDArray[np.intp], weights: np.ndarray, values: Floats, rows: int
-) -> Floats:
+def weighted_means(row: NDArray[np.intp], weights: np.ndarray, values: Floats, rows: int) -> Floats:
     read = np.isfinite(values)
     totals = np.bincount(row, weights * read, rows)
     sums = np.bincount(row, weights * np.where(read, values, 0), rows)
@@ -48,7 +46,7 @@ def channel_means(
         chosen &= np.abs(reference.distance(loads) - centre[row]) <= reference.tolerance
     row, weights = row[chosen], bands["readings"].to_numpy()[chosen]
     return [
-        (name, role, _weighted_means(row, weights, column[chosen], len(steps)))
+        (name, role, weighted_means(row, weights, column[chosen], len(steps)))
         for name, role, column in zip(log.channels.names, log.channels.roles, means.T, strict=True)
     ]
 

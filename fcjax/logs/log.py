@@ -96,6 +96,10 @@ class Log:
         return self.reduced.spacing.step_h
 
     @property
+    def units(self) -> dict[str, str]:
+        return {column.name: column.unit for column in self.columns}
+
+    @property
     def current_unit(self) -> str:
         """A; or A/cm² for a current density with no area; or "" for a log with no current."""
         return self.channels.current_unit

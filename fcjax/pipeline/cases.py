@@ -81,6 +81,6 @@ def expand(settings: Settings, records: list[str]) -> Iterator[Case]:
         for values in itertools.product(*axes.values()):
             case = _for_model({**base, **plan, **dict(zip(axes, values, strict=True))})
             varied = {key: case[key] for key in axes}
-            if (mark := tuple(varied.values())) not in seen:
+            if (mark := repr(varied)) not in seen:
                 seen.add(mark)
                 yield Case(record, case, varied)

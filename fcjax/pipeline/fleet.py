@@ -27,7 +27,6 @@ from fcjax.pipeline.identity import identity_of, short_hash
 from fcjax.pipeline.resume import PlannedRun
 from fcjax.pipeline.source import Inputs, Progress
 from fcjax.prognosis.fleet.comparison import (
-    WIDTH_90,
     CommonRates,
     Comparison,
     common_rates,
@@ -38,6 +37,7 @@ from fcjax.prognosis.fleet.member import Member
 from fcjax.prognosis.fleet.peers import FleetLife, fleet_lives
 from fcjax.prognosis.fleet.population import population_of
 from fcjax.record import Floats
+from fcjax.robust import WIDTH_90
 from fcjax.stages import package_digest
 
 if TYPE_CHECKING:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from fcjax.ageing.schedule import WEEK_H, Plan
 from fcjax.config import Settings, asked, read_setting
@@ -62,15 +63,20 @@ def _entry(name: str, device: str, settings: Settings, data: Data, progress: Pro
 
 
 def _fleet(
-    name: str, settings: Settings, path: str, chosen: Sequence[Any], progress: Progress
+    name: str,
+    settings: Settings,
+    path: str | Path | pd.DataFrame,
+    chosen: Sequence[Any],
+    progress: Progress,
 ) -> Iterator[Entry]:
     devices = split_by_stack(path, log_settings(settings))
+    files = [] if isinstance(path, pd.DataFrame) else [str(path)]
     alone = {**settings, "data.stack": "none", "data.sheet": None, "data.decimal": None}
     for device in map(str, chosen or devices):
         if device not in devices:
-            raise UserError(f"{path} has no stack {device!r}.{suggestion(device, devices)}")
+            raise UserError(f"It has no stack {device!r}.{suggestion(device, devices)}")
         entry = _entry(name, device, alone, devices[device][0], progress)
-        yield dataclasses.replace(entry, files=[path])
+        yield dataclasses.replace(entry, files=files)
 
 
 def _one_or_more(name: str, settings: Settings, data: Data, progress: Progress) -> list[Entry]:
@@ -130,8 +136,11 @@ def read_entries(
         if any(entry.name == name for entry in entries):
             raise UserError(f"Two records are named {name}. Rename or drop one.")
         try:
-            if own["data.stack"] and isinstance(source, str | Path):
-                entries += _fleet(name, own, str(source), devices, progress)
+            by_column = own["data.stack"] not in (None, "none")
+            if by_column and isinstance(source, str | Path | pd.DataFrame):
+                entries += _fleet(name, own, source, devices, progress)
+            elif devices:
+                raise UserError("`stacks` needs `stack`, the column that names them.")
             else:
                 entries += _one_or_more(name, own, source, progress)
         except UserError as error:

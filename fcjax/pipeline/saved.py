@@ -81,7 +81,8 @@ class SavedModel:
             )
         own = {
             "data.step_h": about["step_h"],
-            "data.target": about["target"],
+            # A bench that holds its voltage has its current as health, which names no column.
+            "data.target": None if about["target"] == "current" else about["target"],
             "forecast.horizon_h": about["horizon_h"],
         }
         if about["conditions"] == [] and self.forecaster.trains:

@@ -1,1 +1,1 @@
-"""Backtests, metrics, intervals, remaining life, rates and Shapley values."""
+"""Remaining life, and what follows from it: verdicts, findings, planning and fleets."""

@@ -19,7 +19,7 @@ from fcjax.stages import BRIEF, stage
 RECORD_LENGTHS, SURELY, MOST_H = 20, 0.99, 1e6
 FAN_POINTS = 200
 
-# A fleet calls the first two thousands of times.
+# A fleet calls `_lives` and `_levels_ahead` thousands of times, so they are optimised more.
 _lives, _levels_ahead = stage(lives, BRIEF), stage(levels_ahead, BRIEF)
 _turning_hours = stage(turning_hours)
 

@@ -3,9 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import softmax
 
-from fcjax.ageing.paths import DRAWS, LINE, PathDraws, on_past, past_losses
+from fcjax.ageing.paths import DRAWS, LINE, PathDraws, drawn_evenly, on_past, past_losses
 from fcjax.ageing.present import PRESENT_SHARE
 from fcjax.record import Floats
 
@@ -38,12 +37,8 @@ def follow(ages: Floats, loss: Floats, covariances: Floats, steady: float) -> Fo
     volume = np.linalg.slogdet(roots)[1] - (np.log(weight) + (read**2).sum(axis=1)) / 2
     evidence = volume[:, None] + (size**2 * precision - np.log(precision)) / 2
     chances = steady * (np.arange(CANDIDATES) == LINE) + (1 - steady) / CANDIDATES
-    order = np.argsort(paths[-1] - paths[-8], kind="stable")
-    weights = np.cumsum(softmax((evidence + np.log(chances))[:, order]).ravel())
-    kind, index = divmod(
-        np.searchsorted(weights, (rng.permutation(DRAWS) + 0.5) / DRAWS), CANDIDATES
-    )
-    index, shocks = order[index], rng.standard_normal((2, DRAWS))
+    kind, index = drawn_evenly(paths, evidence + np.log(chances), rng)
+    shocks = rng.standard_normal((2, DRAWS))
     lost = (size[kind, index] + shocks[0] / np.sqrt(precision[kind, index])) * paths[:, index]
     start = np.einsum("da,ad->d", averaging[kind], loss[:, None] - on_grid @ lost)
     lost += start + shocks[1] / np.sqrt(weight[kind])

@@ -7,9 +7,9 @@ from scipy.special import stdtrit
 from fcjax.ageing.foresight import first_enough, rate_error
 from fcjax.ageing.result import Rates
 from fcjax.errors import UserError
+from fcjax.robust import Z_90
 
 STACKS, LONGEST_H = (2, 3, 4, 6, 8, 12), 30_000.0
-Z_90 = 1.645
 
 
 def size_test(

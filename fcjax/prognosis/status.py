@@ -90,6 +90,13 @@ class Status:
         record = self.rates.events.earlier
         return status_at(record, record.end_h, self.plan) if record else None
 
+    @property
+    def trough(self) -> float:
+        """The reversible loss that builds up by the end of a usual run between recoveries."""
+        now = self.rates.posterior
+        run_h = self.schedule.spacing_h or now.since_h
+        return float(np.interp(run_h, now.build_up_h, now.build_up))
+
     @functools.cached_property
     def findings(self) -> tuple[Finding, ...]:
         return findings_of(self.past, self.rates)

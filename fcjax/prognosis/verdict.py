@@ -35,9 +35,7 @@ def against_target(life: Life, status: Status, target_h: float | None, operating
     """The same life, with its verdict, its chance of lasting to an age, and the rate allowed."""
     if target_h is None:
         return life
-    past, now = status.past, status.rates.posterior
-    spacing_h = status.schedule.spacing_h or now.since_h
-    trough = operating * np.interp(spacing_h, now.build_up_h, now.build_up)
+    past, trough = status.past, operating * status.trough
     if (needed_h := target_h - status.age_h) <= 0:
         ages_h = np.append(0, past.age_offset_h + past.operating_h)
         then = np.interp(

@@ -11,12 +11,12 @@ from fcjax.errors import listing
 from fcjax.pipeline.result import Assessment
 from fcjax.prognosis.life import Life
 from fcjax.prognosis.outlook import Outlook
-from fcjax.record import Record
+from fcjax.record import Record, one_of
 from fcjax.report.comparisons import pairs_table, verdict_on
 from fcjax.report.content import Section, Table
-from fcjax.report.life import limit_of, rounded
+from fcjax.report.life import limit_of
 from fcjax.report.rates import with_interval
-from fcjax.report.text import chance, counted, figure, hours, moment
+from fcjax.report.text import chance, counted, figure, hours, moment, rounded
 
 SURE = 0.95  # a chance that needs no raising
 _PER_CELL = 1e6, "µV/h per cell"
@@ -43,7 +43,7 @@ def _target(life: Life, ahead: Outlook, target_h: float) -> str:
     if life.verdict == "met":
         more = " A longer test at this rate, or earlier stacks in a fleet, would raise it."
         return text + more * ((life.p_reaches_target or 0.0) < SURE)
-    factor, unit = (1e6, f"µV/{past.axis}") if life.cell else quoted_unit(past)
+    factor, unit = (1e6, f"µV/{one_of(past.axis)}") if life.cell else quoted_unit(past)
     rate = life.allowed_per_h and figure(factor * life.allowed_per_h)
     return text + f" It takes a mean rate of at most {rate} {unit} from now on." * bool(rate)
 

@@ -8,11 +8,11 @@ from fcjax.pipeline.fleet import URGENT, FleetResult
 from fcjax.prognosis.fleet.comparison import SAME_SIZE
 from fcjax.prognosis.fleet.population import FEWEST_FOR_B10
 from fcjax.prognosis.life import dated
+from fcjax.record import one_of
 from fcjax.report import style
 from fcjax.report.comparisons import pairs_table, verdict_on
 from fcjax.report.content import Link, Plot, Report, Section, Table
-from fcjax.report.life import rounded
-from fcjax.report.text import chance, counted, figure, heading, hours
+from fcjax.report.text import chance, counted, figure, heading, hours, rounded
 
 NAMED, IN_CONSOLE, LABELLED, TO_ACT_ON = 30, 20, 12, 3
 FASTER = 1.3  # than the median stack, to be named for it
@@ -27,7 +27,7 @@ def own_page(fleet: FleetResult, name: str) -> str | None:
 def _unit(fleet: FleetResult) -> tuple[float, str]:
     first = fleet.members[0]
     if fleet.rates.per_cell:
-        return 1e6, f"µV/{'h' if first.axis == 'h' else 'cycle'} per cell"
+        return 1e6, f"µV/{one_of(first.axis)} per cell"
     return 1e3, f"{first.unit} per 1,000 {first.axis}"
 
 

@@ -38,7 +38,7 @@ def _overview(log: Log, simulated: bool) -> Plot:
                 rasterized=True,
             )
             axes.set(ylabel=name)
-        axes.set(xlabel="Time (h)")
+        axes.set(xlabel=f"Time ({log.axis})")
 
     return Plot("log", "A sample of the readings as logged.", draw, simulated, 4.0)
 
@@ -50,7 +50,8 @@ def _log_sections(log: Log, simulated: bool) -> list[Section]:
     levels = [[figure(level.current), figure(level.hours)] for level in log.levels]
     longest = sorted(sorted(log.gaps, key=lambda gap: gap.start_h - gap.end_h)[:GAPS_SHOWN])
     gaps = [
-        [hours(gap.start_h), hours(gap.end_h), hours(gap.end_h - gap.start_h)] for gap in longest
+        [hours(each, log.axis) for each in (gap.start_h, gap.end_h, gap.end_h - gap.start_h)]
+        for gap in longest
     ]
     tables = {
         "Load levels": [Table(["Current (A)", "Held (h)"], levels, in_console=True)],
@@ -70,7 +71,8 @@ def _report(seen: Inspection) -> Report:
     if log:
         answer.append(
             f"Read {counted(log.rows, 'row')} and {counted(len(log.columns), 'column')}, from "
-            f"{hours(log.start_h)} to {hours(log.last_h)}, with {counted(len(log.gaps), 'gap')}."
+            f"{hours(log.start_h, log.axis)} to {hours(log.last_h, log.axis)}, with "
+            f"{counted(len(log.gaps), 'gap')}."
         )
     if record is not None:
 
@@ -82,8 +84,8 @@ def _report(seen: Inspection) -> Report:
 
         listed = ", ".join(f"{hour:g}" for hour in seen.recoveries_h)
         answer += [
-            f"That makes {counted(len(record), 'step')} of {hours(record.step_h)}.",
-            f"Recoveries at {listed} h." if listed else "No recoveries.",
+            f"That makes {counted(len(record), 'step')} of {hours(record.step_h, record.axis)}.",
+            f"Recoveries at {listed} {record.axis}." if listed else "No recoveries.",
         ]
         plot = Plot("record", "What the forecasts would work from.", draw, simulated, 3.0)
         sections.insert(1, Section("The ageing record", [plot]))

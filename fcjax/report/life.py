@@ -12,15 +12,10 @@ from fcjax.record import Record
 from fcjax.report import style
 from fcjax.report.content import Plot, Section, Table
 from fcjax.report.forecast import draw_record
-from fcjax.report.text import chance, figure, hours
+from fcjax.report.text import chance, figure, hours, rounded
 
 ALIKE = 1.15  # two lives that differ by a smaller factor need no reason
 DATE_COLUMNS = ("q05_date", "q50_date", "q95_date")
-
-
-def rounded(life_h: float | None, axis: str) -> str:
-    """Three figures: a life is never known to the hour."""
-    return "not reached" if life_h is None else hours(float(f"{life_h:.3g}"), axis)
 
 
 def limit_of(life: Life, unit: str) -> str:
@@ -150,7 +145,7 @@ def life_table(ahead: Outlook) -> pd.DataFrame:
                 "at_present_rate_interval"
             )
             rows.append(row | dict(zip(DATE_COLUMNS, row.pop("dates") or (), strict=False)))
-    return pd.DataFrame(rows).drop(columns="dates", errors="ignore")
+    return pd.DataFrame(rows)
 
 
 def life_section(ahead: Outlook, record: Record) -> Section:

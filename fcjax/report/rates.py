@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from fcjax.ageing.result import Estimate, Rate, Rates
 from fcjax.ageing.units import quoted_unit
 from fcjax.pipeline.result import Assessment
-from fcjax.record import Record
+from fcjax.record import Record, one_of
 from fcjax.report import style
 from fcjax.report.content import Plot, Section, Table
 from fcjax.report.text import figure, hours
@@ -33,10 +33,6 @@ def _per_start(loss: Estimate, rates: Rates, record: Record) -> str:
     if rates.cell_uv_factor:
         return with_interval(loss.times(rates.cell_uv_factor), "µV per cell")
     return with_interval(loss, record.unit)
-
-
-def _span(value: float, record: Record) -> str:
-    return hours(value) if record.axis == "h" else f"{value:,.10g} {record.axis}"
 
 
 def _load(record: Record) -> str:
@@ -89,7 +85,7 @@ def _cells_plot(rates: Rates, record: Record) -> Plot:
             )
         if len(names) <= CELLS_NAMED:
             axes.set_xticks(places, [style.label(name, 12) for name in names], rotation=30)
-        axes.set(xlabel="Cell", ylabel=f"Irreversible rate (µV/{record.axis.rstrip('s')})")
+        axes.set(xlabel="Cell", ylabel=f"Irreversible rate (µV/{one_of(record.axis)})")
         style.legend_below(canvas)
 
     weakest, fastest = rates.weakest_cell, rates.fastest_cell
@@ -150,7 +146,7 @@ def rates_section(result: Assessment) -> Section:
     ]
     run_h = round(result.status.past.load_h.sum(), 1)
     parts: list[str | Table | Plot] = [
-        f"From the {_span(run_h, record)} under load before the origin, "
+        f"From the {hours(run_h, record.axis)} under load before the origin, "
         "with 90 % intervals. A loss is positive.",
         Table(["Rate", *factors], rows, in_console=result.outlook is not None),
         *rates.notes,
@@ -167,7 +163,7 @@ def rates_section(result: Assessment) -> Section:
         ]
         rows = [
             [
-                _span(each.time_h, record),
+                hours(each.time_h, record.axis),
                 figure(each.level_before, 4),
                 figure(each.level_after, 4),
                 figure(each.given_back, 2),

@@ -69,8 +69,8 @@ def time_axis(axes: Axes, record: Record, top: Axes | None = None) -> None:
         axis.set_major_formatter(dates.ConciseDateFormatter(locator))
 
 
-def legend_below(figure: Figure, axes: Axes | None = None) -> None:
-    handles, labels = (axes or figure.axes[0]).get_legend_handles_labels()
+def legend_below(figure: Figure) -> None:
+    handles, labels = figure.axes[0].get_legend_handles_labels()
     if handles:
         figure.legend(handles, labels, loc="outside lower center", ncols=4)
 

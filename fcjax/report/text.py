@@ -28,6 +28,13 @@ def hours(value: float, axis: str = "h") -> str:
     return f"{round(value, 3):,.10g} {axis}"
 
 
+def rounded(life_h: float | None, axis: str) -> str:
+    """Three figures: a life is never known to the hour."""
+    if life_h is None or not math.isfinite(life_h):
+        return "not reached"
+    return hours(float(f"{life_h:.3g}"), axis)
+
+
 def moment(record: Record, time_h: float) -> str:
     """An hour of the log's clock, and its day where the log has dates."""
     day = "" if record.began is None else f" ({day_after(record.began, time_h)})"

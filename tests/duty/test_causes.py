@@ -59,6 +59,21 @@ def test_running_stacks_under_a_planned_duty(logs):
     assert done.report.sections[-1].title == "Under a planned duty"
 
 
+def test_a_prognosis_under_a_planned_duty_leaves_no_stale_table(logs, tmp_path):
+    log, quick = next(iter(logs.values())), {"model.name": "drift"}
+    done = fcjax.run(log, settings=quick | {"duty.hotter_k": 13}, workdir=tmp_path)
+    assert done.tables["duty"]["q50_h"].item() < 0.7 * done.summary["life"][0]["q50_h"]
+    with pytest.raises(fcjax.UserError, match="holds this run's input"):
+        fcjax.run(log, settings=quick | {"duty.profiles": log_in(tmp_path)}, workdir=tmp_path)
+    fcjax.run(log, settings=quick, workdir=tmp_path)
+    assert not (tmp_path / "duty.csv").exists()
+
+
+def log_in(folder):
+    BUS.profile(8).to_csv(folder / "bus.csv", index=False)
+    return folder / "bus.csv"
+
+
 def test_importance_sampling_finds_a_skewed_density():
     def cost(x):  # the log of a gamma variate of shape 2, whose mean is ψ(2)
         return float(np.sum(np.exp(x) - 2 * x)), np.exp(x) - 2

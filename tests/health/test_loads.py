@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import fcjax
 from fcjax.direction import health_sign
 from fcjax.errors import UserError
 from fcjax.health.derive import read_record
@@ -115,6 +116,20 @@ def test_at_constant_power_health_is_the_voltage_as_measured():
     running = log[log["Current (A)"] > 1]
     measured = running["Stack voltage (V)"].groupby((running["Time (h)"] + 1e-9) // 1).mean()
     np.testing.assert_allclose(read_record(log).values, measured)
+
+
+@pytest.mark.parametrize(
+    ("name", "sign"), [("HFR-free voltage", 1), ("Ohmic corrected U", 1), ("Voltage decay", -1)]
+)
+def test_a_name_says_which_way_is_worse(name, sign):
+    assert health_sign(replace(Record.from_values(np.ones(9)), target=name, unit="V")) == sign
+
+
+def test_a_model_of_a_held_voltage_s_current_can_be_applied(tmp_path):
+    log = simulate_bench("constant_voltage", rig=replace(RIG, hours=200))[0][BARE]
+    log = log.rename(columns={"Current (A)": "I (A)"})
+    fcjax.run(log, settings={"model.name": "drift"}, workdir=tmp_path)
+    assert fcjax.run(log, "apply", {"model.path": tmp_path}).summary["data"]["target"] == "current"
 
 
 def test_the_control_can_be_set():

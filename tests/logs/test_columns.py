@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 from fcjax.errors import UserError
@@ -29,6 +30,12 @@ from fcjax.logs.settings import LogSettings
 )
 def test_usual_names(quantity, headers):
     assert {h: meaning_of(h).quantity for h in headers} == dict.fromkeys(headers, quantity)
+
+
+def test_prefixes_that_are_spelt_out_or_in_capitals():
+    log = pd.DataFrame({"TimeMilliseconds": 6e4 * np.arange(600), "U (V)": 400.0, "P (MW)": 1.0})
+    record = read_record(log, target="power")
+    assert (len(record), record.values[0]) == (10, pytest.approx(1e6))
 
 
 def test_several_voltages_are_listed_with_the_setting(frame):

@@ -133,6 +133,7 @@ def _assembled(
         files=tuple(dict.fromkeys(map(str, paths))),
         notes=tuple(notes),
         axis=axis_of(passes, settings),
+        age_offset_h=settings.age_offset_h or 0.0,
     )
     return reconciled(_with_any_load(found), first.roles.voltage or "voltage")
 

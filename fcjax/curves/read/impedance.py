@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -38,6 +39,9 @@ class Resistances(NamedTuple):
 
 def read_resistances(source: LogSource, curves: Curves, stack: str | None = None) -> Resistances:
     """From spectra, or a table of resistances, taken on the stack of `curves`."""
+    offset_h = curves.age_offset_h  # which the ages in these files lack, as the curves' did
+    stated = [replace(one, age_h=round(one.age_h - offset_h, 9)) for one in curves.curves]
+    curves = replace(curves, curves=stated) if offset_h else curves
     refusals: list[UserError] = []
     found: dict[str, pd.DataFrame] = {}
     try:
@@ -66,7 +70,7 @@ def read_resistances(source: LogSource, curves: Curves, stack: str | None = None
     values = rows["value"] * rows["unit"].map({own: _ratio(own, unit) for own in set(rows["unit"])})
     what = f"the {len(rows)} {' and '.join(rows['what'].unique())} in polarisation.impedance"
     age_h, current = rows[["age_h", "current"]].to_numpy(float).T
-    return Resistances(age_h, current, values.to_numpy(), unit, what, tuple(notes))
+    return Resistances(age_h + offset_h, current, values.to_numpy(), unit, what, tuple(notes))
 
 
 def _ratio(unit: str, other: str) -> float:
@@ -94,7 +98,7 @@ def _resistances(table: RawTable, curves: Curves, stack: str | None) -> Iterator
     name = spectrum.first if spectrum else _resistance_column(table, numbers)
     parts = list(spectrum[:3]) if spectrum else [name]
     age = sheets.age_column(table, rows, settings, stands_still=bool(spectrum))
-    ages_h = sheets.ages_in(table, rows, age, settings) if age else np.full(len(rows), np.nan)
+    ages_h = sheets.ages_in(table, rows, age, settings)
     stacks = sheets.stacks_of(table, columns, settings)
     usable = stacks == _own_stack(table.label, stacks, ages_h, curves, stack)
     usable &= numbers[parts].notna().all(axis=1) & (numbers[parts[0]] > 0)

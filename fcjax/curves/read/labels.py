@@ -10,7 +10,7 @@ from fcjax.logs.grammar.names import size_of
 from fcjax.logs.grammar.units import condition_of, is_unit, quantity_of
 from fcjax.logs.time.part_names import without_dates
 
-_HOURS_IN_NAME = re.compile(r"(?i)(?<![\d.])(\d+(?:[.,]\d+)?) ?(?:h|hrs?|hours?)(?![a-z])")
+_HOURS_IN_NAME = re.compile(r"(?i)(?<![\d.])(\d+(?:[.,]\d+)?) ?(?:h|hrs?|hours?)(?![a-z]|2(?!\d))")
 _CYCLES_IN_NAME = re.compile(
     r"(?i)(?<![\d.,])(\d+(?:[.,]\d+)?) ?(k?)[ _-]?(?:cycles|cyc|zyklen)(?![a-z])"
 )

@@ -97,7 +97,7 @@ def passes_in(
     whole = _whole(
         table, columns, settings, [*filter(None, [age, stacks.name]), *other_times(table)]
     )
-    ages_h = _stated_ages(table, rows, age, settings)
+    ages_h = sheets.ages_in(table, rows, age, settings)
     clock_h, dated = _clock(table, columns, settings) if age is None else (ages_h * np.nan, False)
     kept = np.flatnonzero((stacks == chosen) & (np.isfinite(ages_h) | np.isnan(ages_h).all()))
     groups = [
@@ -167,12 +167,6 @@ def _is_one_sweep(one: Pass, usual_h: float) -> bool:
         return False
     curve = None if one.turns > 2 or one.holds_one_load else curve_of(one.readings, 0.0, "")
     return bool(curve and is_whole(curve))
-
-
-def _stated_ages(
-    table: RawTable, rows: pd.DataFrame, age: str | None, settings: LogSettings
-) -> Floats:
-    return sheets.ages_in(table, rows, age, settings) if age else np.full(len(rows), np.nan)
 
 
 def _whole(

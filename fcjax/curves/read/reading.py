@@ -88,7 +88,6 @@ def curves_in(
     offset_h = settings.age_offset_h or 0.0
     aged = [replace(c, age_h=float(age + offset_h)) for c, age in zip(curves, ages, strict=True)]
     named = zip(channels.names, channels.roles, strict=True)
-    units = {column.name: column.unit for column in log.columns}
     resistance = log.sweeps.resistance_name
     found = Curves(
         sorted(aged, key=lambda curve: curve.age_h),
@@ -97,11 +96,12 @@ def curves_in(
         settings.cells,
         record.area_cm2 if record else settings.area_cm2,
         resistance,
-        units.get(resistance) or resistance,
+        log.units.get(resistance) or resistance,
         log.name,
         log.files,
         tuple(notes),
         log.simulated,
+        age_offset_h=offset_h,
     )
     return reconciled(found, channels.names[0])
 

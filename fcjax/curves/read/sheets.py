@@ -92,8 +92,10 @@ def counts_cycles(table: RawTable, name: str, settings: LogSettings) -> bool:
     return meanings_in(table)[name].quantity == CYCLES or bool(_CYCLES.search(unit_of(table, name)))
 
 
-def ages_in(table: RawTable, rows: pd.DataFrame, name: str, settings: LogSettings) -> Floats:
+def ages_in(table: RawTable, rows: pd.DataFrame, name: str | None, settings: LogSettings) -> Floats:
     """In hours or cycles. A spreadsheet often gives the age on a curve's first row only."""
+    if not name:
+        return np.full(len(rows), np.nan)
     if counts_cycles(table, name, settings):
         return rows[name].ffill().to_numpy(float)
     spelt = "h" if re.search("(?i)hours|stunden", name) else ""

@@ -26,7 +26,7 @@ HOURS_PER = _spellings(
 )
 VOLTS_PER = _prefixed("v vdc volt volts")
 AMPERES_PER = _prefixed("a adc amp amps ampere amperes")
-WATTS_PER = _prefixed("w watt watts")
+WATTS_PER = _prefixed("w watt watts") | _spellings({"megaw megawatt megawatts": 1e6})
 DENSITY_PER = _prefixed("a/cm2 acm-2 acm2 amps/cm2 a/sqcm") | {"a/m2": 1e-4, "am-2": 1e-4}
 SIZES = {
     "voltage": VOLTS_PER,
@@ -56,7 +56,8 @@ _GLUED = re.compile(r"(.*(?i:voltage|current|power|time))([A-Z]|[A-Za-z]{2,7})")
 @lru_cache(maxsize=20_000)
 def plain_unit(unit: str) -> str:
     """One spelling: lower case, with no brackets, spaces or superscripts."""
-    unit = unicodedata.normalize("NFKC", _DECORATION.sub("", unit)).lower()
+    unit = unicodedata.normalize("NFKC", _DECORATION.sub("", unit))
+    unit = re.sub(r"\bMW\b", "megaw", unit).lower()  # the one unit whose case matters here
     plain = re.sub(r"[\s()\[\]^.·*]|^â", "", unit)
     # Exports garble the ² of cm² in many ways.
     return re.sub(r"/cm[^a-z]*$|/cm[âï].*$", "/cm2", plain.replace("−", "-"))

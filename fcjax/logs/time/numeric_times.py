@@ -1,5 +1,6 @@
 """Times written as numbers: an elapsed time, a count of cycles, or a date from some epoch."""
 
+import re
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -96,8 +97,8 @@ def _first_numbers(table: RawTable, name: str) -> Floats:
 
 def _stated_hours(table: RawTable, name: str) -> float | None:
     """From the unit, or from a name such as `Operating hours`."""
-    spelt = (word for word in ("hour", "hrs", "minute", "second", "days") if word in squash(name))
-    return size_of("time", unit_of(table, name) or next(spelt, name))
+    spelt = re.search(r"hour|hrs|minute|(?:milli|micro|nano)?second|days", squash(name))
+    return size_of("time", unit_of(table, name) or (spelt[0] if spelt else name))
 
 
 def _scaled(hours_per: float, zero_h: float = 0.0) -> Decoder:

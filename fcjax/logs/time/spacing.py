@@ -10,7 +10,7 @@ FIRST_READINGS = 50  # the choice is made from these, so that it stays as the lo
 _SPARSE_H = 1.25
 _FINEST_DIVISION = 12
 _MAX_MISFIT = 0.005  # of the span of the first readings
-# A reading this share of a step early is on time. No schedule has this phase.
+# A reading this share of a step early is on time. It is odd, so no schedule falls on it.
 _EARLY = 0.37
 
 

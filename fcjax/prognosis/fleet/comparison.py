@@ -9,14 +9,14 @@ from scipy.special import ndtri, stdtrit
 
 from fcjax.prognosis.fleet.member import Member
 from fcjax.record import Floats
+from fcjax.robust import WIDTH_90
 
-# The chance of calling any two different when none are. Intervals hold together at the rest.
+# The chance of calling any two different when none are. All intervals then hold at once.
 FALSE_ALARM = 0.05
 MOST_PAIRED = 200  # in a larger fleet, each stack is compared with the usual one
 # A rate grows as the current density to a power between 0 and 1, which a log cannot show.
 POWER, POWER_SPREAD = 0.5, 0.3
 SAME_SIZE = 1.3
-WIDTH_90 = 3.29  # standard deviations
 
 
 @dataclass(frozen=True)

@@ -98,11 +98,9 @@ def member_of(name: str, group: str | None, status: Status, limits: list[Thresho
     loss = status.sign * (initial - past.values[read])
     # A table of check-ups ends with its last reading, and a log one row later.
     age_h = float(ages[-1] + min(past.load_h[-1], 1.0)) if read[-1] else status.age_h
-    now = rates.posterior
-    trough = np.interp(status.schedule.spacing_h or now.since_h, now.build_up_h, now.build_up)
     # A dip that passed says nothing of how the stack ages.
     reach = min(int(LONGEST_DIP_H / np.median(np.diff(ages))), len(loss) // 4)
-    deepest = median_filter(loss, 2 * reach + 1, mode="nearest") + trough
+    deepest = median_filter(loss, 2 * reach + 1, mode="nearest") + status.trough
     deepest += MIN_SHIFT_SHARE * abs(initial)
     despiked = median_filter(loss, 5 if len(loss) > 100 else 1, mode="nearest").clip(max=deepest)
     fine = np.union1d(ages, curve_ages(age_h))
@@ -117,7 +115,7 @@ def member_of(name: str, group: str | None, status: Status, limits: list[Thresho
             or (level[-3:] >= allowance).all()
         ):
             # A dip that passed is no end, so only what follows the last sound reading counts.
-            sound = level < (1 - COMES_BACK) * allowance - 2 * trough
+            sound = level < (1 - COMES_BACK) * allowance - 2 * status.trough
             since = np.flatnonzero(sound).max(initial=0)
             crossed = np.append(since + np.flatnonzero(level[since:] >= allowance), len(level) - 1)
             at = slice(max(crossed[0] - 1, 0), crossed[0] + 1)

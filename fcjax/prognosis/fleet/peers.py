@@ -13,12 +13,12 @@ from fcjax.models.kernels import at_once
 from fcjax.models.protocol import QUANTILES
 from fcjax.parallel import PopulationMap, member, stack
 from fcjax.prognosis.ahead import Prospects
-from fcjax.prognosis.fleet.comparison import WIDTH_90
 from fcjax.prognosis.fleet.member import Member
 from fcjax.prognosis.fleet.regression import KERNELS, LEAST_SLOPE, LifeFromPeers, LossCurve, learn
 from fcjax.prognosis.life import Life, Threshold, life_from
 from fcjax.prognosis.lives import Recoveries
 from fcjax.record import Floats
+from fcjax.robust import WIDTH_90
 
 MOST_PEERS, BATCH = 64, 256
 NEVER = 1 / LEAST_SLOPE  # times its age: the life of a stack that is not ageing

@@ -100,7 +100,7 @@ def _split_sentence(found: Polarisation, split: Split) -> str:
 
 def _life_sentence(found: Polarisation, life: RatedLife) -> str:
     what = (
-        f"{figure(life.loss_percent, 2)} % loss at {current_text(found, found.rated.current)} "
+        f"{life.loss_percent:.3g} % loss at {current_text(found, found.rated.current)} "
         f"({figure(life.threshold, 4)} V)"
     )
     if life.already_past:

@@ -3,12 +3,10 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from fcjax.findings import most_serious_first
+from fcjax.findings import KINDS, most_serious_first
 from fcjax.report.content import Report, Section, Table
 from fcjax.report.kinds import Kind
-from fcjax.report.text import figure, hours
+from fcjax.report.text import figure, rounded
 
 if TYPE_CHECKING:
     from fcjax.pipeline.planned_duty import PlannedLives
@@ -17,10 +15,7 @@ IN_ANSWER, IN_TABLE = 4, 200
 
 
 def life_text(low: float, middle: float, high: float, axis: str) -> str:
-    low_h, middle_h, high_h = (
-        hours(float(f"{each:.3g}"), axis) if np.isfinite(each) else "not reached"
-        for each in (low, middle, high)
-    )
+    low_h, middle_h, high_h = (rounded(each, axis) for each in (low, middle, high))
     return f"{middle_h} ({low_h.removesuffix(f' {axis}')} to {high_h})"
 
 
@@ -56,6 +51,7 @@ def _summary_on(planned: "PlannedLives | None", summary: dict[str, Any]) -> dict
     if planned is None:
         return summary
     findings = [*summary.get("findings", ()), *map(vars, planned.findings)]
+    findings.sort(key=lambda finding: KINDS.index(finding["kind"]))
     return {**summary, "findings": findings, "duties": planned.table.to_dict("records")}
 
 

@@ -10,6 +10,7 @@ from fcjax.duty.answers import Answers
 from fcjax.duty.sweeps import sweeps_about
 from fcjax.report import style
 from fcjax.report.content import Plot
+from fcjax.robust import Z_90
 
 NAMED, DRAWN = 14, 300  # with more tests, none is named; and only some are drawn
 
@@ -80,7 +81,7 @@ def left_out(found: Answers, simulated: bool) -> Plot:
     def draw(canvas: Figure) -> None:
         axes = canvas.subplots()
         places = np.argsort(np.argsort(found.test_paces.expected.mean(axis=0)))
-        ends = np.exp(np.outer([-1.645, 1.645], doubt).clip(-3, 3))
+        ends = np.exp(np.outer([-Z_90, Z_90], doubt).clip(-3, 3))
         axes.hlines(places, *ends, color=style.SKY, lw=6 if named else 1, label="Predicted, 90 %")
         measured = np.exp(off.clip(-3, 3))
         axes.plot(measured, places, "o", color="black", ms=4 if named else 1.5, label="Measured")
@@ -91,7 +92,7 @@ def left_out(found: Answers, simulated: bool) -> Plot:
         style.plain_log_ticks(axes.xaxis)
         style.legend_below(canvas)
 
-    within = int((np.abs(off) <= 1.645 * doubt).sum())
+    within = int((np.abs(off) <= Z_90 * doubt).sum())
     caption = (
         f"Each test is left out in turn, with the harshest at the top. {within:,} of {count:,} lie "
         "within the interval that the others give."

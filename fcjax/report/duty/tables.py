@@ -8,6 +8,7 @@ import pandas as pd
 from fcjax.duty.answers import Answers
 from fcjax.duty.lives import LEVELS, lives_under
 from fcjax.pipeline.duty import DutyResult
+from fcjax.robust import Z_90
 
 LIVES = ["q05_h", "q50_h", "q95_h"]
 
@@ -29,7 +30,7 @@ def test_table(found: Answers) -> pd.DataFrame:
             "age_h": [one.age_h[-1] for one in trials],
             **dict(zip(LIVES, lives_h, strict=True)),
             "pace_over_predicted": np.exp(off),
-            "within_interval": np.abs(off) <= 1.645 * doubt,
+            "within_interval": np.abs(off) <= Z_90 * doubt,
         }
     )
 

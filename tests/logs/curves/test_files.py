@@ -253,6 +253,12 @@ def test_spectra_from_a_file_each_or_one_table(names, tmp_path):
         found = read_resistances(source, curves, stack)
         assert found.age_h.tolist() == AGES_H
         assert found.value == pytest.approx(0.003 + 1e-7 * found.age_h, rel=0.002)
+        older = read_resistances(source, read_curves(table(), age_offset_h=400), stack)
+        assert older.age_h.tolist() == [400 + age_h for age_h in AGES_H]
+
+
+def test_hydrogen_in_a_name_is_no_age():
+    assert hours_in_name("MEA1 H2-air 500h.csv") == hours_in_name("500h.csv")
 
 
 SPECTRA = {
