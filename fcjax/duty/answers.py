@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.special import bdtrc
 
 from fcjax.duty.campaign import Learnt
 from fcjax.duty.lives import (
@@ -23,6 +24,7 @@ from fcjax.robust import Z_90
 
 # The doubt in the log of a duty's pace, beyond that in the least known test's, that is a finding.
 UNTESTED = 0.3
+BY_CHANCE = 0.05
 
 
 class StressEffect(NamedTuple):
@@ -99,13 +101,27 @@ def untested(learnt: Learnt, names: list[str], paces: Paces, tests: Paces) -> li
             "stress_untested",
             0.0,
             subject,
-            f"The life under {', '.join(names[at] for at in found[:3])}"
+            f"The life under {', '.join(f'“{names[at]}”' for at in found[:3])}"
             + f" and {len(found) - 3:,} more" * (len(found) > 3)
             + f" hangs on the effect of {subject.replace('_', ' ')}, of which the tests show too "
             "little. It rests on wide priors, and so its interval is wide.",
         )
         for subject, found in by_subject.items()
     ]
+
+
+def misfits(learnt: Learnt) -> list[Finding]:
+    """Where more tests than chance allows lie outside what the others predict."""
+    count, missed = len(learnt.trials), int((~learnt.foreseen).sum())
+    if not missed or bdtrc(missed - 1, count, 0.1) > BY_CHANCE:
+        return []
+    worst = learnt.trials[int(np.argmax(np.abs(np.divide(*learnt.left_out))))].name
+    text = (
+        f"{missed:,} of the {count:,} tests age otherwise than the rest predict, most of all "
+        f"“{worst}”. So the lives are less sure than their intervals say. Check that the stacks "
+        "are of one design, and give data.area_cm2 or fleet.stacks if they differ in size."
+    )
+    return [Finding("poor_fit", 0.0, worst, text)]
 
 
 def answer(learnt: Learnt, duties: Mapping[str, pd.DataFrame]) -> Answers:
@@ -116,5 +132,5 @@ def answer(learnt: Learnt, duties: Mapping[str, pd.DataFrame]) -> Answers:
     return Answers(
         *(learnt, duties, paces, tests, expected, lives_h, steady_h[1], effects_of(learnt)),
         next_tests(learnt, duties, ahead, expected, lives_h),
-        untested(learnt, list(duties), paces, tests),
+        [*misfits(learnt), *untested(learnt, list(duties), paces, tests)],
     )

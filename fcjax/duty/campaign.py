@@ -14,6 +14,7 @@ from fcjax.duty.model import EDGES, Campaign, Parameters, Sizes, parameters
 from fcjax.duty.trial import POINTS, Trial
 from fcjax.prognosis.fleet.comparison import POWER, POWER_SPREAD
 from fcjax.record import Floats
+from fcjax.robust import Z_90
 
 LANDMARKS = 64
 LEAST_SEEN = 0.03  # of the allowance. A smaller loss shows no path
@@ -69,6 +70,11 @@ class Learnt:
         return self.fitted.left_out[:, : len(self.trials)]
 
     @property
+    def foreseen(self) -> np.ndarray:
+        """[tests]: whether each one's pace lies in the 90 % interval that the others give."""
+        return np.abs(self.left_out[0]) <= Z_90 * self.left_out[1]
+
+    @property
     def usual_sizes(self) -> Sizes:
         return Sizes._make(np.median(self.sizes, axis=0)[: len(Sizes._fields)])
 
@@ -96,7 +102,7 @@ def _losses(trials: Sequence[Trial], count: int) -> tuple[Floats, np.ndarray, Fl
     for at, (one, moved) in enumerate(zip(trials, load_ratios(trials), strict=True)):
         own, factor = slice(len(one.fall)), sign * np.exp(POWER * moved)
         loss[at, own], seen[at, own], age[at, own] = factor * np.array(one.fall), 1, one.age_h
-        patterns = factor * np.array([*one.doubts, POWER_SPREAD * moved * np.array(one.fall)])
+        patterns = factor * np.reshape(one.doubts, (-1, len(one.fall)))
         doubts[at, own, own] = patterns.T @ patterns
     return loss, seen > 0, age / np.median([one.age_h[-1] for one in trials]), doubts
 
@@ -130,6 +136,8 @@ def _prior(law: Law, level: tuple[float, float], axes: int, landmarks: int) -> l
         ],
         [(0, 1, "tilt")] * axes,
         [(0, 1, "")] * landmarks,
+        # As a doubt in the readings, in proportion to them, it would let the fit ignore them.
+        [(0, POWER_SPREAD, "")],
     ]
 
 
@@ -153,8 +161,9 @@ def learn(trials: Sequence[Trial], tables: Sequence[pd.DataFrame], named: Sequen
     landmarks = _spread_out(doses.sites[:count], min(len(loss), LANDMARKS))
     prior = _prior(law, level, *landmarks.shape[::-1])
     names = [*Sizes._fields, *["lengths"] * (landmarks.shape[1] - 1)]
+    moved = np.pad(load_ratios(trials), (0, len(loss) - count))
     campaign = Campaign(
-        *(loss / most, seen, age, doubts / most**2, doses, landmarks),
+        *(loss / most, seen, age, doubts / most**2, moved, doses, landmarks),
         mean=Parameters._make(np.array([each[0] for each in part], float) for part in prior),
         spread=np.array([each[1] for part in prior for each in part], float),
         scaled_by=np.array(

@@ -24,6 +24,7 @@ from fcjax.record import Record
 AMOUNTS = ["hours", "starts", "swung"]
 TEMPERATURE = "temperature"  # the one stress of a run that names none
 ZERO_C = 273.15
+IN_KELVIN = (250.0, 480.0)  # with no unit. No stack runs here in °C: solid-oxide ones are hotter
 _LEVELS = 12  # of one stress, that are kept apart within one test
 
 
@@ -52,6 +53,8 @@ def is_temperature(name: str) -> bool:
 def in_celsius(values: pd.Series, name: str, unit: str = "") -> pd.Series:
     sensed = sensed_by(name, unit or split_unit(name)[1], any_place=True)
     scale = sensed.unit.replace("kelvin", "k")[-1:] if sensed else ""
+    if not scale and IN_KELVIN[0] < values.median() < IN_KELVIN[1]:
+        scale = "k"
     return values - ZERO_C if scale == "k" else (values - 32) / 1.8 if scale == "f" else values
 
 

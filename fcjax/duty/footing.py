@@ -15,6 +15,7 @@ from fcjax.errors import UserError, listing
 RATED_SHARE = 0.98  # of a test's hours lie at or below the highest load that it regularly held
 UNKNOWN_C = 70.0  # only differences from it matter
 TOGETHER = 0.98
+OVERLOAD = 1.2  # times the rated load
 
 
 @dataclass
@@ -28,11 +29,7 @@ class Footing:
         self._by_area = all(one.area_cm2 or one.current_unit == "A/cm²" for one in self.trials)
         self._tables = [self._in_one_unit(one.table, one.current_unit, one) for one in self.trials]
         first = self.trials[0]
-        highest = [
-            np.quantile(table["load"], RATED_SHARE, weights=table["hours"], method="inverted_cdf")
-            for table in self._tables
-        ]
-        self._rated = float(np.fmax.reduce(highest))
+        self._rated = float(np.fmax.reduce(list(map(_highest, self._tables))))
         if self.rated_current:
             self._rated = self.rated_current / ((self._by_area and first.area_cm2) or 1)
         elif np.isfinite(self._rated) and not self.named:
@@ -45,6 +42,8 @@ class Footing:
                 "Health is read at different loads. Each loss is taken to the highest by the "
                 "square root of the load, with the doubt in that. Set data.reference_current if "
                 "all the tests visit one."
+                + " Give data.area_cm2 if their areas differ."
+                * (not self._by_area)
             )
         whole = pd.concat(self._tables).dropna(subset="stress 0")
         self._celsius = (
@@ -102,7 +101,23 @@ class Footing:
                 name: self._in_one_unit(table, table["current_unit"].iloc[0], self.trials[0])
                 for name, table in tables.items()
             }
+            loads = {name: _highest(table) / self._rated for name, table in tables.items()}
+            if beyond := [name for name, load in loads.items() if load > OVERLOAD]:
+                self.notes.append(
+                    f"The load of {listing(beyond)} is up to {max(loads.values()):.2g} times the "
+                    "rated one, and counts as no more than high load. If that stack is larger, "
+                    "give the profile as a current density."
+                )
+            if unbroken := [name for name, table in tables.items() if not table["starts"].any()]:
+                self.notes.append(
+                    f"No stop shows in {listing(unbroken)}, so it repeats with no starts. If it "
+                    "has any, let the profile end with a rest."
+                )
         return self._completed(tables)
+
+
+def _highest(table: pd.DataFrame) -> float:
+    return np.quantile(table["load"], RATED_SHARE, weights=table["hours"], method="inverted_cdf")
 
 
 def changed(table: pd.DataFrame, law: Law, hotter_k: float, starts_times: float) -> pd.DataFrame:

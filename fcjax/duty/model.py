@@ -29,6 +29,7 @@ class Parameters(NamedTuple):
     powers: Any  # [pieces] the log of the path's power, and its changes from piece to piece
     tilts: Any  # [sites' axes] how the path's power depends on the stresses
     weights: Any  # [landmarks] of the smooth function
+    load: Any  # [1] the error of the power by which losses were taken to one load
 
 
 class Sizes(NamedTuple):
@@ -62,6 +63,7 @@ class Campaign(NamedTuple):
     seen: Any  # [tests, points] False for padding
     age: Any  # [tests, points] in usual lengths of a test
     doubts: Any  # [tests, points, points]
+    moved: Any  # [tests] the log of the factor between that load and each one's own
     doses: Doses
     landmarks: Any  # [landmarks, axes] the sites that span the smooth function
     mean: Parameters  # of the prior
@@ -84,7 +86,7 @@ class Whitened(NamedTuple):
 
     root: Any  # [tests, points, points] turns residuals into independent standard ones
     slope: Any
-    basis: Any  # [tests, landmarks]
+    basis: Any  # [tests, landmarks + 1]: what `weights` and `load` add to the log of each pace
     own: Any  # [tests, points, points] the covariance of the log of pace, beside that function
     spread: Any  # [parameters]
 
@@ -164,6 +166,7 @@ def whitened(campaign: Campaign, tangent: Tangent, logs: Array) -> Whitened:
         covariance = jnp.where(jnp.outer(seen, seen), covariance, eye)
         return solve_triangular(jnp.linalg.cholesky(covariance), eye, lower=True)
 
+    basis = jnp.column_stack([basis, campaign.moved])
     paces = jax.vmap(own)(tangent.at, left)
     roots = jax.vmap(root)(paces, tangent.slope, campaign.age, campaign.doubts, campaign.seen)
     slope = jnp.einsum("npq,nq->np", roots, tangent.slope)

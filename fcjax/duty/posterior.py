@@ -62,7 +62,8 @@ def _advance(campaign: Campaign, logs: Array, offsets: Array, at: Array, share: 
     law = model.parameters(campaign.mean, mode)
     whole, moved = jax.jvp(lambda x: model.log_exposure(campaign, x), (offsets,), (mode - offsets,))
     pulls = tangent.slope * jnp.einsum("npq,np->nq", white.root, residuals)
-    factor = (white.basis @ law.weights)[:, None] + (campaign.doses.sites @ law.tilts)[:, None] * at
+    factor = (white.basis @ jnp.append(law.weights, law.load))[:, None]
+    factor += (campaign.doses.sites @ law.tilts)[:, None] * at
     further = (
         whole + moved + factor + jnp.einsum("npq,nq->np", white.own, pulls) - at
     ) * campaign.seen

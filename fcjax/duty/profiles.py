@@ -24,6 +24,8 @@ from fcjax.logs.reduce.reduction import MIN_STOP_H, step_of
 from fcjax.logs.settings import NO_COLUMN, LogSettings
 from fcjax.logs.typed_tables import read_typed_table, with_decimal_points
 
+ROWS_PER_GAP = 10  # at the least, in a log with a steady pace
+
 
 def typed_stresses(path: Path, key: str, named: Sequence[str]) -> pd.DataFrame:
     """By the column `key`, in the order of `named`. NaN where the table gives none."""
@@ -70,6 +72,11 @@ def _profile(path: str, how: LogSettings, named: Sequence[str]) -> pd.DataFrame:
             f"{listing(table.units, 30)}."
         )
     log = read_log(path, replace(how, target=load or named[0], current=load or NO_COLUMN))
+    if len(log.gaps) > log.rows / ROWS_PER_GAP:
+        raise UserError(
+            "Its rows are so uneven that a load which is held cannot be told from a stop. Give a "
+            "row at regular times, such as each minute, and not only where the load changes."
+        )
     runs = under_load(log, int(step_of(log.end_h, log.step_h)))[2]
     exposure = logged_exposure(log, named)
     # It repeats, so a stop at either end is followed by a start.

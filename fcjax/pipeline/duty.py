@@ -72,12 +72,13 @@ def _studied(
         raise UserError("No test could be read. {}: {}".format(*next(iter(errors.items()))))
 
     def kind(one: Trial) -> str:
-        return f"{'an electrolyser’s' if one.electrolyser else 'a'} {one.target} over {one.axis}"
+        device = "an electrolyser" if one.electrolyser else "a fuel cell"
+        return f"{device}’s {one.target} over {'hours' if one.axis == 'h' else one.axis}"
 
     usual = collections.Counter(map(kind, trials)).most_common(1)[0][0]
-    errors |= {
-        t.name: f"It has {kind(t)}, and most have {usual}." for t in trials if kind(t) != usual
-    }
+    remedy = "If that is wrong, set data.device, data.target or data.time."
+    for odd in (one for one in trials if kind(one) != usual):
+        errors[odd.name] = f"It is read as {kind(odd)}, and most as {usual}. {remedy}"
     learnt, duties, notes = learn_from(settings, [t for t in trials if kind(t) == usual], asked)
     if not duties:
         evenly = [test.assign(**(test[AMOUNTS] / test["hours"].sum())) for test in learnt.duties]

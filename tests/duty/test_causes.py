@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import fcjax
@@ -47,6 +48,29 @@ def test_a_campaign_gives_lives_causes_and_its_page(logs, tmp_path):
     assert max(taxi, key=taxi.get) == "idling" and bus["starts"] > 2 * taxi["starts"]
     assert "temperature of 'taxi'" in " ".join(done.summary["notes"])
     assert list(done.figures) == ["stresses", "tests", "left_out"]
+
+
+def test_tests_that_are_read_at_different_loads_keep_their_slopes():
+    rng, logs = np.random.default_rng(0), {}
+    for amps in (10, 30, 50, 100):
+        time_h = np.arange(0, 400, 0.5)
+        volts = 0.9 - amps / 400 - 2e-5 * (amps / 100) ** 0.5 * time_h + rng.normal(0, 3e-4, 800)
+        logs[f"at {amps}"] = pd.DataFrame({"Time (h)": time_h, "U (V)": volts, "I (A)": amps})
+    learnt = fcjax.run(logs, "duty").outcome.answers.learnt
+    last = np.arange(4), [len(one.fall) - 1 for one in learnt.trials]
+    np.testing.assert_allclose(learnt.fitted.loss[last], learnt.campaign.loss[last], rtol=0.1)
+
+
+def test_a_bare_temperature_may_be_in_kelvin_and_a_table_of_set_points_is_refused(tmp_path):
+    profile = BUS.profile(48).iloc[:, :2].assign(Temperature=343.15)
+    profile.to_csv(tmp_path / "bus.csv", index=False)
+    table = read_profiles(str(tmp_path), LogSettings(), ())["bus"]
+    assert table["stress 0"].to_numpy() == pytest.approx(70)
+    times_h = np.cumsum(np.tile([0.1, 0.1, 0.1, 2], 20))
+    steps = pd.DataFrame({"Time (h)": times_h, "Current (A)": np.tile([10, 50, 100, 0], 20)})
+    steps.to_csv(tmp_path / "bus.csv", index=False)
+    with pytest.raises(fcjax.UserError, match="at regular times"):
+        read_profiles(str(tmp_path), LogSettings(), ())
 
 
 def test_running_stacks_under_a_planned_duty(logs):

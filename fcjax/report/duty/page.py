@@ -79,7 +79,7 @@ def _effect(found: Answers, effect: StressEffect) -> list[str]:
     else:
         name, unit = _words(effect.name).capitalize(), first.unit or first.target
         if first.unit == "V":
-            factor, unit = 1e6 / (first.cells or 1), "µV a cell" if first.cells else "µV"
+            factor, unit = 1e6 / (first.cells or 1), "µV a cell" if first.cells else "µV a stack"
         what = f"{unit} for each {_PER.get(effect.name, 'hour' if first.axis == 'h' else 'cycle')}"
     return [name, factor_text(*factor * effect.quantiles), what, f"{100 * effect.learnt:.0f} %"]
 

@@ -88,11 +88,12 @@ def left_out(found: Answers, simulated: bool) -> Plot:
         names = [style.label(one.name, 18) for one in learnt.trials]
         axes.set_yticks(*((places, names) if named else ([],)))
         axes.set(xlabel="Pace, over that which the other tests predict", xscale="log")
-        axes.set_xticks([x for x in (0.1, 0.2, 0.5, 1, 2, 5, 10) if x >= ends.min() / 1.5 <= 1 / x])
+        least = min(ends.min() / 1.5, 0.5)
+        axes.set_xticks([x for x in (0.1, 0.2, 0.5, 1, 2, 5, 10) if x >= least <= 1 / x])
         style.plain_log_ticks(axes.xaxis)
         style.legend_below(canvas)
 
-    within = int((np.abs(off) <= Z_90 * doubt).sum())
+    within = int(learnt.foreseen.sum())
     caption = (
         f"Each test is left out in turn, with the harshest at the top. {within:,} of {count:,} lie "
         "within the interval that the others give."

@@ -8,7 +8,6 @@ import pandas as pd
 from fcjax.duty.answers import Answers
 from fcjax.duty.lives import LEVELS, lives_under
 from fcjax.pipeline.duty import DutyResult
-from fcjax.robust import Z_90
 
 LIVES = ["q05_h", "q50_h", "q95_h"]
 
@@ -22,7 +21,7 @@ def duty_table(found: Answers) -> pd.DataFrame:
 
 def test_table(found: Answers) -> pd.DataFrame:
     """A life is that of a new stack at the test's duty."""
-    trials, (off, doubt) = found.learnt.trials, found.learnt.left_out
+    trials, off = found.learnt.trials, found.learnt.left_out[0]
     lives_h = lives_under(found.learnt, found.test_paces, found.to_the_end)
     return pd.DataFrame(
         {
@@ -30,7 +29,7 @@ def test_table(found: Answers) -> pd.DataFrame:
             "age_h": [one.age_h[-1] for one in trials],
             **dict(zip(LIVES, lives_h, strict=True)),
             "pace_over_predicted": np.exp(off),
-            "within_interval": np.abs(off) <= Z_90 * doubt,
+            "within_interval": found.learnt.foreseen,
         }
     )
 
