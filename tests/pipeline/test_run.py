@@ -49,7 +49,8 @@ def test_presets_write_the_standard_outputs(config, tmp_path):
     else:
         error = np.sqrt(((table["forecast"] - table["measured"]) ** 2).mean())
         assert summary["scores"]["rmse"] == pytest.approx(error) and table["time_h"][0] == 200
-    newest = max((path for path in tmp_path.iterdir()), key=lambda path: path.stat().st_mtime_ns)
+    outputs = (path for path in tmp_path.iterdir() if path.stem != "history")  # which comes after
+    newest = max(outputs, key=lambda path: path.stat().st_mtime_ns)
     assert newest.name == "summary.json"
 
     again = fcjax.run(None, "apply", {"data.end_h": 250, "model.path": tmp_path})

@@ -8,9 +8,10 @@ from hypothesis import given, settings, strategies as st
 
 import fcjax
 from fcjax.errors import UserError
-from fcjax.prognosis.life import against_target, end_of_life, life_from
+from fcjax.prognosis.life import end_of_life, life_from
 from fcjax.prognosis.lives import first_crossings
 from fcjax.prognosis.status import LISTED, Initial, initial_value, status_at
+from fcjax.prognosis.verdict import against_target
 from fcjax.record import Record
 from fcjax.simulate.stack import simulate_stack
 

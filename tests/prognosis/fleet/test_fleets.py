@@ -123,7 +123,7 @@ def test_many_pairs_raise_no_more_false_alarms_than_one():
 
 def test_groups_get_welchs_interval():
     per_h = np.array([10.0, 12, 15, 20, 28, 23, 31])
-    [found] = compare_groups("AAABBBB", rates_of(per_h, 0.01))
+    [found] = compare_groups("AAABBBB", per_h, np.full(7, 0.01))
     expected = stats.ttest_ind(per_h[:3], per_h[3:], equal_var=False).confidence_interval()
     np.testing.assert_allclose(found.interval, expected)
 
