@@ -22,7 +22,8 @@ WANDER = 0.2
 # of factors on the present rate.
 KNEE, LEVELLING = (0.95, 3.0, 15.0), (0.2, 0.3, 0.7)
 ONSET_SPREAD, GRADUAL = 1.1, 0.7  # of the log of the time to a knee, in ages; and its growth
-# A stack that has kept to one rate has a smaller chance of a knee, and this power on each factor.
+# A stack that has kept to one rate has a smaller chance of a knee, and this power on that and on
+# the wander. It may level off as far as any: a gentle slowing is hard to tell from a line.
 KNEE_AFTER_A_LINE, AFTER_A_LINE = 0.3, 0.6
 PACES = (0.45, 30.0)  # times the present rate. Some steady mechanism always remains
 
@@ -105,9 +106,9 @@ def _unforeseen(straight: bool) -> tuple[Floats, Floats]:
     levelled = (levels_off < LEVELLING[0]) * -np.expm1(-(ahead - when).clip(0) / (0.3 + 0.3 * when))
     begun = -np.expm1(-(np.log(ahead) - ONSET_SPREAD * ndtri(onset)).clip(0) / GRADUAL)
     begun *= knee < (KNEE_AFTER_A_LINE if straight else KNEE[0])
-    factor = np.exp(wander) * _log_uniform(floor, *LEVELLING[1:]) ** levelled
     power = AFTER_A_LINE if straight else 1.0
-    return factor**power, _log_uniform(size, *KNEE[1:]) ** (begun * power) - 1
+    factor = np.exp(power * wander) * _log_uniform(floor, *LEVELLING[1:]) ** levelled
+    return factor, _log_uniform(size, *KNEE[1:]) ** (begun * power) - 1
 
 
 def on_past(ages: Floats | float) -> Floats:

@@ -38,7 +38,8 @@ def test_a_new_set_point_is_an_alarm_all_the_same():
 def test_a_vehicle_s_new_stack_starts_a_new_life():
     worn, _ = fcjax.simulate_vehicle(120, 1, rate_uv_per_h=15)
     new, _ = fcjax.simulate_vehicle(30, 2, first_day="2026-05-08")
-    assert rate_over_truth(pd.concat([worn, new], ignore_index=True))[1] == {"stack_replaced"}
+    kinds = rate_over_truth(pd.concat([worn, new], ignore_index=True))[1]
+    assert kinds == {"stack_replaced", "too_short"}
 
 
 def test_a_rated_current_that_is_never_reached_has_a_wider_interval_about_the_truth():

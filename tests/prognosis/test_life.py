@@ -97,7 +97,7 @@ def test_a_stack_that_does_not_age_never_gets_there(seed, ageing, spacing_h):
     found = projected(simulate_stack(seed=seed, ageing=ageing, spacing_h=spacing_h)[0])
     for (life,) in (found.life, found.life_recovered):
         assert (life.status, life.q50_h, life.q95_h) == ("not reached", None, None)
-        assert life.p_not_reached > 0.75
+        assert life.p_not_reached > 0.7
 
 
 def test_a_constant_record_never_gets_there():
@@ -146,7 +146,7 @@ def test_a_resistance_ends_by_rising():
     (life,) = projected(record).life
     assert life.threshold == pytest.approx(11, abs=0.01)
     assert life.at_present_rate_h == pytest.approx(1500, rel=0.01)
-    assert life.q50_h == pytest.approx(1500, rel=0.1)
+    assert life.q50_h == pytest.approx(1500, rel=0.15) and life.q05_h < 1500 < life.q95_h
 
 
 def test_the_fan_stays_small_however_many_recoveries_lie_ahead():

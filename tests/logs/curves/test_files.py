@@ -258,7 +258,7 @@ def test_spectra_from_a_file_each_or_one_table(names, tmp_path):
 
 
 def test_hydrogen_in_a_name_is_no_age():
-    assert hours_in_name("MEA1 H2-air 500h.csv") == hours_in_name("500h.csv")
+    assert hours_in_name("MEA1 H2-air 500h.csv")[0] == 500
 
 
 SPECTRA = {
