@@ -137,7 +137,8 @@ def optuna_row(data: str | None, seeds: int) -> dict:
 def read_row() -> dict:
     with tempfile.TemporaryDirectory() as scratch:
         read_speed.write_log(path := Path(scratch, "simulated.csv"), 1000, dirty=False)
-        runs = [[read_speed.measure(way, path, 1) for way in read_speed.READERS] for _ in range(3)]
+        ways = read_speed.READERS.values()
+        runs = [[read_speed.measure(way, 1, path) for way in ways] for _ in range(3)]
     ours, theirs = np.transpose([[run["seconds"] for run in pair] for pair in runs])
     return compared("read", "pandas.read_csv", theirs, ours) | {"peak_mb": runs[0][0]["peak_mb"]}
 
