@@ -68,15 +68,18 @@ def _draw_states(key: Array, belief: Belief, chosen: Array) -> Array:
     covariance = jnp.moveaxis(belief.covariance, -1, 0)
     spread = jnp.sqrt(jnp.maximum(jnp.diagonal(covariance, axis1=1, axis2=2), 1e-18))
     root = _symmetric_root((covariance / spread[:, :, None] / spread[:, None]).clip(-1, 1))
-    draws = _mirrored_normal(key, STATES, len(chosen))
+    draws = _mirrored(_half_normal(key, STATES, len(chosen)), len(chosen))
     offsets = ((spread[:, :, None] * root)[chosen] * draws.T[:, None]).sum(axis=-1)
     return belief.mean[:, chosen] + offsets.T
 
 
-def _mirrored_normal(key: Array, count: int, paths: int) -> Array:
+def _half_normal(key: Array, count: int, paths: int) -> Array:
+    return jax.random.normal(key, (count, (paths + 1) // 2))
+
+
+def _mirrored(half: Array, paths: int) -> Array:
     """Neighbouring paths get opposite draws, which steadies the median and halves the work."""
-    draws = jax.random.normal(key, (count, (paths + 1) // 2))
-    return jnp.stack([draws, -draws], axis=-1).reshape(count, -1)[:, :paths]
+    return jnp.stack([half, -half], axis=-1).reshape(len(half), -1)[:, :paths]
 
 
 def begin(
@@ -122,8 +125,8 @@ def advance(
     dynamics, paths = futures.dynamics, futures.state.shape[1]
 
     def step(now: Futures, inputs: tuple[Array, Array, Array]) -> tuple[Futures, Array]:
-        key, rows, recovery = inputs
-        draws = _mirrored_normal(key, STATES, paths)
+        half, rows, recovery = inputs
+        draws = _mirrored(half, paths)
         shocks = draws * _root(shock_variance(dynamics, rows, recovery, jnp.zeros(())))
         fading = 1 / (1 + (now.elapsed + rows / 2) / now.wander_rows)
         state = move(now.state, dynamics, rows, recovery) + shocks * jnp.where(LASTING, fading, 1)
@@ -142,7 +145,11 @@ def advance(
         operating = state[LEVEL] + state[FAST] + state[SLOW]
         return later, jnp.stack([state[LEVEL], operating, state[TRANSIENT]])
 
-    return jax.lax.scan(step, futures, (jax.random.split(key, len(rows)), rows, recovery))
+    # Drawn all at once, which on a CPU is ten times as fast as a step at a time.
+    halves = jax.vmap(_half_normal, (0, None, None))(
+        jax.random.split(key, len(rows)), STATES, paths
+    )
+    return jax.lax.scan(step, futures, (halves, rows, recovery))
 
 
 def readings(key: Array, futures: Futures, recovery: Array) -> Float[Array, "paths horizon"]:
@@ -150,5 +157,5 @@ def readings(key: Array, futures: Futures, recovery: Array) -> Float[Array, "pat
     advance_key, noise_key = jax.random.split(key)
     horizon, paths = len(recovery), futures.state.shape[1]
     _, levels = advance(advance_key, futures, jnp.ones(horizon), recovery)
-    noise = futures.dynamics.noise * _mirrored_normal(noise_key, horizon, paths)
+    noise = futures.dynamics.noise * _mirrored(_half_normal(noise_key, horizon, paths), paths)
     return (levels[:, 1] + levels[:, 2] + noise).T
