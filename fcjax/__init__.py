@@ -7,7 +7,7 @@ import ast
 import importlib.resources
 from typing import Any
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 _STUB = ast.parse(importlib.resources.files(__name__).joinpath("__init__.pyi").read_bytes())
 _MODULE_OF = {
