@@ -27,7 +27,8 @@ from fcjax.pipeline.source import Inputs, Progress, no_progress
 from fcjax.report.content import Report
 from fcjax.report.kinds import Kind, kind_of
 from fcjax.report.news import history_table, news_in, with_news
-from fcjax.report.page import Images, draw, render_page
+from fcjax.report.page import Images, begin_drawing, draw, render_page
+from fcjax.report.rendering import Rendering
 from fcjax.report.text import printable
 from fcjax.workdir import claim, plain, write_csv, write_json, write_text
 
@@ -52,14 +53,14 @@ class Run:
         outcome: Everything that the run worked out, as plain objects.
         settings: What it ran with.
         workdir: Where it wrote its outputs, if it did.
-        drawn: The page's images that were ready before the outcome was.
+        drawn: The page's images that were begun before the outcome was known.
         history: The answers that its workdir has had, this one included.
     """
 
     outcome: Any
     settings: Settings
     workdir: Path | None = None
-    drawn: Images | None = None
+    drawn: Mapping[str, Rendering] | None = None
     history: RunHistory | None = None
 
     @property
@@ -184,7 +185,7 @@ def run(
         early = planned.early if runtime.is_chief() else None
         if early and announce and (answer := kind.early_answer(early)):
             announce(with_news(answer, history(early)))
-        drawing = aside.submit(lambda: draw(kind.early_plots(early) if early and folder else []))
+        drawing = aside.submit(begin_drawing, kind.early_plots(early) if early and folder else [])
         outcome = planned.execute(folder)
         done = Run(outcome, planned.settings, folder, drawing.result(), history(outcome))
         if folder:

@@ -1,5 +1,6 @@
 """The command: flags in, short errors out. JAX is imported only once the settings are sound."""
 
+import contextlib
 import gc
 import io
 import logging
@@ -17,6 +18,7 @@ from fcjax.config import Settings, resolve
 from fcjax.config.presets import PRESETS
 from fcjax.config.schema import SETTINGS
 from fcjax.errors import UserError, suggestion
+from fcjax.report.rendering import helper_process
 from fcjax.report.text import printable
 
 USAGE = f"""fcjax {__version__} forecasts how PEM fuel cell stacks age.
@@ -112,7 +114,9 @@ def main(arguments: Sequence[str]) -> int:
     try:
         name, changes, workdir = _parse(arguments)
         settings = resolve(name, changes)
-        _execute(name, changes, settings, workdir)
+        # Drawing is a large share of a prognosis alone.
+        with helper_process() if settings["preset"] == "prognosis" else contextlib.nullcontext():
+            _execute(name, changes, settings, workdir)
     except (UserError, OSError) as error:
         message, status = str(error), 1
     except KeyboardInterrupt as interrupt:

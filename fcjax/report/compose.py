@@ -1,5 +1,6 @@
 """Chooses and orders the sections of a forecast's report."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from fcjax.pipeline.answers import stack_answers
@@ -40,10 +41,12 @@ def _stack_sections(known: Assessment) -> list[Section | None]:
     return [first, *decision_sections(known), *rest]
 
 
-def _early_plots(known: Assessment) -> list[Plot]:
-    parts = [part for section in _stack_sections(known) if section for part in section.parts]
-    parts += life_evidence(known.outlook, known.job.record) if known.outlook else []
-    return [part for part in parts if isinstance(part, Plot)]
+def _early_plots(known: Assessment) -> Iterator[Plot]:
+    """The evidence takes longest to work out, so the others are given before it is begun."""
+    for section in filter(None, _stack_sections(known)):
+        yield from (part for part in section.parts if isinstance(part, Plot))
+    evidence = life_evidence(known.outlook, known.job.record) if known.outlook else []
+    yield from (part for part in evidence if isinstance(part, Plot))
 
 
 def _forecast_report(result: Result) -> Report:

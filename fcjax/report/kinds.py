@@ -1,7 +1,7 @@
 """The kinds of run: how each is planned, and what it shows. A run imports only its own."""
 
 import pkgutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -38,7 +38,7 @@ class Kind:
     # From the part of the outcome that is known early: the answer to print at once, and the plots
     # that can be drawn while the rest is worked out.
     early_answer: Callable[[Any], Report | None] = lambda _: None
-    early_plots: Callable[[Any], list[Plot]] = lambda _: []
+    early_plots: Callable[[Any], Iterator[Plot]] = lambda _: iter(())
     # What the history keeps of an outcome, or of its early part, by each stack's name.
     answers: Callable[[Any], dict[str, Answer]] | None = None
     follows_log: bool = False  # whether its planner takes the `workdirs` in which it may go on

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 from matplotlib import dates, ticker
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
@@ -63,7 +64,8 @@ def time_axis(axes: Axes, record: Record, top: Axes | None = None) -> None:
     axes.set(xlabel=time_label(record, "Clock time, with stops" if stops else "Time"))
     if record.began is not None:
         zero = dates.date2num(record.began)
-        functions: Any = (lambda hours: zero + hours / 24, lambda days: (days - zero) * 24)
+        # Hours to days and back. A lambda could not go to the process that renders the figure.
+        functions: Any = (np.poly1d([1 / 24, zero]), np.poly1d([24, -24 * zero]))
         axis = (top or axes).secondary_xaxis("top", functions).xaxis
         axis.set_major_locator(locator := dates.AutoDateLocator(minticks=2, maxticks=6))
         axis.set_major_formatter(dates.ConciseDateFormatter(locator))
