@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 # Figures are drawn twice, since a wide one shrunk to fit a phone cannot be read.
 WIDE_INCHES, PHONE_INCHES = 8.0, 4.0
 
-Rendering = Callable[[], list[str]]  # gives the wide SVG and the narrow one, once they are ready
+Rendering = Callable[[], list[str]]  # gives the wide SVG and the narrow one
 
 _helpers: list[Callable[["Figure"], Future]] = []
 
@@ -49,8 +49,13 @@ def render(figure: "Figure") -> Rendering:
     if not _helpers:
         return functools.partial(list, _svgs(figure))
     handed = _helpers[-1](figure)
-    # What the helper has not begun, or has failed at, is done here.
-    return lambda: _svgs(figure) if handed.cancel() or handed.exception() else handed.result()
+
+    def finish() -> list[str]:
+        """It never waits, since on a busy machine the helper gets hardly any time."""
+        done = not handed.cancel() and handed.done() and not handed.exception()
+        return handed.result() if done else _svgs(figure)
+
+    return finish
 
 
 @contextlib.contextmanager
@@ -86,6 +91,8 @@ if __name__ == "__main__":
     from matplotlib import figure
 
     gc.set_threshold(300_000)
+    if hasattr(os, "nice"):  # the run waits for its compiling, and not for this
+        os.nice(19)
     # While the run imports JAX, an empty figure loads the fonts and the back end.
     (first := figure.Figure(layout="constrained")).subplots()
     _svgs(first)
