@@ -75,7 +75,7 @@ def helper_process() -> Iterator[None]:
         return pickle.load(process.stdout)
 
     queue = ThreadPoolExecutor(1)
-    _helpers.append(functools.partial(queue.submit, ask))
+    _helpers.append(lambda figure: queue.submit(ask, figure))
     try:
         yield
     finally:
