@@ -120,6 +120,12 @@ class PopulationMap:
             mesh_results = multihost_utils.process_allgather(mesh_results, tiled=True)
         return member(jax.device_get(mesh_results), np.argsort(dealt.ravel())[:count])
 
+    def compile(self, members: Any, shared: Any = None) -> None:
+        """Compiles for members of these shapes, and runs nothing."""
+        seated = member(members, np.zeros(len(self.devices) * self.places, int))
+        counts = np.zeros(len(self.devices), np.int32)
+        self._call.lower(*self._placed(seated, counts, shared)).compile()
+
     def _placed(self, members: Any, counts: np.ndarray, shared: Any) -> Any:
         mesh = Mesh(np.array(self.devices), ("population",))
 

@@ -2,7 +2,7 @@
 
 import functools
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -108,8 +108,12 @@ def fit_at(
     return fit_together(forecaster, [job])[0]
 
 
+def _population(forecaster: Forecaster, count: int, devices: tuple) -> PopulationMap:
+    return _population_of(forecaster, 1 << (count - 1).bit_length(), devices)
+
+
 @functools.lru_cache(maxsize=16)
-def _population(forecaster: Forecaster, capacity: int, devices: tuple) -> PopulationMap:
+def _population_of(forecaster: Forecaster, capacity: int, devices: tuple) -> PopulationMap:
     def fit(job: Any, _: None) -> Any:
         return forecaster.fit(keys(job[0])[0], *job[1:])
 
@@ -121,15 +125,13 @@ def _states(forecaster: Forecaster, jobs: Sequence[tuple], devices: tuple) -> li
     if len(jobs) == 1 or not in_jax:
         fit = compiled(forecaster.fit, in_jax or forecaster.needs_jit)
         return [fit(keys(seed)[0], *rest) for seed, *rest in jobs]
-    states = _population(forecaster, 1 << (len(jobs) - 1).bit_length(), devices)(stack(jobs))
+    states = _population(forecaster, len(jobs), devices)(stack(jobs))
     return [member(states, place) for place in range(len(jobs))]
 
 
-def fit_together(
-    forecaster: Forecaster, jobs: Sequence[FitJob], devices: Sequence[Any] | None = None
-) -> list[Fitted]:
-    """What `fit_at` gives for each job. Jobs of one shape share a compiled call."""
-    groups, fitted, places = defaultdict(list), {}, tuple(devices or jax.local_devices())
+def _batches(forecaster: Forecaster, jobs: Sequence[FitJob]) -> Iterator[tuple[Forecaster, list]]:
+    """Jobs that can share a compiled call, each with its hyperparameters, scaling and arrays."""
+    groups = defaultdict(list)
     for job in jobs:
         forecaster.check(job.hyperparameters, job.inputs)
         plan, model = plan_for(forecaster, job.plan), forecaster.resized(job.sizes)
@@ -150,10 +152,26 @@ def fit_together(
         arrays = (np.uint32(job.seed), given, prepared.history)
         groups[model, shapes(arrays)].append((job, chosen, prepared.scaling, arrays))
     for (model, _), group in groups.items():
-        for batch in (group[at : at + CAPACITY] for at in range(0, len(group), CAPACITY)):
-            states = _states(model, [arrays for *_, arrays in batch], places)
-            for (job, chosen, scaling, _), state in zip(batch, states, strict=True):
-                fitted[job] = Fitted(
-                    forecaster.resized(job.sizes), chosen, state, scaling, job.seed
-                )
+        yield from ((model, group[at : at + CAPACITY]) for at in range(0, len(group), CAPACITY))
+
+
+def compile_fits(forecaster: Forecaster, jobs: Sequence[FitJob], devices: Sequence[Any]) -> None:
+    """Compiles what `fit_together` will call for jobs like these, of a model that trains in JAX."""
+    for model, batch in _batches(forecaster, jobs):
+        if len(arrays := [arrays for *_, arrays in batch]) > 1:
+            _population(model, len(arrays), tuple(devices)).compile(stack(arrays))
+        else:
+            seed, *rest = arrays[0]
+            jax.jit(model.fit).lower(keys(seed)[0], *rest).compile()
+
+
+def fit_together(
+    forecaster: Forecaster, jobs: Sequence[FitJob], devices: Sequence[Any] | None = None
+) -> list[Fitted]:
+    """What `fit_at` gives for each job. Jobs of one shape share a compiled call."""
+    fitted, places = {}, tuple(devices or jax.local_devices())
+    for model, batch in _batches(forecaster, jobs):
+        states = _states(model, [arrays for *_, arrays in batch], places)
+        for (job, chosen, scaling, _), state in zip(batch, states, strict=True):
+            fitted[job] = Fitted(forecaster.resized(job.sizes), chosen, state, scaling, job.seed)
     return [fitted[job] for job in jobs]

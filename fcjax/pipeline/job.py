@@ -3,10 +3,12 @@
 import contextlib
 from collections import defaultdict
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 import pandas as pd
 
@@ -14,7 +16,7 @@ from fcjax.ageing.schedule import WEEK_H
 from fcjax.config import Settings, model_settings
 from fcjax.errors import UserError
 from fcjax.evaluate.scoring import Task
-from fcjax.forecast.fit import FitJob, least_readings
+from fcjax.forecast.fit import FitJob, compile_fits, least_readings
 from fcjax.forecast.hindcast import early_job
 from fcjax.forecast.issue import issue_times
 from fcjax.models.protocol import Forecaster
@@ -151,6 +153,17 @@ def make_job(settings: Settings, source: LoadedData) -> Job:
     return Job(
         settings, source, dict(model.sizes), steps, fit, early, features, tuning, early_tuning
     )
+
+
+def compile_fits_aside(job: Job) -> None:
+    """Compiling the search keeps one core busy, so another compiles the fits that follow it."""
+    model, space = job.forecaster, job.search.space if job.search else {}
+    # A size or a choice is compiled in, and a cluster's processes must compile in one order.
+    traced = space and not any(side.is_discrete or n in model.sizes for n, side in space.items())
+    if traced and model.traceable and model.trains and jax.process_count() == 1:
+        aside = ThreadPoolExecutor(1)
+        aside.submit(compile_fits, model, [*filter(None, (job.fit, job.early))], jax.devices())
+        aside.shutdown(wait=False)
 
 
 def tune(jobs: Sequence[Job], folders: Sequence[Path | None], progress: Progress) -> None:

@@ -13,7 +13,7 @@ from fcjax.config.presets import PRESETS
 from fcjax.evaluate.scoring import evaluate
 from fcjax.pipeline.growth import bookmarks_in, keep_bookmark
 from fcjax.pipeline.identity import fingerprint, identity_of
-from fcjax.pipeline.job import make_job, tune
+from fcjax.pipeline.job import compile_fits_aside, make_job, tune
 from fcjax.pipeline.polarisation import curves_beside
 from fcjax.pipeline.result import Result, assess_stack, conclude, succeeded
 from fcjax.pipeline.resume import PlannedRun
@@ -54,6 +54,7 @@ def plan_forecast(
     def execute(workdir: Path | None) -> Result:
         if workdir and growing:
             keep_bookmark(growing, workdir / BOOKMARK)
+        compile_fits_aside(job)
         tune([job], [workdir], progress)
         progress("Forecasting", 0, 1)
         evaluation = succeeded(job, *evaluate(job.forecaster, [job.task()], jax.devices()))
