@@ -106,7 +106,9 @@ class LossSeries:
 def _roughness(loss: Floats) -> Floats:
     """A rough spell is trusted less. A lone step or spike makes none."""
     sizes = np.abs(np.diff(loss, 2, prepend=loss[1], append=loss[-2]))
-    local = percentile_filter(sizes, 70, ROUGH_POINTS, mode="mirror")
+    # SciPy's own padding reads past the end of a series that is shorter than half the window.
+    padded = np.pad(sizes, half := ROUGH_POINTS // 2, "reflect")
+    local = percentile_filter(padded, 70, ROUGH_POINTS)[half:-half]
     # The spells of an ordinary record differ by this much.
     usual = BY_CHANCE * max(float(np.quantile(local, 0.3)), 0.2 * local.mean(), 1e-4)
     return np.round(np.maximum(local / usual, 1) ** 2, 3)
