@@ -47,13 +47,16 @@ def _steps(series: LossSeries) -> Floats:
 
 
 def _on_the_rise(series: LossSeries) -> np.ndarray:
-    """The points next to a stop that are halfway to recovered, or on the wrong side of it."""
+    """The points next to a stop that are halfway to recovered, or on the wrong side of it.
+
+    The record's end counts as a stop: a sudden gain there is too new to be known for a recovery.
+    """
     stretch, rising = series.points.stretch, np.zeros(len(series), bool)
     for first in np.flatnonzero((_steps(series) < -RISE) & (np.diff(stretch) == 0)):
         start, end = np.searchsorted(stretch, stretch[first] + np.arange(2))
         if stretch[first] and first - start < RISE_POINTS:
             rising[start : first + 1] = True
-        elif end < len(series) and end - first <= RISE_POINTS:
+        elif end - first <= RISE_POINTS:
             rising[first + 1 : end] = True
     return rising
 

@@ -251,3 +251,10 @@ def test_reversible_loss_that_no_recovery_has_shown_levels_off():
     pace = fcjax.Pace(np.array([0.0, 1e4]), np.array([[0.0], [1e4]]))
     _, operating = fcjax.levels_ahead(now, pace, fcjax.Recoveries(), np.array([0.1, 2000]))
     assert 1 - operating[:, 0] == pytest.approx([1e-5, 2e-3 * np.log(101)], rel=0.02)
+
+
+def test_life_holds_steady_until_a_fresh_gain_is_known_for_a_recovery(real_data):
+    log = pd.read_csv(real_data / "zsw" / "voltage_at_221A.csv")
+    records = [fcjax.read_record(log[log["Time (h)"] < hour]) for hour in (800, 810, 820, 830)]
+    ends_h = [one.end_h + fcjax.remaining_life(one, one.end_h).life[0].q50_h for one in records]
+    assert np.exp(np.abs(np.diff(np.log(ends_h)))).max() < 1.5
