@@ -102,7 +102,7 @@ def test_each_form_gives_the_same_and_a_rerun_reads_only_what_changed(tmp_path, 
 
 
 def test_stacks_of_other_sizes_are_compared_per_cell_and_designs_need_repeats(tmp_path):
-    logs = {"a": log_of(20, 0), "b": log_of(20, 1, cells=20), "c": log_of(80, 2)}
+    logs = {"a": log_of(20, 0, 5, 400), "b": log_of(20, 1, 20, 400), "c": log_of(80, 2, 5, 400)}
     (tmp_path / "own.csv").write_text("stack;group;data.cells\na;X;5\nb;X;20\nc;Y;5\n")
     summary = fcjax.run(logs, "fleet", {"fleet.stacks": tmp_path / "own.csv"}).summary
     pairs = {pair["first"] + pair["second"]: pair for pair in summary["comparisons"]}
