@@ -125,7 +125,8 @@ def scored(record: fcjax.Record, true: float) -> dict[str, float]:
     rate, fresh = status.rates.irreversible, record.row_at(record.starts_h)[:, None] + range(1, 6)
     rows = fresh.ravel() if len(fresh) > 2 else np.arange(len(record))
     rows = rows[rows < len(record)]
-    line = linregress(record.operating_h[rows], record.values[rows], nan_policy="omit")
+    rows = rows[np.isfinite(record.values[rows])]
+    line = linregress(record.operating_h[rows], record.values[rows])
     return {
         "confidently wrong": float(not rate.low - true / 10 <= true <= rate.high + true / 10),
         "a line is": float(abs(line.slope + true) > 1.645 * line.stderr + true / 10),

@@ -84,7 +84,8 @@ def gains_table(table: pd.DataFrame) -> pd.DataFrame:
     """ENSACO's RMSE over each other's: a geometric mean over shares, with seeds as the sample."""
     errors = table.pivot(index=[*CASE, "seed"], columns="method", values="rmse")
     logs = np.log(errors.rdiv(errors["ensaco"], axis=0)).drop(columns="ensaco")
-    cells = logs.groupby(["protocol", "seed"]).mean().groupby("protocol").agg(geometric_interval, 3)
+    by_seed = logs.groupby(["protocol", "seed"]).mean()
+    cells = by_seed.groupby("protocol").agg(lambda column: geometric_interval(column, 3))
     gains = 100 * (1 - np.exp(logs.filter(["untuned", "pso", "aco"]))).mean(axis=1)
     return cells.assign(**{"the paper's mean gain, %": gains.groupby("protocol").mean().round(1)})
 
@@ -110,7 +111,7 @@ def transfer_table(table: pd.DataFrame, tests: dict, second: fcjax.Record) -> pd
             "last value's rmse": fcjax.rmse(other.values[1:], other.values[:-1]),
         }
         rows.append({"protocol": case["protocol"], **scores})
-    return pd.DataFrame(rows).groupby("protocol").agg(median_and_range, 3)
+    return pd.DataFrame(rows).groupby("protocol").agg(lambda column: median_and_range(column, 3))
 
 
 def draw(table: pd.DataFrame, tests: dict, stem: Path) -> None:

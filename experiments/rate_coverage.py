@@ -47,7 +47,8 @@ def uneventful(simulator: str, hours: int, seed: int) -> Row:
     status = status_at(record, record.end_h)
     rates, kinds = status.rates, {finding.kind for finding in status.findings}
     near = np.abs(found_h[:, None] - known_h) <= 1
-    line = linregress(record.operating_h, record.values, nan_policy="omit")
+    read = np.isfinite(record.values)
+    line = linregress(record.operating_h[read], record.values[read])
     row: Row = {}
     for name, value in zip(RATES, true, strict=True):
         rate = getattr(rates, name)

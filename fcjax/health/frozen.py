@@ -119,7 +119,7 @@ def find_frozen(log: Log, steps: Steps, known_until: int) -> Frozen:
     # A current that was filled in may go on through a stop which the voltage shows.
     current, size = lines.means("current"), np.abs(lines.means("lead"))
     hidden = straight("current", at_steady_load=True) & log.channels.target_is_output
-    hidden &= size < REST_VOLTAGE_SHARE * pd.Series(size[is_known]).median()
+    hidden &= size < REST_VOLTAGE_SHARE * pd.Series(size[is_known]).dropna().median()
 
     stretches, last = [], is_known.sum()
     steady = lines.counts(["current"])[2] == 0

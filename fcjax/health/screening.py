@@ -48,7 +48,8 @@ def unused_readings(
     # A bench may back off when the stack fails. A voltage that is worse even so has collapsed.
     eased = holds[np.isin(holds["step"], unread) & (holds["held"] == SETTLED)]
     eased = eased[eased["load"].between(_LEAST_LOAD * reference.load, reference.load)]
-    return pd.concat([unused, eased[eased["hours"] >= _EASED_H]])
+    eased = eased[eased["hours"] >= _EASED_H]
+    return pd.concat([part for part in (unused, eased) if len(part)] or [unused])
 
 
 def screen(
