@@ -40,7 +40,7 @@ setup(
         "pyarrow>=21.0.0",
         "python-calamine>=0.4.0",
         "rich>=14.0.0",
-        "scipy>=1.15.0",
+        "scipy>=1.15.2",  # before that, a running median could be wrong
         "threadpoolctl>=3.5.0",
     ],
     extras_require={
