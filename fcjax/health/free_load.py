@@ -21,6 +21,7 @@ from fcjax.record import Floats
 from fcjax.robust import robust_sd
 
 _MOST_FITTED, _BLOCKS, _ROUNDS = 30_000, 24, 3
+_STEPS_AT_ONCE = 512
 _BUMP_SPACING = 0.3  # in ln(load)
 _FAR = 5.0  # robust standard deviations, at which a reading stops counting
 _WARM_UP_H, _BUILD_UP_H = 0.2, (0.5, 2.0, 8.0)
@@ -114,89 +115,146 @@ def _since_starts(runs: Runs, steps: NDArray[np.int64], step_h: float) -> Floats
     return (np.sum(shapes * running[None], axis=2) / np.maximum(running.sum(axis=1), 1)).T
 
 
+class _Bands(NamedTuple):
+    """Bands of load, in the order of their steps."""
+
+    index: NDArray[np.intp]  # in the log's tables
+    row: NDArray[np.intp]  # of the step
+    load: Floats  # over the reference
+    counts: Floats
+
+    def of(self, some: NDArray[np.bool_] | slice) -> "_Bands":
+        return _Bands._make(each[some] for each in self)
+
+
+class _Moved(NamedTuple):
+    values: Floats  # [bands, channels] at the reference load
+    columns: Floats  # [bands, terms] of the curve
+    weights: Floats
+
+
+class _Curve:
+    """How each channel follows the load. It is learnt from a `sample` of whole steps."""
+
+    def __init__(
+        self, log: Log, sample: _Bands, centres: Floats, age: Floats, mean_load: Floats
+    ) -> None:
+        names, roles, units = log.channels.names, np.array(log.channels.roles), log.units
+        self._means, self._centres = log.reduced.means, centres
+        self._age, self._mean_load = age, mean_load
+        self._volts = np.isin(roles, ("voltage", "cell"))
+        sensors = [(name, units.get(name, "")) for name in np.array(names)[roles == "sensor"]]
+        self._conditions = [names.index(name) for name in choose_conditions(sensors)]
+
+        # Sensors follow the load, so each is first read at the reference itself.
+        values, at = self._means[sample.index], _Steps(sample.row, sample.counts, len(age))
+        smooth = _curve_terms(sample.load, centres)[0]
+        self._followed = _solve(at, smooth, np.full(3, 1e4), values[:, ~self._volts])[0]
+        self.level = float(np.median(values[:, 0]))
+        states = pd.DataFrame(self._read(sample)[1])
+        spreads = states.quantile([0.16, 0.84]).diff().iloc[1] / 2
+        self._usual = states.median().to_numpy(), spreads.where(spreads > 0).to_numpy()
+
+        values, whole, sizes, counts = self._design(sample)
+        shares, weights = values[:, self._volts] / self.level, counts
+        for _ in range(_ROUNDS):
+            at = _Steps(sample.row, weights, len(age))
+            self._found, covariance = _solve(at, whole, sizes, shares)
+            left = self._left(sample, values, whole)
+            self._spread = _FAR * max(robust_sd(left), 1e-5)
+            weights = self._weights(counts, left)
+        self._own = slice(len(sizes) - states.shape[1])
+        self.covariance = covariance[self._own, self._own]
+
+    def _read(self, bands: _Bands) -> tuple[Floats, Floats]:
+        """Each channel, with the sensors at the reference; and the conditions and mean load."""
+        values = self._means[bands.index]
+        values[:, ~self._volts] -= _curve_terms(bands.load, self._centres)[0] @ self._followed
+        return values, np.column_stack([values[:, self._conditions], self._mean_load[bands.row]])
+
+    def _design(self, bands: _Bands) -> tuple[Floats, Floats, Floats, Floats]:
+        """The channels, the columns, their prior sizes, and the readings that count."""
+        values, states = self._read(bands)
+        states = np.nan_to_num((states - self._usual[0]) / self._usual[1])
+        usual, states = (np.abs(states) < _FAR).all(axis=1), states.clip(-_FAR, _FAR)
+        columns, sizes = _terms(bands.load, self._centres, self._age[bands.row], states)
+        # What the conditions do at every load alike is fitted, but left for the correction.
+        whole, sizes = np.hstack([columns, states]), np.append(sizes, [0.01] * states.shape[1])
+        return values, whole, sizes, bands.counts * np.where(usual, 1, 1e-6)
+
+    def _left(self, bands: _Bands, values: Floats, whole: Floats) -> Floats:
+        left = pd.Series(values[:, 0] / self.level - whole @ self._found[:, 0])
+        return (left - left.groupby(bands.row).transform("median")).to_numpy()
+
+    def _weights(self, counts: Floats, left: Floats) -> Floats:
+        """A cold start, a purge or a sudden load step is no steady state, and hardly counts."""
+        return np.sqrt(counts) * np.maximum(1 - (left / self._spread) ** 2, 1e-3) ** 2
+
+    def moved(self, bands: _Bands) -> _Moved:
+        values, whole, _, counts = self._design(bands)
+        weights = self._weights(counts, self._left(bands, values, whole))
+        values[:, self._volts] -= self.level * whole[:, self._own] @ self._found[self._own]
+        return _Moved(values, whole[:, self._own], weights)
+
+    def above_reference(self, load: float) -> Floats:
+        """How much higher the voltage is at that load in each step, in the usual conditions."""
+        neutral = np.zeros((len(self._age), len(self._conditions) + 1))
+        columns = _terms(np.full(len(self._age), load), self._centres, self._age, neutral)[0]
+        return self.level * columns @ self._found[self._own, 0]
+
+
+def _step_means(curve: _Curve, bands: _Bands, count: int) -> tuple[Floats, Floats]:
+    """The channels and the curve's terms. A year at 1 Hz has too many bands to move at once."""
+    channels, terms = [], []
+    for first in range(0, count, _STEPS_AT_ONCE):
+        end = min(first + _STEPS_AT_ONCE, count)
+        some = bands.of(slice(*np.searchsorted(bands.row, [first, end])))
+        values, columns, weights = curve.moved(some)
+        at = _Steps(some.row - first, weights, end - first)
+        channels.append(at.means(values))
+        terms.append(at.means(columns))
+    return np.vstack(channels), np.nan_to_num(np.vstack(terms))
+
+
 def read_free_load(
     log: Log, steps: NDArray[np.int64], load_h: Floats, runs: Runs, rated: float, known_until: int
 ) -> FreeLoad:
     """`steps` are those with a voltage under load, and `rated` is the reference current."""
-    bands, names, roles = log.reduced.bands, log.channels.names, np.array(log.channels.roles)
-    row = np.searchsorted(steps, bands["step"]).clip(max=len(steps) - 1)
-    load, counts = bands["current"].to_numpy() / rated, bands["readings"].to_numpy(float)
-    used = (steps[row] == bands["step"].to_numpy()) & (log.reduced.means[:, 0] > 0)
-    known = used & (steps[row] < known_until)
+    table, roles, is_known = log.reduced.bands, np.array(log.channels.roles), steps < known_until
+    row = np.searchsorted(steps, table["step"]).clip(max=len(steps) - 1)
+    load, counts = table["current"].to_numpy() / rated, table["readings"].to_numpy(float)
+    used = (steps[row] == table["step"].to_numpy()) & (log.reduced.means[:, 0] > 0)
     # Near open circuit the voltage is steep, slow to settle, and says little of ageing.
-    used &= load > 0.1 * np.quantile(load[known], 0.9)
-    row, load, counts, known = row[used], load[used], counts[used], known[used]
-    values = np.asfortranarray(log.reduced.means[used])
-    level = float(np.median(values[known, 0]))
-    fitted = known & (row % -(-known.sum() // _MOST_FITTED) == 0)
+    used &= load > 0.1 * np.quantile(load[used & is_known[row]], 0.9)
+    bands = _Bands(np.arange(len(row)), row, load, counts).of(used)
+    known = bands.of(is_known[bands.row])
+    sample = known.of(known.row % -(-len(known.row) // _MOST_FITTED) == 0)
     hours = np.cumsum(load_h)
-    age = hours / hours[row[known][-1]]
-    centres = np.arange(np.log(load[known].min()), np.log(load[known].max()) + 0.2, _BUMP_SPACING)
+    centres = np.arange(np.log(known.load.min()), np.log(known.load.max()) + 0.2, _BUMP_SPACING)
+    mean_load = _Steps(bands.row, bands.counts, len(steps)).mean(bands.load)
+    curve = _Curve(log, sample, centres, hours / hours[known.row[-1]], mean_load)
 
-    # Sensors follow the load, so each is first read at the reference itself.
-    at = _Steps(row[fitted], counts[fitted], len(steps))
-    smooth = _curve_terms(load, centres)[0]
-    volts = np.isin(roles, ("voltage", "cell"))
-    values[:, ~volts] -= (
-        smooth @ _solve(at, smooth[fitted], np.full(3, 1e4), values[fitted][:, ~volts])[0]
-    )
-    values[:, roles == "current"] = rated
-    units = log.units
-    sensors = [(name, units.get(name, "")) for name in np.array(names)[roles == "sensor"]]
-    mean_load = _Steps(row, counts, len(steps)).mean(load)
-    states = pd.DataFrame(values[:, [names.index(name) for name in choose_conditions(sensors)]])
-    states["load"] = mean_load[row]
-    spreads = states[known].quantile([0.16, 0.84]).diff().iloc[1] / 2
-    states = ((states - states[known].median()) / spreads.where(spreads > 0)).fillna(0)
-    usual, states = (states.abs() < _FAR).all(axis=1), states.clip(-_FAR, _FAR)
-
-    levels = states.to_numpy()
-    sizes = _terms(load[:1], centres, age[:1], levels[:1])[1]
-    # A year at 1 Hz has half a million bands, so these are worked out a slice at a time.
-    whole = np.empty((len(row), len(sizes) + states.shape[1]), order="F")
-    columns = whole[:, : len(sizes)]
-    for some in np.array_split(np.arange(len(row)), 1 + len(row) // _MOST_FITTED):
-        columns[some] = _terms(load[some], centres, age[row[some]], levels[some])[0]
-    # What the conditions do at every load alike is fitted, but left for the correction to take out.
-    whole[:, len(sizes) :], sizes = levels, np.append(sizes, [0.01] * states.shape[1])
-    shares, counts = values[:, volts] / level, counts * np.where(usual, 1, 1e-6)
-    weights = counts
-    for _ in range(_ROUNDS):  # a cold start, a purge or a sudden load step is no steady state
-        at = _Steps(row[fitted], weights[fitted], len(steps))
-        found, covariance = _solve(at, whole[fitted], sizes, shares[fitted])
-        left = pd.Series(shares[:, 0] - whole @ found[:, 0])
-        left = (left - left.groupby(row).transform("median")).to_numpy()
-        spread = _FAR * max(robust_sd(left[fitted]), 1e-5)
-        weights = np.sqrt(counts) * np.maximum(1 - (left / spread) ** 2, 1e-3) ** 2
-    taken = slice(columns.shape[1])
-    found, covariance = found[taken], covariance[taken, taken]
-    values[:, volts] = level * (shares - columns @ found)
-
-    at = _Steps(row, weights, len(steps))
-    means, started = at.means(values), _since_starts(runs, steps, log.step_h)
-    is_known, cold = steps < known_until, started[:, 0] > 0.5
-    totals = np.bincount(row, counts, len(steps)).astype(float)
+    means, moved = _step_means(curve, bands, len(steps))
+    started = _since_starts(runs, steps, log.step_h)
+    cold = started[:, 0] > 0.5
+    totals = np.bincount(bands.row, bands.counts, len(steps)).astype(float)
     voltage = np.where(
         cold & (cold[is_known].mean() < 0.5) | (totals < _FEW * np.median(totals[is_known])),
         np.nan,
         means[:, 0],
     )
     factor = rated if log.channels.target == "power" else 1.0
+    means[:, roles == "current"] = np.where(totals, rated, np.nan)[:, None]
     means[:, roles == "power"] = rated * means[:, :1]
     read, none = np.isfinite(voltage), np.zeros(len(steps))
     readings = Readings(
         factor * voltage, read, none, none > 0, none == 0, none, voltage, totals, load_h
     )
-    moved = np.nan_to_num(at.means(columns))
     moved -= moved[is_known].mean(axis=0)
-    doubts = strongest_patterns(factor * level * moved, covariance, is_known & read)
+    doubts = strongest_patterns(factor * curve.level * moved, curve.covariance, is_known & read)
 
-    lowest, highest = np.quantile(load[known], [0.005, 0.995])
-    neutral = np.zeros((len(steps), states.shape[1]))
-    other_loads = {
-        float(rated * each): level * _terms(none + each, centres, age, neutral)[0] @ found[:, 0]
-        for each in np.linspace(lowest, highest, _CURVE_POINTS)
-    }
+    loads = np.linspace(*np.quantile(known.load, [0.005, 0.995]), _CURVE_POINTS)
+    other_loads = {float(rated * each): curve.above_reference(each) for each in loads}
     cycle = np.column_stack([np.nan_to_num(mean_load), started])
-    channels = list(zip(names, log.channels.roles, means.T, strict=True))
+    channels = list(zip(log.channels.names, log.channels.roles, means.T, strict=True))
     return FreeLoad(readings, channels, doubts, cycle, other_loads)
