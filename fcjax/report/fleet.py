@@ -227,7 +227,7 @@ def fleet_report(fleet: FleetResult) -> Report:
         *verdict_on(fleet.comparisons, *_unit(fleet), "stacks"),
         *(
             groups
-            or ["Whether designs differ needs repeats of each, and their group in fleet.stacks."]
+            or ["To compare designs, run several stacks of each, and group them in fleet.stacks."]
         ),
         _population_sentence(fleet),
         *_rated_point(fleet),

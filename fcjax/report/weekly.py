@@ -37,5 +37,5 @@ def weekly_plot(ahead: Outlook) -> list[Plot]:
             panels[1].set_ylim(0, None)
         style.time_axis(panels[-1], past, panels[0])
 
-    caption = "What would have been said earlier, from the record until then, with 90 % intervals."
+    caption = "What would have been said earlier, from the record until then. Bars span 90 %."
     return [Plot("weekly", caption, draw, past.simulated, 4.0)]

@@ -115,8 +115,8 @@ def _life_sentence(found: Polarisation, life: RatedLife) -> str:
         return f"By the curves, {what} does not come within {within}{sooner}."
     interval = f"{low} to {high} {axis}" if high else f"{low} {axis} or more"
     return (
-        f"By the curves, {what} comes {middle} {axis} after the last one (90 %: {interval}), "
-        f"which is {figure(life.quantiles_h[1] / span_h, 2)} times the ages that they span."
+        f"By the curves, {what} comes {middle} {axis} after the last one (90 %: {interval}). "
+        f"That rests on curves that span {hours(span_h, axis)}."
     )
 
 

@@ -44,8 +44,9 @@ def _answer(result: DutyResult) -> list[str]:
     test, test_h, width = found.next_tests[0]
     if np.isfinite(width):
         sentences.append(
-            f"The one further test that would narrow the first life most is {test}, for "
-            f"{hours(float(f'{test_h:.2g}'), axis)}. Its interval would then span a factor of "
+            f"The one further test that would most narrow the life under "
+            f"“{next(iter(found.duties))}” is {test}, for "
+            f"{hours(float(f'{test_h:.2g}'), axis)}. The interval would then span a factor of "
             f"{figure(width, 2)}, and now spans "
             f"{figure(found.lives_h[2, 0] / found.lives_h[0, 0], 2)}."
         )
