@@ -17,7 +17,7 @@ LINE = 0  # the index of the path that is straight
 PAST = (1 - np.cos(np.linspace(0, np.pi, 25))) / 2
 AHEAD = np.append(0, np.geomspace(0.01, 1000, 56))
 # What the past cannot show. The log of the rate wanders by this much as the age grows e-fold.
-WANDER = 0.2
+WANDER = 0.3
 # It may also level off, and a new mechanism may join in at a knee. Each has a chance, and a range
 # of factors on the present rate.
 KNEE, LEVELLING = (0.95, 3.0, 15.0), (0.2, 0.3, 0.7)
@@ -25,7 +25,7 @@ ONSET_SPREAD, GRADUAL = 1.1, 0.7  # of the log of the time to a knee, in ages; a
 # A stack that has kept to one rate has a smaller chance of a knee, and this power on that and on
 # the wander. It may level off as far as any: a gentle slowing is hard to tell from a line.
 KNEE_AFTER_A_LINE, AFTER_A_LINE = 0.3, 0.6
-PACES = (0.45, 30.0)  # times the present rate. Some steady mechanism always remains
+PACES = (0.35, 30.0)  # times the present rate. Some steady mechanism always remains
 
 
 class Pace(NamedTuple):
