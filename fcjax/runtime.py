@@ -85,6 +85,11 @@ def is_chief() -> bool:
     return jax.process_index() == 0
 
 
+def is_lost_process(error: Exception) -> bool:
+    """That is no model's fault, and must stop the run."""
+    return jax.process_count() > 1 and isinstance(error, jax.errors.JaxRuntimeError)
+
+
 def from_chief(arrays: T) -> T:
     """The chief's copy of a tree of arrays that has the same shapes on every process."""
     if jax.process_count() == 1:

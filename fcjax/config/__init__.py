@@ -7,7 +7,14 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from fcjax.config.conflicts import Settings, asked, check_together, model_settings, plans_a_duty
+from fcjax.config.conflicts import (
+    Settings,
+    asked,
+    check_together,
+    losses_percent,
+    model_settings,
+    plans_a_duty,
+)
 from fcjax.config.presets import PRESETS
 from fcjax.config.schema import SETTINGS, setting_named
 from fcjax.errors import UserError, suggestion
@@ -15,6 +22,7 @@ from fcjax.errors import UserError, suggestion
 __all__ = [
     "Settings",
     "asked",
+    "losses_percent",
     "model_settings",
     "plans_a_duty",
     "preset",

@@ -26,6 +26,12 @@ def model_settings(settings: Settings) -> dict[str, Any]:
     return {key.removeprefix("model."): settings[key] for key in keys}
 
 
+def losses_percent(settings: Settings) -> tuple[float, ...]:
+    """Those at which life ends. With no threshold of any kind, it ends at 10 %."""
+    has_other = settings["life.threshold"] or settings["life.cell_threshold"] is not None
+    return settings["life.loss_percent"] or (() if has_other else (10.0,))
+
+
 def plans_a_duty(settings: Settings) -> bool:
     return bool(
         asked(settings, "duty.profiles", "duty.table", "duty.hotter_k", "duty.starts_times")

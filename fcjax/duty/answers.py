@@ -10,7 +10,6 @@ from scipy.special import bdtrc
 
 from fcjax.duty.campaign import Learnt
 from fcjax.duty.lives import (
-    LEVELS,
     Paces,
     beyond_the_tests,
     exposures_to_the_end,
@@ -20,7 +19,7 @@ from fcjax.duty.lives import (
 from fcjax.duty.next_test import NextTest, next_tests
 from fcjax.findings import Finding
 from fcjax.record import Floats
-from fcjax.robust import Z_90
+from fcjax.robust import LEVELS, Z_90
 
 # The doubt in the log of a duty's pace, beyond that in the least known test's, that is a finding.
 UNTESTED = 0.3

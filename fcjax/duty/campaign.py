@@ -12,7 +12,7 @@ from fcjax.duty.exposure import condensed
 from fcjax.duty.law import ACTIVATION_EV, Law, padded
 from fcjax.duty.model import EDGES, Campaign, Parameters, Sizes, parameters
 from fcjax.duty.trial import POINTS, Trial
-from fcjax.prognosis.fleet.comparison import POWER, POWER_SPREAD
+from fcjax.prognosis.fleet.comparison import POWER, POWER_SPREAD, loads_of
 from fcjax.record import Floats
 from fcjax.robust import Z_90
 
@@ -87,10 +87,7 @@ class Learnt:
 
 def load_ratios(trials: Sequence[Trial]) -> Floats:
     """The log of the highest load at which any test's health is read, over each one's."""
-    by_area = all(one.area_cm2 for one in trials)
-    loads = np.array(
-        [(one.current or np.nan) / ((by_area and one.area_cm2) or 1) for one in trials]
-    )
+    loads, _ = loads_of(trials)
     return np.nan_to_num(np.log(np.fmax.reduce(loads) / loads))
 
 

@@ -18,9 +18,9 @@ from fcjax.prognosis.ahead import Prospects
 from fcjax.prognosis.checkups import follow
 from fcjax.prognosis.lives import Recoveries
 from fcjax.record import Floats
+from fcjax.robust import LEVELS
 from fcjax.stages import stage
 
-LEVELS = (0.05, 0.5, 0.95)
 STACKS_PER_DRAW = 8
 PATH_TOLERANCE = 0.004  # of the loss seen: how closely one of the prior's paths can be followed
 

@@ -8,7 +8,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import jax
 import numpy as np
 import pandas as pd
 
@@ -18,6 +17,7 @@ from fcjax.forecast.fit import FitJob, Fitted, fit_together
 from fcjax.forecast.hindcast import Hindcast, hindcasts_after, hindcasts_at
 from fcjax.models.protocol import QUANTILES, Forecaster
 from fcjax.record import Record
+from fcjax.runtime import is_lost_process
 
 QUANTILE_COLUMNS = [f"q{round(100 * level):02d}" for level in QUANTILES]
 FAILED = {"rmse": np.inf, "mae": np.inf, "mape_percent": np.inf, "crps": np.inf, "coverage": 0.0}
@@ -97,8 +97,8 @@ def evaluate(
         fits: dict = dict(zip(jobs, fit_together(forecaster, jobs, devices), strict=True))
         return [assess(task, fits[task.fit], fits.get(task.early)) for task in tasks]
     except Exception as error:
-        if jax.process_count() > 1 and isinstance(error, jax.errors.JaxRuntimeError):
-            raise  # a lost process is no model's fault
+        if is_lost_process(error):
+            raise
         if len(tasks) == 1:
             return [error]
     return [evaluate(forecaster, [task], devices)[0] for task in tasks]

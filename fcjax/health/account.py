@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from fcjax.findings import Finding
@@ -70,7 +71,7 @@ def condition_findings(
         if not (condition.changed and (change := condition.change)):
             continue
         measured, scaled = condition.measured[fitted], condition.scaled[fitted]
-        measured = measured[_latest_reading(measured)]
+        measured = pd.Series(measured).ffill().bfill().to_numpy()
         first, furthest = (np.median(measured[at]) for at in (change.before, change.furthest))
         newest = np.median(measured[-change.before.stop :])
         onset_h = float(time_h[fitted][change.onset])
@@ -89,8 +90,3 @@ def condition_findings(
             text += ". Health is not corrected for it, so the rates include its effect."
         findings.append(Finding("condition_changed", onset_h, condition.name, text))
     return findings
-
-
-def _latest_reading(values: Floats) -> NDArray[np.intp]:
-    read = np.isfinite(values)
-    return np.maximum.accumulate(np.where(read, np.arange(len(values)), read.argmax()))

@@ -118,7 +118,7 @@ def _since_starts(runs: Runs, steps: NDArray[np.int64], step_h: float) -> Floats
 class _Bands(NamedTuple):
     """Bands of load, in the order of their steps."""
 
-    index: NDArray[np.intp]  # in the log's tables
+    place: NDArray[np.intp]  # in the log's tables
     row: NDArray[np.intp]  # of the step
     load: Floats  # over the reference
     counts: Floats
@@ -147,7 +147,7 @@ class _Curve:
         self._conditions = [names.index(name) for name in choose_conditions(sensors)]
 
         # Sensors follow the load, so each is first read at the reference itself.
-        values, at = self._means[sample.index], _Steps(sample.row, sample.counts, len(age))
+        values, at = self._means[sample.place], _Steps(sample.row, sample.counts, len(age))
         smooth = _curve_terms(sample.load, centres)[0]
         self._followed = _solve(at, smooth, np.full(3, 1e4), values[:, ~self._volts])[0]
         self.level = float(np.median(values[:, 0]))
@@ -168,7 +168,7 @@ class _Curve:
 
     def _read(self, bands: _Bands) -> tuple[Floats, Floats]:
         """Each channel, with the sensors at the reference; and the conditions and mean load."""
-        values = self._means[bands.index]
+        values = self._means[bands.place]
         values[:, ~self._volts] -= _curve_terms(bands.load, self._centres)[0] @ self._followed
         return values, np.column_stack([values[:, self._conditions], self._mean_load[bands.row]])
 
@@ -253,7 +253,8 @@ def read_free_load(
     moved -= moved[is_known].mean(axis=0)
     doubts = strongest_patterns(factor * curve.level * moved, curve.covariance, is_known & read)
 
-    loads = np.linspace(*np.quantile(known.load, [0.005, 0.995]), _CURVE_POINTS)
+    lowest, highest = np.quantile(known.load, [0.005, 0.995])
+    loads = np.linspace(lowest, highest, _CURVE_POINTS)
     other_loads = {float(rated * each): curve.above_reference(each) for each in loads}
     cycle = np.column_stack([np.nan_to_num(mean_load), started])
     channels = list(zip(log.channels.names, log.channels.roles, means.T, strict=True))

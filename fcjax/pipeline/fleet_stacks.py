@@ -13,7 +13,7 @@ from typing import Any
 
 import pandas as pd
 
-from fcjax.config import Settings, plans_a_duty, read_setting
+from fcjax.config import Settings, losses_percent, plans_a_duty, read_setting
 from fcjax.config.values import yes_or_no
 from fcjax.errors import UserError, suggestion
 from fcjax.logs.fleets import split_by_stack, stack_paths
@@ -215,10 +215,7 @@ def read_stack(stack: Stack) -> dict[str, Any]:
             settings["life.initial"],
             changes_h(settings, record),
         )
-        values = settings["life.threshold"]
-        limits = end_of_life(
-            status, settings["life.loss_percent"] or (() if values else (10,)), values
-        )
+        limits = end_of_life(status, losses_percent(settings), settings["life.threshold"])
         member = member_of(stack.name, stack.group, status, list(limits))
         reading = {**dataclasses.asdict(member), "log": _followed(stack, source, record)}
         if plans_a_duty(settings):

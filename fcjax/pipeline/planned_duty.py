@@ -16,7 +16,7 @@ from fcjax.config import Settings
 from fcjax.duty.answers import untested
 from fcjax.duty.exposure import condensed
 from fcjax.duty.footing import changed
-from fcjax.duty.lives import LEVELS, evenly_normal, paces_under
+from fcjax.duty.lives import evenly_normal, paces_under
 from fcjax.duty.trial import Trial
 from fcjax.errors import UserError
 from fcjax.findings import Finding
@@ -26,6 +26,7 @@ from fcjax.pipeline.result import Assessment
 from fcjax.pipeline.trials import trial_for
 from fcjax.prognosis.life import Threshold
 from fcjax.record import Floats
+from fcjax.robust import LEVELS
 
 
 @dataclass(frozen=True, eq=False)

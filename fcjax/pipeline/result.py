@@ -10,7 +10,7 @@ import pandas as pd
 from fcjax.ageing.changes import ChangeEffect, effects_of
 from fcjax.ageing.result import Rates, Recovery
 from fcjax.ageing.schedule import Schedule
-from fcjax.config import asked
+from fcjax.config import asked, losses_percent
 from fcjax.errors import UserError
 from fcjax.evaluate import metrics
 from fcjax.evaluate.scoring import Evaluation, scores_of
@@ -90,11 +90,8 @@ def succeeded(job: Job, outcome: Evaluation | Exception) -> Evaluation:
 
 
 def _end_of_life(job: Job) -> EndOfLife:
-    keys = ("loss_percent", "threshold", "cell_threshold", "target_h")
-    percents, values, cell, target_h = (job.settings[f"life.{key}"] for key in keys)
-    return EndOfLife(
-        percents or (() if values or cell is not None else (10.0,)), values, cell, target_h
-    )
+    others = (job.settings[f"life.{key}"] for key in ("threshold", "cell_threshold", "target_h"))
+    return EndOfLife(losses_percent(job.settings), *others)
 
 
 def _notes(job: Job, schedule: Schedule, ahead: Outlook | None) -> list[str]:

@@ -19,6 +19,7 @@ from fcjax.pipeline.job import Job, make_job, tune
 from fcjax.pipeline.result import persistence_scores, succeeded
 from fcjax.pipeline.resume import PlannedRun
 from fcjax.pipeline.source import Inputs, LoadedData, Progress, log_settings, read_source
+from fcjax.runtime import is_lost_process
 from fcjax.workdir import plain, read_marker
 
 # Cases trained together, for each device. A kill loses at most one batch's unsaved work.
@@ -128,8 +129,7 @@ def _scored(job: Job, outcome: Evaluation | Exception) -> Scored:
 
 
 def _failure(error: Exception, **row: Any) -> Scored:
-    lost_process = jax.process_count() > 1 and isinstance(error, jax.errors.JaxRuntimeError)
-    if lost_process or isinstance(error, OSError):  # neither that nor a full disk is a case's fault
+    if is_lost_process(error) or isinstance(error, OSError):  # a full disk is no case's fault
         raise error
     return {"row": {**row, "error": str(error) if isinstance(error, UserError) else repr(error)}}
 

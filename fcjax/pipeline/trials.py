@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from fcjax.ageing.units import is_output
-from fcjax.config import Settings
+from fcjax.config import Settings, losses_percent
 from fcjax.duty.trial import Trial, has_few_readings, trial_of
 from fcjax.health.derive import to_record
 from fcjax.logs.log import Log
@@ -15,8 +15,8 @@ from fcjax.workdir import plain
 
 def trial_for(name: str, settings: Settings, log: Log | None, known: Record | Status) -> Trial:
     """To the first threshold."""
-    percents, values = settings["life.loss_percent"], settings["life.threshold"]
-    limit = (percents or (10.0,))[0], values[0] if values and not percents else None
+    percents, values = losses_percent(settings), settings["life.threshold"]
+    limit = (percents[0], None) if percents else (10.0, values[0] if values else None)
     return trial_of(name, log, known, settings["duty.stresses"], *limit, settings["life.initial"])
 
 

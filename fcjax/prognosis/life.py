@@ -9,6 +9,7 @@ import numpy as np
 from fcjax.errors import UserError
 from fcjax.prognosis.status import Calendar, Status, plausible
 from fcjax.record import Floats, day_after
+from fcjax.robust import LEVELS
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,7 @@ def end_of_life(
 
 
 def _hours(draws_h: Floats) -> list[float | None]:
-    found = np.quantile(draws_h, [0.05, 0.5, 0.95], method="inverted_cdf")
+    found = np.quantile(draws_h, LEVELS, method="inverted_cdf")
     return [float(hours) if np.isfinite(hours) else None for hours in found]
 
 

@@ -8,6 +8,7 @@ from fcjax.ageing.foresight import first_enough, narrowing
 from fcjax.prognosis.life import Life
 from fcjax.prognosis.status import Status
 from fcjax.record import Floats
+from fcjax.robust import LEVELS
 
 CLOSES = 0.8  # the chance with which an open verdict closes within `more_h`
 SOONEST, TRIED = 0.05, 14  # as a share of the record; and how many lengths of test
@@ -23,7 +24,7 @@ def _more_h(life: Life, status: Status, needed_h: float) -> float:
     fit = status.rates.fit
     # As a rate, which is what a longer test measures: the share by which it is under the allowed.
     margin = 1 - needed_h / np.maximum(life.steady_h, 1e-6 * needed_h)
-    low, middle, high = np.quantile(margin, [0.05, 0.5, 0.95])
+    low, middle, high = np.quantile(margin, LEVELS)
     more_h = np.geomspace(min(SOONEST * fit.series.span_h, needed_h), needed_h, TRIED)
     left = narrowing(fit, more_h)[:, None]
     later = middle + np.sqrt(1 - left**2) * (margin - middle)

@@ -10,7 +10,7 @@ from fcjax.pipeline.benchmark import FORECAST_KEYS, BenchmarkResult, plan_benchm
 from fcjax.pipeline.life_benchmark import LIFE_REFERENCE
 from fcjax.report import style
 from fcjax.report.content import Plot, Report, Section, Table
-from fcjax.report.kinds import Kind
+from fcjax.report.kinds import Kind, marked
 from fcjax.report.text import counted, figure, printable
 
 FEW_RECORDS, FAILURES_SHOWN = 10, 50
@@ -198,13 +198,10 @@ def _report(result: BenchmarkResult) -> Report:
 
 
 def _tables(result: BenchmarkResult) -> dict[str, pd.DataFrame]:
-    mark = {"simulated": True} if _simulated(result) else {}
     tables = {"benchmark": result.table, "pairs": result.pairs}
     if len(result.lives):
         tables |= {"life_benchmark": result.life_table, "life_scores": result.lives}
-    return {name: table.assign(**mark) for name, table in tables.items()} | {
-        "scores": result.scores
-    }
+    return marked(tables, _simulated(result)) | {"scores": result.scores}
 
 
 def _summary(result: BenchmarkResult) -> dict[str, Any]:

@@ -6,7 +6,7 @@ import pandas as pd
 
 from fcjax.pipeline.finetune import FineTuning, plan_finetune
 from fcjax.report.content import Report, Section, Table
-from fcjax.report.kinds import Kind
+from fcjax.report.kinds import Kind, marked
 from fcjax.report.search import search_section
 from fcjax.report.text import counted, figure
 
@@ -43,8 +43,7 @@ def _report(result: FineTuning) -> Report:
 def _tables(result: FineTuning) -> dict[str, pd.DataFrame]:
     tables = {"finetune": result.tuned.scores}
     tables |= {"search": result.search.table()} if result.search else {}
-    mark = {"simulated": True} if _simulated(result) else {}
-    return {name: table.assign(**mark) for name, table in tables.items()}
+    return marked(tables, _simulated(result))
 
 
 def _summary(result: FineTuning) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
 from fcjax.pipeline.fleet import URGENT, FleetResult
-from fcjax.prognosis.fleet.comparison import SAME_SIZE
+from fcjax.prognosis.fleet.comparison import SAME_SIZE, loads_of
 from fcjax.prognosis.fleet.population import FEWEST_FOR_B10
 from fcjax.prognosis.life import dated
 from fcjax.record import one_of
@@ -69,13 +69,9 @@ def _actions(fleet: FleetResult) -> list[str]:
 
 def _rated_point(fleet: FleetResult) -> list[str]:
     rates = fleet.rates
-    areas = [one.area_cm2 if rates.load_unit != "A" else 1 for one in fleet.members]
-    loads = [
-        (one.current or 0) / (area or 1) for one, area in zip(fleet.members, areas, strict=True)
-    ]
     if not rates.load:
         return []
-    if np.allclose(loads, rates.load, rtol=0.02):
+    if np.allclose(loads_of(fleet.members)[0], rates.load, rtol=0.02):
         text = f"Rates and lives are at the rated point of {figure(rates.load)} {rates.load_unit}."
         usual = [one.own_current or one.current or rates.load for one in fleet.members]
         if rates.load_unit == "A" and max(usual) > SAME_SIZE * min(usual):

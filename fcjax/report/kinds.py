@@ -44,5 +44,10 @@ class Kind:
     follows_log: bool = False  # whether its planner takes the `workdirs` in which it may go on
 
 
+def marked(tables: dict[str, pd.DataFrame], simulated: bool) -> dict[str, pd.DataFrame]:
+    """Simulated ones say so in a last column."""
+    return {name: t.assign(simulated=True) if simulated else t for name, t in tables.items()}
+
+
 def kind_of(preset: str) -> Kind:
     return pkgutil.resolve_name(f"fcjax.report.{KINDS.get(preset, 'compose:FORECAST')}")

@@ -11,13 +11,13 @@ from fcjax.models.registry import stored_sizes
 from fcjax.pipeline.result import Result
 from fcjax.report import curves
 from fcjax.report.inspection import data_summary
+from fcjax.report.kinds import marked
 from fcjax.report.life import life_table
 from fcjax.report.rates import rates_table
 from fcjax.tuning.search import Search
 
 
 def forecast_tables(result: Result) -> dict[str, pd.DataFrame]:
-    """A simulated record's are marked in a last column."""
     columns = [field.name for field in dataclasses.fields(Recovery)]
     tables = {
         "forecast": result.evaluation.forecasts.drop(columns="persistence"),
@@ -28,8 +28,7 @@ def forecast_tables(result: Result) -> dict[str, pd.DataFrame]:
         **({"search": result.job.search.table()} if result.job.search else {}),
         **curves.tables_on(result.polarisation),
     }
-    mark = {"simulated": True} if result.job.record.simulated else {}
-    return {name: table.assign(**mark) for name, table in tables.items()}
+    return marked(tables, result.job.record.simulated)
 
 
 def _rates(rates: Rates) -> dict[str, Any]:

@@ -9,7 +9,6 @@ from fcjax.curve import Curve, Curves
 from fcjax.curves.analyse import levels
 from fcjax.curves.analyse.forecast import (
     FARTHEST_SPANS,
-    LEVELS,
     MIN_AGES,
     CurveForecast,
     RatedLife,
@@ -23,6 +22,7 @@ from fcjax.curves.analyse.split import MIN_CURRENTS, Quantiles, Split, split_los
 from fcjax.curves.read.impedance import read_resistances
 from fcjax.errors import UserError
 from fcjax.logs.time.parts import LogSource
+from fcjax.robust import LEVELS
 
 
 @dataclass(frozen=True, eq=False)

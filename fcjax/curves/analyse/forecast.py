@@ -18,9 +18,9 @@ from fcjax.prognosis.ahead import Prospects
 from fcjax.prognosis.checkups import Followed, follow
 from fcjax.prognosis.lives import Recoveries
 from fcjax.record import Floats
+from fcjax.robust import LEVELS
 
 MIN_AGES = 3
-LEVELS = (0.05, 0.5, 0.95)
 FARTHEST_SPANS = 100.0
 _SCATTERS = np.geomspace(3e-4, 1e-2, 7)  # of the voltage itself
 _WANDERS = (0.1, 0.3)  # of the level over the curves' span, as a share of the loss in it

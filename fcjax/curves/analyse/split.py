@@ -13,10 +13,10 @@ from fcjax.curves.analyse.ohmic import StackResistance
 from fcjax.curves.fit.equation import TERMS
 from fcjax.curves.fit.fit import Ohmic, fit_curves
 from fcjax.record import Floats
+from fcjax.robust import LEVELS
 
 MIN_CURRENTS = 5
 WIDEST_SHARE = 0.5  # a share whose interval is wider says too little to be quoted
-_LEVELS = (0.05, 0.5, 0.95)
 _DRAWS = 20_000
 _AGES_AT_A_TIME = 12
 _ODDS_OF_GAIN = 0.2  # that a term improves with age, against its worsening
@@ -113,9 +113,7 @@ def split_loss(
         draws += np.outer(moved, [0, -1, 1])
 
     def estimate(values: Floats) -> Quantiles:
-        return Quantiles(
-            *np.quantile(values, _LEVELS, weights=odds, method="inverted_cdf").tolist()
-        )
+        return Quantiles(*np.quantile(values, LEVELS, weights=odds, method="inverted_cdf").tolist())
 
     def part(*indices: int) -> Part:
         loss = draws[:, indices].sum(axis=1)

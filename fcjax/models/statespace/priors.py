@@ -15,12 +15,12 @@ from fcjax.ageing.schedule import WEEK_H
 from fcjax.models.protocol import Hyperparameters
 from fcjax.models.training import widened
 from fcjax.preparation import History
+from fcjax.robust import MAD_TO_SD
 
 WANDER_H, SETTLE_H = 12.0, 3.0
 # Of the record's spread. Below this, float32 covariances lose their meaning.
 NOISE_FLOOR = 3e-3
 SHAPE_ERROR = 0.1
-MAD_TO_SD = 1.4826
 
 Range = tuple[Any, Any]
 

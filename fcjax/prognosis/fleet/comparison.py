@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtri, stdtrit
@@ -41,6 +42,13 @@ class CommonRates:
     notes: tuple[str, ...]
 
 
+def loads_of(stacks: Sequence[Any]) -> tuple[Floats, bool]:
+    """Each one's `current`, or NaN; and whether it is by area, as it is if all have an area."""
+    by_area = all(one.area_cm2 for one in stacks)
+    loads = [(one.current or np.nan) / (one.area_cm2 if by_area else 1) for one in stacks]
+    return np.array(loads), by_area
+
+
 def common_rates(members: Sequence[Member]) -> CommonRates:
     rates, notes = np.array([one.irreversible for one in members]).T, []
     factors = np.array([one.cell_uv_factor or np.nan for one in members]) / 1e6
@@ -53,10 +61,7 @@ def common_rates(members: Sequence[Member]) -> CommonRates:
             "The stacks differ in size, so each rate is scaled to the median initial value. Give "
             "data.cells for rates per cell."
         )
-    by_area = all(one.area_cm2 for one in members)
-    loads = np.array(
-        [(one.current or np.nan) / ((by_area and one.area_cm2) or 1) for one in members]
-    )
+    loads, by_area = loads_of(members)
     load, unit = None, "A/cm²" if by_area else "A"
     if np.isfinite(loads).any():
         load = float(np.nanquantile(loads, 0.5, method="lower"))

@@ -18,7 +18,7 @@ from fcjax.prognosis.fleet.regression import KERNELS, LEAST_SLOPE, LifeFromPeers
 from fcjax.prognosis.life import Life, Threshold, life_from
 from fcjax.prognosis.lives import Recoveries
 from fcjax.record import Floats
-from fcjax.robust import WIDTH_90
+from fcjax.robust import LEVELS, WIDTH_90
 
 MOST_PEERS, BATCH = 64, 256
 NEVER = 1 / LEAST_SLOPE  # times its age: the life of a stack that is not ageing
@@ -51,7 +51,7 @@ def _life(ahead: Prospects, limit: Threshold, ahead_h: Floats) -> FleetLife:
 
 def _lognormal(one: Member, life: Life) -> tuple[float, float]:
     """The median of the life left, and the standard deviation of its logarithm."""
-    low, middle, high = np.quantile(life.samples_h.clip(1e-6, NEVER * one.age_h), [0.05, 0.5, 0.95])
+    low, middle, high = np.quantile(life.samples_h.clip(1e-6, NEVER * one.age_h), LEVELS)
     return middle, min(np.log(high / low) / WIDTH_90, MOST_SPREAD)
 
 

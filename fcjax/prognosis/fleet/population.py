@@ -9,6 +9,7 @@ from fcjax.prognosis.fleet.member import Member
 from fcjax.prognosis.fleet.peers import NEVER, FleetLife
 from fcjax.prognosis.fleet.regression import SHARED_DOUBT
 from fcjax.record import Floats
+from fcjax.robust import LEVELS
 
 DRAWS, POINTS = 1000, 200
 # With fewer stacks than this, the population's lives are taken to be lognormal.
@@ -56,9 +57,7 @@ def population_of(
     else:
         logs = _lognormal(logs, rng)
     grid = np.arange(1, 100) / 100
-    bands = np.exp(
-        np.quantile(np.quantile(logs, grid, axis=1), [0.05, 0.5, 0.95], axis=1).clip(max=50)
-    )
+    bands = np.exp(np.quantile(np.quantile(logs, grid, axis=1), LEVELS, axis=1).clip(max=50))
     low, middle, high = np.where(bands < NEVER * ages_h.min() / 2, bands, np.inf)
     found = {
         "stacks": count,

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fcjax.config import losses_percent
 from fcjax.duty.answers import Answers, StressEffect
 from fcjax.pipeline.duty import DutyResult, plan_duty
 from fcjax.report.content import Report, Section, Table
@@ -19,9 +20,8 @@ def _words(name: str) -> str:
 
 def _answer(result: DutyResult) -> list[str]:
     found, trials = result.answers, result.answers.learnt.trials
-    percents, values = (result.settings[f"life.{key}"] for key in ("loss_percent", "threshold"))
-    end = f"{values[0]:g} {trials[0].unit}" if values and not percents else None
-    end = end or f"{(percents or (10,))[0]:g} % loss"
+    percents, values = losses_percent(result.settings), result.settings["life.threshold"]
+    end = f"{percents[0]:g} % loss" if percents else f"{values[0]:g} {trials[0].unit}"
     axis, causes, sentences = trials[0].axis, found.learnt.law.causes, []
     for at, name in enumerate(list(found.duties)[:IN_ANSWER]):
         shares = found.shares[:, at].mean(axis=0)

@@ -6,8 +6,10 @@ import numpy as np
 import pandas as pd
 
 from fcjax.duty.answers import Answers
-from fcjax.duty.lives import LEVELS, lives_under
+from fcjax.duty.lives import lives_under
 from fcjax.pipeline.duty import DutyResult
+from fcjax.report.kinds import marked
+from fcjax.robust import LEVELS
 
 LIVES = ["q05_h", "q50_h", "q95_h"]
 
@@ -55,8 +57,7 @@ def duty_tables(result: DutyResult) -> dict[str, pd.DataFrame]:
         "tests": test_table(found),
         "acceleration": acceleration.reset_index(),
     }
-    mark = {"simulated": True} if result.simulated else {}
-    return {name: table.assign(**mark) for name, table in tables.items()}
+    return marked(tables, result.simulated)
 
 
 def duty_summary(result: DutyResult) -> dict[str, Any]:
