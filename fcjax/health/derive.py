@@ -141,7 +141,7 @@ def _derive(log: Log, known_until: int, frozen: Frozen) -> Record:
     conditions = find_conditions(log, steps, measured, fitted, electrolyser)
     if electrolyser and setting.is_electric:
         conditions += filter(None, [find_warming(log, measured, conditions, fitted)])
-    outside = outside_temperature(log, measured)
+    outside = outside_temperature(log, measured, fitted)
     drivers = [outside.scaled] if outside else []
     if free:
         if outside and settings.conditions is None and not shows_weather(conditions):

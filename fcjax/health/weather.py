@@ -21,12 +21,14 @@ _LAG_ROWS, _WEEK_DAYS = 12, 7
 _STEP = 6.0  # standard deviations of the change from one week to the next
 
 
-def outside_temperature(log: Log, sensors: Mapping[str, Floats]) -> Condition | None:
+def outside_temperature(
+    log: Log, sensors: Mapping[str, Floats], fitted: NDArray[np.bool_]
+) -> Condition | None:
     for column in log.columns:
         meaning = sensed_by(column.name, column.unit, any_place=True)
         if column.name in sensors and meaning and "temperature" in meaning.kind:
             measured = sensors[column.name]
-            if _OUTSIDE.search(column.name) and np.isfinite(measured).mean() > 0.5:
+            if _OUTSIDE.search(column.name) and np.isfinite(measured[fitted]).mean() > 0.5:
                 filled = pd.Series(measured).ffill().bfill().to_numpy()
                 kelvin = filled / (1.8 if meaning.unit.endswith("f") else 1)
                 return Condition(

@@ -19,12 +19,16 @@ GAPS_SHOWN, COLUMNS_IN_CONSOLE = 20, 30
 MAIN_ROLES = ("time", "voltage", "current", "power")
 
 
+def _current_label(log: Log) -> str:
+    return f"Current ({log.current_unit or 'A'})"
+
+
 def _overview(log: Log, simulated: bool) -> Plot:
     def draw(canvas: Figure) -> None:
         seen = log.overview
         series = (
             ("Voltage (V)", seen.voltage, style.BLUE),
-            ("Current (A)", seen.current, style.VERMILION),
+            (_current_label(log), seen.current, style.VERMILION),
         )
         for axes, (name, values, colour) in zip(
             canvas.subplots(2, sharex=True), series, strict=True
@@ -54,7 +58,7 @@ def _log_sections(log: Log, simulated: bool) -> list[Section]:
         for gap in longest
     ]
     tables = {
-        "Load levels": [Table(["Current (A)", "Held (h)"], levels, in_console=True)],
+        "Load levels": [Table([_current_label(log), "Held (h)"], levels, in_console=True)],
         "The longest gaps": [Table(["Gap from", "To", "Length"], gaps, in_console=True)],
         "Columns": [Table(header, main, in_console=True), Table(header, others)],
     }

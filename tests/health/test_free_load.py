@@ -82,6 +82,18 @@ def test_the_curve_is_the_stacks_own_and_no_later_reading_changes_the_past():
     )
 
 
+def test_a_thermometer_that_fails_later_changes_nothing_before():
+    log, as_of_h = LOG.iloc[:, :3], 1000
+    outside = LOG["Coolant inlet temperature (°C)"].rolling(600, min_periods=1).mean() - 55
+    early = log["Timestamp"] < log["Timestamp"][0] + pd.Timedelta(hours=as_of_h + 1)
+    sound, failed = (
+        fcjax.read_record(log.assign(**{"Ambient temperature (°C)": each})).before(as_of_h)
+        for each in (outside, outside.where(early))
+    )
+    assert sound.conditions == ("Ambient temperature (°C)",)
+    np.testing.assert_allclose(failed.values, sound.values, rtol=1e-9)
+
+
 def test_a_fleet_has_one_rated_point_for_each_area_and_gives_dates():
     truck = fcjax.simulate_vehicle(150, 4, first_day="2026-02-01", mean_current=280)[0]
     done = fcjax.run({"bus": LOG, "truck": truck}, "fleet", {"data.cells": TRUTH.cells})
