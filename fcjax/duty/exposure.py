@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from fcjax.health.condition_names import choose_conditions, sensed_by
-from fcjax.health.operation import under_load
+from fcjax.health.operation import known_rows, under_load
 from fcjax.logs.grammar.names import squash
 from fcjax.logs.grammar.units import split_unit
 from fcjax.logs.grammar.words import CONDITIONS
@@ -76,19 +76,23 @@ def _stresses(readings: pd.DataFrame, units: dict[str, str], named: Sequence[str
     return found.ffill().bfill()
 
 
-def logged_exposure(log: Log, named: Sequence[str]) -> pd.DataFrame:
-    """By `step` and load, from what was counted as the log streamed."""
-    reduced, table = log.reduced, log.reduced.exposure.astype(float)
+def logged_exposure(log: Log, named: Sequence[str], known_until: int) -> pd.DataFrame:
+    """By `step` and load, from what was counted as the log streamed, before that step."""
+    reduced = log.reduced
+    table = known_rows(log, reduced.exposure, known_until)
+    table = table.astype(float).assign(step=table["step"], starts=0.0)
     load = (table["charge"] + table["swung"]) / (table["hours"] + table["swings"])
-    table = table.assign(load=load, step=reduced.exposure["step"], starts=0.0).dropna()
+    table = table.assign(load=load).dropna()
     if log.current_unit:
-        table = table[table["load"] > rest_current(reduced.holds)]
-    starts_h = under_load(log, int(step_of(log.end_h, log.step_h)))[2].start_h[1:]
+        table = table[table["load"] > rest_current(known_rows(log, reduced.holds, known_until))]
+    starts_h = under_load(log, known_until)[2].start_h[1:]
+    starts_h = starts_h[step_of(starts_h, log.step_h) < known_until]
     first = np.searchsorted(table["step"], step_of(starts_h, log.step_h)).clip(max=len(table) - 1)
     table["starts"] = np.bincount(first, minlength=len(table))
     units = {name: log.units.get(name, "") for name in log.channels.names}
-    stresses = _stresses(pd.DataFrame(reduced.means, columns=log.channels.names), units, named)
-    stresses = stresses.assign(step=reduced.bands["step"], load=reduced.bands["current"])
+    bands = reduced.bands[reduced.bands["step"] < known_until]
+    means = pd.DataFrame(reduced.means, columns=log.channels.names).loc[bands.index]
+    stresses = _stresses(means, units, named).assign(step=bands["step"], load=bands["current"])
     # A stress often follows the load, so each row takes that of the nearest load in its step.
     both = (each.sort_values("load") for each in (table, stresses))
     table = pd.merge_asof(*both, on="load", by="step", direction="nearest")

@@ -77,8 +77,8 @@ def _profile(path: str, how: LogSettings, named: Sequence[str]) -> pd.DataFrame:
             "Its rows are so uneven that a load which is held cannot be told from a stop. Give a "
             "row at regular times, such as each minute, and not only where the load changes."
         )
-    runs = under_load(log, int(step_of(log.end_h, log.step_h)))[2]
-    exposure = logged_exposure(log, named)
+    end = int(step_of(log.end_h, log.step_h))
+    runs, exposure = under_load(log, end)[2], logged_exposure(log, named, end)
     # It repeats, so a stop at either end is followed by a start.
     stopped = max(runs.start_h[0] - log.start_h, log.last_h - runs.end_h[-1]) > MIN_STOP_H / 2
     exposure.loc[exposure.index[0], "starts"] += int(stopped)

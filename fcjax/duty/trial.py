@@ -112,8 +112,9 @@ def trial_of(
     blocks = read[len(read) % size :].reshape(-1, size)
     middles = blocks[:, size // 2]
 
-    table = logged_exposure(log, stresses) if log else recorded_exposure(past, stresses)
     steps = step_of(past.time_h, past.step_h)
+    end = int(steps[-1]) + 1
+    table = logged_exposure(log, stresses, end) if log else recorded_exposure(past, stresses)
     table = table[table["step"].between(steps[0], steps[-1])]
     if len(past.late_h):  # a check-up's row gives the stresses since the one before
         table = table[table["hours"] > 0].drop_duplicates("step")

@@ -2,7 +2,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from fcjax.duty.exposure import logged_exposure
+from fcjax.logs.reading import read_log
 from fcjax.logs.reduce.exposure import ExposureCounter
+from fcjax.simulate.campaign import TESTS, Wear
 
 
 def counted(current, rows_per_h, pieces=1):
@@ -27,3 +30,13 @@ def test_the_count_does_not_depend_on_where_the_stream_is_cut():
     current = np.exp(np.cumsum(np.random.default_rng(1).normal(0, 0.05, 3000)))
     whole, cut = (counted(current, 60, n).groupby("step").sum() for n in (1, 37))
     np.testing.assert_allclose(whole, cut, rtol=1e-5)
+
+
+def test_no_later_reading_changes_the_exposure():
+    log = Wear().log(TESTS["mixed"], 120, np.random.default_rng(0))
+    later = log["Time (h)"] >= 60
+    log["Coolant temperature (C)"] = log["Coolant temperature (C)"].where(later)
+    log["Current (A)"] *= 1 + 4 * later
+    whole, cut = (logged_exposure(read_log(each), (), 58) for each in (log, log[~later]))
+    pd.testing.assert_frame_equal(whole, cut)
+    assert whole["stress 0"].isna().all() and whole["starts"].sum() == 9
