@@ -9,6 +9,7 @@ from fcjax.ageing.foresight import first_enough, narrowing
 from fcjax.ageing.posterior import Fit
 from fcjax.ageing.result import Estimate, Rate
 from fcjax.ageing.terms import Design
+from fcjax.record import Floats
 
 # In standard errors. It is more than one look would need, since a user asks again every week.
 CLEARLY, FOR_POWER = 2.6, 0.84  # the second gives a chance of 80 %
@@ -27,19 +28,35 @@ class ChangeEffect:
     more_h: float | None  # until it can be told; 0 if it can, and None if no longer test will tell
 
 
+def _differ(before: Floats, after: Floats) -> bool:
+    return bool(abs(np.mean(after - before)) > CLEARLY * np.std(after - before))
+
+
+def _rates_between(fit: Fit, groups: list[np.ndarray]) -> tuple[Floats, Floats]:
+    """The hours at which each group of changes begins and ends, and draws of the rates between."""
+    series = fit.series
+    ends_h = [hours for group in groups for hours in series.changes_h[group[[0, -1]]]]
+    edges_h = np.array([series.points.hours[0], *ends_h, series.end_h])
+    losses = series.scale * Design(fit.shape, series.at(edges_h)).of("ageing") @ fit.draws
+    return edges_h, np.diff(losses, axis=0) / np.maximum(np.diff(edges_h), 1e-9)[:, None]
+
+
 def effects_of(events: Events, fit: Fit) -> tuple[ChangeEffect, ...]:
     series, found = fit.series, list[ChangeEffect]()
     apart = np.flatnonzero(np.diff(series.changes_h, prepend=-np.inf) > TOGETHER * series.span_h)
     groups = np.split(np.arange(len(series.changes_h)), apart)[1:]
-    ends_h = [hours for group in groups for hours in series.changes_h[group[[0, -1]]]]
-    edges_h = np.array([series.points.hours[0], *ends_h, series.end_h])
-    losses = Design(fit.shape, series.at(edges_h)).of("ageing") @ fit.draws
-    rates = series.scale * np.diff(losses, axis=0) / np.maximum(np.diff(edges_h), 1e-9)[:, None]
+    edges_h, rates = _rates_between(fit, groups)
+    # Where too few hours lie between two changes to say which one moved the rate, both did.
+    for at in reversed(range(len(groups) - 1)):
+        first, between, last = rates[2 * at : 2 * at + 5 : 2]
+        if _differ(first, last) and not (_differ(first, between) or _differ(between, last)):
+            groups[at : at + 2] = [np.concatenate(groups[at : at + 2])]
+            edges_h, rates = _rates_between(fit, groups)
     steps = series.scale * fit.draws[fit.design.terms == "change_steps"]
     for at, group in enumerate(groups):
         before, after, load_h = rates[2 * at], rates[2 * at + 2], edges_h[2 * at + 2]
         gap, error = abs(np.mean(after - before)), np.std(after - before)
-        differ, sought = bool(gap > CLEARLY * error), WORTH_KNOWING * abs(before.mean())
+        differ, sought = _differ(before, after), WORTH_KNOWING * abs(before.mean())
         # The gap seen so far is partly chance, so less is counted on.
         needed = (CLEARLY + FOR_POWER) * error / (max(gap - error, sought) or 1e-100)
         more_h: float | None = 0.0 if differ or needed <= 1 else None

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import fcjax
+from fcjax.ageing.changes import effects_of
 from fcjax.ageing.foresight import rate_error
 from fcjax.simulate.bench import simulate_bench
 from fcjax.simulate.programme import Rig
@@ -58,6 +59,15 @@ def test_changes_at_nearly_one_time_share_their_effect():
     first, second = done.summary["changes"]
     assert first["differ"] and first["after_per_h"] == second["after_per_h"]
     assert str(done).count("slowed the ageing") == 1
+
+
+def test_changes_too_close_to_tell_apart_do_not_hide_what_they_did():
+    hours, noise = np.arange(1200.0), np.random.default_rng(0).normal(0, 4e-3, 1200)
+    record = fcjax.Record.from_values(3.4 - 5e-5 * (hours + (hours - 700).clip(0)) + noise, cells=5)
+    rates = fcjax.degradation_rates(record, [], changes_h=[700, 730])
+    first, second = effects_of(rates.events, rates.fit)
+    assert first.together_h == second.together_h == (700, 730) and first.differ
+    assert first.after.per_h == pytest.approx(2 * first.before.per_h, rel=0.1)
 
 
 def test_designs_are_compared_or_seen_as_clusters_and_their_names_stay_text(tmp_path):
