@@ -79,6 +79,7 @@ class Record:
             some currents than at the reference.
         season: How far the seasons may move the target either way, where no sensor shows them.
         began: The date and time of hour 0, for a log that has dates.
+        stood_h: The hours for which the log goes on at rest after the last row.
 
     >>> record = Record.from_values([3.35, 3.34, 3.33], step_h=2.0)
     >>> record.end_h, len(record.before(4.0))
@@ -114,6 +115,7 @@ class Record:
     other_loads: Mapping[float, Floats] = field(default_factory=dict)
     season: float = 0.0
     began: np.datetime64 | None = None
+    stood_h: float = 0.0
     # Not an argument, so that a record changed by `replace` stands for itself.
     _source: "_Source | None" = field(default=None, init=False, repr=False)
 
@@ -271,6 +273,7 @@ class Record:
             time_h=self.time_h[rows],
             values=self.values[rows],
             load_h=self.load_h[rows],
+            stood_h=self.stood_h * (end >= len(self)),
             late_h=self.late_h[rows],
             sensors={name: column[rows] for name, column in self.sensors.items()},
             cell_voltages={name: column[rows] for name, column in self.cell_voltages.items()},

@@ -201,6 +201,7 @@ def _derive(log: Log, known_until: int, frozen: Frozen) -> Record:
         other_loads=free.other_loads if free else {},
         season=SEASON * corrected.level if free and not shows_weather(conditions) else 0.0,
         began=log.began,
+        stood_h=max(log.last_h - float(time_h[-1] + step_h), 0.0),
     )
 
 

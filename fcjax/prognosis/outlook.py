@@ -129,6 +129,8 @@ def _notes(status: Status, found: RemainingLife) -> tuple[str, ...]:
         )
     if status.calendar:
         notes.append(f"Dates assume {24 / status.clock_per_h:.3g} h under load a day, as of late.")
+        if (days := past.stood_h // 24) > 1:
+            notes[-1] += f" They count from the log's end, after {days:,.0f} days at rest."
     if past.in_a_cycle and not status.rates.recoveries:
         notes.append("Stops are assumed to go on giving back the reversible loss, as they have.")
     elif not status.rates.recoveries:

@@ -64,7 +64,8 @@ class Status:
     def calendar(self) -> Calendar | None:
         if self.past.began is None:
             return None
-        origin = self.past.began + np.timedelta64(round(3600 * self.schedule.as_of_h), "s")
+        now_h = max(self.schedule.as_of_h, self.past.end_h + self.past.stood_h)
+        origin = self.past.began + np.timedelta64(round(3600 * now_h), "s")
         return str(origin), self.clock_per_h
 
     @property

@@ -94,6 +94,14 @@ def test_a_thermometer_that_fails_later_changes_nothing_before():
     np.testing.assert_allclose(failed.values, sound.values, rtol=1e-9)
 
 
+def test_the_dates_of_a_parked_vehicle_count_from_the_end_of_its_log():
+    days = LOG["Timestamp"].iloc[-1] + pd.to_timedelta(np.arange(1, 60 * 24 + 1), "h")
+    rest = LOG.iloc[[-1] * len(days)].assign(Timestamp=days, **dict.fromkeys(LOG.columns[1:3], 0.0))
+    parked = fcjax.read_record(pd.concat([LOG, rest]), cells=TRUTH.cells)
+    assert pd.Timestamp(status_at(parked, parked.end_h).calendar[0]) == days[-1]
+    assert parked.before(1000).stood_h == 0
+
+
 def test_a_fleet_has_one_rated_point_for_each_area_and_gives_dates():
     truck = fcjax.simulate_vehicle(150, 4, first_day="2026-02-01", mean_current=280)[0]
     done = fcjax.run({"bus": LOG, "truck": truck}, "fleet", {"data.cells": TRUTH.cells})
