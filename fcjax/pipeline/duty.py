@@ -49,6 +49,16 @@ def change_of(settings: Settings) -> tuple[str, float, float]:
     return " and ".join(words + [f"{times:g} times the starts"] * (times != 1)), hotter_k, times
 
 
+def with_changes(settings: Settings, learnt: Learnt, duties: Duties) -> Duties:
+    """The duties, and a changed copy of each if a change is asked for."""
+    words, *change = change_of(settings)
+    return duties | {
+        f"{name}, {words}": changed(each, learnt.law, *change)
+        for name, each in duties.items()
+        if words
+    }
+
+
 def learn_from(
     settings: Settings, trials: Sequence[Trial], duties: Duties
 ) -> tuple[Learnt, Duties, list[str]]:
@@ -84,11 +94,7 @@ def _studied(
         evenly = [test.assign(**(test[AMOUNTS] / test["hours"].sum())) for test in learnt.duties]
         duties = {"as tested": condensed(pd.concat(evenly))}
         notes += ["The duty “as tested” spends equal times at each test's."] * (len(evenly) > 1)
-    words, *change = change_of(settings)
-    if words:
-        duties |= {
-            f"{n}, {words}": changed(each, learnt.law, *change) for n, each in duties.items()
-        }
+    duties = with_changes(settings, learnt, duties)
     simulated = made_up or any(one.simulated for one in trials)
     return DutyResult(settings, answer(learnt, duties), notes, errors, simulated)
 

@@ -20,7 +20,7 @@ from fcjax.duty.lives import evenly_normal, paces_under
 from fcjax.duty.trial import Trial
 from fcjax.errors import UserError
 from fcjax.findings import Finding
-from fcjax.pipeline.duty import asked_duties, change_of, learn_from
+from fcjax.pipeline.duty import asked_duties, change_of, learn_from, with_changes
 from fcjax.pipeline.fleet import FleetResult
 from fcjax.pipeline.result import Assessment
 from fcjax.pipeline.trials import trial_for
@@ -51,8 +51,9 @@ def planned_lives(
         ],
     )
     # Duties that were given are the same for every stack. Else each changes its own.
-    names = [", ".join(filter(None, [name, words])) for name in duties] or [words] * count
-    planned = [changed(table, learnt.law, *change) for table in duties.values() or present]
+    duties = with_changes(settings, learnt, duties)
+    names = list(duties) or [words] * count
+    planned = list(duties.values()) or [changed(table, learnt.law, *change) for table in present]
     every = paces_under(learnt, [*present, *planned])
     now, then = every.of(slice(count)), every.of(slice(count, None))
     logs, rows = then.expected + np.sqrt(then.unknown) * evenly_normal(DRAWS), []

@@ -93,6 +93,12 @@ def test_a_prognosis_under_a_planned_duty_leaves_no_stale_table(logs, tmp_path):
     assert not (tmp_path / "duty.csv").exists()
 
 
+def test_a_running_stack_gets_the_planned_duty_beside_its_changed_copy(logs, tmp_path):
+    asked = {"model.name": "drift", "duty.profiles": log_in(tmp_path), "duty.hotter_k": 13}
+    lives = fcjax.run(next(iter(logs.values())), settings=asked).tables["duty"].set_index("duty")
+    assert lives["q50_h"]["bus, 13 K hotter"] < 0.7 * lives["q50_h"]["bus"]
+
+
 def log_in(folder):
     BUS.profile(8).to_csv(folder / "bus.csv", index=False)
     return folder / "bus.csv"
