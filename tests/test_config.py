@@ -1,10 +1,11 @@
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from fcjax import UserError, preset
-from fcjax.config import resolve
+from fcjax.config import load_config, resolve
 from fcjax.config.presets import PRESETS
 
 CONFIGS = Path(__file__).parents[1] / "configs"
@@ -69,3 +70,11 @@ def test_a_changed_preset_is_checked_too():
     config.model.windw = 3
     with pytest.raises(UserError, match=r"Did you mean model\.window"):
         resolve(config)
+
+
+def test_it_may_import_a_module_beside_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    (tmp_path / "chosen_preset.py").write_text("NAME = 'esn'")
+    lines = ["import fcjax, chosen_preset", "get_config = lambda: fcjax.preset(chosen_preset.NAME)"]
+    (tmp_path / "mine.py").write_text("\n".join(lines))
+    assert load_config(str(tmp_path / "mine.py")).preset == "esn"

@@ -1,6 +1,7 @@
 """Presets and their validation. No JAX, so that a mistake is reported at once."""
 
 import runpy
+import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -63,10 +64,11 @@ def load_config(name: str) -> ConfigDict:
     if not Path(name).is_file():
         hint = f" Try --config={Path(name).stem}." if Path(name).stem in PRESETS else ""
         raise UserError(f"There is no config file {name}.{hint}")
+    sys.path.append(str(Path(name).resolve().parent))  # it may import the modules beside it
     try:
         config = runpy.run_path(name)["get_config"]()
     except Exception as error:  # whatever the user's own code raises
-        raise UserError(f"get_config() in {name} failed: {error!r}") from None
+        raise UserError(f"The config file {name} failed: {error!r}") from None
     if not isinstance(config, ConfigDict) or "preset" not in config:
         raise UserError(f"get_config() in {name} must return fcjax.preset(NAME), changed at will.")
     return config
