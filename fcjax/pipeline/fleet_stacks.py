@@ -134,9 +134,12 @@ def stacks_of(settings: Settings, data: Inputs) -> list[Stack]:
             "of one table apart."
         )
     rows = by_stack(rows, found)
-    for name in (*rows, *(settings["fleet.reports"] or ())):
-        if name not in (*found, "all"):
-            raise UserError(f"The fleet has no stack {name!r}.{suggestion(name, found)}")
+    for key, names in (("fleet.stacks", rows), ("fleet.reports", settings["fleet.reports"] or ())):
+        for name in (name for name in names if name not in (*found, "all")):
+            raise UserError(
+                f"The fleet has no stack {name!r}.{suggestion(name, found)} Add its log, or take "
+                f"it out of {key}."
+            )
     stacks = []
     for name, (log, group) in found.items():
         row = {key: value for key, value in rows.get(name, {}).items() if value}
