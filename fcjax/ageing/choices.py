@@ -31,6 +31,7 @@ class Choice(NamedTuple):
     break_in_h: float | None = None  # its time constant
     settles: bool = False  # with no recovery: whether the first fall looks like reversible loss
     shifts: tuple[Shift, ...] = ()
+    turns_h: tuple[float, ...] = ()
 
     @property
     def recovers(self) -> bool:
@@ -105,6 +106,7 @@ def shape_of(series: LossSeries, choice: Choice, starts: Floats | None) -> Shape
         starts=starts,
         bends=int(np.clip(len(series) // POINTS_PER_BEND - 1, 0, MOST_BENDS)),
         shifts=choice.shifts,
+        turns_h=choice.turns_h,
         changes_h=series.changes_h,
         seasons=series.seasons,
     )

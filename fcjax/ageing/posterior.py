@@ -78,7 +78,7 @@ def fit_past(whole: LossSeries, priors: AgeingPriors, given: bool, rng: np.rando
 
     # A recovery that clears the wander gives a clean reading of the level, the newest one too.
     likeliest = priors.scales(design.terms, **{"surplus": 0.0} if search.noise.cleared else {})
-    trend_priors = priors.trends(whole.span_h)
+    trend_priors = priors.trends(whole.span_h, choice.turns_h)
     stretches = priors.stretches() if choice.recovers else [({}, 0.0)]
     for options in (stretches, trend_priors):
         trends = ranked(search.noise, varied(likeliest, options))

@@ -70,7 +70,8 @@ def present_of(
     models = []
     spreads = np.geomspace(0.002, 0.7, 9) if few else [fit.spread]
     drifts = priors.drifts if shape.drift and series.is_output else {0.0: 1.0}
-    turns = priors.changed if len(series.changes_h) else {0.0: 1.0}
+    changes = priors.changed if len(series.changes_h) else {0.0: 1.0}
+    turns = priors.turns(shape.turns_h)
     fitted: dict[str, Floats | float] = {
         **fit.sizes,
         "shifts": fit.shift_sizes,
@@ -81,12 +82,12 @@ def present_of(
     }
     for noise in {fit.noise, WHITE if few else fit.noise}:
         regression = Regression(design.columns, series.loss, series.covariance(noise))
-        for spread, bends, drift, turn in itertools.product(
-            spreads, priors.off_path, drifts, turns
+        for spread, bends, drift, change, turn in itertools.product(
+            spreads, priors.off_path, drifts, changes, turns
         ):
-            sizes = {"bends": bends, "drift": drift, "change_rates": turn}
+            sizes = {"bends": bends, "drift": drift, "change_rates": change, "turns": turn}
             scales = priors.scales(design.terms, **fitted | sizes)
-            prior = np.log(priors.off_path[bends] * drifts[drift] * turns[turn])
+            prior = np.log(priors.off_path[bends] * drifts[drift] * changes[change] * turns[turn])
             models.append(_Model(prior, regression, regression.solve(scales, spread), spread))
     odds = np.array([logsumexp(weigh(model, paths[:, :FIRST_LOOK])[0]) for model in models])
     models = [models[at] for at in np.argsort(-odds)[:MOST_MODELS] if odds[at] > odds.max() - 6]
@@ -101,8 +102,8 @@ def present_of(
         moved -= regression.pull(solution, on_grid) @ loss[:, own]
         coefficients[:, own] = solution.mean[:, None] + solution.times_root(moved)
 
-    # A change made on purpose holds in full from then on.
-    turned = design.terms[:terms] == "change_rates"
+    # A sudden change of rate, found or made on purpose, holds in full from then on.
+    turned = np.isin(design.terms[:terms], ("turns", "change_rates"))
     turn = coefficients[:terms][turned].sum(axis=0) / shape.span_h
 
     def rates_over(share: float) -> tuple[Floats, Floats]:

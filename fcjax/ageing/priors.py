@@ -1,6 +1,6 @@
 """What is believed of a stack's past before its record is read."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sized
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -10,6 +10,7 @@ from fcjax.record import Floats
 
 _SIZES = {
     "bends": 1.5,
+    "turns": 4.0,
     "shifts": 2.0,
     "change_steps": 2.0,
     "change_rates": 7.0,
@@ -64,6 +65,7 @@ class AgeingPriors:
         uneven: The chance of each pair of sizes: for `severity`, and `leftover` and `carried`.
         off_path: The sizes of the changes of rate beside one of the prior's paths, likewise.
         changed: Likewise for the change of rate that follows a change made on purpose.
+        turned: The chance of the one sudden change of rate that a record suggests, if any.
         steady: The chance that a cell's output follows a straight line, beside those paths.
         trust: The power on the likelihood that weighs the paths. No real noise is as modelled.
         shifts_per_record: How many shifts of level a record is expected to hold.
@@ -82,19 +84,25 @@ class AgeingPriors:
     steady: float = 0.5
     trust: float = 0.5
     shifts_per_record: float = 0.5
+    turned: float = 0.05
 
     def scales(self, terms: np.ndarray, **chosen: Floats | float) -> Floats:
         """The size for each column, whose term is named in `terms`."""
         return resized(np.full(len(terms), WIDE), terms, {**self.sizes, **chosen})
 
-    def trends(self, span_h: float) -> list[tuple[Sizes, float]]:
+    def turns(self, turns_h: Sized) -> dict[float, float]:
+        """The sizes that a sudden change of rate may have, each with its chance."""
+        return {0.0: 1 - self.turned, self.sizes["turns"]: self.turned} if turns_h else {0.0: 1.0}
+
+    def trends(self, span_h: float, turns_h: Sized = ()) -> list[tuple[Sizes, float]]:
         """How far the level may stray from a line, each with its log probability."""
         changes = min(span_h / self.hours_per_change, self.most_likely_change)
         bends = {0.0: 1 - changes} | dict.fromkeys(self.bends, changes / len(self.bends))
         return [
-            ({"bends": bend, "drift": drift}, np.log(bends[bend] * self.drifts[drift]))
+            ({"bends": bend, "drift": drift, "turns": turn}, np.log(bends[bend] * drifts * turns))
             for bend in bends
-            for drift in self.drifts
+            for drift, drifts in self.drifts.items()
+            for turn, turns in self.turns(turns_h).items()
         ]
 
     def stretches(self) -> list[tuple[Sizes, float]]:

@@ -22,6 +22,7 @@ from fcjax.ageing.solver import Noise, Regression, Solution, climb
 from fcjax.ageing.stops import TRIP_LENGTH, on_schedule
 from fcjax.ageing.terms import Design, Shape, Shift
 from fcjax.ageing.transients import dips, sound_points
+from fcjax.ageing.turns import best_turn_h
 from fcjax.record import Floats
 from fcjax.robust import robust_sd
 
@@ -40,7 +41,7 @@ STANDS_OUT, STRAYING_H = 8.0, 50.0
 MOST_SHIFTS, MOST_DOUBTED = 12, 12
 # The log evidence that a shift needs: before the dips are known, after, and to change the form of
 # one that has been found. It hides in the noise that it inflates, so a third of that gets it a
-# noise of its own.
+# noise of its own. A turn of the rate needs as much as a shift does once the dips are known.
 PLAIN, LIKELY, FOR_ITS_FORM = 60.0, 12.0, 3.0
 MOST_MASKED = 2  # recoveries that a loss at the same stop may hide
 
@@ -78,6 +79,7 @@ class ShapeSearch:
         self._choose_shape()
         self._leave_out_dips()
         self._review_shifts()
+        self._add_turn()
         self._drop_faint_shifts()
 
     @property
@@ -88,15 +90,20 @@ class ShapeSearch:
         return shape_of(self.whole, choice, self.starts)
 
     def fit(
-        self, choice: Choice, noise: Noise | None = None, design: Design | None = None
+        self,
+        choice: Choice,
+        noise: Noise | None = None,
+        design: Design | None = None,
+        **sizes: float,
     ) -> Candidate:
         series = self.series
         design = design or Design(self.shape(choice), series.points)
         regression = Regression(design.columns, series.loss, series.covariance(noise or self.noise))
-        return Candidate(design, regression, regression.solve(self.priors.scales(design.terms)))
+        scales = self.priors.scales(design.terms, **sizes)
+        return Candidate(design, regression, regression.solve(scales))
 
     def _best_noise(
-        self, choice: Choice, start: Noise, strides: tuple[int, ...]
+        self, choice: Choice, start: Noise, strides: tuple[int, ...], **sizes: float
     ) -> tuple[float, Noise]:
         design = Design(self.shape(choice), self.series.points)
 
@@ -104,7 +111,7 @@ class ShapeSearch:
         def score(noise: Noise) -> float:
             if np.isinf(prior := self.whole.noise_log_prior(noise)):
                 return prior
-            return prior + self.fit(choice, noise, design).solution.log_evidence
+            return prior + self.fit(choice, noise, design, **sizes).solution.log_evidence
 
         best = climb(score, start, strides)[0]
         return score(best), best
@@ -167,8 +174,8 @@ class ShapeSearch:
 
     def _choose_shape(self) -> None:
         self._choose_recoveries()
-        series, (full, kept, *_, shifts) = self.whole, self.choice
-        plain = Choice(full, kept, shifts=shifts)
+        series, full = self.whole, self.choice.full
+        plain = self.choice._replace(run_before_h=0.0, break_in_h=None, settles=False)
         beginnings = [(plain, 0.0)]
         if full.any():
             earlier = spacing_h(series, plain) * np.array([0.1, 0.3, 0.7])
@@ -256,6 +263,30 @@ class ShapeSearch:
             if self._score(self.choice) + sum(self.shift_log_priors[one] for one in found) < kept:
                 self.choice, self.noise = before, noise
         self._add_shifts(sudden=False)
+
+    def _add_turn(self) -> None:
+        """Bends cannot follow a sharp corner, so a shift or the drift may have stood in for it."""
+        options = []
+        for shifts in dict.fromkeys([self.choice.shifts, ()]) if self.whole.is_output else ():
+            _, regression, solution = self.fit(self._with(*shifts), bends=0.0)
+            if (turn_h := best_turn_h(self.series, regression, solution)) is None:
+                continue
+            option = self._with(*shifts)._replace(turns_h=(turn_h,))
+            gain = self.fit(option, bends=0.0).solution.log_evidence - solution.log_evidence
+            options += [option] * bool(gain > LIKELY / 3)
+
+        def score(choice: Choice, **sizes: float) -> tuple[float, Noise]:
+            evidence, noise = self._best_noise(choice, self.noise, (2,), **sizes)
+            return evidence + sum(self.shift_log_priors[one] for one in choice.shifts), noise
+
+        if options:
+            (evidence, noise), turned = max(
+                ((score(option, bends=0.0), option) for option in options), key=lambda at: at[0]
+            )
+            straight = score(self.choice, bends=0.0)[0] + LIKELY
+            if evidence > straight and evidence > score(self.choice)[0]:
+                self.choice, self.noise = turned, noise
+                self._leave_out_dips()
 
     def _drop_faint_shifts(self) -> None:
         found, hours = self.choice.shifts, self.whole.points.hours

@@ -55,6 +55,7 @@ class Shape:
     starts: Floats | None = None  # [stretches] the share of all starts that came before each
     bends: int = 0
     shifts: tuple[Shift, ...] = ()
+    turns_h: tuple[float, ...] = ()  # where the rate was found to change at once
     changes_h: Floats = field(default_factory=lambda: NONE)  # those made on purpose
     # Hours under load, the angle of the year at each, and the likely size of its effect.
     seasons: tuple[Floats, Floats, float] | None = None
@@ -79,6 +80,10 @@ def bends(shape: Shape, at: Points) -> Floats:
     """Changes of rate, at evenly spaced hours."""
     knots = np.linspace(-0.5, 0.5, shape.bends + 2)[1:-1]
     return np.maximum(slope(shape, at)[:, None] - knots, 0) / np.sqrt(max(shape.bends, 1))
+
+
+def turns(shape: Shape, at: Points) -> Floats:
+    return np.maximum(at.hours[:, None] - np.array(shape.turns_h), 0) / shape.span_h
 
 
 def starts(shape: Shape, at: Points) -> Floats:
@@ -189,6 +194,7 @@ TERMS: dict[Callable[[Shape, Points], Floats], str] = {
     level: "ageing",
     slope: "ageing",
     bends: "ageing",
+    turns: "ageing",
     change_rates: "ageing",
     change_steps: "changes",
     season: "season",
