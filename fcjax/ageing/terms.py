@@ -11,6 +11,8 @@ from fcjax.record import Floats
 
 NUDGE = 0.01  # of a stop's share, for a derivative
 NONE = np.empty(0)
+# No year's weather is a pure sine, so a few months' curvature must not pin the whole wave.
+HARMONICS = np.array([1.0, 0.1])
 
 
 class Points(NamedTuple):
@@ -106,8 +108,8 @@ def season(shape: Shape, at: Points) -> Floats:
     if shape.seasons is None:
         return NONE
     hours, angles, size = shape.seasons
-    angle = np.interp(at.hours, hours, angles)
-    return size * np.column_stack([np.sin(angle), np.cos(angle)])
+    angle = np.interp(at.hours, hours, angles)[:, None] * np.arange(1, len(HARMONICS) + 1)
+    return size * np.hstack([HARMONICS * np.sin(angle), HARMONICS * np.cos(angle)])
 
 
 def drift(shape: Shape, at: Points) -> Floats:
