@@ -78,7 +78,7 @@ def present_of(
         "slope": 0.0,
         "paths": 0.0,
         "doubts": 1.0,
-        "surplus": 2 * priors.sizes["surplus"],
+        "surplus": 2 * priors.size_of("surplus"),
     }
     for noise in {fit.noise, WHITE if few else fit.noise}:
         regression = Regression(design.columns, series.loss, series.covariance(noise))

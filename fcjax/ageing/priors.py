@@ -86,13 +86,16 @@ class AgeingPriors:
     shifts_per_record: float = 0.5
     turned: float = 0.05
 
+    def size_of(self, term: str) -> float:
+        return self.sizes.get(term, WIDE)
+
     def scales(self, terms: np.ndarray, **chosen: Floats | float) -> Floats:
         """The size for each column, whose term is named in `terms`."""
         return resized(np.full(len(terms), WIDE), terms, {**self.sizes, **chosen})
 
     def turns(self, turns_h: Sized) -> dict[float, float]:
         """The sizes that a sudden change of rate may have, each with its chance."""
-        return {0.0: 1 - self.turned, self.sizes["turns"]: self.turned} if turns_h else {0.0: 1.0}
+        return {0.0: 1 - self.turned, self.size_of("turns"): self.turned} if turns_h else {0.0: 1.0}
 
     def trends(self, span_h: float, turns_h: Sized = ()) -> list[tuple[Sizes, float]]:
         """How far the level may stray from a line, each with its log probability."""

@@ -234,7 +234,7 @@ class ShapeSearch:
                 self.series,
                 regression,
                 solution,
-                priors.sizes["shifts"],
+                priors.size_of("shifts"),
                 self.choice.full,
                 known,
                 sudden,
