@@ -30,6 +30,7 @@ from fcjax.health.operation import Runs, known_rows, load_by_step, under_load
 from fcjax.health.readings import read_steps
 from fcjax.health.screening import named_masks, screen, unused_readings
 from fcjax.health.weather import SEASON, outside_temperature, shows_weather, unexplained
+from fcjax.heap import trim_heap
 from fcjax.logs.load_levels import find_levels
 from fcjax.logs.log import Log
 from fcjax.logs.reading import read_log
@@ -85,6 +86,7 @@ def to_record(log: Log, as_of_h: float | None = None) -> Record:
     record = replace(
         record, doubts={**record.doubts, **judged.doubts(record, known_until * log.step_h)}
     )
+    trim_heap()  # for a year's log, this has just freed over 100 MB
     return record.derived_by(functools.partial(to_record, log), as_of_h)
 
 
