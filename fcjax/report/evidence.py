@@ -16,10 +16,9 @@ from fcjax.report.weekly import weekly_plot
 
 def _track_record(result: Result) -> list[str | Table]:
     job, hindcasts, unit = result.job, result.evaluation.hindcasts, result.job.record.unit
-    if not hindcasts:
+    if not (job.early and hindcasts):
         return ["There are no hindcasts: the record is too short, or the model was trained on it."]
-    past, steps, rows = job.record.before(job.origin_h), min(job.steps, len(hindcasts[0].point)), []
-    past = past.as_of(hindcasts[0].issued_h)  # once, for both rows
+    past, steps, rows = job.early.record, min(job.steps, len(hindcasts[0].point)), []
     for name, persistence in (("This forecaster", False), ("Last value held", True)):
         rmse, _, _, crps, coverage = track_record(hindcasts, past, steps, persistence).values()
         rows.append([name, figure(rmse), figure(crps), f"{100 * coverage:.0f} %"])
