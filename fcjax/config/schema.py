@@ -118,7 +118,7 @@ _TABLE: list[tuple[str, Reader, Any, str]] = [
     ("forecast.origin_h", number(), None,
      "Training sees only earlier times. Unset: from forecast.train_fraction"),
     ("forecast.train_fraction", number("above 0 and at most 1", lambda f: 0 < f <= 1), None,
-     "The share of the record before the origin. Unset: 1 for prognosis, else 0.8"),
+     "The share of the record before the origin. Unset: 1 where a life comes unasked, else 0.8"),
     ("forecast.horizon_h", positive, None,
      "How far each forecast reaches. Unset: one step for the LSTM, else 168"),
 
