@@ -12,6 +12,7 @@ import numpy as np
 
 from fcjax.errors import UserError
 from fcjax.findings import Finding
+from fcjax.logs.reduce.bands import BAND_WIDTH
 from fcjax.pipeline.growth import Extent
 from fcjax.pipeline.identity import digest
 from fcjax.workdir import HISTORY, plain, write_text
@@ -54,6 +55,11 @@ class Answer:
     # In a fleet, where a log whose past has changed must not stop the others:
     extent: Extent | None = None
     past_changed: bool = False
+
+    def is_at_load_of(self, other: "Answer") -> bool:
+        """A rate or a life at another current is another quantity."""
+        loads = self.reference_current or 0.0, other.reference_current or 0.0
+        return math.isclose(*loads, rel_tol=BAND_WIDTH)
 
 
 @dataclass(frozen=True)
@@ -98,11 +104,13 @@ class Track:
         told = () if answer.past_changed else self.events
         events, new = _matched(told, answer, answer.end_h - last.end_h if last else 0.0)
         entry = Update(update, answer, new if update and not answer.past_changed else ())
+        same_load = last is None or answer.is_at_load_of(last)
         if last and not answer.past_changed:
             moved = list(_moved_endings([each.answer for each in self.entries], answer))
             (_, low, high), rate = last.rate, answer.rate[0]
-            entry = replace(entry, moved_endings=moved, rate_moved=bool(rate < low or rate > high))
-        is_kept = grown or not last or entry.has_news
+            rate_moved = same_load and bool(rate < low or rate > high)
+            entry = replace(entry, moved_endings=moved, rate_moved=rate_moved)
+        is_kept = grown or not last or not same_load or entry.has_news
         return Track([*self.entries, *[entry] * is_kept], events, extent)
 
 
@@ -111,7 +119,7 @@ def _moved_endings(earlier: Sequence[Answer], answer: Answer) -> Iterator[int]:
         if now.has_ended:  # told once, though a level may hover at its threshold
             if not any(end.has_ended for one in earlier for end in one.endings[at : at + 1]):
                 yield at
-        elif not was.has_ended and now.has_left(was):
+        elif answer.is_at_load_of(earlier[-1]) and not was.has_ended and now.has_left(was):
             yield at
 
 
@@ -150,6 +158,7 @@ def _key(name: str) -> str:
 class RunHistory:
     tracks: Mapping[str, Track] = field(default_factory=dict)  # by `_key`
     updates: int = 0
+    members: str | None = None  # a hash of the last update's names
     names: Sequence[str] = ()  # of this run's stacks; not stored
 
     def track(self, name: str) -> Track:
@@ -159,19 +168,21 @@ class RunHistory:
         return self.track(name).extent
 
     def after(self, answers: Mapping[str, Answer]) -> "RunHistory":
-        """A run on the same data as the last is no update, and keeps that one's news."""
+        """A run on the same stacks and data as the last is no update, and keeps that one's news."""
+        members = digest(sorted(answers))
         last = {name: self.track(name).entries[-1:] for name in answers}
-        if all(
+        if self.members in (None, members) and all(
             last[name] and last[name][0].answer.data == one.data for name, one in answers.items()
         ):
             return replace(self, names=list(answers))
         tracks = {_key(n): self.track(n).after(one, self.updates) for n, one in answers.items()}
-        return RunHistory({**self.tracks, **tracks}, self.updates + 1, list(answers))
+        return RunHistory({**self.tracks, **tracks}, self.updates + 1, members, list(answers))
 
     def write(self, workdir: Path) -> None:
         tracks = {key: dataclasses.asdict(track) for key, track in self.tracks.items()}
-        stored = {"format": FORMAT, "updates": self.updates, "stacks": tracks}
-        write_text(workdir / HISTORY, json.dumps(plain(stored), allow_nan=False) + "\n")
+        about = {"format": FORMAT, "updates": self.updates, "members": self.members}
+        stored = plain(about | {"stacks": tracks})
+        write_text(workdir / HISTORY, json.dumps(stored, allow_nan=False) + "\n")
 
     @classmethod
     def read(cls, workdir: Path) -> "RunHistory":
@@ -182,7 +193,7 @@ class RunHistory:
             if stored["format"] > FORMAT:
                 raise UserError(f"{path} was written by a newer fcjax. Upgrade fcjax.")
             tracks = {key: _track(**track) for key, track in stored["stacks"].items()}
-            return cls(tracks, int(stored["updates"]))
+            return cls(tracks, int(stored["updates"]), stored.get("members"))
         except (json.JSONDecodeError, UnicodeError, KeyError, TypeError, AttributeError):
             raise UserError(
                 f"{path} is damaged. Restore it, or move it away to begin a new history."

@@ -15,14 +15,18 @@ LOG_CHANGED = "The log no longer begins as it did, so this answer is not compare
 
 def _rate_text(was: Answer, now: Answer) -> str:
     rate, *_, low, high = (figure(1e3 * x) for x in (now.rate[0], *was.rate))
-    text = (
+    return (
         f"The irreversible rate is now {rate} {now.unit} per 1,000 {now.axis}, outside the last "
         f"90 % interval of {low} to {high}."
     )
-    if was.reference_current != now.reference_current:
-        loads = figure(now.reference_current), figure(was.reference_current)
-        text += " It is read at {} A, and was at {} A.".format(*loads)
-    return text
+
+
+def _load_text(was: Answer, now: Answer) -> str:
+    before, after = (
+        f"{figure(one.reference_current)} A" if one.reference_current else "another load"
+        for one in (was, now)
+    )
+    return f"The rate and the life are now read at {after}, and were at {before}."
 
 
 def _life_text(was: Ending, now: Ending, axis: str) -> str:
@@ -38,6 +42,8 @@ def _news(entries: Sequence[Update], at: int) -> Iterator[Finding]:
     entry, now, was = entries[at], entries[at].answer, entries[max(at - 1, 0)].answer
     if now.past_changed:
         yield Finding("log_changed", now.end_h, None, LOG_CHANGED)
+    elif not now.is_at_load_of(was):
+        yield Finding("reference_moved", now.end_h, None, _load_text(was, now))
     yield from (now.findings[place] for place in entry.new_findings)
     for place in entry.moved_endings:
         text = _life_text(was.endings[place], now.endings[place], now.axis)

@@ -150,6 +150,27 @@ def test_a_rate_or_an_age_that_leaves_its_last_interval_is_news(tmp_path):
     assert kinds_of_news(tmp_path, *days) == expected
 
 
+def test_a_stack_that_leaves_is_an_update_and_another_rated_point_is_news(tmp_path):
+    def morning(**answers):
+        history = RunHistory.read(tmp_path).after(answers)
+        history.write(tmp_path)
+        return [(each.subject, each.kind) for each in news_in(history)], history
+
+    usual, stepped = answer(1000), answer(1024, ("step", 500))
+    morning(a=usual, b=usual, c=usual)
+    for _ in range(2):
+        assert morning(a=stepped, b=usual, c=usual)[0] == [("a", "step")]
+    assert morning(a=stepped, b=usual)[0] == []
+
+    at_105_a = replace(answer(1024, rate=(4, 3.5, 5), ages_h=(2000,) * 3), reference_current=105.0)
+    news, history = morning(a=at_105_a)
+    assert news == [("a", "reference_moved")]
+    assert "at 105 A, and were at 70" in news_in(history)[0].text
+    assert history_table(history)["reference_current"].tolist() == [70, 70, 105]
+    # A held current is measured, and so differs a little from day to day.
+    assert morning(a=replace(at_105_a, data="grown", reference_current=105.2))[0] == []
+
+
 def test_a_stored_history_opens_and_an_unreadable_one_is_kept(tmp_path):
     path = Path(shutil.copy(STORED / "history-1" / "history.json", tmp_path))
     history = replace(RunHistory.read(tmp_path), names=[ALONE])
