@@ -11,7 +11,7 @@ from fcjax.ageing.choices import Choice, in_full
 from fcjax.ageing.priors import AgeingPriors, Sizes, resized
 from fcjax.ageing.search import searched
 from fcjax.ageing.series import LossSeries
-from fcjax.ageing.solver import LATTICE, Noise, Regression, Solution, climb
+from fcjax.ageing.solver import Noise, Regression, Solution, climb
 from fcjax.ageing.terms import Design, Points, Shape, Shift
 from fcjax.record import Floats
 
@@ -20,8 +20,6 @@ NOISE_MODELS, MOST_PRIORS, GUIDES = 7, 20, 3  # GUIDES: the best trends, which s
 NEGLIGIBLE = 6.0  # log odds against a prior, under the best noise, that rule it out under all
 # The search chose the shape and the dips from the same readings. Measured in simulation.
 FOR_SEARCHING = 1.06
-# Wander that outlasts this is a change of the level itself.
-LASTING_H = 150.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,8 +111,7 @@ def fit_past(whole: LossSeries, priors: AgeingPriors, given: bool, rng: np.rando
     if doubts := series.doubts.shape[1]:
         response = best.times_root(regression(noise).pull(best, series.doubts))
         departures += response @ rng.standard_normal((doubts, DRAWS // 2))
-    wander = regression(noise).covariance.wander(series.loss - columns @ means.mean(axis=1))
-    wander /= 1 + (LASTING_H / (LATTICE**noise.memory * series.gap_h)) ** 4
+    wander = series.lasting_wander(noise, columns @ means.mean(axis=1))
     wander = np.interp(whole.points.hours, series.points.hours, wander)
     draws = np.hstack([means + departures, means - departures])
     sizes, likely = (dict(zip(design.terms.tolist(), s, strict=True)) for s in (scales, likeliest))

@@ -31,12 +31,14 @@ class Present(NamedTuple):
     shape: Shape
     coefficients: Floats  # of that shape's terms, with the path in place of the slope
     path_now: Floats
+    wander: Floats  # what lasts of the newest residual about all those
     rate: Floats  # without the starts
     paths: PathDraws
 
 
 class _Model(NamedTuple):
     log_prior: float
+    noise: Noise
     regression: Regression
     solution: Solution
     spread: float
@@ -88,7 +90,8 @@ def present_of(
             sizes = {"bends": bends, "drift": drift, "change_rates": change, "turns": turn}
             scales = priors.scales(design.terms, **fitted | sizes)
             prior = np.log(priors.off_path[bends] * drifts[drift] * changes[change] * turns[turn])
-            models.append(_Model(prior, regression, regression.solve(scales, spread), spread))
+            solution = regression.solve(scales, spread)
+            models.append(_Model(prior, noise, regression, solution, spread))
     odds = np.array([logsumexp(weigh(model, paths[:, :FIRST_LOOK])[0]) for model in models])
     models = [models[at] for at in np.argsort(-odds)[:MOST_MODELS] if odds[at] > odds.max() - 6]
     evidence, means, deviations = np.stack([weigh(model, paths) for model in models], axis=1)
@@ -96,11 +99,15 @@ def present_of(
     which, index = drawn_evenly(paths, evidence, rng)
     size = means[which, index] + deviations[which, index] * rng.standard_normal(DRAWS)
     loss, coefficients = size * paths[:, index], np.empty((len(design.terms), DRAWS))
-    for number, (_, regression, solution, spread) in enumerate(models):
+    wander = np.empty(DRAWS)
+    for number, (_, noise, regression, solution, spread) in enumerate(models):
         own = which == number
         moved = spread / np.sqrt(trust) * rng.standard_normal(coefficients.shape)[:, own]
         moved -= regression.pull(solution, on_grid) @ loss[:, own]
         coefficients[:, own] = solution.mean[:, None] + solution.times_root(moved)
+        if own.any():  # the first fit's wander would count the path's bend a second time
+            level = design.columns @ coefficients[:, own].mean(1) + on_grid @ loss[:, own].mean(1)
+            wander[own] = series.lasting_wander(noise, level)[-1]
 
     # A sudden change of rate, found or made on purpose, holds in full from then on.
     turned = np.isin(design.terms[:terms], ("turns", "change_rates"))
@@ -124,6 +131,5 @@ def present_of(
     # A loss that is lost in the scatter, or in its own error, shows no shape, and starts no knee.
     faint = max(FAINT_LOSS, 2 * size.std())
     index[rng.uniform(size=DRAWS) > size**4 / (size**4 + faint**4)] = LINE
-    return Present(
-        shape, coefficients[:terms], loss[-1], rate, PathDraws(index, share, age_h, since)
-    )
+    drawn = PathDraws(index, share, age_h, since)
+    return Present(shape, coefficients[:terms], loss[-1], wander, rate, drawn)

@@ -19,6 +19,8 @@ MIN_POINTS = 16  # fewer show no recoveries' shape, no shifts and no dips
 # More rows than this are averaged, as far as leaves this many points between recoveries.
 MOST_POINTS, POINTS_PER_STRETCH = 1500, 24
 ROUGH_POINTS, BY_CHANCE = 31, 2.5
+# Wander that outlasts this is a change of the level itself.
+LASTING_H = 150.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,6 +96,11 @@ class LossSeries:
         recoveries = np.append(0, np.cumsum(self.stops.recovery))[stretch]
         counts = self.counts / self.counts.max()
         return Covariance.of(noise, gaps, counts, np.diff(recoveries) > 0, self.roughness)
+
+    def lasting_wander(self, noise: Noise, fitted: Floats) -> Floats:
+        """The part of the residuals about `fitted` that is neither white nor passing."""
+        wander = self.covariance(noise).wander(self.loss - fitted)
+        return wander / (1 + (LASTING_H / (LATTICE**noise.memory * self.gap_h)) ** 4)
 
     def noise_log_prior(self, noise: Noise) -> float:
         """Flat up to a memory of a tenth of the record, beyond which wander passes for ageing."""

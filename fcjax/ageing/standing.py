@@ -33,8 +33,8 @@ def posterior_of(
     )
     level += now.path_now + _collapse_loss(events, fit)
     # Wander that recoveries clear is reversible loss. Otherwise it is the level's own.
-    reversible += break_in + fit.wander[-1] * fit.noise.cleared
-    level += fit.wander[-1] * (not fit.noise.cleared)
+    reversible += break_in + now.wander * fit.noise.cleared
+    level += now.wander * (not fit.noise.cleared)
     for shift, size in zip(choice.shifts, now.coefficients[end.terms == "shifts"], strict=True):
         loss = size * shift.column(np.array(series.end_h))
         stays = _chance_of_staying(fit, shift) if shift.stays else 0.0
