@@ -9,18 +9,21 @@ RESAMPLES = 2000
 INTERVAL = (0.025, 0.975)
 # So that one failed or trivial record cannot decide a geometric mean.
 RATIO_LIMITS = (0.01, 100.0)
+ROUNDING = 1e-6  # errors that differ by a smaller share are equal, in single precision
 
 
 def ratios(errors: pd.DataFrame, reference: str) -> pd.DataFrame:
     """Each of [records, models] over the reference's. Equal errors give 1, even 0 or infinity."""
     own = errors[reference]
-    return errors.div(own, axis=0).mask(errors.eq(own, axis=0), 1.0).clip(*RATIO_LIMITS)
+    tied = np.isclose(errors, own.to_numpy()[:, None], ROUNDING, 0)
+    return errors.div(own, axis=0).mask(tied, 1.0).clip(*RATIO_LIMITS)
 
 
 def _wins(errors: Floats) -> Floats:
     """The share of the other models that each beats on each record. A tie counts half."""
     own, other = errors[:, :, None], errors[:, None]
-    return (((own < other) + 0.5 * (own == other)).sum(axis=2) - 0.5) / (errors.shape[1] - 1)
+    won = np.where(np.isclose(own, other, ROUNDING, 0), 0.5, own < other)
+    return (won.sum(axis=2) - 0.5) / (errors.shape[1] - 1)
 
 
 def standings(errors: pd.DataFrame, reference: str, seed: int = 0) -> pd.DataFrame:

@@ -30,6 +30,8 @@ def test_skill_and_win_rate_match_arithmetic():
     assert table["win_rate"].tolist() == [0.875, 0.625, 0]
     assert table.loc["good", ["skill_low", "skill_high"]].tolist() == pytest.approx([0, 0.75])
     assert standings(errors[:1], "base")["skill_low"].isna().all()
+    twins = standings(errors.assign(twin=errors["base"] * (1 - 1e-8)), "base")
+    assert twins.loc["twin"].equals(twins.loc["base"])
 
 
 def test_the_interval_covers_a_known_skill():
