@@ -61,6 +61,9 @@ class Answer:
         loads = self.reference_current or 0.0, other.reference_current or 0.0
         return math.isclose(*loads, rel_tol=BAND_WIDTH)
 
+    def compares_with(self, last: "Answer") -> bool:
+        return self.is_at_load_of(last) and not self.past_changed
+
 
 @dataclass(frozen=True)
 class Update:
@@ -105,10 +108,10 @@ class Track:
         events, new = _matched(told, answer, answer.end_h - last.end_h if last else 0.0)
         entry = Update(update, answer, new if update and not answer.past_changed else ())
         same_load = last is None or answer.is_at_load_of(last)
-        if last and not answer.past_changed:
+        if last:
             moved = list(_moved_endings([each.answer for each in self.entries], answer))
             (_, low, high), rate = last.rate, answer.rate[0]
-            rate_moved = same_load and bool(rate < low or rate > high)
+            rate_moved = answer.compares_with(last) and bool(rate < low or rate > high)
             entry = replace(entry, moved_endings=moved, rate_moved=rate_moved)
         is_kept = grown or not last or not same_load or entry.has_news
         return Track([*self.entries, *[entry] * is_kept], events, extent)
@@ -119,7 +122,7 @@ def _moved_endings(earlier: Sequence[Answer], answer: Answer) -> Iterator[int]:
         if now.has_ended:  # told once, though a level may hover at its threshold
             if not any(end.has_ended for one in earlier for end in one.endings[at : at + 1]):
                 yield at
-        elif answer.is_at_load_of(earlier[-1]) and not was.has_ended and now.has_left(was):
+        elif answer.compares_with(earlier[-1]) and not was.has_ended and now.has_left(was):
             yield at
 
 

@@ -150,6 +150,13 @@ def test_a_rate_or_an_age_that_leaves_its_last_interval_is_news(tmp_path):
     assert kinds_of_news(tmp_path, *days) == expected
 
 
+def test_an_end_of_life_is_news_even_where_a_late_file_has_changed_the_past(tmp_path):
+    moved = replace(answer(1024, rate=(9, 8, 10), ages_h=(1100, 1200, 1300)), past_changed=True)
+    ended = replace(answer(1048, ages_h=(1048,) * 3, ended=True), past_changed=True)
+    expected = ["log_changed", "log_changed life_ended"]
+    assert kinds_of_news(tmp_path, answer(1000), moved, ended) == expected
+
+
 def test_a_stack_that_leaves_is_an_update_and_another_rated_point_is_news(tmp_path):
     def morning(**answers):
         history = RunHistory.read(tmp_path).after(answers)
