@@ -138,6 +138,15 @@ def plan_fleet(settings: Settings, data: Inputs, progress: Progress) -> PlannedR
     )
 
 
+def overdue(members: list[Member], lives: list[FleetLife]) -> np.ndarray:
+    """Which have ended, though their logs go on into the last week of those that still run."""
+    ends = np.array([one.calendar[0] if one.calendar else "NaT" for one in members], "M8[s]")
+    ended = np.array([not life.median_h for life in lives])
+    if not len(running := ends[~ended & ~np.isnat(ends)]):
+        return np.zeros(len(members), bool)
+    return ended & (ends > running.max() - np.timedelta64(1, "W"))
+
+
 def run_fleet(
     settings: Settings, stacks: list[Stack], workdir: Path | None, progress: Progress
 ) -> FleetResult:
@@ -171,11 +180,13 @@ def run_fleet(
     )
     populations = [population_of(members, each, at, target_h) for at, each in enumerate(lives)]
 
+    is_overdue = overdue(members, lives[0])
+
     def urgency(index: int) -> tuple:
         kinds = {finding["kind"] for finding in members[index].findings}
         found = lives[0][index]
         soonest_h = np.inf if found.life.q05_h is None else found.life.q05_h
-        return not found.median_h, not kinds & set(URGENT), soonest_h
+        return not is_overdue[index], not found.median_h, not kinds & set(URGENT), soonest_h
 
     order = sorted(range(len(members)), key=urgency)
     members, lives = [members[at] for at in order], [[each[at] for at in order] for each in lives]

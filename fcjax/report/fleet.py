@@ -4,7 +4,8 @@ import numpy as np
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
-from fcjax.pipeline.fleet import URGENT, FleetResult
+from fcjax.errors import listing
+from fcjax.pipeline.fleet import URGENT, FleetResult, overdue
 from fcjax.prognosis.fleet.comparison import SAME_SIZE, loads_of
 from fcjax.prognosis.fleet.population import FEWEST_FOR_B10
 from fcjax.prognosis.life import dated
@@ -45,7 +46,12 @@ def _colours(fleet: FleetResult) -> tuple[list[str], dict[str, str]]:
 def _actions(fleet: FleetResult) -> list[str]:
     """The first of the running stacks, and any other that has a reason: why, and by when."""
     (factor, unit), usual, said = _unit(fleet), np.median(fleet.rates.per_h), list[str]()
+    is_overdue = overdue(fleet.members, fleet.lives[0])
     for at, (one, found) in enumerate(zip(fleet.members, fleet.lives[0], strict=True)):
+        lead = f"{'Then' if said else 'Act first on'} {one.name}."
+        if is_overdue[at]:
+            age = rounded(one.ends[0].ended_h, one.axis)
+            said.append(f"{lead} Its life ended at an age of {age}, and its log goes on.")
         reasons = [each["text"] for each in one.findings if each["kind"] in URGENT][:1]
         if fleet.rates.low[at] > FASTER * usual > 0:
             rate = fleet.rates.per_h[at]
@@ -63,7 +69,9 @@ def _actions(fleet: FleetResult) -> list[str]:
         why = reasons or [
             f"It may be the first to end, at {figure(factor * fleet.rates.per_h[at])} {unit}."
         ]
-        said.append(" ".join([f"{'Then' if said else 'Act first on'} {one.name}.", *why, when]))
+        if any(each["kind"] == "too_short" for each in one.findings):
+            when += " Its log is too short to be sure of that."
+        said.append(" ".join([lead, *why, when]))
     return said[:TO_ACT_ON]
 
 
@@ -79,6 +87,8 @@ def _rated_point(fleet: FleetResult) -> list[str]:
                 f" The stacks usually run at {figure(min(usual))} to {figure(max(usual))} A. If "
                 "they differ in size, give each one's area_cm2 in fleet.stacks."
             )
+            lacking = [one.name for one in fleet.members if not one.area_cm2]
+            text += f" None is known for {listing(lacking, 4)}." * (len(lacking) < len(usual))
         return [text]
     return ["The stacks hold different loads, so each life is at its stack's own. See fleet.csv."]
 

@@ -112,7 +112,7 @@ def fleet_lives(
     ]
     learnt = _learnt([_curve(at, one, which, lives[at].life) for at, one in enumerate(members)])
     for at, one in enumerate(members):
-        alone, (mean, variance, weight, count, unlike) = lives[at], member(learnt, at)
+        alone, (mean, variance, weight, count, unlike, odd) = lives[at], member(learnt, at)
         if alone.median_h and count and weight and not unlike:
             # What the peers leave open is filled from the stack's own record.
             left_h, spread = _lognormal(one, alone.life)
@@ -124,5 +124,5 @@ def fleet_lives(
             life = life_from(limits[at], found.life.samples_h, alone.life.steady_h)
             lives[at] = FleetLife(life, found.bands, int(count))
         elif alone.median_h:
-            lives[at] = replace(alone, unlike=bool(unlike))
+            lives[at] = replace(alone, unlike=bool(odd))
     return lives

@@ -45,7 +45,8 @@ class LifeFromPeers(NamedTuple):
     variance: Array
     weight: Array  # the share of the doubt that the peers removed
     peers: Array
-    unlike: Array
+    unlike: Array  # those peers
+    odd: Array  # unlike the stacks that are too young to be its peers, too
 
 
 def _line(first: int, last: int) -> np.ndarray:
@@ -122,9 +123,13 @@ def learn(stack: LossCurve, peers: LossCurve) -> LifeFromPeers:
         same_loss = jax.vmap(_age_at_loss, (0, None))(peers, loss)
         ages = jnp.stack([same_age, jnp.where(loss > LEAST_LOSS, same_loss, same_age)])
         means, variances, priors, counts, gaps = map_small(view, ages)
+        newest = jnp.minimum(same_age, peers.age)
+        lines = jax.vmap(_features)(peers, newest)[0] + jnp.log(newest / stack.age)
+        nearest = jnp.where(peers.index != stack.index, jnp.abs(lines - line), jnp.inf).min()
     # The two views share their peers, so their doubts do not shrink each other.
     shares = (1 / variances) / (1 / variances).sum()
     variance = shares @ variances
     weight = jnp.clip(1 - variance / (shares @ priors), 0, 1)
     unlike = (counts.max() > 0) & (gaps.min() > np.log(UNLIKE))
-    return LifeFromPeers(line + shares @ means, variance, weight, counts.max(), unlike)
+    odd = unlike & (nearest > np.log(UNLIKE))
+    return LifeFromPeers(line + shares @ means, variance, weight, counts.max(), unlike, odd)

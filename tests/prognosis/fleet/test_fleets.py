@@ -47,6 +47,21 @@ def test_a_running_stack_learns_of_a_knee_and_an_odd_one_keeps_to_itself(finishe
     np.testing.assert_allclose(table.loc[list(finished[0]), "ended_h"], finished[1], rtol=0.02)
 
 
+def test_an_ended_stack_comes_first_only_while_its_log_goes_on_and_twins_are_not_odd():
+    def dated(life, seed, first_day):
+        values = unit(life, 200, seed, power=1).values
+        times = pd.date_range(first_day, periods=200, freq="h")
+        return pd.DataFrame({"Timestamp": times, "Voltage (V)": values})
+
+    stacks = {"gone": (150, 0, "2025-01-01"), "overdue": (170, 1, "2025-06-01")}
+    stacks |= {name: (3000, seed, "2025-06-02") for seed, name in enumerate("ab", 2)}
+    done = fcjax.run({name: dated(*each) for name, each in stacks.items()}, "fleet", LIFE)
+    table = done.tables["fleet"]
+    assert table["stack"].iloc[[0, -1]].tolist() == ["overdue", "gone"]
+    assert done.report.answer[0].startswith("Act first on overdue. Its life ended")
+    assert not table["unlike_fleet"].any()
+
+
 def test_stacks_that_have_not_failed_are_evidence_too():
     def left_h(seen):
         peers = {f"old {n}": unit(life, seen * life, n) for n, life in enumerate((190, 200, 220))}
