@@ -16,6 +16,11 @@ YEAR_H = 8766.0
 LONGEST_RUN_H = 24.0  # on average, for stops to count as a cycle
 
 
+def stops_often(starts: float, load_h: float) -> bool:
+    """Whether stops make a cycle. It takes two of them, beside the first start, to show one."""
+    return bool(starts > max(load_h / LONGEST_RUN_H, 2))
+
+
 def one_of(axis: str) -> str:
     """The unit of a clock that counts "h" or "cycles", as a rate is per one."""
     return axis.removesuffix("s")
@@ -151,6 +156,11 @@ class Record:
         return np.cumsum(self.load_h) - self.load_h
 
     @property
+    def run_h(self) -> float:
+        """The hours under load by the end, which for check-ups is when the last was taken."""
+        return float(self.load_h.sum() + self.late_h[-1:].sum())
+
+    @property
     def read_h(self) -> Floats:
         """The hours under load at which each row's value stands."""
         return self.operating_h + (self.late_h if len(self.late_h) else self.load_h / 2)
@@ -158,7 +168,7 @@ class Record:
     @property
     def in_a_cycle(self) -> bool:
         """Whether no load is held, and stops come so often that what they give back is averaged."""
-        return bool(self.other_loads and len(self.starts_h) > self.load_h.sum() / LONGEST_RUN_H)
+        return bool(self.other_loads) and stops_often(len(self.starts_h), self.load_h.sum())
 
     def on_grid(self, time_h: float) -> float:
         """The start of the step that holds a time.

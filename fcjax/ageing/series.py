@@ -161,7 +161,7 @@ def series_of(events: Events) -> LossSeries:
         rows=rows,
         gap_h=float(np.median(gaps[gaps > 0])),
         began_h=float(max(past.read_h[0], 0.0) * np.isnan(stops.length_h).any()),
-        end_h=float(past.load_h.sum() + past.late_h[-1:].sum()),
+        end_h=past.run_h,
         centre=centre,
         scale=scale,
         sign=sign,

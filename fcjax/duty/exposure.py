@@ -83,9 +83,11 @@ def logged_exposure(log: Log, named: Sequence[str], known_until: int) -> pd.Data
     table = table.astype(float).assign(step=table["step"], starts=0.0)
     load = (table["charge"] + table["swung"]) / (table["hours"] + table["swings"])
     table = table.assign(load=load).dropna()
+    _, spans, runs = under_load(log, known_until)
     if log.current_unit:
-        table = table[table["load"] > rest_current(known_rows(log, reduced.holds, known_until))]
-    starts_h = under_load(log, known_until)[2].start_h[1:]
+        loaded = table["load"] > rest_current(known_rows(log, reduced.holds, known_until))
+        table = table[loaded & table["step"].isin(spans["step"])]
+    starts_h = runs.start_h[1:]
     starts_h = starts_h[step_of(starts_h, log.step_h) < known_until]
     first = np.searchsorted(table["step"], step_of(starts_h, log.step_h)).clip(max=len(table) - 1)
     table["starts"] = np.bincount(first, minlength=len(table))

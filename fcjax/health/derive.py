@@ -37,7 +37,7 @@ from fcjax.logs.reading import read_log
 from fcjax.logs.reduce.reduction import step_of
 from fcjax.logs.settings import LogSettings
 from fcjax.logs.time.parts import LogSource
-from fcjax.record import LONGEST_RUN_H, TIME_TOLERANCE, Floats, Record
+from fcjax.record import TIME_TOLERANCE, Floats, Record, stops_often
 
 _MIN_ROW_SHARE = 0.05  # a step with less load than this, and no reading, is part of a stop
 _FURTHEST = (20, 2)  # factors below and above a free load's highest, for a reference
@@ -123,10 +123,7 @@ def _derive(log: Log, known_until: int, frozen: Frozen) -> Record:
     fitted = fitted_rows(readings, is_known)
     known_rows(log, pd.DataFrame({"step": steps[fitted & ~readings.elsewhere]}), known_until)
     rests = _rest_rows(runs, steps, known_until, step_h)
-    if (
-        free
-        and np.sum(runs.start_h < known_until * step_h) > load_h[is_known].sum() / LONGEST_RUN_H
-    ):
+    if free and stops_often(sum(runs.start_h < known_until * step_h), load_h[is_known].sum()):
         rests = rests[:0]
     clock = _clock(steps, load_h, rests, runs, step_h)
 

@@ -29,9 +29,15 @@ def describe(log: Log, record: Record) -> list[str]:
     """
     starts = len(record.starts_h)
     said = [
-        f"The stack ran for {record.load_h.sum():,.5g} of {log.end_h - record.time_h[0]:,.5g} "
+        f"The stack ran for {record.run_h:,.5g} of {log.end_h - record.time_h[0]:,.5g} "
         f"clock hours, with {starts:,} start{'s' * (starts != 1)}."
     ]
+    first_h = record.time_h[0]
+    if log.began is None and log.start_h > record.step_h and log.settings.age_offset_h is None:
+        said.append(
+            f"Age and loss count from {first_h:,.6g} {record.axis}, where the record begins. If "
+            "the stack had run before that, set data.age_offset_h."
+        )
     if not log.reduced.spacing.gaps_are_stops:
         said.append(
             "The readings lie hours apart, so the stack is taken to have run between them, except "
@@ -55,8 +61,9 @@ def describe(log: Log, record: Record) -> list[str]:
 
 
 def _steps_set_aside(record: Record) -> list[str]:
+    reasons = _REASONS | ({"unreadable": "between check-ups"} if len(record.late_h) else {})
     counts = [
-        f"{mask.sum():,} {_REASONS[name]}" for name, mask in record.masks.items() if mask.any()
+        f"{mask.sum():,} {reasons[name]}" for name, mask in record.masks.items() if mask.any()
     ]
     missing = int(np.isnan(record.values).sum())
     sentence = (

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from fcjax.agreement import SPANNING
 from fcjax.direction import health_sign
 from fcjax.findings import Finding
+from fcjax.health.operation import is_routine
 from fcjax.logs.log import Log
 from fcjax.logs.reduce.reduction import REST_VOLTAGE_SHARE
 from fcjax.logs.reduce.traces import Lines
@@ -137,6 +138,12 @@ def find_frozen(log: Log, steps: Steps, known_until: int) -> Frozen:
         if blind and loads.min() < _FROM_REST * loads.max():
             stretch = stretch._replace(stop_shown_by="the current at one end")
         stretches.append(stretch)
+    # No logger fails every day. One that sleeps with its stack leaves a gap that an export fills.
+    if is_routine(log.step_h * np.array([each.steps[0] for each in stretches if each.blind])):
+        stretches = [
+            each._replace(stop_shown_by="how often it happens") if each.blind else each
+            for each in stretches
+        ]
     for start, end in _runs(monitor & is_known):
         if frozen[start:end].mean() < 0.5:
             stretch = FrozenRun(step[start:end], "The cells give no new readings", end == last)

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from fcjax.errors import UserError
 from fcjax.health.outliers import output_limits
-from fcjax.logs.load_levels import rest_current
+from fcjax.logs.load_levels import at_rest, holds_at_rest
 from fcjax.logs.log import Log
 from fcjax.logs.reduce.reduction import MIN_STOP_H, step_of
 from fcjax.record import TIME_TOLERANCE, Floats
@@ -21,6 +21,10 @@ _ROUTINE_COUNT = 4
 # The end of a polarisation curve has no load, but the gases stay on, so no start follows it.
 _MAX_OPEN_CIRCUIT_H = 0.9
 _OPEN_CIRCUIT_SHARE = 0.9  # of the last voltage under load
+
+
+def is_routine(times_h: Floats) -> bool:
+    return len(times_h) >= _ROUTINE_COUNT and bool(np.median(np.diff(times_h)) < _ROUTINE_SPACING_H)
 
 
 class Runs(NamedTuple):
@@ -43,7 +47,7 @@ class Runs(NamedTuple):
         rest_h, ends_h = self.start_h[1:] - self.end_h[:-1], self.start_h[1:]
         long = rest_h >= MIN_REST_H
         known = long & (ends_h < as_of_h)
-        if known.sum() >= _ROUTINE_COUNT and np.median(np.diff(ends_h[known])) < _ROUTINE_SPACING_H:
+        if is_routine(ends_h[known]):
             long &= rest_h > 1.5 * np.median(rest_h[known])
         return ends_h[long]
 
@@ -55,8 +59,8 @@ def under_load(
     holds, spans, channels = log.reduced.holds, log.reduced.spans, log.channels
     known, loaded = known_rows(log, holds, known_until), np.ones(len(spans), bool)
     if channels.current_unit:
-        at_rest = rest_current(known)
-        holds, loaded = holds[holds["current"] > at_rest], spans["activity"].to_numpy() > at_rest
+        holds = holds[~holds_at_rest(holds, known)]
+        loaded = ~at_rest(spans["activity"], spans["last"], known).to_numpy()
     elif channels.has_voltage or channels.target_is_output:
         _check_constant_load(log, known_until)
         # With no current, the voltage stands in its place.

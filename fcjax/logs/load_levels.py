@@ -5,7 +5,7 @@ import pandas as pd
 
 from fcjax.logs.log import LoadLevel
 from fcjax.logs.reduce.bands import BAND_WIDTH
-from fcjax.logs.reduce.reduction import REST_CURRENT_SHARE
+from fcjax.logs.reduce.reduction import OFFSET_SHARE, REST_CURRENT_SHARE, REST_VOLTAGE_SHARE
 
 LEVEL_TOLERANCE = 0.02
 MIN_LEVEL_DISTANCE = 0.06
@@ -13,10 +13,27 @@ MIN_LEVEL_DISTANCE = 0.06
 
 def rest_current(holds: pd.DataFrame) -> float:
     """Below this the stack is at rest, and the reading is the sensor's offset or noise."""
+    return REST_CURRENT_SHARE * _peak_current(holds)
+
+
+def _peak_current(holds: pd.DataFrame) -> float:
     peaks = np.sort(holds.groupby("step")["current"].max())
     # The few highest may be glitches.
     glitches = min(len(peaks) // 5, 3 + len(peaks) // 50)
-    return REST_CURRENT_SHARE * float(peaks[-1 - glitches])
+    return float(peaks[-1 - glitches])
+
+
+def at_rest(current: pd.Series, volts: pd.Series, known: pd.DataFrame) -> pd.Series:
+    """Under the `known` holds' rest current, or a higher one where the voltage is gone too."""
+    peak = _peak_current(known)
+    working = known["voltage"][known["current"] > OFFSET_SHARE * peak].dropna().median()
+    is_off = volts < REST_VOLTAGE_SHARE * working
+    return ~(current > np.where(is_off, OFFSET_SHARE * peak, rest_current(known)))
+
+
+def holds_at_rest(holds: pd.DataFrame, known: pd.DataFrame) -> pd.Series:
+    """Readings of zero volts have been set aside, so a hold of only those has none."""
+    return at_rest(holds["current"], holds["voltage"].where(holds["readings"] > 0, 0.0), known)
 
 
 def find_levels(holds: pd.DataFrame, column: str = "current") -> list[LoadLevel]:

@@ -14,7 +14,8 @@ from fcjax.logs.bookmarks import Bookmarks
 from fcjax.logs.columns.channels import TIME, join_channels
 from fcjax.logs.columns.lookup import says_none
 from fcjax.logs.formats.table import Block
-from fcjax.logs.log import Log
+from fcjax.logs.load_levels import holds_at_rest
+from fcjax.logs.log import Log, Reduced
 from fcjax.logs.reduce.checksums import Checksums
 from fcjax.logs.reduce.part_reader import PartReader, blocks_of
 from fcjax.logs.reduce.reduction import Reducer
@@ -93,7 +94,8 @@ def read_log(
     timeline.check(until_h=end_h + (zero_h or 0.0))
     reduced = reducer.finish()
     if settings.end_h is None:  # or the counts would take in rows after the end
-        _check_most_are_kept(parts[0], tally, reducer.rows)
+        parked = _zeros_at_rest(reduced) if channels.current_unit else 0
+        _check_most_are_kept(parts[0], tally, reducer.rows, parked)
     progress(*[sum(part.table.size_bytes for part in parts)] * 2)
     columns = summary.columns_of(parts, channels, reducer)
     sample = timeline.sample - np.eye(len(timeline.sample), 1) * (zero_h or 0.0)
@@ -121,9 +123,18 @@ def read_log(
     )
 
 
-def _check_most_are_kept(part: LogPart, tally: Tally, rows: int) -> None:
+def _zeros_at_rest(reduced: Reduced) -> int:
+    """The readings of the steps that have no voltage, and only an offset for a current."""
+    holds, steps = reduced.holds, reduced.steps
+    if not len(holds):
+        return 0
+    running = holds["step"][~holds_at_rest(holds, holds) | (holds["readings"] > 0)]
+    return int(steps["loaded"][~steps["step"].isin(running)].sum())
+
+
+def _check_most_are_kept(part: LogPart, tally: Tally, rows: int, parked: int) -> None:
     lead = part.roles.lead
-    if (lost := tally.rows["zero"] + tally.sentinels[lead]) > max(10, rows / 2):
+    if (lost := tally.rows["zero"] + tally.sentinels[lead] - parked) > max(10, rows / 2):
         raise UserError(
             f"{lost:,} of {rows:,} readings of {lead!r} in {part.table.label} are sentinels, or "
             "zero or less under load. Name another column in data.voltage, or stop before them "

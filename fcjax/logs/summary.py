@@ -9,7 +9,7 @@ import numpy as np
 from fcjax.errors import listing
 from fcjax.logs.columns.channels import CURRENT, TIME, VOLTAGE, Channels
 from fcjax.logs.formats.layout import UNNAMED
-from fcjax.logs.load_levels import find_levels, rest_current
+from fcjax.logs.load_levels import find_levels, holds_at_rest
 from fcjax.logs.log import Column, Gap, LoadLevel, Overview, Reduced
 from fcjax.logs.reduce.reduction import Reducer
 from fcjax.logs.tally import Tally
@@ -70,7 +70,7 @@ def levels_of(reduced: Reduced, channels: Channels) -> tuple[LoadLevel, ...]:
     holds = reduced.holds
     if not channels.current_unit or holds.empty:
         return ()
-    levels = find_levels(holds[holds["current"] > rest_current(holds)])
+    levels = find_levels(holds[~holds_at_rest(holds, holds)])
     least = _MIN_LEVEL_SHARE * sum(level.hours for level in levels)
     return tuple(sorted(level for level in levels[:_MAX_LEVELS] if level.hours >= least))
 

@@ -49,7 +49,7 @@ class Status:
     @property
     def age_h(self) -> float:
         """Hours under load since the start of life."""
-        return float(self.past.age_offset_h + self.past.load_h.sum())
+        return self.past.age_offset_h + self.past.run_h
 
     @property
     def clock_per_h(self) -> float:

@@ -111,3 +111,46 @@ def test_a_fleet_has_one_rated_point_for_each_area_and_gives_dates():
     days = (pd.Timestamp(table["q50_date"]["bus"]) - LOG["Timestamp"].iloc[-1]).days
     assert days * len(LOG) / 60 / 150 == pytest.approx(table["q50_h"]["bus"], rel=0.02)
     assert str(done).split("\n")[1].startswith("Act first on") and "takes 5 stacks" in str(done)
+
+
+def around_the_clock(days=60):
+    """The first days, and the same with a blank row for each minute that the logger slept."""
+    log = LOG[LOG["Timestamp"] < LOG["Timestamp"][0] + pd.Timedelta(days=days)]
+    return log, log.set_index("Timestamp").asfreq("min").reset_index()
+
+
+@pytest.mark.parametrize("offset, volts", [(1.0, 0.0), (12.0, 0.0), (12.0, 0.4)])
+def test_a_current_sensor_s_offset_at_rest_is_no_load(offset, volts):
+    clean, log = around_the_clock()
+    noise = np.random.default_rng(0).normal(1, 0.05, (2, len(log)))
+    rest = {"Current (A)": offset * noise[0], "Stack voltage (V)": volts * noise[1]}
+    record, expected = map(fcjax.read_record, (log.fillna(pd.DataFrame(rest)), clean))
+    assert record.run_h == pytest.approx(expected.run_h, rel=0.01)
+    assert record.reference_current == expected.reference_current and not record.findings
+    assert len(record.starts_h) == pytest.approx(len(expected.starts_h), rel=0.05)
+
+
+def test_no_voltage_under_a_real_load_still_counts_as_hours():
+    log = around_the_clock()[0]
+    dead = log.assign(**{"Stack voltage (V)": log["Stack voltage (V)"] * (log.index % 9000 > 900)})
+    assert fcjax.read_record(dead).run_h == pytest.approx(fcjax.read_record(log).run_h, rel=0.04)
+
+
+def test_nights_that_an_export_filled_with_the_last_reading_are_stops():
+    clean, log = around_the_clock()
+    clean = clean[clean["Current (A)"] > 0]
+    record = fcjax.read_record(
+        log.where(log["Current (A)"] > 0).ffill().dropna().assign(Timestamp=log["Timestamp"])
+    )
+    assert record.in_a_cycle
+    hours = clean["Timestamp"].dt.floor("h").nunique()  # a shorter stop cannot be seen
+    assert record.run_h == pytest.approx(hours, rel=0.15)
+
+
+def test_one_day_shows_no_cycle_and_so_no_lasting_loss():
+    day = around_the_clock(0.25)[0]
+    record = fcjax.read_record(
+        day.assign(Timestamp=day["Timestamp"][0] + day.index * pd.Timedelta("2min"))
+    )
+    assert record.other_loads and not record.in_a_cycle
+    assert status_at(record, record.end_h).rates.maybe_reversible

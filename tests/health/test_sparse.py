@@ -2,7 +2,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fcjax.health.derive import read_record
+from fcjax.health.derive import read_record, to_record
+from fcjax.health.description import describe
+from fcjax.logs.reading import read_log
+from fcjax.logs.settings import LogSettings
 
 CHECK_UPS = {
     "regular": np.arange(9) * 125.0,
@@ -51,3 +54,10 @@ def test_the_zsw_record_has_a_row_for_each_cycle(real_data):
     assert record.step_h == pytest.approx(9.52, abs=0.01)
     np.testing.assert_allclose(record.values[np.isfinite(record.values)], written["Voltage (V)"])
     assert record.load_h.sum() == pytest.approx(np.ptp(written["Time (h)"]), abs=10)
+
+
+@pytest.mark.parametrize("first_h, offset_h", [(0, None), (3000, None), (3000, 3000)])
+def test_a_clock_that_starts_late_is_remarked_on_unless_the_age_is_given(first_h, offset_h):
+    log = read_log(table(first_h + CHECK_UPS["regular"]), LogSettings(age_offset_h=offset_h))
+    said = " ".join(describe(log, to_record(log)))
+    assert ("data.age_offset_h" in said) == bool(first_h and not offset_h)

@@ -22,6 +22,9 @@ from fcjax.record import TIME_TOLERANCE, Floats
 
 REST_CURRENT_SHARE = 0.02
 REST_VOLTAGE_SHARE = 0.3
+# With no voltage, a current under this share of the peak is its sensor's offset. At a higher one,
+# the voltage's sensor or the stack has failed.
+OFFSET_SHARE = 0.2
 MIN_STOP_H = 0.75 / 60 + 1e-7  # a shorter pause is part of the cycle
 _STALE_CURRENT_H = 1 / 60
 _MIN_BATCH_ROWS = 1000
@@ -149,7 +152,7 @@ class Reducer:
             dwell[-1] = min(dwell[-1], 1.0)  # nothing is known to have run after the last check-up
 
         activity, fresh = self._activity(readings, wait_h)
-        loaded = self._is_loaded(activity, step)
+        loaded = self._is_loaded(activity, readings[VOLTAGE], step)
         held = np.full(len(step), SETTLED)
         if channels.reads_at_one_current:
             log_current = np.log(np.where(loaded, activity, 1e-300))
@@ -194,14 +197,22 @@ class Reducer:
         silent = np.isnan(readings[TARGET]) & (age_h > np.maximum(MIN_GAP_H, 2.5 * wait_h))
         return np.where(silent, 0.0, np.nan_to_num(values[latest])), age_h <= _STALE_CURRENT_H
 
-    def _is_loaded(self, activity: Floats, step: NDArray[np.int64]) -> NDArray[np.bool_]:
+    def _is_loaded(
+        self, activity: Floats, volts: Floats, step: NDArray[np.int64]
+    ) -> NDArray[np.bool_]:
         """Against each step's own peak. Steps wholly at rest are told apart later."""
         starts = run_starts(step)
-        twice = np.minimum(activity, np.roll(activity, 1))  # one spike is no peak
-        twice[starts] = 0
-        peak = np.repeat(np.maximum.reduceat(twice, starts), run_lengths(starts, len(step)))
-        share = REST_CURRENT_SHARE if self._channels.current_unit else REST_VOLTAGE_SHARE
-        return activity > np.maximum(share * peak, 1e-12)
+
+        def peak(values: Floats) -> Floats:
+            twice = np.minimum(values, np.roll(values, 1))  # one spike is no peak
+            twice[starts] = 0
+            return np.repeat(np.fmax.reduceat(twice, starts), run_lengths(starts, len(step)))
+
+        share: Floats | float = REST_VOLTAGE_SHARE
+        if self._channels.current_unit:
+            is_off = volts <= REST_VOLTAGE_SHARE * peak(volts)
+            share = np.where(is_off, OFFSET_SHARE, REST_CURRENT_SHARE)
+        return activity > np.maximum(share * peak(activity), 1e-12)
 
 
 def _joined(batches: Sequence[Any]) -> pd.DataFrame | np.ndarray:
