@@ -117,7 +117,7 @@ def outlook(
 def _notes(status: Status, found: RemainingLife) -> tuple[str, ...]:
     schedule, past, initial = status.schedule, status.past, status.initial
     notes = [
-        f"The initial value is {initial.value:.5g} {past.unit}: {initial.source}.",
+        f"The initial value is {initial.value:.5g} {past.unit}".rstrip() + f": {initial.source}.",
         f"The search for end of life looked {found.reach_h:,.0f} {past.axis} under load ahead.",
     ]
     if (
@@ -128,7 +128,8 @@ def _notes(status: Status, found: RemainingLife) -> tuple[str, ...]:
             "the record has not shown yet cannot be foreseen from it."
         )
     if status.calendar:
-        notes.append(f"Dates assume {24 / status.clock_per_h:.3g} h under load a day, as of late.")
+        basis = "the mean of up to a year" if past.in_a_cycle else "as in a usual week"
+        notes.append(f"Dates assume {24 / status.clock_per_h:.3g} h under load a day, {basis}.")
         if (days := past.stood_h // 24) > 1:
             notes[-1] += f" They count from the log's end, after {days:,.0f} days at rest."
     if past.in_a_cycle and not status.rates.recoveries:

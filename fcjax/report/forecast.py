@@ -10,7 +10,7 @@ from fcjax.prognosis.status import Status
 from fcjax.record import Record
 from fcjax.report import style
 from fcjax.report.content import Plot, Section, Table
-from fcjax.report.text import counted, figure, hours, moment
+from fcjax.report.text import counted, figure, hours, moment, quantity
 
 SENSORS_SHOWN = 12
 
@@ -37,12 +37,12 @@ def forecast_sentences(result: Result) -> list[str]:
         ratio = f": {error / persistence:.2f} times that" if persistence > 0 else ", against that"
         return [
             f"Forecasting {'up to ' * (job.steps > 1)}{ahead} from {hours(job.origin_h, axis)} "
-            f"on, the RMSE is {figure(error)} {unit}{ratio} of holding the last value "
-            f"({figure(persistence)} {unit})."
+            f"on, the RMSE is {quantity(error, unit)}{ratio} of holding the last value "
+            f"({quantity(persistence, unit)})."
         ]
     last = result.evaluation.forecasts.iloc[job.steps - 1]
     return [
-        f"At {moment(job.record, last['time_h'])}, expect {figure(last['forecast'], 4)} {unit} "
+        f"At {moment(job.record, last['time_h'])}, expect {quantity(last['forecast'], unit, 4)} "
         f"(90 %: {figure(last['q05'], 4)} to {figure(last['q95'], 4)})."
     ]
 
@@ -131,7 +131,7 @@ def forecast_section(result: Result) -> Section:
             Table(header, rows, in_console=True),
             f"Errors are against the unsmoothed record. The 90 % interval held "
             f"{100 * scores['coverage']:.0f} % of the readings after the origin, and the CRPS is "
-            f"{figure(scores['crps'])} {record.unit}.",
+            f"{quantity(scores['crps'], record.unit)}.",
         ]
     return Section("The forecast", parts)
 

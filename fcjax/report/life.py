@@ -12,7 +12,7 @@ from fcjax.record import Record
 from fcjax.report import style
 from fcjax.report.content import Plot, Section, Table
 from fcjax.report.forecast import draw_record
-from fcjax.report.text import chance, figure, hours, rounded
+from fcjax.report.text import chance, figure, hours, quantity, rounded
 
 ALIKE = 1.15  # two lives that differ by a smaller factor need no reason
 DATE_COLUMNS = ("q05_date", "q50_date", "q95_date")
@@ -21,7 +21,7 @@ DATE_COLUMNS = ("q05_date", "q50_date", "q95_date")
 def limit_of(life: Life, unit: str) -> str:
     if life.cell:
         return f"{figure(life.threshold)} V in one cell ({life.cell})"
-    value = f"{figure(life.threshold, 4)} {unit}"
+    value = quantity(life.threshold, unit, 4)
     return value if life.loss_percent is None else f"{life.loss_percent:.3g} % loss ({value})"
 
 
@@ -167,7 +167,7 @@ def life_section(ahead: Outlook, record: Record) -> Section:
         "Remaining life",
         [
             _fan_plot(ahead, record),
-            f"Loss is counted from {figure(initial.value, 5)} {record.unit}: {initial.source}. "
+            f"Loss is counted from {quantity(initial.value, record.unit, 5)}: {initial.source}. "
             f"Lives count time under load after {hours(ahead.status.schedule.as_of_h, axis)}.",
             Table(header, rows, in_console=True),
             _distribution_plot(ahead, record),

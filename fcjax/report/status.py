@@ -10,7 +10,7 @@ from fcjax.prognosis.status import Status
 from fcjax.record import YEAR_H, Record
 from fcjax.report import style
 from fcjax.report.content import Plot, Section, Table
-from fcjax.report.text import counted, figure, hours
+from fcjax.report.text import counted, figure, hours, quantity
 
 CONDITIONS_SHOWN, STOPS_SHOWN, MONTHS_SHOWN = 6, 12, 12
 NO_LOSS = 0.005  # percent
@@ -19,7 +19,7 @@ NO_LOSS = 0.005  # percent
 def status_sentence(status: Status) -> str:
     past, rates = status.past, status.rates
     age = f"After {hours(round(status.age_h), past.axis)} under load"
-    level = f"the {past.target} is {figure(rates.operating_now, 4)} {past.unit}"
+    level = f"the {past.target} is {quantity(rates.operating_now, past.unit, 4)}"
     loss, lasting = map(status.loss_percent, (rates.operating_now, rates.recovered_now))
     if loss is None or lasting is None or abs(loss) < NO_LOSS:
         return f"{age}, {level}."

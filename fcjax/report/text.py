@@ -19,6 +19,11 @@ def figure(value: float | None, digits: int = 3) -> str:
     return f"{value:,.{max(0, digits - 1 - math.floor(math.log10(abs(value))))}f}"
 
 
+def quantity(value: float | None, unit: str, digits: int = 3) -> str:
+    """A figure with its unit, if it has one."""
+    return f"{figure(value, digits)} {unit}".rstrip()
+
+
 def chance(share: float) -> str:
     """Of the future, which is never certain."""
     return "over 99 %" if share > 0.99 else "under 1 %" if share < 0.01 else f"{100 * share:.0f} %"

@@ -204,6 +204,23 @@ def test_uneven_check_ups_on_a_power_law_keep_to_it(power):
     assert abs(life.q50_h - true_h) < abs(life.at_present_rate_h - true_h)
 
 
+@pytest.mark.parametrize("power", [0.5, 2, 3])
+def test_a_few_check_ups_on_a_curve_give_its_present_level_and_a_near_life(power):
+    held = []
+    for count in range(4, 10):
+        rng = np.random.default_rng(count)
+        hours = np.linspace(0, 1000, count).round() + np.r_[0, rng.integers(-40, 40, count - 2), 0]
+        volts = 3.3 - 0.15 * (hours / 1000) ** power + rng.normal(0, 3e-4, count)
+        record = fcjax.read_record(pd.DataFrame({"Time (h)": hours, "Voltage (V)": volts}))
+        ahead = fcjax.remaining_life(record, record.end_h, thresholds=[3.3 - 0.15 * 1.1**power])
+        status = status_at(record, record.end_h)
+        assert status.rates.operating_now == pytest.approx(3.15, abs=0.003)
+        assert status.age_h == pytest.approx(1001)  # the last reading counts for an hour
+        assert not any("hardly ages" in found.text for found in status.findings)
+        held.append(ahead.life[-1].q05_h < 100 < ahead.life[-1].q95_h)
+    assert sum(held) >= 5
+
+
 def test_life_at_the_present_rate_has_an_interval_that_holds():
     held = []
     for seed in range(10):

@@ -18,7 +18,7 @@ def too_short(past: Record, rates: Rates) -> Iterator[Finding]:
             f"load hold {'one recovery' if len(rates.recoveries) else 'no recovery'}, and much "
             "of the fall may come back. Run on through two long rests."
         )
-    elif rate.low < 0 < rate.high and past.load_h.sum() < LONG_TEST_H:
+    elif rate.low < 0 < rate.high and rates.present.low <= 0 and past.load_h.sum() < LONG_TEST_H:
         text = (
             f"After {length} under load, the irreversible loss cannot be told from zero. Either "
             "the stack hardly ages, or the test is too short for a rate."
