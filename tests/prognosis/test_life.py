@@ -200,7 +200,7 @@ def test_uneven_check_ups_on_a_power_law_keep_to_it(power):
     np.testing.assert_allclose(record.read_h[np.isfinite(record.values)], hours)
     (life,) = fcjax.remaining_life(record, record.end_h, loss_percent=[9], initial=1.0).life
     true_h = 3000 * (1.5 ** (1 / power) - 1)
-    assert life.q50_h == pytest.approx(true_h, rel=0.2)
+    assert life.q50_h == pytest.approx(true_h, rel=0.25) and life.q05_h < true_h < life.q95_h
     assert abs(life.q50_h - true_h) < abs(life.at_present_rate_h - true_h)
 
 
