@@ -106,7 +106,7 @@ def _derive(log: Log, known_until: int, frozen: Frozen) -> Record:
     free, reference = None, None
     if rated := load == "current" and _rated_current(log, holds, known_until):
         reference = Reference(rated)
-        free = read_free_load(log, steps, load_h, runs, rated, known_until)
+        free = read_free_load(log, steps, load_h, runs, rated, known_until, frozen.steps)
     elif channels.reads_at_one_current:
         reference = _reference(log, holds, known_until)
     is_output = channels.target_is_output and load != "voltage"

@@ -217,13 +217,20 @@ def _step_means(curve: _Curve, bands: _Bands, count: int) -> tuple[Floats, Float
 
 
 def read_free_load(
-    log: Log, steps: NDArray[np.int64], load_h: Floats, runs: Runs, rated: float, known_until: int
+    log: Log,
+    steps: NDArray[np.int64],
+    load_h: Floats,
+    runs: Runs,
+    rated: float,
+    known_until: int,
+    frozen: NDArray[np.int64],
 ) -> FreeLoad:
     """`steps` are those with a voltage under load, and `rated` is the reference current."""
+    live = ~np.isin(steps, frozen)
     table, roles, is_known = log.reduced.bands, np.array(log.channels.roles), steps < known_until
     row = np.searchsorted(steps, table["step"]).clip(max=len(steps) - 1)
     load, counts = table["current"].to_numpy() / rated, table["readings"].to_numpy(float)
-    used = (steps[row] == table["step"].to_numpy()) & (log.reduced.means[:, 0] > 0)
+    used = (steps[row] == table["step"].to_numpy()) & live[row] & (log.reduced.means[:, 0] > 0)
     # Near open circuit the voltage is steep, slow to settle, and says little of ageing.
     used &= load > 0.1 * np.quantile(load[used & is_known[row]], 0.9)
     bands = _Bands(np.arange(len(row)), row, load, counts).of(used)
@@ -239,7 +246,7 @@ def read_free_load(
     cold = started[:, 0] > 0.5
     totals = np.bincount(bands.row, bands.counts, len(steps)).astype(float)
     voltage = np.where(
-        cold & (cold[is_known].mean() < 0.5) | (totals < _FEW * np.median(totals[is_known])),
+        cold & (cold[is_known].mean() < 0.5) | (totals < _FEW * np.median(totals[is_known & live])),
         np.nan,
         means[:, 0],
     )

@@ -9,11 +9,10 @@ from numpy.typing import NDArray
 from fcjax.agreement import SPANNING
 from fcjax.direction import health_sign
 from fcjax.findings import Finding
-from fcjax.health.operation import is_routine
 from fcjax.logs.log import Log
 from fcjax.logs.reduce.reduction import REST_VOLTAGE_SHARE
 from fcjax.logs.reduce.traces import Lines
-from fcjax.record import Floats, Record
+from fcjax.record import Floats, Record, stops_often
 
 _BEFORE_STEPS = 48
 _MIN_BEFORE = 12
@@ -59,14 +58,21 @@ class Frozen(NamedTuple):
         return np.concatenate([self.steps[:0], *stops])
 
     def judged_by(self, record: Record, as_of_h: float) -> "Frozen":
-        """A stretch after which the stack has recovered was a stop."""
-        stretches = [
-            stretch._replace(stop_shown_by="the recovery that follows")
-            if stretch.blind and _recovered(record, stretch.steps[0] * record.step_h, as_of_h)
-            else stretch
-            for stretch in self.stretches
-        ]
-        return self._replace(stretches=stretches)
+        """A stretch after which the stack has recovered was a stop. So are a vehicle's daily ones.
+
+        Its logger sleeps when it does, and an export may fill the gap.
+        """
+        read_h = record.load_h[np.isfinite(record.values) & (record.time_h < as_of_h)].sum()
+        daily = record.other_loads and stops_often(sum(s.blind for s in self.stretches), read_h)
+
+        def judged(stretch: FrozenRun) -> FrozenRun:
+            if stretch.blind and daily:
+                return stretch._replace(stop_shown_by="how often it happens")
+            if stretch.blind and _recovered(record, stretch.steps[0] * record.step_h, as_of_h):
+                return stretch._replace(stop_shown_by="the recovery that follows")
+            return stretch
+
+        return self._replace(stretches=list(map(judged, self.stretches)))
 
     def doubts(self, record: Record, as_of_h: float) -> dict[str, Floats]:
         """How the trend would tilt if the stack ran in those stops, or stood in those hours."""
@@ -138,12 +144,6 @@ def find_frozen(log: Log, steps: Steps, known_until: int) -> Frozen:
         if blind and loads.min() < _FROM_REST * loads.max():
             stretch = stretch._replace(stop_shown_by="the current at one end")
         stretches.append(stretch)
-    # No logger fails every day. One that sleeps with its stack leaves a gap that an export fills.
-    if is_routine(log.step_h * np.array([each.steps[0] for each in stretches if each.blind])):
-        stretches = [
-            each._replace(stop_shown_by="how often it happens") if each.blind else each
-            for each in stretches
-        ]
     for start, end in _runs(monitor & is_known):
         if frozen[start:end].mean() < 0.5:
             stretch = FrozenRun(step[start:end], "The cells give no new readings", end == last)

@@ -23,10 +23,6 @@ _MAX_OPEN_CIRCUIT_H = 0.9
 _OPEN_CIRCUIT_SHARE = 0.9  # of the last voltage under load
 
 
-def is_routine(times_h: Floats) -> bool:
-    return len(times_h) >= _ROUTINE_COUNT and bool(np.median(np.diff(times_h)) < _ROUTINE_SPACING_H)
-
-
 class Runs(NamedTuple):
     """The stretches under load, between stops."""
 
@@ -47,7 +43,7 @@ class Runs(NamedTuple):
         rest_h, ends_h = self.start_h[1:] - self.end_h[:-1], self.start_h[1:]
         long = rest_h >= MIN_REST_H
         known = long & (ends_h < as_of_h)
-        if is_routine(ends_h[known]):
+        if known.sum() >= _ROUTINE_COUNT and np.median(np.diff(ends_h[known])) < _ROUTINE_SPACING_H:
             long &= rest_h > 1.5 * np.median(rest_h[known])
         return ends_h[long]
 

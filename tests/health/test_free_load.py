@@ -154,3 +154,22 @@ def test_one_day_shows_no_cycle_and_so_no_lasting_loss():
     )
     assert record.other_loads and not record.in_a_cycle
     assert status_at(record, record.end_h).rates.maybe_reversible
+
+
+def test_a_bench_whose_logger_freezes_daily_keeps_its_hours():
+    time_h = np.arange(0, 400, 0.05)
+    volts, amperes = np.random.default_rng(0).normal([[3.3], [70]], [[2e-3], [0.1]], (2, 8000))
+    log = pd.DataFrame({"U (V)": volts - 1e-4 * time_h, "I (A)": amperes})
+    record = fcjax.read_record(
+        log[time_h % 24 < 20].reindex(log.index).ffill().assign(**{"Time (h)": time_h})
+    )
+    assert record.masks["frozen"].sum() >= 60 and record.run_h == pytest.approx(400)
+
+
+def test_a_vehicle_s_frozen_readings_have_no_value():
+    log, columns = around_the_clock()[0].copy(), LOG.columns[1:]
+    first = log.index[log["Current (A)"] > 200][4000]
+    log.loc[first : first + 600, columns] = log.loc[first, columns].to_numpy(float)
+    record = fcjax.read_record(log)
+    assert [found.kind for found in record.findings] == ["logger_frozen"]
+    assert record.masks["frozen"].sum() >= 8
