@@ -80,6 +80,11 @@ class PopulationMap:
         )
 
     def _on_one_device(self, members: Any, count: jax.Array, shared: Any) -> Any:
+        # The compiler of JAX 0.11.2 crashes if an empty input, such as no sensors, is read.
+        members, shared = jax.tree.map(
+            lambda leaf: leaf if leaf.size else jnp.zeros(leaf.shape, leaf.dtype), (members, shared)
+        )
+
         # Jitted, so that asking for the result's shape does not trace it a second time.
         @jax.jit
         def one_chunk(start: jax.Array) -> Any:

@@ -1,4 +1,5 @@
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
@@ -21,3 +22,11 @@ def test_any_count_keeps_its_order_and_compiles_once(devices, chunk):
         members = np.arange(count, dtype="float32") + 1
         np.testing.assert_array_equal(population(members, shared)["row"], members[:, None] * shared)
     assert len(traces) == 1 and population.chunk <= chunk
+
+
+def test_members_may_hold_empty_arrays():
+    def function(member, _):
+        return jnp.concatenate([member["values"], member["sensors"]], axis=1).sum()
+
+    members = {"values": np.ones((4, 5, 1), "float32"), "sensors": np.ones((4, 5, 0), "float32")}
+    np.testing.assert_array_equal(PopulationMap(function, 4, CPU_CHUNK_BYTES)(members), [5] * 4)
