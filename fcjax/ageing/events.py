@@ -40,9 +40,9 @@ class Events:
     shifts: tuple[LevelShift, ...] = ()  # the model finds these
 
 
-def find_events(past: Record, recoveries_h: ArrayLike, changes_h: ArrayLike = ()) -> Events:
+def find_events(past: Record, recoveries_h: ArrayLike, changes_h: ArrayLike, given: bool) -> Events:
     earlier = None
-    if first := _newest_stack_row(past, stops_of(past, recoveries_h)):
+    if first := _newest_stack_row(past, stops_of(past, recoveries_h), given):
         earlier, past = past.rows(0, first), replace(past.rows(first, len(past)), age_offset_h=0.0)
     times = [finding.time_h for finding in past.findings if finding.kind == "collapse"]
     row = int(past.row_at(min(times, default=np.inf)))
@@ -61,7 +61,7 @@ def find_events(past: Record, recoveries_h: ArrayLike, changes_h: ArrayLike = ()
     return Events(past, earlier, row, stops, changes)
 
 
-def _newest_stack_row(past: Record, stops: Stops) -> int:
+def _newest_stack_row(past: Record, stops: Stops, given: bool) -> int:
     """The row after the last stop that brought the level back to that of a new stack."""
     read = np.flatnonzero(np.isfinite(past.values))
     if not (len(stops.rows) and is_output(past)):
@@ -83,7 +83,7 @@ def _newest_stack_row(past: Record, stops: Stops) -> int:
             new, before, after = level(first), level(max(at - LEVEL_ROWS, first)), level(at)
             if after - before > (new - before) / 2:
                 replaced = _new_pattern(past, read, [at - LEVEL_ROWS, first, fresh[-1]], at)
-                if replaced is None:
+                if replaced is None and not (given and recovery):  # the user may know of a rest
                     rows = CYCLE_ROWS if past.in_a_cycle else LEVEL_ROWS
                     back = is_back(at, LEVEL_ROWS) and is_back(at, rows)
                     replaced = back and bool(np.isfinite(length_h))

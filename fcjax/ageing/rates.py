@@ -41,7 +41,8 @@ def degradation_rates(
         recoveries_h: The hour of the first reading after each recovery, as `detect_recoveries`
             gives them. Those outside the record are ignored.
         priors: What is believed before the record is read.
-        given: Whether the recoveries are known for sure. Otherwise one may turn out to be a shift.
+        given: Whether the recoveries are known for sure. Otherwise one may turn out to be a shift,
+            or a change of stack that no cells show.
         changes_h: When something was changed on purpose. The level and the rate may change there.
 
     Returns:
@@ -59,7 +60,7 @@ def degradation_rates(
     25
     """
     rng, priors = np.random.default_rng(0), priors or AgeingPriors()
-    events = find_events(past, recoveries_h, changes_h)
+    events = find_events(past, recoveries_h, changes_h, given)
     past, fit = events.record, fit_past(series_of(events), priors, given, rng)
     series, scale, slope = fit.series, fit.series.scale, fit.slope
     dust = DUST * abs(series.centre) / series.span_h

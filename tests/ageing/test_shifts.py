@@ -131,6 +131,13 @@ def test_a_new_stack_starts_a_new_life(cells):
     assert status.earlier.rates.irreversible.per_h == pytest.approx(6 * 40e-6, rel=0.1)
 
 
+@pytest.mark.parametrize("cells", [True, False])
+def test_a_recovery_that_the_user_gives_is_no_new_stack_unless_the_cells_show_one(cells):
+    record, others = fcjax.read_record(replaced(cells)[0]), [144, 288, 432, 576, 864, 1008]
+    assert "stack_replaced" in kinds(status_at(record, 1100, others))
+    assert ("stack_replaced" in kinds(status_at(record, 1100, sorted([720, *others])))) == cells
+
+
 def test_the_page_shows_both_stacks():
     done = fcjax.run(replaced(cells=True)[0])
     assert "The stack that came out at" in str(done) and len(done.tables["recoveries"]) == 8

@@ -16,5 +16,8 @@ def stack_replaced(past: Record, rates: Rates) -> Iterator[Finding]:
         f"that of a new stack{pattern}. The age, loss, rates and life are the new stack's."
     )
     if not pattern:
-        text += " A rest that gave back nearly all of the loss would look the same."
+        text += (
+            " A rest that gave back nearly all of the loss would look the same. If it was one, "
+            "list that hour in data.recoveries."
+        )
     yield Finding("stack_replaced", float(past.time_h[0]), None, text)
