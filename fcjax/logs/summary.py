@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from itertools import takewhile
+from pathlib import Path
 
 import numpy as np
 
@@ -22,15 +23,20 @@ _MAX_BREAKS = 500
 
 
 def name_of(parts: Sequence[LogPart]) -> str:
-    """The file's name; for several, what their names share, or else their folder's."""
     paths = [part.path for part in parts if part.path]
-    stems = sorted({re.sub(r"(?i)\.\w+(\.gz)?$", "", path.name) for path in paths})
+    return shared_name([path.name for path in paths], paths, r"(?i)[\W_]+(part)?[\W\d_]*$")
+
+
+def shared_name(names: Sequence[str], paths: Sequence[Path], counter: str) -> str:
+    """The file's name; for several, what they share before a `counter`, or else their folder's."""
+    stems = sorted({re.sub(r"(?i)\.\w+(\.gz)?(, sheet .*)?$", "", name) for name in names})
     if len(stems) <= 1:
-        return stems[0] if stems else "table"
+        return stems[0] if paths else "table"
     pairs = zip(stems[0], stems[-1], strict=False)  # sorted, so these two differ soonest
     prefix = "".join(letter for letter, _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
-    shared = re.sub(r"(?i)[\W_]+(part)?[\W\d_]*$", "", prefix)
-    return shared if len(shared) > 2 else paths[0].absolute().parent.name
+    shared = re.sub(counter, "", prefix)
+    is_name = len(shared) > 2 and any(map(str.isalpha, shared))  # and not the start of a date
+    return shared if is_name else paths[0].absolute().parent.name
 
 
 def columns_of(

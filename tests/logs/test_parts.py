@@ -25,6 +25,13 @@ def test_clocks_that_restart_chain_in_natural_order(frame, save, tmp_path, asser
     assert read_log(tmp_path / "run_*.csv").name == "run"
 
 
+@pytest.mark.parametrize("day", ["2025-03-0{}", "2025030{}", "0{}.03.2025"])
+def test_files_named_by_date_alone_take_their_folder_s_name(frame, save, tmp_path, day):
+    save(frame[:60], day.format(1) + ".csv")
+    save(frame[60:], day.format(2) + ".csv")
+    assert read_log(tmp_path).name == tmp_path.name
+
+
 def test_a_copy_is_not_a_sequel(frame, save, tmp_path, assert_same):
     save(frame[:70], "log.csv")
     save(frame, "log (2).csv")

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +15,7 @@ from fcjax.curves.read.passes import MAX_CURVE_H, MAX_CURVES, Pass, passes_in, r
 from fcjax.errors import UserError, listing
 from fcjax.logs.formats.table import NotALogError
 from fcjax.logs.settings import LogSettings
+from fcjax.logs.summary import shared_name
 from fcjax.logs.sweeps.points import CELLS, curve_of
 from fcjax.logs.time.parts import LogSource, passed_over
 
@@ -129,7 +129,7 @@ def _assembled(
         settings.cells,
         area_cm2,
         *resistance,
-        name=_name_of([one.table for one in passes], paths),
+        name=shared_name([one.table for one in passes], paths, r"[\W_]+[^\W_]*$"),
         files=tuple(dict.fromkeys(map(str, paths))),
         notes=tuple(notes),
         axis=axis_of(passes, settings),
@@ -151,14 +151,3 @@ def _with_any_load(found: Curves) -> Curves:
         curves=[curve for curve, kept in zip(found.curves, sound, strict=True) if kept],
         notes=(*found.notes, f"Left out, as the voltage does not follow the load: {listing(odd)}."),
     )
-
-
-def _name_of(tables: Sequence[str], paths: Sequence[Path]) -> str:
-    """What the files' names share, or else their folder's name."""
-    stems = sorted({re.sub(r"(?i)\.\w+(\.gz)?(, sheet .*)?$", "", table) for table in tables})
-    if len(stems) == 1:
-        return stems[0] if paths else "table"
-    pairs = zip(stems[0], stems[-1], strict=False)  # sorted, so these two differ soonest
-    prefix = "".join(letter for letter, _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
-    shared = re.sub(r"[\W_]+[^\W_]*$", "", prefix)
-    return shared if len(shared) > 2 else paths[0].absolute().parent.name
