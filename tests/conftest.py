@@ -47,7 +47,8 @@ def pytest_configure(config):
         # The tests are mostly compiling. XLA reads this as its first back end starts.
         probe = [sys.executable, "-c", "import jax; jax.devices()"]
         flags = " ".join(f"--{name}={str(value).lower()}" for name, value in BRIEF)
-        if not subprocess.run(probe, env={**os.environ, "XLA_FLAGS": flags}).returncode:
+        trial = subprocess.run(probe, env={**os.environ, "XLA_FLAGS": flags}, capture_output=True)
+        if not trial.returncode:
             os.environ["XLA_FLAGS"] = f"{os.environ.get('XLA_FLAGS', '')} {flags}"
     runtime.use_all_cores(2)
     runtime.use_compile_cache()

@@ -28,7 +28,7 @@ def at_rest(current: pd.Series, volts: pd.Series, known: pd.DataFrame) -> pd.Ser
     peak = _peak_current(known)
     working = known["voltage"][known["current"] > OFFSET_SHARE * peak].dropna().median()
     is_off = volts < REST_VOLTAGE_SHARE * working
-    return ~(current > np.where(is_off, OFFSET_SHARE * peak, rest_current(known)))
+    return ~(current > peak * np.where(is_off, OFFSET_SHARE, REST_CURRENT_SHARE))
 
 
 def holds_at_rest(holds: pd.DataFrame, known: pd.DataFrame) -> pd.Series:

@@ -58,6 +58,7 @@ class FleetResult:
     settings: Settings
     members: list[Member]  # the most urgent first
     lives: list[list[FleetLife]]  # [threshold][member]
+    overdue: np.ndarray  # which members run on past their first threshold
     ahead_h: Floats  # where the lives' bands lie
     rates: CommonRates
     comparisons: list[Comparison]
@@ -138,7 +139,7 @@ def plan_fleet(settings: Settings, data: Inputs, progress: Progress) -> PlannedR
     )
 
 
-def overdue(members: list[Member], lives: list[FleetLife]) -> np.ndarray:
+def _overdue(members: list[Member], lives: list[FleetLife]) -> np.ndarray:
     """Which have ended, though their logs go on into the last week of those that still run."""
     ends = np.array([one.calendar[0] if one.calendar else "NaT" for one in members], "M8[s]")
     ended = np.array([not life.median_h for life in lives])
@@ -180,7 +181,7 @@ def run_fleet(
     )
     populations = [population_of(members, each, at, target_h) for at, each in enumerate(lives)]
 
-    is_overdue = overdue(members, lives[0])
+    is_overdue = _overdue(members, lives[0])
 
     def urgency(index: int) -> tuple:
         kinds = {finding["kind"] for finding in members[index].findings}
@@ -201,6 +202,7 @@ def run_fleet(
         settings,
         members,
         lives,
+        is_overdue[order],
         ahead_h,
         rates,
         comparisons,

@@ -5,7 +5,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
 from fcjax.errors import listing
-from fcjax.pipeline.fleet import URGENT, FleetResult, overdue
+from fcjax.pipeline.fleet import URGENT, FleetResult
 from fcjax.prognosis.fleet.comparison import SAME_SIZE, loads_of
 from fcjax.prognosis.fleet.population import FEWEST_FOR_B10
 from fcjax.prognosis.life import dated
@@ -46,10 +46,9 @@ def _colours(fleet: FleetResult) -> tuple[list[str], dict[str, str]]:
 def _actions(fleet: FleetResult) -> list[str]:
     """The first of the running stacks, and any other that has a reason: why, and by when."""
     (factor, unit), usual, said = _unit(fleet), np.median(fleet.rates.per_h), list[str]()
-    is_overdue = overdue(fleet.members, fleet.lives[0])
     for at, (one, found) in enumerate(zip(fleet.members, fleet.lives[0], strict=True)):
         lead = f"{'Then' if said else 'Act first on'} {one.name}."
-        if is_overdue[at]:
+        if fleet.overdue[at]:
             age = rounded(one.ends[0].ended_h, one.axis)
             said.append(f"{lead} Its life ended at an age of {age}, and its log goes on.")
         reasons = [each["text"] for each in one.findings if each["kind"] in URGENT][:1]
