@@ -49,7 +49,7 @@ def _asked_at(whole: Record, origin_h: float, loss: float, given: float | None) 
     past = known.before(origin_h)
     if not (initial := given or first_level(past).value):
         return None
-    left_h = true_life(*_losses(known, initial, health_sign(whole)), loss) - past.load_h.sum()
+    left_h = true_life(*_losses(known, initial, health_sign(whole)), loss) - past.run_h
     return Question(past, origin_h, initial, loss, left_h) if 0 < left_h < np.inf else None
 
 
@@ -68,7 +68,7 @@ def _answer(question: Question, entry: Entry, name: str, seed: int) -> dict[str,
     past, origin_h, initial, loss, _ = question
     if name in LIFE_BASELINES:
         end_h = LIFE_BASELINES[name](*_losses(past, initial, health_sign(past)), loss)
-        return {"q50_h": max(end_h - past.load_h.sum(), 0.0)}
+        return {"q50_h": max(end_h - past.run_h, 0.0)}
     fitted = None
     if name != PROGNOSIS:
         fitted = fit_at(build(name, past.step_h), past, origin_h, entry.plan, seed=seed)

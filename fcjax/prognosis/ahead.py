@@ -81,5 +81,4 @@ class Prospects:
 
 def prospects_of(status: Status, least_h: float = 0.0) -> Prospects:
     rates, recoveries = status.rates, Recoveries(*status.recoveries_ahead())
-    record_h = float(status.past.load_h.sum())
-    return Prospects(rates.posterior, pace_of(rates.paths), recoveries, record_h, least_h)
+    return Prospects(rates.posterior, pace_of(rates.paths), recoveries, status.past.run_h, least_h)

@@ -120,9 +120,7 @@ def _notes(status: Status, found: RemainingLife) -> tuple[str, ...]:
         f"The initial value is {initial.value:.5g} {past.unit}".rstrip() + f": {initial.source}.",
         f"The search for end of life looked {found.reach_h:,.0f} {past.axis} under load ahead.",
     ]
-    if (
-        lengths := max((life.q50_h or 0 for life in found.life), default=0) / past.load_h.sum()
-    ) > 1:
+    if (lengths := max((life.q50_h or 0 for life in found.life), default=0) / past.run_h) > 1:
         notes.append(
             f"The answer lies {lengths:.1f} record lengths past the origin. A way of ageing that "
             "the record has not shown yet cannot be foreseen from it."

@@ -69,7 +69,7 @@ def record_section(result: Assessment) -> Section:
 
     found = "as given" if status.schedule.given else "detected"
     start, end = (moment(record, time_h) for time_h in (record.time_h[0], record.end_h))
-    run = hours(round(record.load_h.sum(), 1), record.axis)
+    run = hours(round(record.run_h, 1), record.axis)
     recoveries = f"and {counted(len(result.recoveries_h), 'recovery', 'recoveries')} ({found})"
     if record.in_a_cycle and not len(result.recoveries_h):
         recoveries = "whose recoveries are part of its cycle"

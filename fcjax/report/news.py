@@ -10,7 +10,7 @@ from fcjax.pipeline.history import ALONE, Answer, Ending, RunHistory, Update
 from fcjax.report.content import Report
 from fcjax.report.text import counted, figure, hours
 
-LOG_CHANGED = "The log no longer begins as it did, so this answer is not compared with the last."
+LOG_CHANGED = "The log's past has changed, so its rate and its life are not compared with the last."
 
 
 def _rate_text(was: Answer, now: Answer) -> str:

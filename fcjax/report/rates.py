@@ -144,7 +144,7 @@ def rates_section(result: Assessment) -> Section:
         ]
         for kind, rate in kinds.items()
     ]
-    run_h = round(result.status.past.load_h.sum(), 1)
+    run_h = round(result.status.past.run_h, 1)
     parts: list[str | Table | Plot] = [
         f"From the {hours(run_h, record.axis)} under load before the origin, "
         "with 90 % intervals. A loss is positive.",

@@ -1,5 +1,7 @@
 """Simulated tests in which things happen, from the raw log to the answer with default settings."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -110,6 +112,14 @@ def test_nine_check_ups_get_a_rate_a_life_and_a_page(clock, axis):
     assert done.summary["rates"]["irreversible_per_h"] == pytest.approx(1e-5, rel=0.1)
     assert done.summary["life"][0]["at_present_rate_h"] == pytest.approx(4800, rel=0.15)
     assert f"{axis} under load" in done.html
+
+
+def test_a_page_on_uneven_check_ups_counts_the_hours_to_the_last():
+    at = np.array([0, 24, 50, 100, 200, 300, 500, 750, 1000.0])
+    done = fcjax.run(pd.DataFrame({"Time (h)": at, "Voltage (V)": 0.7 - 1e-5 * at}))
+    said = re.findall(r"(?:was under load for|From the|After) ([\d,.]+) h", done.html)
+    assert len(said) >= 3
+    assert [float(h.replace(",", "")) for h in said] == pytest.approx([1000] * len(said), abs=2)
 
 
 def test_the_gain_of_the_first_hours_is_no_trend(real_data):

@@ -11,14 +11,14 @@ LONG_TEST_H = 1000.0
 
 
 def too_short(past: Record, rates: Rates) -> Iterator[Finding]:
-    rate, length = rates.irreversible, f"{past.load_h.sum():,.4g} {past.axis}"
+    rate, length = rates.irreversible, f"{past.run_h:,.4g} {past.axis}"
     if rates.maybe_reversible:
         text = (
             f"The test is too short to tell lasting loss from reversible: its {length} under "
             f"load hold {'one recovery' if len(rates.recoveries) else 'no recovery'}, and much "
             "of the fall may come back. Run on through two long rests."
         )
-    elif rate.low < 0 < rate.high and rates.present.low <= 0 and past.load_h.sum() < LONG_TEST_H:
+    elif rate.low < 0 < rate.high and rates.present.low <= 0 and past.run_h < LONG_TEST_H:
         text = (
             f"After {length} under load, the irreversible loss cannot be told from zero. Either "
             "the stack hardly ages, or the test is too short for a rate."

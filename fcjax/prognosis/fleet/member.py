@@ -87,7 +87,7 @@ def curve_ages(age_h: float) -> Floats:
 def _packed(status: Status) -> str:
     rates, file = status.rates, io.BytesIO()
     now = [np.asarray(each, np.float32) for each in rates.posterior]
-    np.savez(file, *now, *rates.paths, *status.recoveries_ahead(), status.past.load_h.sum())
+    np.savez(file, *now, *rates.paths, *status.recoveries_ahead(), status.past.run_h)
     return base64.b64encode(file.getvalue()).decode()
 
 
