@@ -87,7 +87,9 @@ def views_of(history: History, coming: Array, confidence: Array, leads: Array) -
 def with_scatter(bands: Array, hidden: Array) -> Array:
     """[views, targets, QUANTILES] of single readings, from those of their blocks' means."""
     median = bands[..., MEDIAN, None]
-    return median + np.sign(NORMAL) * jnp.hypot(bands - median, hidden[:, None, None] * NORMAL)
+    # Any size does for the median, whose sign is 0, but the gradient of hypot(0, 0) may be NaN.
+    scatter = jnp.where(NORMAL == 0, 1, hidden[:, None, None] * NORMAL)
+    return median + np.sign(NORMAL) * jnp.hypot(bands - median, scatter)
 
 
 @stage
