@@ -15,6 +15,7 @@ setup(
     packages=find_packages(include=["fcjax", "fcjax.*"]),
     package_data={
         "fcjax": ["py.typed", "*.pyi"],
+        "fcjax.ageing": ["learnt/*.json"],
         "fcjax.report": ["*.html"],
         "fcjax.models.pretrained": ["*.npz"],
     },

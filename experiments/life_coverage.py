@@ -1,18 +1,13 @@
-"""Remaining life against its truth: on simulated stacks and, with --data, on real batteries.
+"""Remaining life against its truth, on simulated stacks.
 
-    python experiments/life_coverage.py [--data DIR] [--full]
+    python experiments/life_coverage.py [--full]
 
 Each stack draws its own rate, noise, cell count, recovery spacing and record length. Its
 recoveries are detected, not given, and end of life is 10 % loss.
 The baseline is a straight line through the record.
-
-Each battery's life to 20 % loss is predicted from a third and two thirds of its fleet's median
-life. Its true life is when a running median of 15 cycles gets there.
 """
 
 import json
-from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -26,7 +21,6 @@ NOT_AGEING = ("none", "improving")
 SPACINGS_H = (24.0, 168.0, 168.0, 168.0, 336.0, None)
 RECORD_H = (600, 1500)
 RECORD_LENGTHS = 30  # how far each stack's future is simulated
-FLEETS, CAPACITY, BATTERY_LOSS = ("hust", "tju_nca"), "Capacity (Ah)", 20
 
 
 def line_life(past: np.ndarray, threshold: float) -> float:
@@ -101,50 +95,6 @@ def report(stacks: pd.DataFrame) -> str:
     return "\n".join(lines)
 
 
-def true_life(capacity: pd.Series) -> int | None:
-    level = capacity.rolling(15, center=True, min_periods=1).median().to_numpy()
-    worn = level < capacity[1:6].median() * (1 - BATTERY_LOSS / 100)
-    return int(worn.argmax()) if worn.any() else None
-
-
-def try_batteries(path: Path) -> Iterator[dict[str, object]]:
-    cells = []
-    for _, rows in pd.read_csv(path).groupby("unit"):
-        if end := true_life(rows[CAPACITY]):
-            cells.append((rows[CAPACITY].to_numpy(), rows[CAPACITY][1:6].median(), end))
-    for thirds in (1, 2):
-        origin = int(thirds / 3 * np.median([end for *_, end in cells]))
-        running = [cell for cell in cells if cell[2] > 1.1 * origin]
-        for values, initial, end in running:
-            record = fcjax.Record.from_values(values[:origin], target=CAPACITY, unit="Ah")
-            options = {"loss_percent": [BATTERY_LOSS], "initial": initial}
-            (life,) = fcjax.remaining_life(record, origin, **options).life
-            bounds = np.array([life.q05_h, life.q50_h, life.q95_h], float)
-            low, middle, high = np.nan_to_num(bounds, nan=np.inf) / (end - origin)
-            yield {
-                "fleet": f"{path.stem}, from {thirds}/3",
-                "covered": low <= 1 <= high,
-                "too late": low > 1,
-                "q95/q05": high / low,
-                "error": abs(middle - 1),
-                "a line's error": abs(
-                    line_life(record.values, life.threshold) / (end - origin) - 1
-                ),
-            }
-
-
-def battery_report(folder: Path) -> str:
-    lives = pd.DataFrame(row for name in FLEETS for row in try_batteries(folder / f"{name}.csv"))
-    groups = pd.concat([lives, lives.assign(fleet="all")]).groupby("fleet", sort=False)
-    how = {name: "mean" if lives[name].dtype == bool else "median" for name in lives.columns[1:]}
-    table = groups.agg(how).assign(cells=groups.size()).round(3).to_string()
-    for name in FLEETS:
-        units = pd.read_csv(folder / f"{name}.csv").groupby("unit")[CAPACITY]
-        unworn = [str(unit) for unit, values in units if true_life(values) is None]
-        table += f"\n{len(unworn)} of {len(units)} in {name} never get there: {', '.join(unworn)}"
-    return table
-
-
 def main() -> None:
     parser = parser_for("life_coverage", __doc__)
     parser.add_argument("--first-seed", type=int, default=0, help="the design used 1000 onwards")
@@ -162,8 +112,6 @@ def main() -> None:
             partial.replace(path)
         rows += json.loads(path.read_text())
     text = report(pd.DataFrame(rows))
-    if arguments.data and not arguments.quick:
-        text += f"\n\nReal batteries.\n\n{battery_report(Path(arguments.data) / 'fleets')}"
     (folder / "table.md").write_text(text + "\n", encoding="utf-8")
     print(text)
 

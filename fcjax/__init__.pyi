@@ -1,5 +1,5 @@
 # The public API. __init__.py loads each of these names on first use.
-from fcjax.ageing.paths import Pace as Pace
+from fcjax.ageing.paths import Pace as Pace, PathPrior as PathPrior
 from fcjax.ageing.priors import AgeingPriors as AgeingPriors
 from fcjax.ageing.rates import degradation_rates as degradation_rates
 from fcjax.ageing.recoveries import detect_recoveries as detect_recoveries
@@ -49,6 +49,7 @@ from fcjax.models.statespace.priors import Priors as Priors
 from fcjax.parallel import PopulationMap as PopulationMap
 from fcjax.preparation import History as History, prepare as prepare
 from fcjax.prognosis.evidence import phm_score as phm_score
+from fcjax.prognosis.learning import fit_priors as fit_priors
 from fcjax.prognosis.lives import (
     Recoveries as Recoveries,
     levels_ahead as levels_ahead,
@@ -61,6 +62,7 @@ from fcjax.record import Record as Record
 from fcjax.runtime import use_all_cores as use_all_cores
 from fcjax.simulate.curves import simulate_curves as simulate_curves
 from fcjax.simulate.cycle import simulate_cycle as simulate_cycle
+from fcjax.simulate.prior import sample_record as sample_record
 from fcjax.simulate.stack import simulate_stack as simulate_stack
 from fcjax.simulate.vehicle import simulate_vehicle as simulate_vehicle
 from fcjax.smoothing import smooth as smooth, smooth_between as smooth_between

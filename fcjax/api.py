@@ -33,7 +33,7 @@ from fcjax.report.text import printable
 from fcjax.workdir import claim, plain, write_csv, write_json, write_text
 
 # Settings that name an input beside the logs.
-_TABLES = ("duty.table", "duty.profiles", "fleet.stacks", "polarisation.impedance")
+_TABLES = ("duty.table", "duty.profiles", "fleet.stacks", "polarisation.impedance", "life.prior")
 
 
 def _provenance(settings: Settings) -> dict[str, Any]:

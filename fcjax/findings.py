@@ -8,6 +8,7 @@ KINDS = (
     "collapse",
     "cell_failing",
     "stack_replaced",
+    "cell_faster",
     "poor_fit",
     "sensor_disagrees",
     "logger_frozen",

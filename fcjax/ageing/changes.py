@@ -11,8 +11,10 @@ from fcjax.ageing.result import Estimate, Rate
 from fcjax.ageing.terms import Design
 from fcjax.record import Floats
 
-# In standard errors. It is more than one look would need, since a user asks again every week.
-CLEARLY, FOR_POWER = 2.6, 0.84  # the second gives a chance of 80 %
+# A change is real once it is this likely to have moved the rate by this share. A user who asks
+# again every week then gets a false one in about one test of fifty.
+LIKELY, NOTABLE = 0.8, 0.15
+CLEARLY = 3.4  # the standard errors at which four tests in five get that far
 WORTH_KNOWING = 0.25  # of the rate: a test should be able to show a change of this share
 TOGETHER = 0.02  # of the record: changes this close have no rate between them, and act as one
 
@@ -28,8 +30,9 @@ class ChangeEffect:
     more_h: float | None  # until it can be told; 0 if it can, and None if no longer test will tell
 
 
-def _differ(before: Floats, after: Floats) -> bool:
-    return bool(abs(np.mean(after - before)) > CLEARLY * np.std(after - before))
+def _is_clear(effect: Floats, rate: Floats) -> bool:
+    least = NOTABLE * np.abs(rate)
+    return bool(max(np.mean(effect > least), np.mean(effect < -least)) > LIKELY)
 
 
 def _rates_between(fit: Fit, groups: list[np.ndarray]) -> tuple[Floats, Floats]:
@@ -46,19 +49,24 @@ def effects_of(events: Events, fit: Fit) -> tuple[ChangeEffect, ...]:
     apart = np.flatnonzero(np.diff(series.changes_h, prepend=-np.inf) > TOGETHER * series.span_h)
     groups = np.split(np.arange(len(series.changes_h)), apart)[1:]
     edges_h, rates = _rates_between(fit, groups)
+    # Only a change's own term counts for it. The stack's path may bend by itself.
+    effects = series.scale * fit.draws[fit.design.terms == "change_rates"] / fit.shape.span_h
     # Where too few hours lie between two changes to say which one moved the rate, both did.
     for at in reversed(range(len(groups) - 1)):
-        first, between, last = rates[2 * at : 2 * at + 5 : 2]
-        if _differ(first, last) and not (_differ(first, between) or _differ(between, last)):
+        first, second = (effects[group].sum(axis=0) for group in groups[at : at + 2])
+        both, *each = (_is_clear(one, rates[2 * at]) for one in (first + second, first, second))
+        if both and not any(each):
             groups[at : at + 2] = [np.concatenate(groups[at : at + 2])]
             edges_h, rates = _rates_between(fit, groups)
     steps = series.scale * fit.draws[fit.design.terms == "change_steps"]
     for at, group in enumerate(groups):
         before, after, load_h = rates[2 * at], rates[2 * at + 2], edges_h[2 * at + 2]
-        gap, error = abs(np.mean(after - before)), np.std(after - before)
-        differ, sought = _differ(before, after), WORTH_KNOWING * abs(before.mean())
+        effect = effects[group].sum(axis=0)
+        if_any = effect[effect != 0] if np.count_nonzero(effect) > 1 else effect
+        gap, error = abs(np.mean(if_any)), np.std(if_any)
+        differ, sought = _is_clear(effect, before), WORTH_KNOWING * abs(before.mean())
         # The gap seen so far is partly chance, so less is counted on.
-        needed = (CLEARLY + FOR_POWER) * error / (max(gap - error, sought) or 1e-100)
+        needed = CLEARLY * error / (max(gap - error, sought) or 1e-100)
         more_h: float | None = 0.0 if differ or needed <= 1 else None
         if more_h is None and at == len(groups) - 1:
             hours = series.span_h * np.geomspace(0.01, 20, 14)

@@ -6,12 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fcjax.ageing.priors import AgeingPriors
 from fcjax.ageing.series import MIN_POINTS, LossSeries
 from fcjax.ageing.terms import NUDGE, Shape, Shift
 from fcjax.record import Floats
 
 MOST_BENDS, POINTS_PER_BEND = 7, 4
 DRIFT_STEPS = 12
+SPARSE_BREAK_IN = 0.03  # its time constant, as a share of a record of a few check-ups
 MOST_GROUPS, POINTS_PER_GROUP, MOST_PARTIAL = 32, 8, 24
 # Reversible loss is a sum of parts that settle with time constants this far apart.
 TIME_CONSTANT_RATIO, FASTEST_H, SLOWEST_SETTLING_H = 3.3, 8.0, 100.0
@@ -20,8 +22,6 @@ MIN_UNEVEN_STARTS = 1.5
 KEPT_SHARES = (0.15, 0.35, 0.55, 0.7, 0.85, 0.94, 0.98, 1.0)
 THOROUGH_REST_H = 3.0  # where every stop was shorter, none may have been a full recovery
 MIN_POINTS_BETWEEN = 2.5  # between full recoveries, for the loss that builds up to show
-# The logarithm of the prior odds against a recovery being partial though its stop was no shorter.
-AGAINST_PARTIAL = 1.5
 
 
 class Choice(NamedTuple):
@@ -46,12 +46,12 @@ def spacing_h(series: LossSeries, choice: Choice) -> float:
     return float(np.sum(lengths**2) / np.sum(lengths) / runs)
 
 
-def possible_recoveries(series: LossSeries) -> Iterator[tuple[Choice, float]]:
-    """Which stops may be the full recoveries, each with the logarithm of the odds against it.
+def possible_recoveries(series: LossSeries, priors: AgeingPriors) -> Iterator[tuple[Choice, float]]:
+    """Which stops may be the full recoveries, each with the logarithm of its prior odds.
 
     First come the recoveries that were given. Then the longer stops, and those that gained most.
     """
-    stops = series.stops
+    stops, for_partial = series.stops, priors.log_odds["partial_recovery"]
     unseen, lengths = np.isnan(stops.length_h), np.nan_to_num(stops.length_h)
     first = stops.recovery if stops.recovery.any() else lengths > lengths.max(initial=0) / 2
     choices = [(first, 0.0)]
@@ -64,16 +64,16 @@ def possible_recoveries(series: LossSeries) -> Iterator[tuple[Choice, float]]:
     if stops.recovery.sum() > 1:
         for share in (0.35, 0.55):
             large = first & (stops.gain > share * np.quantile(stops.gain[first], 0.85))
-            choices.append((large, AGAINST_PARTIAL * (1 + np.sum(first & ~large))))
+            choices.append((large, for_partial * (1 + np.sum(first & ~large))))
     tried, none = set(), np.zeros(len(lengths), bool)
-    for full, cost in choices:
+    for full, odds in choices:
         shows = spacing_h(series, Choice(full)) >= MIN_POINTS_BETWEEN * series.gap_h
         if shows and full.any() and full.tobytes() not in tried:
             tried.add(full.tobytes())
             shares = (1.0,) if full.all() else KEPT_SHARES
-            yield from ((Choice(full, kept), cost + np.log(len(shares))) for kept in shares)
+            yield from ((Choice(full, kept), odds - np.log(len(shares))) for kept in shares)
     if tried and stops.recovery.sum() > 1 and np.all(stops.length_h < THOROUGH_REST_H):
-        yield from ((Choice(none, kept), 2 * AGAINST_PARTIAL) for kept in KEPT_SHARES[1:-2])
+        yield from ((Choice(none, kept), 2 * for_partial) for kept in KEPT_SHARES[1:-2])
     if not tried:
         yield Choice(none), 0.0
 
@@ -121,13 +121,14 @@ def groups_between(series: LossSeries, divides: np.ndarray) -> Floats:
 
 
 def in_full(series: LossSeries, choice: Choice, shape: Shape, fit: dict[str, Floats]) -> Shape:
-    """With the terms that say how far the chosen shape, and its `fit`, may be off."""
-    shape, partial = replace(shape, first_fit=fit), np.flatnonzero(~choice.full)
-    if len(series) >= MIN_POINTS:
-        ramp_h, stops_h = series.span_h / DRIFT_STEPS, series.stops.operating_h[choice.full]
-        ramps = [Shift(shape.first_h + ramp_h * step, ramp_h) for step in range(DRIFT_STEPS)]
-        steps = map(Shift, stops_h[:: 1 + len(stops_h) // DRIFT_STEPS])
-        shape = replace(shape, drift=(*ramps, *steps))
+    """With a path, and the terms that say how far the chosen shape and its `fit` may be off."""
+    ramp_h, stops_h = series.span_h / DRIFT_STEPS, series.stops.operating_h[choice.full]
+    ramps = [Shift(shape.first_h + ramp_h * step, ramp_h) for step in range(DRIFT_STEPS)]
+    steps = map(Shift, stops_h[:: 1 + len(stops_h) // DRIFT_STEPS])
+    shape = replace(shape, path_h=series.end_h, bends=0, drift=(*ramps, *steps), first_fit=fit)
+    partial = np.flatnonzero(~choice.full)
+    if len(series) < MIN_POINTS:  # too few to show how long a break-in takes
+        shape = replace(shape, break_in_h=SPARSE_BREAK_IN * series.span_h)
     if choice.recovers:
         shape = replace(shape, groups=groups_between(series, choice.full | series.stops.recovery))
     if choice.kept < 1:

@@ -1,4 +1,4 @@
-"""What the fitted model says of each recovery, each shift, and the break-in."""
+"""What the fitted model says of each recovery, each shift, the break-in, and its own misfit."""
 
 import itertools
 
@@ -7,7 +7,8 @@ import numpy as np
 from fcjax.ageing.events import LevelShift
 from fcjax.ageing.posterior import Fit
 from fcjax.ageing.result import Rate, Recovery
-from fcjax.ageing.terms import Design, Points
+from fcjax.ageing.series import MIN_POINTS
+from fcjax.ageing.terms import LASTING, Design, Points
 from fcjax.ageing.transients import LONGEST_DIP_H
 from fcjax.record import Record
 
@@ -15,6 +16,8 @@ from fcjax.record import Record
 MIN_BREAK_IN_H, MIN_BREAK_IN_SHARE, MIN_SHIFT_SHARE = 4.0, 0.003, 0.002
 SETTLED = 3  # time constants: a break-in or a healing is over once 95 % of it is done
 CLEARLY = 4.0  # standard deviations
+FEW_SHIFTS = 3  # where more stay, they may be how this stack ages
+NOTABLE_MISFIT = 0.3  # of the loss over the record
 
 
 def clock_h(past: Record, operating_h: float) -> float:
@@ -29,9 +32,7 @@ def recoveries_in(past: Record, fit: Fit) -> tuple[tuple[Recovery, ...], Rate | 
         return (), None
     sides = [Points(stops.operating_h, np.arange(len(stops.rows)) + side) for side in (0, 1)]
     before, after = (Design(fit.shape, side).of("reversible") for side in sides)
-    rest = fit.part(
-        "ageing", "starts", "shifts", "changes", "drift", "surplus", "break_in", at=sides[0]
-    )
+    rest = fit.part(*LASTING, "shifts", "break_in", at=sides[0])
     rest += np.interp(stops.operating_h, series.points.hours, fit.wander) * (not fit.noise.cleared)
     low, high = (series.value(rest + side @ fit.mean) for side in (before, after))
     shown = series.rows[np.searchsorted(series.rows, stops.rows)]
@@ -89,3 +90,19 @@ def break_in_of(past: Record, fit: Fit) -> tuple[float | None, float | None]:
     if gain < MIN_BREAK_IN_SHARE * abs(series.centre):
         return None, None
     return clock_h(past, series.points.hours[0] + SETTLED * constant_h), gain
+
+
+def misfit_in(past: Record, fit: Fit) -> tuple[float, float, float] | None:
+    """From when, until when and how far the level moved most with no cause, if that is notable."""
+    series, hours = fit.series, fit.series.points.hours
+    # Wander that recoveries clear is reversible loss.
+    strayed = fit.part("drift") + fit.wander * (not fit.noise.cleared)
+    if crowded := sum(shift.stays for shift in fit.choice.shifts) > FEW_SHIFTS:
+        strayed += fit.part("shifts")
+    lost = abs(np.median(fit.slope("ageing", "starts"))) * series.span_h
+    least = max(NOTABLE_MISFIT * lost, 2 * MIN_SHIFT_SHARE * abs(series.centre) / series.scale)
+    if len(series) < 2 * MIN_POINTS or not (crowded or np.ptp(strayed) > least):
+        return None
+    first, last = sorted([strayed.argmin(), strayed.argmax()])
+    move = series.scale * float(strayed[last] - strayed[first])
+    return clock_h(past, hours[first]), clock_h(past, hours[last]), move

@@ -1,31 +1,227 @@
-"""The prior over the paths that ageing takes, and the pace at which each goes on.
+"""The paths that ageing may take: their form, the prior over them, and the pace ahead.
 
-A path is the lasting loss against age, where the present age is 1. It has no unit.
+A path is the lasting loss against age x, where the present age is 1. It has no unit. One path
+runs through the record and on into the future, so a knee that has begun is seen like any other
+shape, and one that has not keeps its prior chance.
 """
 
 import functools
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import expit, ndtri, softmax
 
+from fcjax.errors import UserError
 from fcjax.record import Floats
 
-PATHS, DRAWS = 16_384, 512
-LINE = 0  # the index of the path that is straight
-# Crowded at both ends: a slowing path bends most at first, and a log may cover only the last part.
+DRAWS = 512  # of a life
+LIBRARY, BEGUN_SHARE = 8192, 0.4  # paths that stand for the prior when a record weighs them
+# Shares of a record at which a path is read. A slowing one bends most at first, and a knee last.
 PAST = (1 - np.cos(np.linspace(0, np.pi, 25))) / 2
-AHEAD = np.append(0, np.geomspace(0.01, 1000, 56))
-# What the past cannot show. The log of the rate wanders by this much as the age grows e-fold.
-WANDER = 0.3
-# It may also level off, and a new mechanism may join in at a knee. Each has a chance, and a range
-# of factors on the present rate.
-KNEE, LEVELLING = (0.95, 3.0, 15.0), (0.2, 0.3, 0.7)
-ONSET_SPREAD, GRADUAL = 1.1, 0.7  # of the log of the time to a knee, in ages; and its growth
-# A stack that has kept to one rate has a smaller chance of a knee, and this power on that and on
-# the wander. It may level off as far as any: a gentle slowing is hard to tell from a line.
-KNEE_AFTER_A_LINE, AFTER_A_LINE = 0.3, 0.6
-PACES = (0.35, 30.0)  # times the present rate. Some steady mechanism always remains
+AHEAD = np.append(0, np.geomspace(0.01, 1000, 56))  # in present ages
+SHIPPED, FORMAT = ("fuel_cell", "general"), 1
+
+Ranges = tuple[tuple[float, float, float], ...]  # each with its low end, high end and chance
+
+
+class Paths(NamedTuple):
+    """Some paths, each field an array with one value for each."""
+
+    kind: Any  # its number among the prior's kinds
+    power: Any  # the main mechanism's loss goes as (x + delay) to this power
+    delay: Any
+    steady_share: Any  # of the loss so far, which came at a constant rate beside that
+    knee_age: Any  # when a new mechanism sets in
+    knee_size: Any  # the rate that it comes to add, over the rate then or now, if that is sooner
+    knee_width: Any  # how long it takes to add half of that, over its age
+    # Three more act on the future alone.
+    tilt: Any  # the clock of ageing runs exp(tilt √ln x) times as fast
+    feedback: Any  # the rate's relative rise, for each further share of the health that is lost
+    floor: Any  # the share of the present rate that always remains
+
+    def chosen(self, index: Any) -> "Paths":
+        return Paths._make(trait[index] for trait in self)
+
+    def loss(self, ages: Floats) -> Floats:
+        """[ages, paths], from `ages` [ages] or [ages, paths]."""
+        x, width = ages.reshape(len(ages), -1), self.knee_width * self.knee_age
+        main = ((x + self.delay) ** self.power - self.delay**self.power) / self._main_so_far()
+        since = np.maximum(x - self.knee_age, 0) / width
+        knee = self._knee_rate() * width * (since - np.arctan(since))
+        return self.steady_share * x + (1 - self.steady_share) * main + knee
+
+    def present_rate(self) -> Floats:
+        since = np.maximum(1 / self.knee_age - 1, 0) / self.knee_width
+        return self._rate_without_knee(1.0) + self._knee_rate() * since**2 / (1 + since**2)
+
+    def _main_so_far(self) -> Floats:
+        return (1 + self.delay) ** self.power - self.delay**self.power
+
+    def _rate_without_knee(self, x: Floats | float) -> Floats:
+        main = self.power * (x + self.delay) ** (self.power - 1) / self._main_so_far()
+        return self.steady_share + (1 - self.steady_share) * main
+
+    def _knee_rate(self) -> Floats:
+        return self.knee_size * self._rate_without_knee(np.minimum(self.knee_age, 1))
+
+
+TRAITS = Paths._fields[1:]
+_UNSEEN_BEFORE_A_KNEE = ("knee_age", "knee_size", "knee_width")
+
+
+class Kind(NamedTuple):
+    """A kind of path, such as one that slows. Within it the traits are independent."""
+
+    chance: float
+    traits: Mapping[str, Ranges]
+
+
+def evenly(count: int, dimensions: int) -> Floats:
+    """[dimensions, count] points in the unit cube. Any first few fill it evenly too."""
+    primes = np.array([2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37])[:dimensions]
+    return np.outer(np.sqrt(primes), np.arange(count) + 0.5) % 1
+
+
+def _quantile(ranges: Ranges, share: Floats, least: float = -np.inf) -> Floats:
+    """A trait's value at each `share` of its distribution, among the ranges from `least` on."""
+    low, high, chance = np.transpose([each for each in ranges if each[0] >= least])
+    ends = np.cumsum(chance) / chance.sum()
+    at = np.searchsorted(ends, share).clip(max=len(ends) - 1)
+    return high[at] - (high - low)[at] * (ends[at] - share) * chance.sum() / chance[at]
+
+
+@dataclass(frozen=True, eq=False)
+class PathPrior:
+    """A prior over paths of ageing, as `fit_priors` learns one.
+
+    Attributes:
+        name: What a page calls it.
+        kinds: By name: each one's `chance`, and the ranges of its `traits` with their chances.
+        units: How many units it was learnt from.
+        steady_below: For a stack's output against hours, a loss in percent per 1,000 h. A stack
+            that ages at this rate has an even chance of the first kind of path, which is steady,
+            before any kind's own chance counts. The odds of that fall in proportion to its rate,
+            since fast ageing seldom keeps up.
+    """
+
+    name: str
+    kinds: Mapping[str, Kind]
+    units: int = 0
+    steady_below: float = 0.0
+
+    def _at(self, kind: np.ndarray, shares: Floats, first_knee: float = 0.0) -> Paths:
+        values = np.empty(shares.shape)
+        for number, (_, traits) in enumerate(self.kinds.values()):
+            own = kind == number
+            for row, trait in enumerate(TRAITS):
+                least = first_knee if trait == "knee_age" else -np.inf
+                values[row, own] = _quantile(traits[trait], shares[row, own], least)
+        return Paths(kind, *values)
+
+    def chances(self, stack_rate: float = np.inf) -> Floats:
+        """Of the kinds; for a stack's output, given its loss in percent per 1,000 h."""
+        steady = self.steady_below / (self.steady_below + max(stack_rate, 1e-9))
+        own = np.array([kind.chance for kind in self.kinds.values()])
+        return (1 - steady) * own / own.sum() + steady * (np.arange(len(own)) == 0)
+
+    def sample(self, count: int, rng: np.random.Generator, stack_rate: float = np.inf) -> Paths:
+        """Independent paths.
+
+        Args:
+            count: How many.
+            rng: The source of random numbers.
+            stack_rate: For a stack's output, its loss in percent per 1,000 h.
+
+        Returns:
+            Their traits, and their `loss` at any ages.
+        """
+        kind = rng.choice(len(self.kinds), count, p=self.chances(stack_rate))
+        return self._at(kind, rng.uniform(size=(len(TRAITS), count)))
+
+    @functools.cached_property
+    def library(self) -> Paths:
+        """Paths that fill each kind evenly, but for knees that have begun.
+
+        Those are rare, and yet a record that shows one needs many to choose from. So they get a
+        fixed share of the paths, and `library_weights` makes up for that.
+        """
+        number, kind = np.divmod(np.arange(LIBRARY), len(self.kinds))
+        shares, begun = evenly(LIBRARY, len(TRAITS))[:, number], self._begun[kind]
+        knee = shares[TRAITS.index("knee_age")]
+        early, late = knee / BEGUN_SHARE, (knee - BEGUN_SHARE) / (1 - BEGUN_SHARE)
+        knee[:] = np.where(early < 1, begun * early, begun + (1 - begun) * late)
+        return self._at(kind, shares)
+
+    @property
+    def _begun(self) -> Floats:
+        """For each kind, the chance that a knee has begun."""
+        knees = (np.array(kind.traits["knee_age"]) for kind in self.kinds.values())
+        return np.array([each[each[:, 0] < 1, 2].sum() / each[:, 2].sum() for each in knees])
+
+    def library_weights(self, stack_rate: float = np.inf) -> Floats:
+        """The chance of each path in the `library`."""
+        kind, has_begun = self.library.kind, self.library.knee_age < 1
+        chances = self.chances(stack_rate)[kind] * np.where(
+            has_begun, self._begun[kind], 1 - self._begun[kind]
+        )
+        return chances / np.bincount(2 * kind + has_begun)[2 * kind + has_begun]
+
+    def with_fresh_futures(self, paths: Paths) -> Paths:
+        """Draws anew the traits that no record shows, since many draws may share one path."""
+        fresh = self._at(paths.kind, evenly(len(paths.kind), len(TRAITS)), first_knee=1.0)
+        knee = {
+            trait: np.where(paths.knee_age < 1, getattr(paths, trait), getattr(fresh, trait))
+            for trait in _UNSEEN_BEFORE_A_KNEE
+        }
+        return paths._replace(tilt=fresh.tilt, feedback=fresh.feedback, floor=fresh.floor, **knee)
+
+    def save(self, path: str | os.PathLike) -> None:
+        """Writes it as JSON, for `life.prior`.
+
+        Args:
+            path: The file to write.
+        """
+        kinds = {name: kind._asdict() for name, kind in self.kinds.items()}
+        stored = {"format": FORMAT, "name": self.name, "units": self.units}
+        stored |= {"steady_below": self.steady_below, "kinds": kinds}
+        Path(path).expanduser().write_text(json.dumps(stored) + "\n", "utf-8")
+
+
+def read_prior(source: str | os.PathLike) -> PathPrior:
+    """A shipped prior by its name, or one from a file."""
+    shipped = Path(__file__).with_name("learnt") / f"{source}.json"
+    try:
+        return _parsed((shipped if source in SHIPPED else Path(source).expanduser()).read_bytes())
+    except OSError as error:
+        cause = f"cannot be read ({error.strerror})"
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        cause = f"holds no prior of format {FORMAT} ({error!r})"
+    raise UserError(
+        f"life.prior is {str(source)!r}, which {cause}. Give {' or '.join(SHIPPED)}, or a file "
+        "that fcjax.fit_priors(records).save(path) wrote."
+    )
+
+
+@functools.lru_cache(maxsize=8)
+def _parsed(text: bytes) -> PathPrior:
+    stored = json.loads(text)
+    if stored["format"] != FORMAT:
+        raise ValueError(f"format {stored['format']}")
+    kinds = {
+        name: Kind(kind["chance"], {t: tuple(map(tuple, kind["traits"][t])) for t in TRAITS})
+        for name, kind in stored["kinds"].items()
+    }
+    prior = PathPrior(
+        str(stored["name"]), kinds, int(stored["units"]), float(stored["steady_below"])
+    )
+    with np.errstate(all="ignore"):
+        if not (np.isfinite(prior.library.loss(PAST)).all() and (prior.chances(1.0) > 0).all()):
+            raise ValueError("a chance or a range is impossible")
+    return prior
 
 
 class Pace(NamedTuple):
@@ -40,109 +236,29 @@ class Pace(NamedTuple):
     worth_h: Any
 
 
-class PathDraws(NamedTuple):
-    """The paths that a record's shape allows, one for each draw of its posterior."""
-
-    index: Any  # among the PATHS
-    share: Any  # of the present rate that is the path's own. The rest fades
-    age_h: float
-    since: float  # the present rate is the mean from this age on, as a share of `age_h`
-
-
-@functools.cache
-def _evenly(count: int, dimensions: int) -> Floats:
-    """[dimensions, count] points that fill the unit cube evenly, and follow no seed."""
-    primes = [n for n in range(2, 200) if all(n % k for k in range(2, n))][:dimensions]
-    return np.outer(np.sqrt(primes), np.arange(count) + 0.5) % 1
-
-
-def _log_uniform(uniform: Floats, low: float, high: float) -> Floats:
-    return low * (high / low) ** uniform
-
-
-def losses(ages: Floats, index: np.ndarray) -> Floats:
-    """[ages, paths]: one main mechanism, and others that may have joined it."""
-    draws, x = iter(_evenly(PATHS, 16)[:, index]), ages[:, None]
-
-    def scale(low: float, high: float) -> Floats:
-        return _log_uniform(next(draws), low, high)
-
-    # Films and coarsening are limited by diffusion, and slow. Cracks and thinning feed themselves.
-    kind, late = next(draws), next(draws) < 0.5
-    slowing, speeding = kind < 0.5, kind > 0.75
-    exponent = next(draws)
-    power = np.where(slowing, 0.95 - exponent * np.where(late, 1.4, 0.75), 1.0)
-    power = np.where(speeding, _log_uniform(exponent, 1.05, 3), power)
-    began = late * scale(0.02, 1.5)  # the mechanism may be older than the stack
-    total = ((x + began) ** power - began**power) / ((1 + began) ** power - began**power)
-    rate = power * (1 + began) ** (power - 1) / ((1 + began) ** power - began**power)
-    steady = slowing * (next(draws) < 0.3) * scale(0.1, 2)
-    total, rate = total + steady * x, rate + steady
-    total -= (next(draws) < 0.3) * scale(0.05, 2) * np.expm1(-x / scale(0.01, 0.3))
-    growth = scale(1, 4)
-    total += (next(draws) < 0.45) * scale(0.05, 10) * rate * x ** (1 + growth) / (1 + growth)
-    # The rate may also have changed for good, as it does when the duty does.
-    changed, middle = next(draws), (x[1:] + x[:-1]) / 2
-    factor = np.where(changed < 0.15, _log_uniform(changed / 0.15, 0.3, 6), 1.0)
-    faster = 1 + (factor - 1) * expit((middle - 0.3 - 0.7 * next(draws)) / scale(0.02, 0.15))
-    total = np.vstack([0 * total[0], np.cumsum(np.diff(total, axis=0) * faster, axis=0)])
-    return np.where(index == LINE, x, total)
-
-
-@functools.cache
-def past_losses() -> Floats:
-    return losses(PAST, np.arange(PATHS))
-
-
-@functools.cache
-def _unforeseen(straight: bool) -> tuple[Floats, Floats]:
-    """[steps of AHEAD, DRAWS]: a factor on the path's rate, and the rate that a knee adds."""
-    knee, onset, size, levels_off, when, floor, *shocks = _evenly(DRAWS, 10)
-    ahead = (AHEAD[1:, None] + AHEAD[:-1, None]) / 2
-    knots = np.log1p([0, 0.3, 1.5, 10, AHEAD[-1]])
-    shares = np.clip((np.log1p(ahead) - knots[:-1]) / np.diff(knots), 0, 1)
-    wander = WANDER * (shares * np.sqrt(np.diff(knots))) @ ndtri(shocks)
-    when = _log_uniform(when, 0.05, 5)
-    levelled = (levels_off < LEVELLING[0]) * -np.expm1(-(ahead - when).clip(0) / (0.3 + 0.3 * when))
-    begun = -np.expm1(-(np.log(ahead) - ONSET_SPREAD * ndtri(onset)).clip(0) / GRADUAL)
-    begun *= knee < (KNEE_AFTER_A_LINE if straight else KNEE[0])
-    power = AFTER_A_LINE if straight else 1.0
-    factor = np.exp(power * wander) * _log_uniform(floor, *LEVELLING[1:]) ** levelled
-    return factor, _log_uniform(size, *KNEE[1:]) ** (begun * power) - 1
-
-
-def on_past(ages: Floats | float) -> Floats:
-    """[ages, PAST]: reads a path at shares of the present age."""
-    return np.transpose([np.interp(ages, PAST, row) for row in np.eye(len(PAST))])
-
-
-def drawn_evenly(paths: Floats, evidence: Floats, rng: np.random.Generator) -> tuple[Any, Any]:
-    """The model and the path of each draw, from the log `evidence` [models, paths].
-
-    They are taken evenly along the paths' final slopes, so that a small change moves few.
-    """
-    order = np.argsort(paths[-1] - paths[-8], kind="stable")
-    weights = np.cumsum(softmax(evidence[:, order]).ravel())
-    picks = np.searchsorted(weights, (rng.permutation(DRAWS) + 0.5) / DRAWS)
-    return picks // len(order), order[picks % len(order)]
-
-
-def pace_of(paths: PathDraws, calm: bool = False) -> Pace:
-    """`calm` gives a path that bends no more of the unforeseen than a line has."""
-    loss = losses(np.append(PAST, 1 + AHEAD[1:]), np.asarray(paths.index))
-    then = on_past(paths.since)
-    past, coming = loss[: len(PAST)], loss[len(PAST) - 1 :]
-    present = (coming[0] - then @ past) / (1 - paths.since)
-    share, faded = np.asarray(paths.share), -np.diff(np.exp(-AHEAD))[:, None]
-    steps = np.diff(AHEAD)[:, None]
-    pace = (share * np.diff(coming, axis=0) / present + (1 - share) * faded) / steps
-    factor, knee = np.where(
-        (np.asarray(paths.index) == LINE) | calm, _unforeseen(True), _unforeseen(False)
+def pace_of(paths: Paths, age_h: float, level: Floats | float, rate: Floats) -> Pace:
+    """The paths continued from the present age, where the `level` falls at the `rate`."""
+    speeds = np.exp(np.outer(np.sqrt(np.log1p((AHEAD[1:] + AHEAD[:-1]) / 2)), paths.tilt))
+    ages = 1 + np.cumsum(np.pad(np.diff(AHEAD)[:, None] * speeds, ((1, 0), (0, 0))), axis=0)
+    loss = paths.loss(ages)
+    worth_h = age_h * (loss - loss[0]) / paths.present_rate()
+    # Only a health that falls towards zero has shares to lose.
+    share_per_h = np.divide(rate, level, out=np.zeros(len(rate)), where=(rate > 0) & (level > 0))
+    fed = (worth_h * share_per_h * np.abs(paths.feedback)).clip(1e-9)
+    gain = np.where(
+        paths.feedback > 0, np.expm1(fed.clip(max=20)) / fed.clip(max=20), np.log1p(fed) / fed
     )
-    worth = np.cumsum(steps * ((pace * factor).clip(PACES[0]) + knee).clip(max=PACES[1]), axis=0)
-    return Pace(paths.age_h * AHEAD, paths.age_h * np.vstack([0 * share, worth]))
+    gains_h = np.maximum(
+        np.diff(worth_h * gain, axis=0), np.outer(age_h * np.diff(AHEAD), paths.floor)
+    )
+    return Pace(age_h * AHEAD, np.cumsum(np.pad(gains_h, ((1, 0), (0, 0))), axis=0))
 
 
 def steady_pace(unit_h: float) -> Pace:
     """The present rate, for a thousand times `unit_h`."""
     return Pace(unit_h * AHEAD, np.repeat(unit_h * AHEAD[:, None], DRAWS, axis=1))
+
+
+def between_knots(shares: Floats | float) -> Floats:
+    """[shares, PAST]: the weights that interpolate a path at shares of its record."""
+    return np.transpose([np.interp(shares, PAST, row) for row in np.eye(len(PAST))])

@@ -5,37 +5,44 @@ import itertools
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import logsumexp, softmax
+from scipy.special import logsumexp
 
 from fcjax.ageing.choices import Choice, in_full
-from fcjax.ageing.priors import AgeingPriors, Sizes, resized
-from fcjax.ageing.search import searched
-from fcjax.ageing.series import LossSeries
-from fcjax.ageing.solver import Noise, Regression, Solution, climb
+from fcjax.ageing.mixture import Component, PathMixture
+from fcjax.ageing.paths import PAST, Paths
+from fcjax.ageing.priors import AgeingPriors, Options, Sizes
+from fcjax.ageing.search import Reading, searched
+from fcjax.ageing.series import MIN_POINTS, LossSeries
+from fcjax.ageing.solver import WHITE, Noise, Regression, climb
 from fcjax.ageing.terms import Design, Points, Shape, Shift
 from fcjax.record import Floats
 
-DRAWS = 4000
-NOISE_MODELS, MOST_PRIORS, GUIDES = 7, 20, 3  # GUIDES: the best trends, which score each noise
-NEGLIGIBLE = 6.0  # log odds against a prior, under the best noise, that rule it out under all
-# The search chose the shape and the dips from the same readings. Measured in simulation.
-FOR_SEARCHING = 1.06
+DRAWS = 2048
+# How many of the best are kept: noise models, sets of sizes, and pairs of the two.
+NOISE_MODELS, SETS_OF_SIZES, COMPONENTS = 7, 12, 32
+NEGLIGIBLE = 6.0  # log odds
+FEW_POINTS, NOISE_SIZES = 100, 9  # with fewer, what looks like noise may be the path's own bend
+RECENT_SHARE = 0.25  # of the record: the starts in it stand for those to come
 
 
 @dataclass(frozen=True, eq=False)
 class Fit:
+    """Joint draws of the whole model, on the last axis, in the units of the series."""
+
     series: LossSeries  # every point
-    used: np.ndarray  # [points] False for the warm-up, spikes and dips
+    priors: AgeingPriors
     choice: Choice
     shape: Shape
     design: Design  # at every point
     draws: Floats  # [coefficients, DRAWS]
+    paths: Paths
+    present_rate: Floats  # of the ageing and the starts, for each hour
     sizes: Sizes  # each term's, on average
     likeliest: Sizes
-    shift_sizes: Floats  # each shift has its own: one at a stop may have been voted out
     noise: Noise  # the likeliest
     spread: float  # of its white noise
     wander: Floats  # [points] the part of the residuals that lasts
+    straying: float  # how far they stray for days at a time. Zero for a few check-ups
 
     @functools.cached_property
     def mean(self) -> Floats:
@@ -50,70 +57,112 @@ class Fit:
         return (self.design if at is None else Design(self.shape, at)).of(*parts) @ self.mean
 
 
-def fit_past(whole: LossSeries, priors: AgeingPriors, given: bool, rng: np.random.Generator) -> Fit:
-    search = searched(whole, priors, given)
-    whole, series, choice = search.whole, search.series, search.choice
-    shape = in_full(whole, choice, search.shape(choice), search.fit(choice).coefficients)
-    if choice.full.sum() > 1:
-        shape = replace(shape, surplus=(int(np.flatnonzero(choice.full)[-1]), search.straying()))
-    design = Design(shape, whole.points)
-    columns = design.columns[search.used]
+def _alternatives(reading: Reading, design: Design) -> list[Options]:
+    """The priors' own, and those that this reading of the record leaves open."""
+    found, shifts = reading.priors.alternatives(design.terms), reading.choice.shifts
+    if len(reading.series) < FEW_POINTS:
+        sizes = np.geomspace(*reading.priors.noise, NOISE_SIZES)
+        found.append([({"noise": size}, 0.0) for size in sizes])
+    if len(reading.series) < MIN_POINTS:
+        chances = reading.priors.sparse_break_in
+        found.append([({"break_in": size}, np.log(chance)) for size, chance in chances.items()])
+    # What looks like a shift at a stop may be no more than recoveries that differ.
+    stops_h = {Shift.at(hours).onset_h for hours in reading.whole.stops.operating_h}
+    if at_stops := [shift for shift in shifts if shift.onset_h in stops_h]:
+        sizes = reading.priors.size_of("shifts") * np.array([s not in at_stops for s in shifts])
+        odds = sum(reading.shift_log_priors[shift] for shift in at_stops)
+        found.append([({}, odds), ({"shifts": sizes}, 0.0)])
+    return found
+
+
+def _components(
+    reading: Reading, design: Design, mixture: PathMixture
+) -> list[tuple[Component, Noise]]:
+    """The likeliest pairs of a noise model and a set of sizes."""
+    series, alternatives = reading.series, _alternatives(reading, design)
+    # A recovery that clears the wander gives a clean reading of the level, the newest one too.
+    fixed = {"path": 0.0} | ({"surplus": 0.0} if reading.noise.cleared else {})
 
     @functools.cache
     def regression(noise: Noise) -> Regression:
-        return Regression(columns, series.loss, series.covariance(noise))
-
-    def solved(noise: Noise, scales: Floats, odds: float) -> tuple[float, Solution, Noise, Floats]:
-        found = regression(noise).solve(scales)
-        return whole.noise_log_prior(noise) + odds + found.log_evidence, found, noise, scales
-
-    def ranked(noise: Noise, hypotheses: list[tuple[Floats, float]]) -> list[tuple[Floats, float]]:
-        odds = np.array([solved(noise, *each)[0] for each in hypotheses])
-        return [hypotheses[at] for at in np.argsort(-odds) if odds[at] > odds.max() - NEGLIGIBLE]
-
-    def varied(scales: Floats, options: list[tuple[Sizes, float]]) -> list[tuple[Floats, float]]:
-        return [(resized(scales, design.terms, sizes), odds) for sizes, odds in options]
-
-    # A recovery that clears the wander gives a clean reading of the level, the newest one too.
-    likeliest = priors.scales(design.terms, **{"surplus": 0.0} if search.noise.cleared else {})
-    trend_priors = priors.trends(whole.span_h, choice.turns_h)
-    stretches = priors.stretches() if choice.recovers else [({}, 0.0)]
-    for options in (stretches, trend_priors):
-        trends = ranked(search.noise, varied(likeliest, options))
-        likeliest = trends[0][0]
+        return Regression(design.columns[reading.used], series.loss, series.covariance(noise))
 
     @functools.cache
+    def solved(noise: Noise, picks: tuple[int, ...]) -> tuple[float, Component]:
+        sizes, log_prior = dict(fixed), reading.whole.noise_log_prior(noise)
+        for options, pick in zip(alternatives, picks, strict=True):
+            sizes, log_prior = sizes | options[pick][0], log_prior + options[pick][1]
+        spread = sizes.pop("noise", None) or regression(noise).spread
+        scales = reading.priors.scales(design.terms, **sizes)
+        model = Component.of(log_prior, regression(noise), scales, spread)
+        return mixture.log_odds(model), model
+
+    def best_sizes(noise: Noise, start: tuple[int, ...], count: int) -> list[tuple[int, ...]]:
+        """A beam search, through one set of alternatives after another."""
+        beam = [start]
+        for at, options in enumerate(alternatives):
+            tried = {(*p[:at], pick, *p[at + 1 :]) for p in beam for pick in range(len(options))}
+            beam = sorted(sorted(tried), key=lambda picks: -solved(noise, picks)[0])[:count]
+            least = solved(noise, beam[0])[0] - NEGLIGIBLE
+            beam = [picks for picks in beam if solved(noise, picks)[0] > least]
+        return beam
+
     def score(noise: Noise) -> float:
-        if np.isinf(whole.noise_log_prior(noise)):
+        if np.isinf(reading.whole.noise_log_prior(noise)):
             return -np.inf
-        return float(logsumexp([solved(noise, *each)[0] for each in trends[:GUIDES]]))
+        return float(logsumexp([solved(noise, picks)[0] for picks in guides]))
 
-    noises = [n for n in climb(score, search.noise, (1,))[:NOISE_MODELS] if np.isfinite(score(n))]
-    trends = ranked(noises[0], varied(likeliest, trend_priors))
-    each_stretch = [(s, odds + more) for t, odds in trends for s, more in varied(t, stretches)]
-    # What looks like a shift at a stop may be no more than recoveries that differ.
-    stops_h = {Shift.at(hours).onset_h for hours in whole.stops.operating_h}
-    if at_stops := [shift for shift in choice.shifts if shift.onset_h in stops_h]:
-        kept = np.ones(len(design.terms))
-        kept[design.terms == "shifts"] = [shift not in at_stops for shift in choice.shifts]
-        saved = sum(search.shift_log_priors[shift] for shift in at_stops)
-        each_stretch += [(kept * scales, odds - saved) for scales, odds in each_stretch]
-    hypotheses = ranked(noises[0], each_stretch)[:MOST_PRIORS]
-    mixture = [solved(noise, *each) for noise, each in itertools.product(noises, hypotheses)]
+    start = (0,) * len(alternatives)
+    if len(series) < MIN_POINTS:  # too few to show a wander
+        noises, sets = [WHITE], list(itertools.product(*(range(len(o)) for o in alternatives)))
+    else:
+        guides = best_sizes(reading.noise, best_sizes(reading.noise, start, 1)[0], 3)
+        noises = [n for n in climb(score, reading.noise, (1,))[:NOISE_MODELS] if score(n) > -np.inf]
+        sets = best_sizes(noises[0], guides[0], SETS_OF_SIZES)
+    pairs = sorted(itertools.product(noises, sets), key=lambda pair: -solved(*pair)[0])
+    least = solved(*pairs[0])[0] - NEGLIGIBLE
+    return [(solved(*pair)[1], pair[0]) for pair in pairs[:COMPONENTS] if solved(*pair)[0] > least]
 
-    weights = softmax([each[0] for each in mixture])
-    pairs = np.diff(np.round(np.cumsum(weights) * DRAWS / 2), prepend=0).astype(int)
-    chosen = [(each[1], count) for each, count in zip(mixture, pairs, strict=True) if count]
-    means = np.repeat(np.array([each.mean for each, _ in chosen]).T, pairs[pairs > 0], axis=1)
-    departures = FOR_SEARCHING * np.hstack([each.departures(count, rng) for each, count in chosen])
-    _, best, noise, likeliest = mixture[int(weights.argmax())]
-    scales = np.sqrt(weights @ np.square([each[3] for each in mixture]))
-    if doubts := series.doubts.shape[1]:
-        response = best.times_root(regression(noise).pull(best, series.doubts))
-        departures += response @ rng.standard_normal((doubts, DRAWS // 2))
-    wander = series.lasting_wander(noise, columns @ means.mean(axis=1))
-    wander = np.interp(whole.points.hours, series.points.hours, wander)
-    draws = np.hstack([means + departures, means - departures])
-    sizes, likely = (dict(zip(design.terms.tolist(), s, strict=True)) for s in (scales, likeliest))
-    sizing = sizes, likely, scales[design.terms == "shifts"]
-    return Fit(whole, search.used, choice, shape, design, draws, *sizing, noise, best.noise, wander)
+
+def fit_past(whole: LossSeries, priors: AgeingPriors, given: bool, rng: np.random.Generator) -> Fit:
+    """`given` says that the recoveries are known for sure."""
+    reading = searched(whole, priors, given)
+    whole, series, choice = reading.whole, reading.series, reading.choice
+    shape = in_full(whole, choice, reading.shape(choice), reading.fit(choice).coefficients)
+    straying = reading.straying() if len(whole) >= MIN_POINTS else 0.0
+    if choice.full.sum() > 1:
+        shape = replace(shape, surplus=(int(np.flatnonzero(choice.full)[-1]), straying))
+    if whole.in_a_cycle:
+        shape = replace(shape, swell=priors.swell * abs(whole.centre) / whole.scale)
+    design = Design(shape, whole.points)
+    assert priors.paths
+    ages = 1 - (1 - PAST) * whole.end_h / whole.age_h
+    per_h = abs(float(series.slope_weights() @ series.loss)) * whole.scale
+    stack_rate = 1e5 * per_h / abs(whole.centre) if whole.is_output and whole.centre else np.inf
+    knots = design.terms == "path"
+    mixture = PathMixture(priors.paths, ages, knots, priors.size_of("path"), stack_rate)
+    models, noises = zip(*_components(reading, design, mixture), strict=True)
+    draws, path_rate, paths, _, weights = mixture.draw(models, DRAWS, rng, series.doubts)
+
+    # A sudden change of rate, found or made on purpose, holds in full from then on.
+    turned = draws[np.isin(design.terms, ("turns", "change_rates"))].sum(axis=0) / shape.span_h
+    by_starts = whole.slope_weights(1 - RECENT_SHARE) @ design.of("starts") @ draws
+    best, noise = models[weights.argmax()], noises[weights.argmax()]
+    wander = series.lasting_wander(noise, design.columns[reading.used] @ draws.mean(axis=1))
+    mean_scales = np.sqrt(weights @ np.square([model.scales for model in models]))
+    return Fit(
+        series=whole,
+        priors=priors,
+        choice=choice,
+        shape=shape,
+        design=design,
+        draws=draws,
+        paths=paths,
+        present_rate=path_rate / whole.age_h + turned + by_starts,
+        sizes=dict(zip(design.terms.tolist(), mean_scales, strict=True)),
+        likeliest=dict(zip(design.terms.tolist(), best.scales, strict=True)),
+        noise=noise,
+        spread=best.spread,
+        straying=straying,
+        wander=np.interp(whole.points.hours, series.points.hours, wander),
+    )

@@ -4,32 +4,32 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from fcjax.ageing.cells import compare_cells
-from fcjax.ageing.check import checked
-from fcjax.ageing.episodes import break_in_of, clock_h, recoveries_in, shifts_in
+from fcjax.ageing.episodes import break_in_of, clock_h, misfit_in, recoveries_in, shifts_in
 from fcjax.ageing.events import find_events
-from fcjax.ageing.posterior import DRAWS, Fit, fit_past
-from fcjax.ageing.present import PRESENT_SHARE, present_of
-from fcjax.ageing.priors import AgeingPriors
+from fcjax.ageing.paths import DRAWS
+from fcjax.ageing.posterior import Fit, fit_past
+from fcjax.ageing.priors import GivenPriors, priors_for
 from fcjax.ageing.result import Estimate, Rate, Rates
 from fcjax.ageing.series import MIN_POINTS, LossSeries, series_of
-from fcjax.ageing.standing import posterior_of
+from fcjax.ageing.standing import losses_of, posterior_of
+from fcjax.ageing.terms import LASTING, Design
 from fcjax.ageing.units import cell_uv_factor
-from fcjax.ageing.unseen import GAIN_CHANCE, share_given_back, unseen_shares
 from fcjax.record import Floats, Record
 
 # A change of rate is worth a remark when it is this likely to exceed this share of the rate.
-LIKELY, NOTABLE_CHANGE = 0.6, 0.5
+LIKELY, NOTABLE_CHANGE = 0.7, 0.25
 FIRST_HOURS = 5.0  # a later first reading does not give the initial level
 NOTABLE_CHANCE = 0.1
-DUST = 1e-9  # of the level. A smaller change over the whole record is rounding
+RATE_POINTS = 100  # at which the course of the rate is read
 
 
 def degradation_rates(
     past: Record,
     recoveries_h: Sequence[float] | Floats,
-    priors: AgeingPriors | None = None,
+    priors: GivenPriors = None,
     given: bool = False,
     changes_h: Sequence[float] = (),
 ) -> Rates:
@@ -40,7 +40,8 @@ def degradation_rates(
             Where the stack was replaced, the answer is about the newest one.
         recoveries_h: The hour of the first reading after each recovery, as `detect_recoveries`
             gives them. Those outside the record are ignored.
-        priors: What is believed before the record is read.
+        priors: What is believed before the record is read: `AgeingPriors`, or only a prior over
+            paths, which may be a shipped one's name or a file.
         given: Whether the recoveries are known for sure. Otherwise one may turn out to be a shift,
             or a change of stack that no cells show.
         changes_h: When something was changed on purpose. The level and the rate may change there.
@@ -59,49 +60,34 @@ def degradation_rates(
     >>> round(rates.irreversible.times(rates.cell_uv_factor).per_h)
     25
     """
-    rng, priors = np.random.default_rng(0), priors or AgeingPriors()
-    events = find_events(past, recoveries_h, changes_h, given)
-    past, fit = events.record, fit_past(series_of(events), priors, given, rng)
+    rng, events = np.random.default_rng(0), find_events(past, recoveries_h, changes_h, given)
+    past, fit = events.record, fit_past(series_of(events), priors_for(past, priors), given, rng)
     series, scale, slope = fit.series, fit.series.scale, fit.slope
-    dust = DUST * abs(series.centre) / series.span_h
+    fall, falling, unseen, overall = losses = losses_of(fit)
 
     def rate(draws: Floats) -> Rate:
-        return Rate.of(np.where(np.abs(scale * draws) > dust, scale * draws, 0.0))
+        return Rate.of(series.in_unit(draws))
 
-    shares = unseen_shares(fit, DRAWS, rng)
-    early, late, newest = (
-        slope("ageing", "starts", "drift", since=since, until=until)
-        for since, until in ((0, 0.5), (0.5, 1), (1 - PRESENT_SHARE, 1))
-    )
-    constant = not _differ(early, late) and not _differ(early, newest)
-    steady = constant and not events.changes
-    fall, misfit = checked(fit, slope("ageing", "starts", "surplus"), steady, rng)
-    unseen = shares * (fall > 0)
-    irreversible, early, late = ((1 - unseen) * each for each in (fall, early, late))
-
-    now = present_of(fit, priors, past.age_offset_h, rng)
-    falling = now.rate + slope("starts", since=1 - PRESENT_SHARE)[: len(now.rate)]
-    falling[np.abs(scale * falling) <= dust] = 0.0
-    hidden = unseen_shares(fit, len(falling), rng) * (falling > 0)
-    posterior = posterior_of(events, fit, now, falling, hidden, rng)
+    early, late = (slope("ageing", "starts", since=s, until=s + 0.5) for s in (0, 0.5))
+    irreversible, present, early, late = (1 - unseen) * np.array([fall, falling, early, late])
+    constant, changed_h, before = not _differ(irreversible, present), None, None
+    if not constant and not _as_planned(fit, fall):
+        changed_h, earlier = _change_of_rate(fit, fall)
+        changed_h, before = clock_h(past, changed_h), rate((1 - unseen) * earlier)
 
     recoveries, reversible = recoveries_in(past, fit)
     break_in_end_h, break_in_gain = break_in_of(past, fit)
-    level = _recovered_level(past, fit, float(np.median(unseen * fall)), early, now.rate)
+    level = _recovered_level(past, fit, float(np.median(unseen * fall)), early, present)
+    level[events.collapse_row :] = pd.Series(past.values).ffill()[events.collapse_row :]
     late_start = series.points.hours[0] > max(FIRST_HOURS, 2 * series.gap_h)
     factor, halves = cell_uv_factor(past), len(series) >= MIN_POINTS // 2
     cells = compare_cells(past, series.rows, factor and factor * rate(irreversible).per_h)
     per_start = scale * fit.draws[fit.design.terms == "starts"] / max(series.starts[-1], 1)
-    overall = (
-        slope("ageing", "starts", "surplus", "reversible") + series.slope_weights() @ fit.wander
-    )
-    if share_given_back(fit):
-        overall += slope("shifts") * (rng.uniform(size=DRAWS) < GAIN_CHANCE)
     return Rates(
         irreversible=rate(irreversible),
         reversible=reversible,
         overall=rate(overall),
-        present=rate(posterior.rate / scale),
+        present=rate(present),
         per_start=Estimate.of(per_start) if per_start.size else None,
         without_starts=rate(irreversible - slope("starts")) if per_start.size else None,
         cell_uv_factor=factor,
@@ -115,18 +101,18 @@ def degradation_rates(
         constant=constant,
         early=rate(early) if halves else None,
         late=rate(late) if halves else None,
-        changed_h=None if constant or _as_planned(fit) else clock_h(past, _sharpest_bend_h(fit)),
+        changed_h=changed_h,
+        before=before,
         break_in_end_h=break_in_end_h,
         break_in_gain=break_in_gain,
         initial=float(level[0]) if break_in_gain or late_start or past.other_loads else None,
-        maybe_reversible=bool(np.mean(shares > 0) > NOTABLE_CHANCE),
-        misfit=misfit
-        and (clock_h(past, misfit.from_h), clock_h(past, misfit.to_h), scale * misfit.move),
+        maybe_reversible=bool(np.mean(unseen > 0) > NOTABLE_CHANCE),
+        misfit=misfit_in(past, fit),
         notes=_notes(past, series, rate(irreversible)),
         events=replace(events, stops=series.stops, shifts=shifts_in(past, fit)),
         recovered_level=level,
-        posterior=posterior,
-        paths=now.paths,
+        posterior=posterior_of(events, fit, losses, rng).first(DRAWS),
+        paths=fit.paths.chosen(slice(DRAWS)),
         fit=fit,
     )
 
@@ -136,32 +122,39 @@ def _recovered_level(past: Record, fit: Fit, hidden: float, early: Floats, late:
     series, hours = fit.series, fit.series.points.hours
     staying = fit.design.terms != "shifts"
     staying[~staying] = [shift.stays for shift in fit.choice.shifts]
-    level = fit.design.of("ageing", "starts", "shifts", "changes", "drift", "surplus") @ (
-        staying * fit.mean
-    )
+    level = fit.design.of(*LASTING, "shifts") @ (staying * fit.mean)
     level += fit.wander * (not fit.noise.cleared) - hidden * hours
     beyond_h = past.read_h - past.read_h.clip(hours[0], hours[-1])
     beyond = beyond_h * np.where(beyond_h < 0, np.median(early), np.median(late))
     return series.value(np.interp(past.read_h, hours, level) + beyond)
 
 
-def _differ(early: Floats, late: Floats) -> bool:
-    notable = NOTABLE_CHANGE * abs(np.median(early + late)) / 2 + 1e-6 * np.std(early)
-    return bool(max(np.mean(late - early > notable), np.mean(early - late > notable)) > LIKELY)
+def _differ(whole: Floats, present: Floats) -> bool:
+    """Whether the present rate is notably unlike the whole record's, or the intervals part."""
+    first, now = Rate.of(whole), Rate.of(present)
+    gap = np.sign(now.per_h - first.per_h) * (present - whole)
+    notable = np.mean(gap > NOTABLE_CHANGE * abs(first.per_h)) > LIKELY
+    return bool(notable or now.low > first.high or now.high < first.low)
 
 
-def _sharpest_bend_h(fit: Fit) -> float:
-    """Where the loss lies furthest from the chord between its ends."""
-    hours, loss = fit.series.points.hours, fit.part("ageing", "starts", "drift")
-    chord = np.interp(hours, hours[[0, -1]], loss[[0, -1]])
-    return float(hours[np.abs(loss - chord).argmax()])
-
-
-def _as_planned(fit: Fit) -> bool:
+def _as_planned(fit: Fit, fall: Floats) -> bool:
     """Whether the changes that the user made account for the change of rate."""
-    own = fit.design.of("ageing", "starts", "drift") * (fit.design.terms != "change_rates")
-    halves = (fit.series.slope_weights(*half) @ own @ fit.draws for half in ((0, 0.5), (0.5, 1)))
-    return bool(len(fit.series.changes_h)) and not _differ(*halves)
+    planned = fit.design.terms == "change_rates"
+    in_fall = fit.series.slope_weights() @ fit.design.columns[:, planned] @ fit.draws[planned]
+    in_present = fit.draws[planned].sum(axis=0) / fit.shape.span_h
+    return not _differ(fall - in_fall, fit.present_rate - in_present)
+
+
+def _change_of_rate(fit: Fit, fall: Floats) -> tuple[float, Floats]:
+    """When the rate last passed the whole record's, and draws of it over the spell before."""
+    hours = np.linspace(fit.shape.first_h, fit.shape.first_h + fit.shape.span_h, RATE_POINTS)
+    loss = Design(fit.shape, fit.series.at(hours)).of("ageing", "starts") @ fit.draws
+    way = np.sign(np.median(fall) - np.median(fit.present_rate))
+    # The loss beyond the whole record's line grows for as long as the earlier rate holds.
+    beyond = way * (np.median(loss - loss[0], axis=1) - np.median(fall) * hours)
+    end = 1 + int(np.argmax((beyond - np.minimum.accumulate(beyond))[1:]))
+    start = int(np.argmin(beyond[:end]))
+    return float(hours[end]), (loss[end] - loss[start]) / (hours[end] - hours[start])
 
 
 def _notes(past: Record, series: LossSeries, irreversible: Rate) -> tuple[str, ...]:

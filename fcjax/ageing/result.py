@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from fcjax.ageing.events import Events
-from fcjax.ageing.paths import PathDraws
+from fcjax.ageing.paths import Pace, Paths, pace_of
 from fcjax.ageing.posterior import Fit
 from fcjax.record import Floats
 
@@ -77,6 +77,15 @@ class Posterior(NamedTuple):
     build_up_h: Any = (0.0, 1.0)
     build_up: Any = (0.0, 0.0)
 
+    def pace_along(self, paths: Paths, age_h: float) -> Pace:
+        """The pace if each draw follows one of the `paths`."""
+        return pace_of(paths, age_h, self.sign * self.level, self.rate)
+
+    def first(self, count: int) -> "Posterior":
+        """So many of the draws."""
+        drawn = ("level", "rate", "reversible", "reversible_rate", "severity")
+        return self._replace(**{name: getattr(self, name)[:count] for name in drawn})
+
 
 @dataclass(frozen=True)
 class Rates:
@@ -101,10 +110,13 @@ class Rates:
     full_recoveries_h: Floats = field(
         compare=False
     )  # the stops that cleared all reversible loss, even where there was little
-    constant: bool  # False where the early and late rates clearly differ
+    constant: bool  # False where the present rate clearly differs from the whole record's
     early: Rate | None  # the irreversible rate over each half of the record
     late: Rate | None
-    changed_h: float | None  # when the rate changed most, on the log's clock; None if constant
+    # Where it is not constant, and no change made on purpose accounts for that: when it passed
+    # the whole record's, on the log's clock, and what it had been before.
+    changed_h: float | None
+    before: Rate | None
     break_in_end_h: float | None  # on the log's clock; past the record's end if it still goes on
     break_in_gain: float | None
     # The recovered level at hour 0, after break-in. None where the first readings give it.
@@ -117,7 +129,7 @@ class Rates:
     events: Events = field(repr=False, compare=False)
     recovered_level: Floats = field(repr=False, compare=False)  # [rows] of `events.record`
     posterior: Posterior = field(repr=False, compare=False)
-    paths: PathDraws = field(repr=False, compare=False)
+    paths: Paths = field(repr=False, compare=False)
     fit: Fit = field(repr=False, compare=False)
 
     def of_cell(self, name: str) -> Rate:
@@ -126,6 +138,10 @@ class Rates:
         sides = [stack.per_h - stack.low, stack.high - stack.per_h]
         below, above = np.hypot(sides, CELL_T_90 * self.cell_errors[name]).tolist()
         return Rate(rate, rate - below, rate + above)
+
+    @property
+    def pace(self) -> Pace:
+        return self.posterior.pace_along(self.paths, self.fit.series.age_h)
 
     @property
     def recovered_now(self) -> float:

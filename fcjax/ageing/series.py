@@ -21,6 +21,7 @@ MOST_POINTS, POINTS_PER_STRETCH = 1500, 24
 ROUGH_POINTS, BY_CHANCE = 31, 2.5
 # Wander that outlasts this is a change of the level itself.
 LASTING_H = 150.0
+ROUNDING = 1e-9  # of the level
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +39,7 @@ class LossSeries:
     gap_h: float  # the usual time between points
     began_h: float  # when reversible loss began to build up
     end_h: float  # the hours under load at the record's end
+    age_h: float  # and with those before the record
     centre: float
     scale: float
     sign: float
@@ -55,6 +57,11 @@ class LossSeries:
 
     def value(self, loss: Floats) -> Floats:
         return self.centre - self.sign * self.scale * loss
+
+    def in_unit(self, rates: Floats) -> Floats:
+        """In the target's unit, and exactly zero where they are only rounding."""
+        rates = self.scale * rates
+        return np.where(np.abs(rates) * self.span_h > ROUNDING * abs(self.centre), rates, 0.0)
 
     def at(self, hours: Floats) -> Points:
         return Points(hours, np.searchsorted(self.stops.operating_h, hours, side="right"))
@@ -162,6 +169,7 @@ def series_of(events: Events) -> LossSeries:
         gap_h=float(np.median(gaps[gaps > 0])),
         began_h=float(max(past.read_h[0], 0.0) * np.isnan(stops.length_h).any()),
         end_h=past.run_h,
+        age_h=past.age_offset_h + past.run_h,
         centre=centre,
         scale=scale,
         sign=sign,

@@ -30,6 +30,9 @@ class Noise(NamedTuple):
     cleared: bool = False  # whether recoveries clear it, as they do flooding
 
 
+WHITE = Noise(-1, -8)
+
+
 class Covariance(NamedTuple):
     """Of the residuals at increasing times, as the filter that turns them into innovations."""
 
@@ -114,11 +117,6 @@ class Solution(NamedTuple):
         root = self.times_root(np.eye(len(self.scales)))
         return root @ root.T
 
-    def departures(self, count: int, rng: np.random.Generator) -> Floats:
-        """[coefficients, count] draws, less the mean."""
-        spread = self.factor[-1, -1] / np.sqrt(rng.chisquare(self.freedom, count))
-        return self.times_root(spread * rng.standard_normal((len(self.scales), count)))
-
 
 class Regression:
     """One set of columns under one noise model, for any prior on the coefficients."""
@@ -141,7 +139,7 @@ class Regression:
         return left / np.sqrt(max(len(self.bordered) - len(diagonal), 1))
 
     @functools.cached_property
-    def _log_volume(self) -> float:
+    def log_volume(self) -> float:
         return np.log(self.covariance.variances).sum() / 2
 
     def solve(self, scales: Floats, spread: float | None = None) -> Solution:
@@ -157,7 +155,7 @@ class Regression:
         freedom = max(len(self.bordered) - int(np.count_nonzero(scales >= WIDE)), 1)
         logs = np.log(factor.diagonal())
         misfit = freedom * (logs[-1] - np.log(spread * freedom**0.5) + 0.5)
-        volume = self._log_volume + len(self.bordered) * np.log(spread)
+        volume = self.log_volume + len(self.bordered) * np.log(spread)
         return Solution(float(-volume - logs[:-1].sum() - misfit), factor, relative[:-1], freedom)
 
     def pull(self, solution: Solution, patterns: Floats) -> Floats:
@@ -178,11 +176,6 @@ class Regression:
         taken = solution.scales[:, None] * self.gram[:-1, chosen]
         taken = lapack.dtrtrs(solution.factor[:-1, :-1], taken, lower=1)[0]
         return self.gram[np.ix_(chosen, chosen)] - taken.T @ taken
-
-    def log_likelihood(self, solution: Solution, spread: float) -> float:
-        """Of the readings, were the white noise known to be `spread`, as given to `solve`."""
-        logs, misfit = np.log(solution.factor.diagonal()[:-1]), solution.factor[-1, -1] / spread
-        return -self._log_volume - len(self.bordered) * np.log(spread) - logs.sum() - misfit**2 / 2
 
 
 def climb(score: Callable[[Noise], float], start: Noise, strides: Sequence[int]) -> list[Noise]:

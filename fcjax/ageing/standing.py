@@ -1,60 +1,118 @@
-"""The posterior from which life follows: the levels now, and the loss that will build up."""
+"""Where the stack stands now: its levels, its rate, and the reversible loss that will build up.
+
+What no record can show keeps its prior chance here: whether a past bend or a run of shifts was
+ageing, how much of a fall that has met no recovery is reversible, and whether a shift will stay.
+"""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from fcjax.ageing import terms
+from fcjax.ageing.choices import DRIFT_STEPS, THOROUGH_REST_H
 from fcjax.ageing.events import Events
-from fcjax.ageing.posterior import Fit
-from fcjax.ageing.present import Present
+from fcjax.ageing.paths import TRAITS, evenly
+from fcjax.ageing.posterior import DRAWS, Fit
 from fcjax.ageing.result import Posterior
-from fcjax.ageing.terms import Design, Points
+from fcjax.ageing.series import MIN_POINTS
+from fcjax.ageing.terms import LASTING, Design, Points
 from fcjax.ageing.transients import LONGEST_DIP_H
 from fcjax.record import Floats
 
 BUILD_UP = np.r_[0, np.geomspace(0.01, 3, 22), 1e6]  # in spacings of the recoveries
-LEAST_UNEVEN = 0.1  # the share by which the next stretch's reversible loss may differ
+MANY_SHIFTS = 3
 
 
-def posterior_of(
-    events: Events, fit: Fit, now: Present, rate: Floats, unseen: Floats, rng: np.random.Generator
-) -> Posterior:
-    """`rate` is the steady fall, and `unseen` the share of it that is reversible after all."""
-    series, choice = fit.series, fit.choice
-    end = Design(now.shape, series.at(np.array([series.end_h])))
-    level, reversible, break_in = (
-        end.of(*parts)[0] @ now.coefficients
-        for parts in (
-            ("ageing", "starts", "changes", "drift", "surplus"),
-            ("reversible",),
-            ("break_in",),
-        )
-    )
-    level += now.path_now + _collapse_loss(events, fit)
-    # Wander that recoveries clear is reversible loss. Otherwise it is the level's own.
-    reversible += break_in + now.wander * fit.noise.cleared
-    level += now.wander * (not fit.noise.cleared)
-    for shift, size in zip(choice.shifts, now.coefficients[end.terms == "shifts"], strict=True):
+def _chance_of_unseen_loss(fit: Fit) -> float:
+    """The prior probability that some of the steady fall would come back at a long rest."""
+    series, choice, priors = fit.series, fit.choice, fit.priors
+    if not series.is_output or series.in_a_cycle or series.stops.recovery.sum() >= 2:
+        return 0.0
+    if thorough := np.sum(choice.full & ~(series.stops.length_h < THOROUGH_REST_H)):
+        return priors.unseen_after_a_recovery if thorough == 1 else 0.0
+    began_fast = choice.settles or choice.break_in_h or series.stops.recovery.any()
+    chance, halved_h = priors.unseen_after_settling if began_fast else priors.unseen_on_a_line
+    return chance / (1 + (series.span_h / halved_h) ** 2)
+
+
+def _share_given_back(fit: Fit) -> float:
+    """Of the steady fall before it, by a gain that is read as a shift but may be a recovery."""
+    if fit.choice.recovers or fit.series.in_a_cycle or (fall := fit.slope("ageing").mean()) <= 0:
+        return 0.0
+    sizes = zip(fit.mean[fit.design.terms == "shifts"], fit.choice.shifts, strict=True)
+    back = [-size / fall / s.onset_h for size, s in sizes if s.stays and not s.ramp_h]
+    # No recovery gives back more than has been lost.
+    return min(max((share for share in back if 0 < share < 1.2), default=0.0), 1.0)
+
+
+class Losses(NamedTuple):
+    """Draws of the rates, in the units of the series."""
+
+    fall: Floats  # over the record, for good or not
+    falling: Floats  # now
+    unseen: Floats  # the share of both that is reversible
+    overall: Floats
+
+
+def losses_of(fit: Fit) -> Losses:
+    """The rates, with each draw's own reading of what the record leaves open."""
+    series, priors = fit.series, fit.priors
+    *_, for_bends, for_shifts, for_unseen = evenly(DRAWS, len(TRAITS) + 3)
+    fall, falling = fit.slope("ageing", "starts", "surplus"), fit.present_rate
+    overall = fall + fit.slope("reversible") + series.slope_weights() @ fit.wander
+    if len(series) >= MIN_POINTS:
+        fall = np.where(for_bends < priors.bend_is_disturbance, _usual_rate(fit), fall)
+    sizes = fit.mean[fit.design.terms == "shifts"][[s.stays for s in fit.choice.shifts]]
+    if max(np.sum(sizes > 0), np.sum(sizes < 0)) >= MANY_SHIFTS:
+        by_shifts = (for_shifts < priors.shifts_are_ageing) * fit.slope("shifts", "drift")
+        fall, falling, overall = fall + by_shifts, falling + by_shifts, overall + by_shifts
+    chance, back = _chance_of_unseen_loss(fit), _share_given_back(fit)
+    unseen = np.where(for_unseen < chance, for_unseen / (chance or 1), 0.0)
+    if back:
+        recovered = for_unseen > 1 - priors.gain_is_recovery
+        unseen[recovered], overall = back, overall + recovered * fit.slope("shifts")
+    return Losses(fall, falling, unseen * (fall > 0), overall)
+
+
+def _usual_rate(fit: Fit) -> Floats:
+    """The median rate of the lasting level over equal parts of the record."""
+    points = fit.series.points.hours
+    hours = np.linspace(points[0], points[-1], DRIFT_STEPS + 1)
+    level = Design(fit.shape, fit.series.at(hours)).of("ageing", "drift") @ fit.draws
+    level += np.interp(hours, points, fit.wander)[:, None]
+    return np.median(np.diff(level, axis=0), axis=0) / np.diff(hours)[0] + fit.slope("starts")
+
+
+def posterior_of(events: Events, fit: Fit, losses: Losses, rng: np.random.Generator) -> Posterior:
+    series, choice, unseen = fit.series, fit.choice, losses.unseen
+    ends = Design(fit.shape, series.at(np.array([0, series.end_h])))
+    level = ends.of(*LASTING)[-1] @ fit.draws + _collapse_loss(events, fit)
+    level += fit.priors.strayed * fit.straying * rng.standard_normal(DRAWS)
+    reversible = ends.of("reversible", "break_in")[-1] @ fit.draws
+    if fit.noise.cleared:  # wander that recoveries clear is reversible loss
+        reversible += fit.wander[-1]
+    else:
+        level += fit.wander[-1]
+    for shift, size in zip(choice.shifts, fit.draws[ends.terms == "shifts"], strict=True):
         loss = size * shift.column(np.array(series.end_h))
         stays = _chance_of_staying(fit, shift) if shift.stays else 0.0
-        stays += np.sqrt(stays * (1 - stays) / 3) * rng.uniform(-1, 1, len(size))
+        stays += np.sqrt(stays * (1 - stays) / 3) * rng.uniform(-1, 1, DRAWS)
         level += stays * loss
         reversible += (1 - stays) * loss * (shift.stays or np.isinf(shift.healing_h))
-    hidden = unseen * rate * series.end_h
+    hidden = unseen * (np.diff(ends.of("ageing"), axis=0)[0] @ fit.draws)
     # A recovery does no harm, whatever a poor fit says.
     hidden -= min(np.median(reversible + hidden), 0.0)
-    level, reversible = level - hidden, reversible + hidden
 
     since_h = series.end_h - np.max(series.stops.operating_h[choice.full], initial=0.0)
-    uneven = max(fit.sizes.get("severity", 0.0), LEAST_UNEVEN)
+    uneven = max(fit.sizes.get("severity", 0.0), fit.priors.next_severity)
     return Posterior(
         sign=series.sign,
-        level=series.value(level),
-        rate=series.scale * (1 - unseen) * rate,
-        reversible=series.scale * reversible,
-        reversible_rate=series.scale * unseen * rate,
-        severity=rng.lognormal(0, uneven, len(rate)),
+        level=series.value(level - hidden),
+        rate=series.in_unit((1 - unseen) * losses.falling),
+        reversible=series.scale * (reversible + hidden),
+        reversible_rate=series.in_unit(unseen * losses.falling),
+        severity=rng.lognormal(0, uneven, DRAWS),
         since_h=float(since_h),
         build_up_h=fit.shape.spacing_h * BUILD_UP,
         build_up=series.scale * _build_up(fit),

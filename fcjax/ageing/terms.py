@@ -7,12 +7,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fcjax.ageing.paths import between_knots
 from fcjax.record import Floats
 
 NUDGE = 0.01  # of a stop's share, for a derivative
 NONE = np.empty(0)
 # No year's weather is a pure sine, so a few months' curvature must not pin the whole wave.
-HARMONICS = np.array([1.0, 0.1])
+HARMONICS, SWELLS = np.array([1.0, 0.1]), np.array([1.0, 0.6, 0.4])
 
 
 class Points(NamedTuple):
@@ -56,11 +57,13 @@ class Shape:
     break_in_h: float | None = None  # its time constant
     starts: Floats | None = None  # [stretches] the share of all starts that came before each
     bends: int = 0
+    path_h: float | None = None  # up to when a path of ageing takes the place of slope and bends
     shifts: tuple[Shift, ...] = ()
     turns_h: tuple[float, ...] = ()  # where the rate was found to change at once
     changes_h: Floats = field(default_factory=lambda: NONE)  # those made on purpose
     # Hours under load, the angle of the year at each, and the likely size of its effect.
     seasons: tuple[Floats, Floats, float] | None = None
+    swell: float = 0.0  # its likely size
     drift: tuple[Shift, ...] = ()  # many small shifts, which make a random walk
     surplus: tuple[int, float] | None = None  # the newest full recovery's stop, and a likely size
     # For the terms that are derivatives: a first fit's coefficients, the [stretches, groups] that
@@ -74,14 +77,23 @@ def level(shape: Shape, at: Points) -> Floats:
     return np.ones(len(at.hours))
 
 
-def slope(shape: Shape, at: Points) -> Floats:
+def _from_middle(shape: Shape, at: Points) -> Floats:
     return (at.hours - shape.first_h) / shape.span_h - 0.5
+
+
+def path(shape: Shape, at: Points) -> Floats:
+    """Its coefficients are the lasting loss at the knots of PAST."""
+    return between_knots(at.hours / shape.path_h) if shape.path_h else NONE
+
+
+def slope(shape: Shape, at: Points) -> Floats:
+    return NONE if shape.path_h else _from_middle(shape, at)
 
 
 def bends(shape: Shape, at: Points) -> Floats:
     """Changes of rate, at evenly spaced hours."""
     knots = np.linspace(-0.5, 0.5, shape.bends + 2)[1:-1]
-    return np.maximum(slope(shape, at)[:, None] - knots, 0) / np.sqrt(max(shape.bends, 1))
+    return np.maximum(_from_middle(shape, at)[:, None] - knots, 0) / np.sqrt(max(shape.bends, 1))
 
 
 def turns(shape: Shape, at: Points) -> Floats:
@@ -110,6 +122,17 @@ def season(shape: Shape, at: Points) -> Floats:
     hours, angles, size = shape.seasons
     angle = np.interp(at.hours, hours, angles)[:, None] * np.arange(1, len(HARMONICS) + 1)
     return size * np.hstack([HARMONICS * np.sin(angle), HARMONICS * np.cos(angle)])
+
+
+def swell(shape: Shape, at: Points) -> Floats:
+    """The Legendre polynomials of degrees 2 to 4, which add nothing to a least-squares slope."""
+    if not shape.swell:
+        return NONE
+    return (
+        shape.swell
+        * np.polynomial.legendre.legvander(2 * _from_middle(shape, at), 4)[:, 2:]
+        * SWELLS
+    )
 
 
 def drift(shape: Shape, at: Points) -> Floats:
@@ -146,7 +169,7 @@ def severity(shape: Shape, at: Points) -> Floats:
     """How much more reversible loss builds up in each group of stretches, and with age."""
     if shape.groups is None:
         return NONE
-    shares = np.column_stack([shape.groups[at.stretch], 2 * slope(shape, at)])
+    shares = np.column_stack([shape.groups[at.stretch], 2 * _from_middle(shape, at)])
     return _usual_reversible(shape, at)[:, None] * shares
 
 
@@ -185,7 +208,7 @@ def break_in(shape: Shape, at: Points) -> Floats:
 
 def break_in_time(shape: Shape, at: Points) -> Floats:
     """How the loss moves with the logarithm of break-in's time constant."""
-    if not (shape.break_in_h and shape.first_fit):
+    if not (shape.break_in_h and len(shape.first_fit.get("break_in", ()))):
         return NONE
     since = (at.hours - shape.first_h) / shape.break_in_h
     return shape.first_fit["break_in"] * break_in(shape, at) * since
@@ -194,12 +217,14 @@ def break_in_time(shape: Shape, at: Points) -> Floats:
 # Each term, and the part of the loss that it belongs to. A new term takes one line.
 TERMS: dict[Callable[[Shape, Points], Floats], str] = {
     level: "ageing",
+    path: "ageing",
     slope: "ageing",
     bends: "ageing",
     turns: "ageing",
     change_rates: "ageing",
     change_steps: "changes",
     season: "season",
+    swell: "season",
     starts: "starts",
     shifts: "shifts",
     drift: "drift",
@@ -212,6 +237,7 @@ TERMS: dict[Callable[[Shape, Points], Floats], str] = {
     break_in: "break_in",
     break_in_time: "break_in",
 }
+LASTING = ("ageing", "starts", "changes", "drift", "surplus")  # beside the shifts that stay
 
 
 class Design:

@@ -25,9 +25,13 @@ def quoted_unit(record: Record) -> tuple[float, str]:
     return 1000.0, f"{record.unit} per 1,000 {record.axis}".strip()
 
 
+def is_electric(unit: str) -> bool:
+    return unit.lstrip("mkµu") in ("V", "W", "A", "A/cm2", "A/cm²")
+
+
 def is_output(record: Record) -> bool:
     """Whether the target is a cell's electrical output, which is known to have reversible loss."""
-    return record.axis == "h" and record.unit.lstrip("mkµu") in ("V", "W", "A", "A/cm2", "A/cm²")
+    return record.axis == "h" and is_electric(record.unit)
 
 
 def quoted_size(record: Record, change: float) -> str:

@@ -34,7 +34,7 @@ UNREAD = {
     "duty": (
         *("seed", "features.", "model.", "search.", "forecast.train", "forecast.horizon_h"),
         *("life.cell_threshold", "life.other_recoveries", "life.target_h", "data.simulator"),
-        "fleet.reports",
+        *("fleet.reports", "life.prior"),
     ),
     "sweep": ("life.",),
     "benchmark": ("forecast.origin_h", "forecast.train", "model.", "life."),
@@ -42,6 +42,7 @@ UNREAD = {
     "polarisation": (
         *("forecast.", "features.", "model.", "search."),
         *("life.cell_threshold", "life.target_h", "life.initial", "life.other_recoveries"),
+        "life.prior",
         *("data.simulator", "data.target", "data.recoveries", "data.conditions"),
     ),
     "apply": ("features.", "model.", "search.", "seed"),

@@ -187,6 +187,8 @@ _TABLE: list[tuple[str, Reader, Any, str]] = [
     ("life.target_h", positive, None, "A required life, in hours under load from its start"),
     ("life.initial", number(), None,
      "The initial value. Unset: the median of hours 1-5 under load, or the level after break-in"),
+    ("life.prior", text, None,
+     "How ageing may go on: fuel_cell, general or a file from fit_priors. Unset: by the column"),
     ("life.other_recoveries", _hours, None,
      "A second schedule to compare, in hours, or none. Unset: twice as often"),
 

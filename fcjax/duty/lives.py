@@ -9,8 +9,7 @@ import pandas as pd
 from scipy.special import ndtri
 
 from fcjax.ageing.paths import DRAWS, PAST, pace_of
-from fcjax.ageing.present import PRESENT_SHARE
-from fcjax.ageing.priors import AgeingPriors
+from fcjax.ageing.priors import shipped_prior
 from fcjax.ageing.result import Posterior
 from fcjax.duty import model, posterior
 from fcjax.duty.campaign import Learnt
@@ -64,13 +63,17 @@ def _paths(powers: jax.Array, log_exposure: jax.Array) -> jax.Array:
 
 def beyond_the_tests(learnt: Learnt) -> Prospects:
     """A stack at the largest loss that the tests show. Its hours are units of exposure."""
-    exposures = np.append(PAST[1:], 1 - PRESENT_SHARE)
-    loss = np.asarray(_paths(learnt.draws.powers, np.log(exposures)), float)
-    loss, then = np.pad(loss[:, :-1], ((0, 0), (1, 0))), loss[:, -1]
+    loss = np.asarray(_paths(learnt.draws.powers, np.log(PAST[1:])), float)
+    loss, first = np.pad(loss, ((0, 0), (1, 0))), learnt.trials[0]
     covariance = np.cov(loss.T) + PATH_TOLERANCE**2 * np.eye(len(PAST))
-    paths = follow(PAST, loss.mean(axis=0), covariance[None], AgeingPriors().steady).paths
-    now = Posterior(1.0, np.full(DRAWS, 1 / learnt.seen - 1), (1 - then) / PRESENT_SHARE)
-    return Prospects(now, pace_of(paths), Recoveries(), 1.0)
+    found = follow(
+        PAST, loss.mean(axis=0), covariance[None], shipped_prior(first.target, first.unit)
+    )
+    now = Posterior(1.0, np.full(DRAWS, 1 / learnt.seen - 1), found.rate)
+    left = abs(first.initial) / (first.allowance * learnt.seen) - first.sign
+    return Prospects(
+        now, pace_of(found.paths, 1.0, first.sign * left, found.rate), Recoveries(), 1.0
+    )
 
 
 def exposures_to_the_end(ahead: Prospects) -> tuple[Floats, Floats]:

@@ -82,6 +82,8 @@ def sensed_by(header: str, unit: str, any_place: bool = False) -> Sensed | None:
 
 
 def _quantity_of_name(kinds: set[str], unit: str) -> str:
+    if unit in ("", "-", "1", "ratio", "λ") and "stoichiometry" in kinds:
+        return "stoichiometry"
     if unit in ("", "%", "-", "1", "pct", "percent") and "humidity" in kinds:
         return "humidity"
     if unit:
@@ -94,9 +96,11 @@ def _quantity_of_name(kinds: set[str], unit: str) -> str:
 
 
 def on_natural_scale(sensed: Sensed, values: Floats, usual: float) -> Floats:
-    """In °C or K, in percent, or as the logarithm of the absolute pressure. NaN if impossible."""
-    if sensed.kind.endswith("pressure"):
-        both = _absolute_bar(sensed.unit, np.append(values, usual), usual)
+    """In °C or K, in percent, or as the logarithm of a pressure or a ratio. NaN if impossible."""
+    if sensed.kind.endswith(("pressure", "stoichiometry")):
+        both = np.append(values, usual)
+        if sensed.kind.endswith("pressure"):
+            both = _absolute_bar(sensed.unit, both, usual)
         both = np.log(np.where(both > 0, both, np.nan))
         reach = np.log(6.0)
     elif sensed.kind.endswith("humidity"):

@@ -25,12 +25,15 @@ class Normal(NamedTuple):
         return float(np.hypot(self.mean, self.sd))
 
 
-# Volts per cell for a kelvin, a percent of humidity or a unit of ln(pressure): in a fuel cell,
-# and in an electrolyser. Nernst's equation and the oxygen kinetics give the pressures' sizes.
+# Volts per cell for a kelvin, a percent of humidity or a unit of ln(pressure) or ln(stoichiometry):
+# in a fuel cell, and in an electrolyser. Nernst's equation and the oxygen kinetics give the last
+# two their sizes.
 SENSITIVITIES = {
     "temperature": (Normal(1e-3, 1e-3), Normal(-4e-3, 3e-3)),
     "cathode pressure": (Normal(0.06, 0.022), Normal(0.02, 0.03)),
     "anode pressure": (Normal(0.015, 0.012), Normal(0.01, 0.02)),
+    "cathode stoichiometry": (Normal(0.04, 0.025), Normal(0.0, 0.01)),
+    "anode stoichiometry": (Normal(0.008, 0.01), Normal(0.0, 0.01)),
     "cathode humidity": (Normal(1.5e-4, 3e-4), Normal(0.0, 3e-4)),
     "anode humidity": (Normal(1e-4, 2e-4), Normal(0.0, 2e-4)),
     "cathode dew point": (Normal(4e-4, 8e-4), Normal(0.0, 8e-4)),

@@ -103,7 +103,7 @@ def _derive(log: Log, known_until: int, frozen: Frozen) -> Record:
         target = role = "current"
     holds = with_load(holds, load, channels.target)
     holds = holds[holds["load"] > 0]
-    free, reference = None, None
+    free, reference, sparse = None, None, log.reduced.spacing.sparse
     if rated := load == "current" and _rated_current(log, holds, known_until):
         reference = Reference(rated)
         free = read_free_load(log, steps, load_h, runs, rated, known_until, frozen.steps)
@@ -113,7 +113,7 @@ def _derive(log: Log, known_until: int, frozen: Frozen) -> Record:
     if free:
         readings = free.readings
     else:
-        readings = read_steps(holds, steps, reference, known_until, step_h, is_output)
+        readings = read_steps(holds, steps, reference, known_until, step_h, is_output, sparse)
 
     rows = (readings.plausible & ~readings.elsewhere) | (load_h >= _MIN_ROW_SHARE * step_h)
     rows &= (steps >= _first_step(log)) & (steps <= step_of(log.last_h, step_h))
@@ -169,7 +169,6 @@ def _derive(log: Log, known_until: int, frozen: Frozen) -> Record:
     notes += account.correction_notes(conditions, corrected, setting, translated)
     notes += [f"The stack is taken for an electrolyser, because {why}."] * electrolyser
     at_current = load == "current" and log.current_unit == "A"
-    sparse = log.reduced.spacing.sparse
     return Record(
         time_h=time_h,
         values=values,

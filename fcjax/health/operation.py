@@ -60,7 +60,8 @@ def under_load(
     elif channels.has_voltage or channels.target_is_output:
         _check_constant_load(log, known_until)
         # With no current, the voltage stands in its place.
-        loaded = spans["activity"].between(*output_limits(known["current"].to_numpy())).to_numpy()
+        limits = output_limits(known["current"].to_numpy(), sparse=log.reduced.spacing.sparse)
+        loaded = spans["activity"].between(*limits).to_numpy()
     spans, idle = spans[loaded], pd.concat([spans[~loaded], log.reduced.pauses])
     spans = spans.assign(step=step_of(spans["start_h"].to_numpy(), log.step_h))
     spans = spans[~np.isin(spans["step"], stopped)]

@@ -42,6 +42,7 @@ def read_steps(
     known_until: int,
     step_h: float,
     is_output: bool,
+    sparse: bool,
 ) -> Readings:
     """`is_output` says that the target moves by a few percent at most at one load."""
     holds = holds[(holds["readings"] > 0) & ((holds["value"] > 0) | (not is_output))]
@@ -53,7 +54,7 @@ def read_steps(
         moved = chosen["value"] + slope * (reference.load - chosen["load"])
         chosen = chosen.assign(value=moved, distance=0.0)
     chosen = chosen.assign(
-        plausible=_plausible(chosen, known_until, bool(reference)) if is_output else True
+        plausible=_plausible(chosen, known_until, bool(reference), sparse) if is_output else True
     )
     if not chosen["plausible"].all():
         alone = ~chosen.groupby("step")["plausible"].transform("any")
@@ -77,10 +78,12 @@ def read_steps(
     return Readings(values, plausible > 0, distance, elsewhere, reached, centre, voltage, *totals.T)
 
 
-def _plausible(holds: pd.DataFrame, known_until: int, loaded: bool) -> pd.Series | bool:
+def _plausible(
+    holds: pd.DataFrame, known_until: int, loaded: bool, sparse: bool
+) -> pd.Series | bool:
     by_step = holds[holds["step"] < known_until].groupby("step")["value"].median()
     return (
-        holds["value"].between(*output_limits(by_step.to_numpy(), loaded))
+        holds["value"].between(*output_limits(by_step.to_numpy(), loaded, sparse))
         if len(by_step)
         else False
     )

@@ -66,7 +66,7 @@ def screen(
     """The record's values, given the `unused_readings`."""
     values = np.where(readings.plausible & corrected.in_range, corrected.values, np.nan)
     if log.channels.target_is_output and setting.load != "voltage":
-        values[lone_jumps(values, is_known)] = np.nan
+        values[lone_jumps(values, is_known, log.reduced.spacing.sparse)] = np.nan
     else:
         values = without_glitches(values, is_known)
     if not setting.is_electric:

@@ -49,4 +49,4 @@ def hybrid(
     }
     mixed = blend(members, shares, prefixed=False)
     # Its life comes from the rates, and not from the state-space model's levels.
-    return replace(mixed, levels=None, gives_life=True, label="Hybrid model")
+    return replace(mixed, label="Hybrid model")

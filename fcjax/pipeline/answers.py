@@ -53,7 +53,7 @@ def fleet_answers(fleet: "FleetResult") -> dict[str, Answer]:
             axis=one.axis,
             reference_current=one.current,
             rate=one.irreversible,
-            endings=[_ending(lives[index].life, one.age_h, one.unit) for lives in fleet.lives],
+            endings=[_ending(lives[index], one.age_h, one.unit) for lives in fleet.lives],
             findings=[Finding(**found) for found in one.findings],
             simulated=one.simulated,
             **fleet.logs[one.name],

@@ -34,8 +34,9 @@ from fcjax.prognosis.fleet.comparison import (
     compare_stacks,
 )
 from fcjax.prognosis.fleet.member import Member
-from fcjax.prognosis.fleet.peers import FleetLife, fleet_lives
+from fcjax.prognosis.fleet.peers import fleet_lives
 from fcjax.prognosis.fleet.population import population_of
+from fcjax.prognosis.life import Life
 from fcjax.record import Floats
 from fcjax.robust import WIDTH_90
 from fcjax.stages import package_digest
@@ -57,9 +58,10 @@ _RATED = "data.reference_current"
 class FleetResult:
     settings: Settings
     members: list[Member]  # the most urgent first
-    lives: list[list[FleetLife]]  # [threshold][member]
+    lives: list[list[Life]]  # [threshold][member]
     overdue: np.ndarray  # which members run on past their first threshold
-    ahead_h: Floats  # where the lives' bands lie
+    ahead_h: Floats
+    bands: dict[str, Floats]  # by name: each running stack's level there, as [QUANTILES, times]
     rates: CommonRates
     comparisons: list[Comparison]
     group_comparisons: list[Comparison]
@@ -139,7 +141,7 @@ def plan_fleet(settings: Settings, data: Inputs, progress: Progress) -> PlannedR
     )
 
 
-def _overdue(members: list[Member], lives: list[FleetLife]) -> np.ndarray:
+def _overdue(members: list[Member], lives: list[Life]) -> np.ndarray:
     """Which have ended, though their logs go on into the last week of those that still run."""
     ends = np.array([one.calendar[0] if one.calendar else "NaT" for one in members], "M8[s]")
     ended = np.array([not life.median_h for life in lives])
@@ -174,7 +176,8 @@ def run_fleet(
 
     rates, target_h = common_rates(members), settings["life.target_h"]
     ahead_h = np.linspace(0, settings["forecast.horizon_h"] or WEEK_H, FORECAST_POINTS + 1)[1:]
-    lives = [fleet_lives(members, at, ahead_h, target_h) for at in range(len(members[0].ends))]
+    found = [fleet_lives(members, at, ahead_h, target_h) for at in range(len(members[0].ends))]
+    lives, bands = [each for each, _ in found], found[0][1]
     comparisons = compare_stacks([one.name for one in members], rates)
     groups = compare_groups(
         [one.group for one in members], rates.per_h, (rates.high - rates.low) / WIDTH_90
@@ -185,9 +188,8 @@ def run_fleet(
 
     def urgency(index: int) -> tuple:
         kinds = {finding["kind"] for finding in members[index].findings}
-        found = lives[0][index]
-        soonest_h = np.inf if found.life.q05_h is None else found.life.q05_h
-        return not is_overdue[index], not found.median_h, not kinds & set(URGENT), soonest_h
+        soonest_h, median_h, _ = lives[0][index].quantiles_h
+        return not is_overdue[index], not median_h, not kinds & set(URGENT), soonest_h
 
     order = sorted(range(len(members)), key=urgency)
     members, lives = [members[at] for at in order], [[each[at] for at in order] for each in lives]
@@ -204,6 +206,7 @@ def run_fleet(
         lives,
         is_overdue[order],
         ahead_h,
+        bands,
         rates,
         comparisons,
         groups,

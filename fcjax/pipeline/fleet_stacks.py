@@ -13,6 +13,7 @@ from typing import Any
 
 import pandas as pd
 
+from fcjax.ageing.paths import read_prior
 from fcjax.config import Settings, losses_percent, plans_a_duty, read_setting
 from fcjax.config.values import yes_or_no
 from fcjax.errors import UserError, suggestion
@@ -80,7 +81,13 @@ class Stack:
         stats = {str(file.resolve()): file.stat() for file in self.files}
         files = [(name, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for name, s in stats.items()]
         about = self.name, self.group, self.finished, plans_a_duty(self.settings)
-        return [files or self.data, about, identity_of(self.settings)]
+        prior = self.settings["life.prior"]
+        return [
+            files or self.data,
+            about,
+            prior and read_prior(prior).kinds,
+            identity_of(self.settings),
+        ]
 
 
 def _file_stem(name: str) -> str:
@@ -217,6 +224,7 @@ def read_stack(stack: Stack) -> dict[str, Any]:
             settings["data.recoveries"],
             settings["life.initial"],
             changes_h(settings, record),
+            settings["life.prior"],
         )
         limits = end_of_life(status, losses_percent(settings), settings["life.threshold"])
         member = member_of(stack.name, stack.group, status, list(limits))

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from fcjax.ageing.paths import DRAWS, Pace
-from fcjax.ageing.present import PRESENT_SHARE
+from fcjax.ageing.posterior import RECENT_SHARE
 from fcjax.config import Settings
 from fcjax.duty.answers import untested
 from fcjax.duty.exposure import condensed
@@ -24,7 +24,6 @@ from fcjax.pipeline.duty import asked_duties, change_of, learn_from, with_change
 from fcjax.pipeline.fleet import FleetResult
 from fcjax.pipeline.result import Assessment
 from fcjax.pipeline.trials import trial_for
-from fcjax.prognosis.life import Threshold
 from fcjax.record import Floats
 from fcjax.robust import LEVELS
 
@@ -46,7 +45,7 @@ def planned_lives(
     count, present = (
         len(trials),
         [
-            condensed(table[table["point"] >= (1 - PRESENT_SHARE) * table["point"].max()])
+            condensed(table[table["point"] >= (1 - RECENT_SHARE) * table["point"].max()])
             for table in learnt.tables
         ],
     )
@@ -79,7 +78,7 @@ def beside_a_prognosis(known: Assessment) -> Assessment:
         pairs = zip(factor, pace.worth_h.T, strict=True)
         worth_h = [np.interp(own * pace.ahead_h, pace.ahead_h, worth) for own, worth in pairs]
         faster = replace(ahead.prospects, pace=Pace(pace.ahead_h, np.transpose(worth_h)))
-        return faster.lives(Threshold(first.threshold, first.loss_percent))[1].samples_h
+        return faster.lives(first.limit)[1].samples_h
 
     trial = trial_for(job.record.name, job.settings, job.source.log, known.status)
     return replace(known, planned=planned_lives(job.settings, [trial], life_h))
@@ -88,5 +87,5 @@ def beside_a_prognosis(known: Assessment) -> Assessment:
 def beside_a_fleet(fleet: FleetResult, trials: dict[str, dict]) -> FleetResult:
     """The lives that the peers have shaped are kept, and the factor speeds up their clock."""
     tests, lives = [Trial(**trials[one.name]) for one in fleet.members], fleet.lives[0]
-    planned = planned_lives(fleet.settings, tests, lambda at, pace: lives[at].life.samples_h / pace)
+    planned = planned_lives(fleet.settings, tests, lambda at, pace: lives[at].samples_h / pace)
     return replace(fleet, planned=planned)

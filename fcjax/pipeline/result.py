@@ -129,11 +129,16 @@ def assess_stack(job: Job, curves: "Polarisation | None" = None) -> Assessment:
         changes_h(settings, record),
     )
     whole = status = status_at(
-        record, job.origin_h, job.fit.plan, settings["life.initial"], changed_h
+        record,
+        job.origin_h,
+        job.fit.plan,
+        settings["life.initial"],
+        changed_h,
+        settings["life.prior"],
     )
     ahead = _outlook(job, status)
     if status.past.end_h != record.end_h:
-        whole = status_at(record, record.end_h, status.plan, changes_h=changed_h)
+        whole = status_at(record, record.end_h, status.plan, None, changed_h, status.priors)
     recoveries, notes = _recoveries(whole), tuple(_notes(job, status.schedule, ahead))
     found_h = whole.schedule.past_h if whole.plan else np.array([one.time_h for one in recoveries])
     rates, goals = status.rates, ("precision", "difference", "scatter")

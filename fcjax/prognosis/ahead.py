@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from fcjax.ageing.paths import AHEAD, DRAWS, Pace, pace_of, steady_pace
+from fcjax.ageing.paths import AHEAD, DRAWS, Pace, steady_pace
 from fcjax.ageing.result import Posterior
 from fcjax.models.protocol import QUANTILES
 from fcjax.prognosis.life import Life, Threshold, life_from
@@ -81,4 +81,4 @@ class Prospects:
 
 def prospects_of(status: Status, least_h: float = 0.0) -> Prospects:
     rates, recoveries = status.rates, Recoveries(*status.recoveries_ahead())
-    return Prospects(rates.posterior, pace_of(rates.paths), recoveries, status.past.run_h, least_h)
+    return Prospects(rates.posterior, rates.pace, recoveries, status.past.run_h, least_h)

@@ -10,7 +10,7 @@ from fcjax.errors import UserError
 from fcjax.preparation import hold_gaps
 from fcjax.prognosis.ahead import Prospects, prospects_of
 from fcjax.prognosis.life import Life, Threshold, life_from
-from fcjax.prognosis.status import Status, status_at
+from fcjax.prognosis.status import Status
 from fcjax.prognosis.verdict import against_target
 from fcjax.record import Floats, Record
 
@@ -46,12 +46,7 @@ def cell_lives(
     failing = {found.subject for found in status.findings if found.kind == "cell_failing"}
     found = []
     for name in {*sorted(cells, key=straight_line_h)[:CANDIDATES], *(cells.keys() & failing)}:
-        own = status_at(
-            ends[name],
-            status.schedule.as_of_h,
-            status.schedule.past_h.tolist(),
-            changes_h=status.changes_h,
-        )
+        own = status.at(ends[name], status.schedule.as_of_h, status.schedule.past_h.tolist())
         own = replace(own, schedule=status.schedule)
         ahead = prospects_of(own, least_h)
         ways = [ahead, _runaway(own, ahead)] if name in failing else [ahead]

@@ -12,7 +12,7 @@ from fcjax.errors import UserError
 from fcjax.preparation import MIN_TRAINING_ROWS
 from fcjax.prognosis.ahead import prospects_of
 from fcjax.prognosis.life import Threshold
-from fcjax.prognosis.status import Status, status_at
+from fcjax.prognosis.status import Status
 from fcjax.record import Floats
 
 ALPHA = 0.2
@@ -70,7 +70,7 @@ def _statuses(status: Status, times_h: Floats) -> list[Status]:
     found = []
     for time_h in times_h.tolist():
         with contextlib.suppress(UserError):
-            found.append(status_at(status.past, time_h, status.plan, changes_h=status.changes_h))
+            found.append(status.at(status.past, time_h, status.plan))
     return found
 
 

@@ -5,17 +5,24 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+from scipy.ndimage import median_filter
 
 from fcjax.errors import UserError
 from fcjax.prognosis.status import Calendar, Status, plausible
 from fcjax.record import Floats, day_after
 from fcjax.robust import LEVELS
 
+# A crossing in hindsight is that of a running median over this share of the record.
+LEVEL_SHARE = 0.02
+# A level that comes back by this share of its allowance, beyond a recovery's gain, had only dipped.
+COMES_BACK = 0.1
+
 
 @dataclass(frozen=True)
 class Threshold:
     value: float
     loss_percent: float | None  # None where the initial value is zero
+    ended_h: float | None = None  # the age from which the stack has been past it, if it is
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +40,7 @@ class Life:
     at_present_rate_interval: tuple[float | None, float | None]
     samples_h: Floats = field(repr=False)  # one for each draw; inf where not reached
     steady_h: Floats = field(repr=False)  # likewise, at the present rate
+    ended_h: float | None = None  # as for its Threshold
     cell: str | None = None  # the cell that gets there first, for a threshold on any one cell
     p_reaches_target: float | None = None
     allowed_per_h: float | None = None  # the irreversible rate that just reaches the target
@@ -40,8 +48,29 @@ class Life:
     more_h: float | None = None  # the hours of testing that an open verdict still needs
     dates: tuple[str | None, ...] | None = None  # the days of the three quantiles
 
+    peers: int = 0  # the stacks of its fleet that it learnt from
+    unlike_fleet: bool = False
+
+    @property
+    def quantiles_h(self) -> tuple[float, ...]:
+        """The three quantiles, with infinity for "not reached"."""
+        return tuple(np.inf if h is None else h for h in (self.q05_h, self.q50_h, self.q95_h))
+
+    @property
+    def median_h(self) -> float:
+        return self.quantiles_h[1]
+
+    @property
+    def already_past(self) -> bool:
+        return self.q50_h == 0
+
+    @property
+    def limit(self) -> Threshold:
+        return Threshold(self.threshold, self.loss_percent, self.ended_h)
+
     def summary(self) -> dict[str, Any]:
-        return {k: v for k, v in vars(self).items() if k not in ("samples_h", "steady_h")}
+        left_out = ("samples_h", "steady_h", "peers", "unlike_fleet")
+        return {key: value for key, value in vars(self).items() if key not in left_out}
 
 
 def end_of_life(
@@ -70,10 +99,29 @@ def end_of_life(
                 "unit and for the whole stack, or use life.loss_percent or life.cell_threshold."
             )
     per_percent = sign * abs(initial) / 100
-    return (
-        *(Threshold(float(initial - loss * per_percent), float(loss)) for loss in loss_percent),
-        *(Threshold(float(value), status.loss_percent(value)) for value in values),
+    limits: list[tuple] = [
+        (float(initial - loss * per_percent), float(loss)) for loss in loss_percent
+    ]
+    limits += [(float(value), status.loss_percent(value)) for value in values]
+    return tuple(Threshold(value, loss, _ended_h(status, value)) for value, loss in limits)
+
+
+def _ended_h(status: Status, limit: float) -> float | None:
+    """The age at which a running median crossed the limit for good. None while it has not."""
+    past, allowance = status.past, status.sign * (status.initial.value - limit)
+    read = np.isfinite(past.values)
+    ages_h, loss = (
+        past.age_offset_h + past.operating_h[read],
+        status.sign * (status.initial.value - past.values[read]),
     )
+    level = median_filter(loss, 2 * int(LEVEL_SHARE * len(loss) / 2) + 1, mode="nearest")
+    if status.sign * (status.rates.operating_now - limit) > 0 and (level[-3:] < allowance).any():
+        return None
+    # A dip that passed is no end, so only what follows the last sound reading counts.
+    since = np.flatnonzero(level < (1 - COMES_BACK) * allowance - 2 * status.trough).max(initial=0)
+    crossed = np.append(since + np.flatnonzero(level[since:] >= allowance), len(level) - 1)[0]
+    around = slice(max(crossed - 1, 0), crossed + 1)
+    return float(np.interp(allowance, level[around], ages_h[around]))
 
 
 def _hours(draws_h: Floats) -> list[float | None]:
@@ -96,6 +144,7 @@ def life_from(threshold: Threshold, samples_h: Floats, steady_h: Floats) -> Life
         at_present_rate_interval=(low, high),
         samples_h=samples_h,
         steady_h=steady_h,
+        ended_h=threshold.ended_h if q50 == 0 else None,
     )
 
 

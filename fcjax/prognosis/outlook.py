@@ -12,7 +12,7 @@ from fcjax.forecast.calibrate import Calibration
 from fcjax.forecast.fit import Fitted
 from fcjax.prognosis.ahead import Prospects
 from fcjax.prognosis.evidence import AlphaLambda, alpha_lambda, weekly_statuses
-from fcjax.prognosis.life import Life, Threshold
+from fcjax.prognosis.life import Life
 from fcjax.prognosis.lives import Recoveries
 from fcjax.prognosis.planning import Planning, replanned, scenario, twice_as_often
 from fcjax.prognosis.remaining_life import EndOfLife, RemainingLife, lives_at
@@ -67,9 +67,7 @@ class Outlook:
         status, (label, other) = self.status, self.other
         present = tuple(life for life in self.life if life.cell is None)
         ahead = replace(self.prospects, recoveries=Recoveries(*status.recoveries_ahead(other)))
-        changed = tuple(
-            ahead.lives(Threshold(one.threshold, one.loss_percent))[1] for one in present
-        )
+        changed = tuple(ahead.lives(one.limit)[1] for one in present)
         common = (fitted, status.past, steps, calibration)
         return Planning(
             scenario("Present schedule", status.schedule, present, *common),
@@ -114,11 +112,21 @@ def outlook(
     return Outlook(status, end, found.life, found.life_recovered, found.prospects, notes, compared)
 
 
+def _prior_note(status: Status) -> str:
+    prior = status.priors.paths
+    assert prior
+    return (
+        f"How ageing may go on comes from the prior “{prior.name}”, which was learnt from "
+        f"{prior.units:,} records. life.prior chooses another."
+    )
+
+
 def _notes(status: Status, found: RemainingLife) -> tuple[str, ...]:
     schedule, past, initial = status.schedule, status.past, status.initial
     notes = [
         f"The initial value is {initial.value:.5g} {past.unit}".rstrip() + f": {initial.source}.",
         f"The search for end of life looked {found.reach_h:,.0f} {past.axis} under load ahead.",
+        _prior_note(status),
     ]
     if (lengths := max((life.q50_h or 0 for life in found.life), default=0) / past.run_h) > 1:
         notes.append(

@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 from fcjax.ageing.paths import AHEAD, DRAWS, Pace
+from fcjax.ageing.priors import GivenPriors
 from fcjax.ageing.schedule import Plan
 from fcjax.errors import UserError
 from fcjax.forecast.fit import Fitted, compiled, keys
@@ -91,6 +92,7 @@ def remaining_life(
     initial: float | None = None,
     fitted: Fitted | None = None,
     changes_h: Sequence[float] = (),
+    priors: GivenPriors = None,
 ) -> RemainingLife:
     """The hours under load from an origin until the underlying level reaches each threshold.
 
@@ -105,6 +107,8 @@ def remaining_life(
         initial: The value from which loss is counted. Unset: from the record.
         fitted: A model whose own `levels` are to set the pace. Unset: the record's shape does.
         changes_h: When something was changed on purpose. Life follows the rate since the last.
+        priors: `AgeingPriors`, or only a prior over paths: from `fit_priors`, or its file, or a
+            shipped one's name. Unset: by what the health column is.
 
     Returns:
         `life` and `life_recovered`, each with `q05_h`, `q50_h`, `q95_h`, `at_present_rate_h`,
@@ -114,6 +118,6 @@ def remaining_life(
     """
     if fitted and not (fitted.forecaster.levels or fitted.forecaster.gives_life):
         raise UserError("That model has no `levels`, so it has no say in life. Leave `fitted` out.")
-    status = status_at(record, origin_h, plan, initial, changes_h)
+    status = status_at(record, origin_h, plan, initial, changes_h, priors)
     end = EndOfLife(loss_percent, thresholds, cell_threshold, target_h)
     return lives_at(status, end, fitted)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fcjax.ageing.priors import AgeingPriors, GivenPriors
 from fcjax.ageing.rates import degradation_rates
 from fcjax.ageing.recoveries import detect_recoveries
 from fcjax.ageing.result import Rates
@@ -69,6 +70,14 @@ class Status:
         return str(origin), self.clock_per_h
 
     @property
+    def priors(self) -> AgeingPriors:
+        return self.rates.fit.priors
+
+    def at(self, record: Record, as_of_h: float, plan: Plan) -> "Status":
+        """That of another record or hour, with the same changes and priors."""
+        return status_at(record, as_of_h, plan, None, self.changes_h, self.priors)
+
+    @property
     def changes_h(self) -> list[float]:
         return [time_h for _, time_h in self.rates.events.changes]
 
@@ -89,7 +98,7 @@ class Status:
     def earlier(self) -> "Status | None":
         """The stack that this one replaced, as it was taken out."""
         record = self.rates.events.earlier
-        return status_at(record, record.end_h, self.plan) if record else None
+        return status_at(record, record.end_h, self.plan, priors=self.priors) if record else None
 
     @property
     def trough(self) -> float:
@@ -113,12 +122,13 @@ def status_at(
     plan: Plan = None,
     initial: float | None = None,
     changes_h: Sequence[float] = (),
+    priors: GivenPriors = None,
 ) -> Status:
     past = record.before(as_of_h)
     if not len(past):
         raise UserError(f"The record has no reading before {as_of_h:g} h. Use a later origin.")
     schedule = schedule_of(past, as_of_h, plan)
-    rates = degradation_rates(past, schedule.past_h, given=plan is not None, changes_h=changes_h)
+    rates = degradation_rates(past, schedule.past_h, priors, plan is not None, changes_h)
     if plan is None:  # the model has the last word on which stops were full recoveries
         full_h = rates.full_recoveries_h
         spacing_h = recovery_spacing(full_h)

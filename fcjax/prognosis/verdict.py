@@ -32,17 +32,24 @@ def _more_h(life: Life, status: Status, needed_h: float) -> float:
     return first_enough(more_h, closed.mean(axis=1), CLOSES) or float(round(needed_h))
 
 
+def _ended_h(life: Life, status: Status, operating: bool) -> float:
+    """The age at which a stack that is past its threshold got there."""
+    past, levels = status.past, status.rates.recovered_level
+    ages_h = np.append(0, past.age_offset_h + past.operating_h)
+    margins = status.sign * (np.append(status.initial.value, levels) - life.threshold)
+    last = np.flatnonzero(margins > operating * status.trough).max(initial=0)
+    around = slice(last, last + 2)
+    by_the_level = np.interp(-operating * status.trough, -margins[around], ages_h[around])
+    return min(float(by_the_level), life.ended_h if operating and life.ended_h else np.inf)
+
+
 def against_target(life: Life, status: Status, target_h: float | None, operating: bool) -> Life:
     """The same life, with its verdict, its chance of lasting to an age, and the rate allowed."""
     if target_h is None:
         return life
-    past, trough = status.past, operating * status.trough
+    trough = operating * status.trough
     if (needed_h := target_h - status.age_h) <= 0:
-        ages_h = np.append(0, past.age_offset_h + past.operating_h)
-        then = np.interp(
-            target_h, ages_h, np.append(status.initial.value, status.rates.recovered_level)
-        )
-        lasted = status.sign * (then - life.threshold) > trough or life.status != "already past"
+        lasted = not life.already_past or _ended_h(life, status, operating) >= target_h
         verdict = "met" if lasted else "missed"
         return replace(life, p_reaches_target=float(lasted), verdict=verdict, more_h=0.0)
     margin = status.sign * (status.rates.recovered_now - life.threshold) - trough

@@ -14,7 +14,7 @@ from fcjax.prognosis.outlook import Outlook
 from fcjax.record import Record, one_of
 from fcjax.report.comparisons import pairs_table, verdict_on
 from fcjax.report.content import Section, Table
-from fcjax.report.life import limit_of
+from fcjax.report.life_text import limit_of
 from fcjax.report.rates import with_interval
 from fcjax.report.text import chance, counted, figure, hours, moment, rounded
 

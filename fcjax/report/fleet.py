@@ -13,6 +13,7 @@ from fcjax.record import one_of
 from fcjax.report import style
 from fcjax.report.comparisons import pairs_table, verdict_on
 from fcjax.report.content import Link, Plot, Report, Section, Table
+from fcjax.report.life_text import life_sentence, life_span
 from fcjax.report.text import chance, counted, figure, heading, hours, rounded
 
 NAMED, IN_CONSOLE, LABELLED, TO_ACT_ON = 30, 20, 12, 3
@@ -55,16 +56,9 @@ def _actions(fleet: FleetResult) -> list[str]:
         if fleet.rates.low[at] > FASTER * usual > 0:
             rate = fleet.rates.per_h[at]
             reasons.append(f"It ages {rate / usual:.1f} times as fast as the median stack.")
-        if not found.median_h or not (reasons or (not said and found.life.q05_h)):
+        if not found.median_h or not (reasons or (not said and found.q05_h)):
             continue
-        life = dated(found.life, one.calendar)
-        days = [f" ({day})" if day else "" for day in life.dates or (None, None)]
-        early, middle = (rounded(h, one.axis) for h in (life.q05_h, life.q50_h))
-        when = (
-            f"It should last {middle} more under load{days[1]}, and may last only {early}{days[0]}."
-        )
-        if life.q50_h is None:
-            when = "No end of its life is in sight."
+        when = life_sentence(dated(found, one.calendar), one.unit, one.axis)
         why = reasons or [
             f"It may be the first to end, at {figure(factor * fleet.rates.per_h[at])} {unit}."
         ]
@@ -100,10 +94,8 @@ def _population_sentence(fleet: FleetResult) -> str:
     )
 
     def life(name: str) -> str:
-        values = (found[f"{name}_h"], *found[f"{name}_interval"])
-        return "{} (90 %: {} to {})".format(
-            *(rounded(h if h < np.inf else None, axis) for h in values)
-        )
+        low, high = found[f"{name}_interval"]
+        return life_span((low, found[f"{name}_h"], high), axis)
 
     text = f"Median life is {life('median')} under load"
     if found["b10_interval"]:
@@ -128,7 +120,7 @@ def _plots(fleet: FleetResult, simulated: bool) -> list[Plot]:
 
     def overlay(canvas: Figure) -> None:
         axes = canvas.subplots()
-        curves = [np.column_stack(one.curve) * [1, 100 / one.ends[0].allowance] for one in members]
+        curves = [np.column_stack(one.curve) * [1, 100 / one.allowance()] for one in members]
         axes.add_collection(
             LineCollection(curves, colors=colours, lw=0.8, rasterized=count > NAMED)
         )
@@ -191,13 +183,12 @@ def _stacks(fleet: FleetResult) -> list[Table]:
     (factor, unit), rows = _unit(fleet), []
     has_dates = any(one.calendar for one in fleet.members)
     for index, (one, life) in enumerate(zip(fleet.members, fleet.lives[0], strict=True)):
-        bounds_h = (life.life.q05_h, life.life.q50_h, life.life.q95_h)
-        low, middle, high = (rounded(h, one.axis) for h in bounds_h)
-        left = f"ended at {rounded(one.ends[0].ended_h, one.axis)}" if not life.median_h else middle
-        left += f" ({low} to {high})" * bool(0 < life.median_h < np.inf)
-        day = (dated(life.life, one.calendar).dates or [None] * 3)[1] if life.median_h else None
+        left = life_span(life.quantiles_h, one.axis)
+        if life.already_past:
+            left = f"ended at {rounded(one.ends[0].ended_h, one.axis)}"
+        day = (dated(life, one.calendar).dates or [None] * 3)[1] if life.median_h else None
         flags = [heading(found["kind"]) + f" {found['subject'] or ''}" for found in one.findings]
-        flags = [flag.rstrip(": ") for flag in flags] + ["Unlike the fleet"] * life.unlike
+        flags = [flag.rstrip(": ") for flag in flags] + ["Unlike the fleet"] * life.unlike_fleet
         page = own_page(fleet, one.name)
         rate, age = figure(factor * fleet.rates.per_h[index]), hours(round(one.age_h), one.axis)
         rows.append(
@@ -214,7 +205,7 @@ def _stacks(fleet: FleetResult) -> list[Table]:
         "Stack",
         "Age under load",
         unit,
-        "Life left (90 %)",
+        "Life left",
         *["Until"] * has_dates,
         "Findings",
     ]

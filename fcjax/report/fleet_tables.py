@@ -13,8 +13,8 @@ from fcjax.report.life import DATE_COLUMNS
 
 
 def _life(fleet: FleetResult, index: int, which: int) -> dict[str, Any]:
-    one, found = fleet.members[index], fleet.lives[which][index]
-    life, ended_h, target_h = found.life, one.ends[which].ended_h, fleet.settings["life.target_h"]
+    one, life = fleet.members[index], fleet.lives[which][index]
+    ended_h, target_h = one.ends[which].ended_h, fleet.settings["life.target_h"]
     shown = ("threshold", "q05_h", "q50_h", "q95_h", "status", "at_present_rate_h")
     ages_h = life.samples_h + (one.age_h if ended_h is None else ended_h)
     steady_h = life.steady_h + (one.age_h if ended_h is None else ended_h)
@@ -25,14 +25,14 @@ def _life(fleet: FleetResult, index: int, which: int) -> dict[str, Any]:
         "ended_h": ended_h,
         **({"verdict": verdict_of(steady_h, target_h)} if target_h else {}),
         **({"p_reaches_target": np.mean(ages_h >= target_h)} if target_h else {}),
-        "peers": found.peers,
-        "unlike_fleet": found.unlike,
+        "peers": life.peers,
+        "unlike_fleet": life.unlike_fleet,
     }
 
 
 def fleet_tables(fleet: FleetResult) -> dict[str, pd.DataFrame]:
     rows, ahead = [], []
-    for index, (one, life) in enumerate(zip(fleet.members, fleet.lives[0], strict=True)):
+    for index, one in enumerate(fleet.members):
         rate, low, high = one.irreversible
         rows.append(
             {
@@ -52,8 +52,8 @@ def fleet_tables(fleet: FleetResult) -> dict[str, pd.DataFrame]:
                 "simulated": one.simulated,
             }
         )
-        if life.bands is not None:
-            bands = dict(zip(QUANTILE_COLUMNS, life.bands, strict=True))
+        if one.name in fleet.bands:
+            bands = dict(zip(QUANTILE_COLUMNS, fleet.bands[one.name], strict=True))
             about = {"stack": one.name, "age_h": one.age_h + fleet.ahead_h}
             ahead.append(pd.DataFrame({**about, **bands, "simulated": one.simulated}))
     rows += [{"stack": name, "error": error} for name, error in fleet.errors.items()]
@@ -70,7 +70,7 @@ def fleet_summary(fleet: FleetResult) -> dict[str, Any]:
             "findings": one.findings,
             "life": [
                 _life(fleet, index, which)
-                | {"at_present_rate_interval": lives[index].life.at_present_rate_interval}
+                | {"at_present_rate_interval": lives[index].at_present_rate_interval}
                 for which, lives in enumerate(fleet.lives)
             ],
         }

@@ -12,58 +12,35 @@ from fcjax.record import Record
 from fcjax.report import style
 from fcjax.report.content import Plot, Section, Table
 from fcjax.report.forecast import draw_record
-from fcjax.report.text import chance, figure, hours, quantity, rounded
+from fcjax.report.life_text import life_sentence, life_span, limit_of
+from fcjax.report.text import figure, hours, quantity, rounded
 
 ALIKE = 1.15  # two lives that differ by a smaller factor need no reason
 DATE_COLUMNS = ("q05_date", "q50_date", "q95_date")
 
 
-def limit_of(life: Life, unit: str) -> str:
-    if life.cell:
-        return f"{figure(life.threshold)} V in one cell ({life.cell})"
-    value = quantity(life.threshold, unit, 4)
-    return value if life.loss_percent is None else f"{life.loss_percent:.3g} % loss ({value})"
-
-
-def _prediction(life: Life, ahead: Outlook) -> str:
-    axis = ahead.status.past.axis
-    reach, low, middle, high = (
-        rounded(value, axis) for value in (ahead.reach_h, life.q05_h, life.q50_h, life.q95_h)
-    )
-    if life.status == "already past":
-        return "is already past."
-    if life.q50_h is None:
-        odds = chance(life.p_not_reached)
-        return f"is not reached within {reach} more under load: the chance of that is {odds}."
-    high = high if life.q95_h else f"over {reach}"
-    text = f"is expected in {middle} under load (90 %: {low} to {high})."
-    if life.dates and life.dates[1]:
-        first, day, last = life.dates
-        text += f" That is about {day} ({first} to {last or 'later'})."
-    return text
-
-
-def _at_present_rate(life: Life, axis: str) -> str:
-    if not life.at_present_rate_h or life.status == "already past":
+def _at_present_rate(life: Life, ahead: Outlook) -> str:
+    if not life.at_present_rate_h or life.already_past:
         return ""
-    low, high = life.at_present_rate_interval
-    span = f"{rounded(low, axis)} {'to ' + rounded(high, axis) if high else 'or more'}"
-    ratio = (life.q50_h or np.inf) / life.at_present_rate_h
+    rates, (low, high) = ahead.status.rates, life.at_present_rate_interval
+    slowed = not rates.constant and rates.present.per_h < rates.irreversible.per_h
+    ratio = life.median_h / life.at_present_rate_h
     if life.q50_h is None or 1 / ALIKE < ratio < ALIKE:
         why = "The forecast also allows for ageing that speeds up or slows down"
     elif ratio > 1:
-        why = "More is expected, since this record's ageing is more likely to slow than to speed up"
+        why = "More is expected, since ageing of this shape tends to go on slowing"
+    elif slowed:
+        why = "Less is expected, since in the prior a slower spell often ends in a knee"
     else:
         why = "Less is expected, since ageing may well speed up before then"
-    present = rounded(life.at_present_rate_h, axis)
-    return f" At the present rate it takes {present} (90 %: {span}). {why}."
+    present = life_span((low, life.at_present_rate_h, high), ahead.status.past.axis)
+    return f" At the present rate it takes {present}. {why}."
 
 
 def life_sentences(ahead: Outlook) -> list[str]:
     unit, axis = ahead.status.past.unit, ahead.status.past.axis
     return [
-        f"End of life at {limit_of(life, unit)} {_prediction(life, ahead)}"
-        f"{_at_present_rate(life, axis)}"
+        life_sentence(life, unit, axis, ahead.reach_h) + _at_present_rate(life, ahead)
         for life in ahead.life
     ]
 

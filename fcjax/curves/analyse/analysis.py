@@ -11,7 +11,6 @@ from fcjax.curves.analyse.forecast import (
     FARTHEST_SPANS,
     MIN_AGES,
     CurveForecast,
-    RatedLife,
     forecast_curve,
     path_through,
     rated_life,
@@ -22,6 +21,7 @@ from fcjax.curves.analyse.split import MIN_CURRENTS, Quantiles, Split, split_los
 from fcjax.curves.read.impedance import read_resistances
 from fcjax.errors import UserError
 from fcjax.logs.time.parts import LogSource
+from fcjax.prognosis.life import Life
 from fcjax.robust import LEVELS
 
 
@@ -39,7 +39,7 @@ class Polarisation:
     present_rate: Quantiles | None  # at the rated current, along its path
     split: Split | None
     forecast: CurveForecast | None
-    life: Sequence[RatedLife]
+    life: Sequence[Life]
     notes: tuple[str, ...]
 
     @property

@@ -10,12 +10,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fcjax.ageing.paths import DRAWS, on_past, pace_of
+from fcjax.ageing.paths import DRAWS, between_knots, read_prior
 from fcjax.ageing.result import Posterior
 from fcjax.curve import Curves
 from fcjax.curves.analyse.levels import pooled, voltages_at
 from fcjax.prognosis.ahead import Prospects
 from fcjax.prognosis.checkups import Followed, follow
+from fcjax.prognosis.life import Life, Threshold, life_from
 from fcjax.prognosis.lives import Recoveries
 from fcjax.record import Floats
 from fcjax.robust import LEVELS
@@ -24,7 +25,6 @@ MIN_AGES = 3
 FARTHEST_SPANS = 100.0
 _SCATTERS = np.geomspace(3e-4, 1e-2, 7)  # of the voltage itself
 _WANDERS = (0.1, 0.3)  # of the level over the curves' span, as a share of the loss in it
-_STEADY = 0.1  # the chance of a line: curves begin with a fresh stack, which nearly always settles
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,16 +34,6 @@ class CurveForecast:
     age_h: float
     current: Floats
     quantiles: Floats  # [LEVELS, currents], V for the stack; NaN with too few ages
-
-
-@dataclass(frozen=True)
-class RatedLife:
-    """Hours from the last curve until the voltage at the rated current reaches a threshold."""
-
-    loss_percent: float
-    threshold: float  # V
-    quantiles_h: tuple[float, ...]  # at LEVELS; inf past FARTHEST_SPANS
-    already_past: bool
 
 
 def _followed(ages_h: Floats, volts: Floats, sign: float) -> tuple[Followed, Floats] | None:
@@ -57,7 +47,7 @@ def _followed(ages_h: Floats, volts: Floats, sign: float) -> tuple[Followed, Flo
     scatters, wanders = np.transpose(list(itertools.product(*sizes)))
     covariances = np.multiply.outer(scatters**2, np.eye(len(back)))
     covariances += np.multiply.outer(wanders**2, np.minimum.outer(back, back))
-    found = follow(ages_h, -sign * volts, covariances, _STEADY)
+    found = follow(ages_h, -sign * volts, covariances, read_prior("fuel_cell"))
     # What has wandered off the path may go on doing so.
     off = wanders[found.noise] / np.ptp(ages_h) * np.random.default_rng(2).standard_normal(DRAWS)
     return found._replace(rate=found.rate + off), scatters[found.noise]
@@ -65,7 +55,7 @@ def _followed(ages_h: Floats, volts: Floats, sign: float) -> tuple[Followed, Flo
 
 def _prospects(found: Followed, sign: float) -> Prospects:
     now = Posterior(sign, -sign * found.loss[-1], found.rate)
-    return Prospects(now, pace_of(found.paths, calm=True), Recoveries(), found.paths.age_h)
+    return Prospects(now, now.pace_along(found.paths, found.age_h), Recoveries(), found.age_h)
 
 
 def path_through(curves: Curves, values: Floats) -> Followed | None:
@@ -80,8 +70,8 @@ def progress(curves: Curves, current: float, ages_h: Floats) -> Floats:
     found = path_through(curves, voltages_at(curves, [current])[:, 0])
     if found is None:
         return ages_h
-    last_h, lost = found.paths.age_h, found.loss - found.loss[0]
-    steady_h = last_h * on_past(ages_h / last_h) @ (lost / lost[-1]).mean(axis=1)
+    last_h, lost = found.age_h, found.loss - found.loss[0]
+    steady_h = last_h * between_knots(ages_h / last_h) @ (lost / lost[-1]).mean(axis=1)
     return steady_h + (ages_h - last_h).clip(0)
 
 
@@ -104,8 +94,8 @@ def forecast_curve(
     for index, column in enumerate(volts.T):
         if followed := _followed(ages_h, column, curves.sign):
             found, scatters = followed
-            level = -curves.sign * on_past(np.array([age_h / found.paths.age_h])) @ found.loss
-            if (ahead_h := age_h - found.paths.age_h) > 0:
+            level = -curves.sign * between_knots(np.array([age_h / found.age_h])) @ found.loss
+            if (ahead_h := age_h - found.age_h) > 0:
                 level = _prospects(found, curves.sign).levels(np.array([ahead_h]))[0]
             quantiles[:, index] = np.quantile(level + scatters * shocks, LEVELS)
     return CurveForecast(age_h, np.asarray(currents, float), quantiles)
@@ -113,8 +103,8 @@ def forecast_curve(
 
 def rated_life(
     curves: Curves, rated: float, loss_percent: Sequence[float], thresholds: Sequence[float] = ()
-) -> list[RatedLife]:
-    """Loss counts from the first curve that reaches `rated`. Empty with too few ages."""
+) -> list[Life]:
+    """Hours from the last curve. Loss counts from the first curve that reaches `rated`."""
     measured = voltages_at(curves, [rated])
     ages_h, volts = pooled(curves.ages_h, measured)
     if not (followed := _followed(ages_h, volts[:, 0], sign := curves.sign)):
@@ -123,9 +113,9 @@ def rated_life(
     found = []
     for threshold in (*(initial * (1 - sign * loss / 100) for loss in loss_percent), *thresholds):
         # The last curves may have stopped short of this current.
-        draws_h = (ahead.hours(threshold)[0] + ahead.record_h - curves.ages_h[-1]).clip(0)
+        both_h = np.array([each.hours(threshold)[0] for each in (ahead, ahead.at_present_rate())])
+        draws_h, steady_h = (both_h + ahead.record_h - curves.ages_h[-1]).clip(0)
         draws_h[draws_h > FARTHEST_SPANS * np.ptp(curves.ages_h)] = np.inf
-        hours = np.quantile(draws_h, LEVELS, method="inverted_cdf")
         percent = round(100 * sign * (1 - threshold / initial), 9)
-        found.append(RatedLife(percent, threshold, tuple(hours.tolist()), bool(hours[1] == 0)))
+        found.append(life_from(Threshold(threshold, percent), draws_h, steady_h))
     return found

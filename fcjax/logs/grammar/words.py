@@ -88,6 +88,7 @@ CONDITIONS = Vocabulary(
     pressure="press* druck* 压力* 背压*",
     pressure_symbol="p",
     humidity="humidit* hum humid feucht* hygro* 湿度* rh hr rf",
+    stoichiometry="stoi* stöch* stoech* lambda* 计量比* λ",
     dew_point="dew* taupunkt* rosée* rosee* 露点*",
     humidifier="humidifier* befeuchter* bubbler* saturat* dpt",
     cathode="cath* kath* air* luft* oxy* oxid* sauerstoff* 阴极* 空气* o2 ca cat ka",

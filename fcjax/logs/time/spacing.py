@@ -9,6 +9,7 @@ from fcjax.record import Floats
 FIRST_READINGS = 50  # the choice is made from these, so that it stays as the log grows
 _SPARSE_H = 1.25
 _FINEST_DIVISION = 12
+_FEW, _MOST_STEPS = 16, 5000
 _MAX_MISFIT = 0.005  # of the span of the first readings
 # A reading this share of a step early is on time. It is odd, so no schedule falls on it.
 _EARLY = 0.37
@@ -38,7 +39,12 @@ def choose_spacing(time_h: Floats, asked_h: float | None, dated: bool) -> Spacin
         return Spacing(asked_h or 1.0)
     regular = np.mean(np.abs(intervals / pace_h - 1) < 0.1) > 0.7
     step_h = asked_h or _fitting_step(time_h, pace_h, bool(regular))
-    return Spacing(step_h, True, dated and bool(regular), 1 < step_h < 1.01 * pace_h)
+    found = Spacing(step_h, True, dated and bool(regular), 1 < step_h < 1.01 * pace_h)
+    shared = not np.diff(found.placed(time_h, -np.inf) // step_h).all()
+    if shared and len(time_h) < _FEW and not asked_h:  # each counts, even two close together
+        closest_h = max(np.floor(intervals.min()), np.ceil(np.ptp(time_h) / _MOST_STEPS))
+        return Spacing(float(np.clip(closest_h, 1, step_h)), True, gaps_are_stops=False)
+    return found
 
 
 def _snapped(time_h: Floats, step_h: float) -> Floats:

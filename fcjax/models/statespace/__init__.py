@@ -11,8 +11,8 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from fcjax.errors import UserError
-from fcjax.models.protocol import Forecaster, Hyperparameters, Levels, State
-from fcjax.models.statespace.futures import Futures, advance, begin, readings
+from fcjax.models.protocol import Forecaster, Hyperparameters, State
+from fcjax.models.statespace.futures import begin, readings
 from fcjax.models.statespace.posterior import CANDIDATES, DEFAULTS, FilteredHistory, filter_at
 from fcjax.models.statespace.priors import Priors, Scales, scales_of
 from fcjax.preparation import History
@@ -37,12 +37,6 @@ def _filtered(
 ) -> FilteredHistory:
     own = {name: state[name] for name in DEFAULTS}
     return filter_at(scales, history, step_h, candidates, own, Priors())._replace(steps=None)  # type: ignore[arg-type]
-
-
-@stage
-def _levels(key: Array, paths: Futures, rows: Array, recovery: Array) -> tuple[Futures, Array]:
-    later, found = advance(key, paths, rows, recovery)
-    return later, found[:, :2]
 
 
 def state_space(
@@ -77,13 +71,11 @@ def state_space(
         settings = {**defaults, **hyperparameters}
         return {name: jnp.asarray(settings[name], jnp.float32) for name in defaults}
 
-    def futures(key: Array, state: State, history: History, slopes: Array | None = None) -> Futures:
-        filtered = _filtered(state, history, step_h, int(candidates), _scales(history, step_h))
-        return _begin(key, state, history, filtered, step_h, int(paths), slopes)
-
     def predict(key: Array, state: State, history: History, future_recoveries: Array) -> Array:
         begin_key, readings_key = jax.random.split(key)
-        return _readings(readings_key, futures(begin_key, state, history), future_recoveries)
+        filtered = _filtered(state, history, step_h, int(candidates), _scales(history, step_h))
+        futures = _begin(begin_key, state, history, filtered, step_h, int(paths))
+        return _readings(readings_key, futures, future_recoveries)
 
     return Forecaster(
         fit,
@@ -93,6 +85,6 @@ def state_space(
         uses_sensors=False,
         compiles_itself=True,
         trains=False,
-        levels=Levels(futures, _levels),
+        gives_life=True,
         label="State-space model",
     )

@@ -1,20 +1,17 @@
-"""Sample futures from the filtered candidates, on a time grid as fine or coarse as needed."""
+"""Sample futures from the filtered candidates."""
 
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Float
 
 from fcjax.models.protocol import Hyperparameters
 from fcjax.models.statespace.kalman import (
     FAST,
-    FAST_FULL,
     LEVEL,
     SLOPE,
     SLOW,
-    SLOW_FULL,
     STATES,
     TRANSIENT,
     Belief,
@@ -28,8 +25,6 @@ from fcjax.preparation import History
 # The present slope's excess over the lasting one falls as the stack's age to this power.
 SETTLING_POWER = 4.0
 BREAK_IN_H = 200.0
-NEAREST_SHARE = 0.2  # of the record
-LASTING = np.isin(np.arange(STATES), (LEVEL, FAST_FULL, SLOW_FULL))[:, None]
 
 
 class Futures(NamedTuple):
@@ -39,9 +34,7 @@ class Futures(NamedTuple):
     dynamics: Dynamics
     age: Array  # rows since the record began
     rate_change: Array
-    lasting_slope: Array  # what the slope settles to; by default, midway to the record's mean
-    wander_rows: Array  # about how long the lasting states go on wandering
-    elapsed: Array
+    lasting_slope: Array  # what the slope settles to; midway to the record's mean
 
 
 def _root(variance: Array) -> Array:
@@ -89,7 +82,6 @@ def begin(
     posterior: FilteredHistory,
     step_h: float,
     paths: int,
-    slopes: Array | None = None,
 ) -> Futures:
     """Draws each path's dynamics and present state from the filtered history."""
     belief, weights, dynamics, scales, _ = posterior
@@ -103,8 +95,6 @@ def begin(
     youth = jnp.exp(-((scales.rows * step_h / BREAK_IN_H) ** 2)) * (sign * mean_slope > 0)
     hidden = jnp.abs(jax.random.normal(jax.random.fold_in(key, 1), (paths,)))
     lasting += youth * (-sign * hidden * scales.slope / 2 - lasting)
-    if slopes is not None:
-        lasting = jnp.resize(slopes, (paths,)).astype(lasting.dtype)
     state = state.at[SLOPE].add(youth * (lasting - state[SLOPE]))
     return Futures(
         state=state,
@@ -112,9 +102,6 @@ def begin(
         age=scales.rows,
         rate_change=jnp.asarray(settings["rate_change"], float),
         lasting_slope=lasting,
-        # Given slopes carry their own uncertainty, which stands for all but the nearest wander.
-        wander_rows=scales.rows * (jnp.inf if slopes is None else NEAREST_SHARE),
-        elapsed=jnp.zeros_like(scales.rows),
     )
 
 
@@ -128,8 +115,7 @@ def advance(
         half, rows, recovery = inputs
         draws = _mirrored(half, paths)
         shocks = draws * _root(shock_variance(dynamics, rows, recovery, jnp.zeros(())))
-        fading = 1 / (1 + (now.elapsed + rows / 2) / now.wander_rows)
-        state = move(now.state, dynamics, rows, recovery) + shocks * jnp.where(LASTING, fading, 1)
+        state = move(now.state, dynamics, rows, recovery) + shocks
         # The rate changes by a factor, so a stack that does not age does not start to. It
         # changes more slowly the longer it has held.
         ageing = jnp.log1p(rows / now.age)
@@ -140,7 +126,6 @@ def advance(
             state=state,
             age=now.age + rows,
             lasting_slope=factor * now.lasting_slope,
-            elapsed=now.elapsed + rows,
         )
         operating = state[LEVEL] + state[FAST] + state[SLOW]
         return later, jnp.stack([state[LEVEL], operating, state[TRANSIENT]])

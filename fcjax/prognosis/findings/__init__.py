@@ -6,6 +6,7 @@ from fcjax.ageing.result import Rates
 from fcjax.findings import Finding, most_serious_first
 from fcjax.prognosis.findings.break_in import break_in
 from fcjax.prognosis.findings.cell_failing import cell_failing
+from fcjax.prognosis.findings.cell_faster import cell_faster
 from fcjax.prognosis.findings.poor_fit import poor_fit
 from fcjax.prognosis.findings.rate_changed import rate_changed
 from fcjax.prognosis.findings.season_unknown import season_unknown
@@ -16,6 +17,7 @@ from fcjax.record import Record
 
 FINDERS: tuple[Callable[[Record, Rates], Iterable[Finding]], ...] = (
     cell_failing,
+    cell_faster,
     stack_replaced,
     poor_fit,
     step,
@@ -37,4 +39,6 @@ def findings_of(past: Record, rates: Rates) -> tuple[Finding, ...]:
         Each finding, with its `kind`, `time_h`, `subject` and `text`.
     """
     found = [finding for finder in FINDERS for finding in finder(past, rates)]
+    failing = {each.subject for each in found if each.kind == "cell_failing"}
+    found = [each for each in found if each.kind != "cell_faster" or each.subject not in failing]
     return most_serious_first([*past.findings, *found])

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.ndimage import median_filter
 
 from fcjax.ageing.episodes import MIN_SHIFT_SHARE
-from fcjax.ageing.paths import PathDraws
+from fcjax.ageing.paths import Paths
 from fcjax.ageing.result import Posterior
 from fcjax.ageing.transients import LONGEST_DIP_H
 from fcjax.prognosis.life import Threshold
@@ -16,20 +16,6 @@ from fcjax.prognosis.status import Calendar, Status
 from fcjax.record import Floats
 
 CURVE_POINTS = 192
-# A crossing in hindsight is that of a running median over this share of the record.
-LEVEL_SHARE = 0.02
-# A level that comes back by this share of its allowance, beyond a recovery's gain, had only dipped.
-COMES_BACK = 0.1
-
-
-@dataclass(frozen=True)
-class End:
-    """One stack against one threshold, from its own record."""
-
-    threshold: float
-    loss_percent: float | None
-    allowance: float  # the loss at which life ends, in the target's unit
-    ended_h: float | None  # its age when it got there
 
 
 @dataclass(frozen=True)
@@ -55,21 +41,23 @@ class Member:
     findings: list[dict]
     # The loss so far, integrated over age, at `curve_ages(age_h)`. Any block's mean follows.
     integral: list[float]
-    ends: list[End]
+    ends: list[Threshold]
     packed: str  # what its lives follow from; see `unpacked`
     own_current: float | None = None  # its own reference, where it was read again at the fleet's
 
     @classmethod
     def from_plain(cls, fields: dict) -> "Member":
-        return cls(**{**fields, "ends": [End(**end) for end in fields["ends"]]})
+        return cls(**{**fields, "ends": [Threshold(**end) for end in fields["ends"]]})
 
-    def unpacked(self) -> tuple[Posterior, PathDraws, Floats, float, float]:
+    def allowance(self, which: int = 0) -> float:
+        """The loss at which life ends by one of its thresholds, in the target's unit."""
+        return self.sign * (self.initial - self.ends[which].value)
+
+    def unpacked(self) -> tuple[Posterior, Paths, Floats, float, float]:
         """Its posterior and paths, the coming recoveries and their spacing, and hours logged."""
         with np.load(io.BytesIO(base64.b64decode(self.packed))) as arrays:
             values = iter(list(arrays.values()))
-        now, paths = (
-            kind._make(next(values) for _ in kind._fields) for kind in (Posterior, PathDraws)
-        )
+        now, paths = (kind._make(next(values) for _ in kind._fields) for kind in (Posterior, Paths))
         return now, paths, *values  # type: ignore[return-value]
 
     @property
@@ -106,21 +94,6 @@ def member_of(name: str, group: str | None, status: Status, limits: list[Thresho
     fine = np.union1d(ages, curve_ages(age_h))
     middles = np.interp((fine[1:] + fine[:-1]) / 2, ages, despiked)
     integral = np.append(0, np.cumsum(middles * np.diff(fine)))
-    level = median_filter(loss, 2 * int(LEVEL_SHARE * len(loss) / 2) + 1, mode="nearest")
-
-    def end(limit: Threshold) -> End:
-        allowance, ended_h = status.sign * (initial - limit.value), None
-        if (
-            status.sign * (rates.operating_now - limit.value) <= 0
-            or (level[-3:] >= allowance).all()
-        ):
-            # A dip that passed is no end, so only what follows the last sound reading counts.
-            sound = level < (1 - COMES_BACK) * allowance - 2 * status.trough
-            since = np.flatnonzero(sound).max(initial=0)
-            crossed = np.append(since + np.flatnonzero(level[since:] >= allowance), len(level) - 1)
-            at = slice(max(crossed[0] - 1, 0), crossed[0] + 1)
-            ended_h = float(np.interp(allowance, level[at], ages[at]))
-        return End(limit.value, limit.loss_percent, allowance, ended_h)
 
     return Member(
         name=name,
@@ -143,6 +116,6 @@ def member_of(name: str, group: str | None, status: Status, limits: list[Thresho
         cell_uv_factor=rates.cell_uv_factor,
         findings=list(map(vars, status.findings)),
         integral=np.interp(curve_ages(age_h), fine, integral).tolist(),
-        ends=list(map(end, limits)),
+        ends=limits,
         packed=_packed(status),
     )

@@ -2,13 +2,13 @@
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import jax
 import numpy as np
 from scipy.special import ndtri
 
-from fcjax.ageing.paths import DRAWS, Pace, pace_of, steady_pace
+from fcjax.ageing.paths import DRAWS, Pace, steady_pace
 from fcjax.models.kernels import at_once
 from fcjax.models.protocol import QUANTILES
 from fcjax.parallel import PopulationMap, member, stack
@@ -25,28 +25,15 @@ NEVER = 1 / LEAST_SLOPE  # times its age: the life of a stack that is not ageing
 MOST_SPREAD = 1.5
 
 
-@dataclass(frozen=True, eq=False)
-class FleetLife:
-    life: Life  # at the operating level; all zeros once it has ended
-    bands: Floats | None = None  # [QUANTILES, times] of that level, while it runs
-    peers: int = 0  # the stacks that it learnt from
-    unlike: bool = False
-
-    @property
-    def median_h(self) -> float:
-        return np.inf if self.life.q50_h is None else self.life.q50_h
-
-
 def _prospects(one: Member, least_h: float, own_pace: bool) -> Prospects:
     now, paths, ahead_h, spacing_h, record_h = one.unpacked()
-    pace = pace_of(paths) if own_pace else steady_pace(one.age_h)
+    pace = now.pace_along(paths, one.age_h) if own_pace else steady_pace(one.age_h)
     return Prospects(now, pace, Recoveries(ahead_h, spacing_h), float(record_h), least_h)
 
 
-def _life(ahead: Prospects, limit: Threshold, ahead_h: Floats) -> FleetLife:
-    return FleetLife(
-        ahead.lives(limit)[1], np.quantile(ahead.levels(ahead_h)[1], QUANTILES, axis=1)
-    )
+def _life(ahead: Prospects, limit: Threshold, ahead_h: Floats) -> tuple[Life, Floats]:
+    """At the operating level; and that level's [QUANTILES, times]."""
+    return ahead.lives(limit)[1], np.quantile(ahead.levels(ahead_h)[1], QUANTILES, axis=1)
 
 
 def _lognormal(one: Member, life: Life) -> tuple[float, float]:
@@ -58,7 +45,7 @@ def _lognormal(one: Member, life: Life) -> tuple[float, float]:
 def _curve(index: int, one: Member, which: int, alone: Life) -> LossCurve:
     end, (left_h, spread) = one.ends[which], _lognormal(one, alone)
     known_h, left_h = (one.age_h, left_h) if end.ended_h is None else (end.ended_h, 0.0)
-    integral = np.array(one.integral) / end.allowance
+    integral = np.array(one.integral) / one.allowance(which)
     return LossCurve(*map(np.float32, (one.age_h, integral, known_h, left_h, spread, index)))
 
 
@@ -100,29 +87,29 @@ def _paced(steady: Prospects, limit: Threshold, median_h: float, spread: float) 
 
 def fleet_lives(
     members: Sequence[Member], which: int, ahead_h: Floats, target_h: float | None
-) -> list[FleetLife]:
-    """To threshold number `which`, with the levels at `ahead_h`."""
-    limits = [Threshold(one.ends[which].threshold, one.ends[which].loss_percent) for one in members]
-    needed_h = [(target_h or 0.0) - one.age_h for one in members]
-    lives = [
-        _life(_prospects(one, least_h, own_pace=True), limit, ahead_h)
-        if one.ends[which].ended_h is None
-        else FleetLife(life_from(limit, *np.zeros((2, DRAWS))))
-        for one, limit, least_h in zip(members, limits, needed_h, strict=True)
-    ]
-    learnt = _learnt([_curve(at, one, which, lives[at].life) for at, one in enumerate(members)])
+) -> tuple[list[Life], dict[str, Floats]]:
+    """To threshold number `which`; and by name, each running stack's levels at `ahead_h`."""
+    needed_h, lives, bands = [(target_h or 0.0) - one.age_h for one in members], [], {}
+    for one, least_h in zip(members, needed_h, strict=True):
+        life = life_from(limit := one.ends[which], *np.zeros((2, DRAWS)))
+        if limit.ended_h is None:
+            life, bands[one.name] = _life(_prospects(one, least_h, own_pace=True), limit, ahead_h)
+        lives.append(life)
+    learnt = _learnt([_curve(at, one, which, lives[at]) for at, one in enumerate(members)])
     for at, one in enumerate(members):
         alone, (mean, variance, weight, count, unlike, odd) = lives[at], member(learnt, at)
         if alone.median_h and count and weight and not unlike:
             # What the peers leave open is filled from the stack's own record.
-            left_h, spread = _lognormal(one, alone.life)
+            left_h, spread = _lognormal(one, alone)
             weight = max(weight, spread**2 / (spread**2 + variance))
             median_h = (one.age_h * np.exp(mean)) ** weight * left_h ** (1 - weight)
             spread = np.sqrt(weight * variance + (1 - weight) * min(spread**2, 2 * variance))
-            steady = _prospects(one, needed_h[at], own_pace=False)
-            found = _life(_paced(steady, limits[at], median_h, spread), limits[at], ahead_h)
-            life = life_from(limits[at], found.life.samples_h, alone.life.steady_h)
-            lives[at] = FleetLife(life, found.bands, int(count))
+            paced = _paced(
+                _prospects(one, needed_h[at], own_pace=False), alone.limit, median_h, spread
+            )
+            found, bands[one.name] = _life(paced, alone.limit, ahead_h)
+            life = life_from(alone.limit, found.samples_h, alone.steady_h)
+            lives[at] = replace(life, peers=int(count))
         elif alone.median_h:
-            lives[at] = replace(alone, unlike=bool(odd))
-    return lives
+            lives[at] = replace(alone, unlike_fleet=bool(odd))
+    return lives, bands

@@ -6,8 +6,9 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from fcjax.prognosis.fleet.member import Member
-from fcjax.prognosis.fleet.peers import NEVER, FleetLife
+from fcjax.prognosis.fleet.peers import NEVER
 from fcjax.prognosis.fleet.regression import SHARED_DOUBT
+from fcjax.prognosis.life import Life
 from fcjax.record import Floats
 from fcjax.robust import LEVELS
 
@@ -36,7 +37,7 @@ def _lognormal(logs: Floats, rng: np.random.Generator) -> Floats:
 
 
 def population_of(
-    members: Sequence[Member], lives: Sequence[FleetLife], which: int, target_h: float | None
+    members: Sequence[Member], lives: Sequence[Life], which: int, target_h: float | None
 ) -> dict[str, object]:
     """B10, the median and the share that lasts to the target, each with its 90 % interval.
 
@@ -49,7 +50,7 @@ def population_of(
     ages_h = np.array(
         [one.age_h if h is None else h for one, h in zip(members, ended, strict=True)]
     )
-    left_h = np.sort([each.life.samples_h for each in lives]).T
+    left_h = np.sort([each.samples_h for each in lives]).T
     left_h = np.take_along_axis(left_h, (ndtr(noise) * (len(left_h) - 1)).round().astype(int), 0)
     logs = np.log(ages_h + np.minimum(left_h, NEVER * ages_h) + 1e-9)
     if count >= MANY:

@@ -106,7 +106,7 @@ def against_age(found: Polarisation) -> Plot:
             axes.plot(ages, values, "o", ms=4, color=style.BLUE)
             axes.plot(ages, values.mean() - sign * trend.per_h * (ages - ages.mean()), color="0.5")
             if path := path_through(curves, trend.values):
-                shown = (along_h := path.paths.age_h * PAST) >= ages[0]
+                shown = (along_h := path.age_h * PAST) >= ages[0]
                 level = -curves.sign * np.median(path.loss, axis=1)
                 axes.plot(along_h[shown], level[shown], color=style.BLUE, lw=1)
             axes.set(title=f"{title} ({unit})")

@@ -5,12 +5,14 @@ from dataclasses import replace
 import numpy as np
 
 from fcjax.curves.analyse.analysis import Polarisation
-from fcjax.curves.analyse.forecast import FARTHEST_SPANS, MIN_AGES, RatedLife
+from fcjax.curves.analyse.forecast import FARTHEST_SPANS, MIN_AGES
 from fcjax.curves.analyse.rates import Trend
 from fcjax.curves.analyse.split import Quantiles, Split
+from fcjax.prognosis.life import Life
 from fcjax.report.content import Plot, Report, Section, Table
 from fcjax.report.curves import plots
 from fcjax.report.curves.plots import current_text
+from fcjax.report.life_text import life_sentence
 from fcjax.report.text import counted, figure, hours
 
 _PLACE = 3  # among the sections of another page
@@ -98,25 +100,12 @@ def _split_sentence(found: Polarisation, split: Split) -> str:
     )
 
 
-def _life_sentence(found: Polarisation, life: RatedLife) -> str:
-    what = (
-        f"{life.loss_percent:.3g} % loss at {current_text(found, found.rated.current)} "
-        f"({figure(life.threshold, 4)} V)"
-    )
-    if life.already_past:
-        return f"By the curves, the stack is already past {what}."
+def _life_sentence(found: Polarisation, life: Life) -> str:
     span_h, axis = float(np.ptp(found.curves.ages_h)), found.curves.axis
-    low, middle, high = (
-        f"{float(f'{h:.2g}'):,.0f}" if np.isfinite(h) else "" for h in life.quantiles_h
-    )
-    if not middle:
-        sooner = f", though it may in {low} {axis}" if low else ""
-        within = hours(round(FARTHEST_SPANS * span_h), axis)
-        return f"By the curves, {what} does not come within {within}{sooner}."
-    interval = f"{low} to {high} {axis}" if high else f"{low} {axis} or more"
+    rated = current_text(found, found.rated.current)
     return (
-        f"By the curves, {what} comes {middle} {axis} after the last one (90 %: {interval}). "
-        f"That rests on curves that span {hours(span_h, axis)}."
+        f"{life_sentence(life, 'V', axis, FARTHEST_SPANS * span_h)} That is at {rated}, by curves "
+        f"that span {hours(round(span_h), axis)}."
     )
 
 

@@ -6,17 +6,13 @@ from typing import TYPE_CHECKING, Any
 from fcjax.findings import KINDS, most_serious_first
 from fcjax.report.content import Report, Section, Table
 from fcjax.report.kinds import Kind
-from fcjax.report.text import figure, rounded
+from fcjax.report.life_text import life_span
+from fcjax.report.text import figure
 
 if TYPE_CHECKING:
     from fcjax.pipeline.planned_duty import PlannedLives
 
 IN_ANSWER, IN_TABLE = 4, 200
-
-
-def life_text(low: float, middle: float, high: float, axis: str) -> str:
-    low_h, middle_h, high_h = (rounded(each, axis) for each in (low, middle, high))
-    return f"{middle_h} ({low_h.removesuffix(f' {axis}')} to {high_h})"
 
 
 def factor_text(low: float, middle: float, high: float) -> str:
@@ -27,7 +23,7 @@ def _report_on(planned: "PlannedLives | None", beside: Report) -> Report:
     if planned is None:
         return beside
     rows = [
-        [stack, duty, life_text(*numbers[:3], planned.axis), factor_text(*numbers[3:])]  # type: ignore[call-arg]
+        [stack, duty, life_span(numbers[:3], planned.axis), factor_text(*numbers[3:])]  # type: ignore[call-arg]
         for stack, duty, *numbers in planned.table.iloc[:IN_TABLE, :8].to_numpy()
     ]
     alone = planned.table["stack"].nunique() == 1

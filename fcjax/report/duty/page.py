@@ -6,9 +6,10 @@ from fcjax.config import losses_percent
 from fcjax.duty.answers import Answers, StressEffect
 from fcjax.pipeline.duty import DutyResult, plan_duty
 from fcjax.report.content import Report, Section, Table
-from fcjax.report.duty import IN_ANSWER, IN_TABLE, factor_text, life_text, plots
+from fcjax.report.duty import IN_ANSWER, IN_TABLE, factor_text, plots
 from fcjax.report.duty.tables import duty_summary, duty_tables
 from fcjax.report.kinds import Kind
+from fcjax.report.life_text import life_span
 from fcjax.report.text import counted, figure, hours
 
 _PER = {"starts": "start", "load_changes": "swing over the rated load"}
@@ -27,7 +28,7 @@ def _answer(result: DutyResult) -> list[str]:
         shares = found.shares[:, at].mean(axis=0)
         sentences.append(
             f"Under “{name}”, a new stack should reach {end.strip()} after "
-            f"{life_text(*found.lives_h[:, at], axis)}."  # type: ignore[call-arg]
+            f"{life_span(found.lives_h[:, at], axis)}."
             + f" The largest share of its loss, {100 * shares.max():.0f} %, is from "
             f"{_words(causes[shares.argmax()])}." * (len(causes) > 1)
         )
@@ -56,12 +57,12 @@ def _answer(result: DutyResult) -> list[str]:
 def _duties(found: Answers) -> list[Table]:
     axis, causes, names = found.learnt.trials[0].axis, found.learnt.law.causes, [*found.duties]
     rows = [
-        [name, life_text(*life, axis), figure(float(f"{steady:.3g}")), test.test]  # type: ignore[call-arg]
+        [name, life_span(life, axis), figure(float(f"{steady:.3g}")), test.test]
         for name, life, steady, test in zip(
             names, found.lives_h.T, found.steady_h, found.next_tests, strict=True
         )
     ]
-    header = ["Duty", "Life (90 %)", f"At a steady rate ({axis})", "Best further test"]
+    header = ["Duty", "Life", f"At a steady rate ({axis})", "Best further test"]
     shares = [
         [name, *(f"{100 * share:.0f} %" for share in own)]
         for name, own in zip(names, found.shares.mean(axis=0), strict=True)

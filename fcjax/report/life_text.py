@@ -1,0 +1,40 @@
+"""A life in words, for every page."""
+
+import math
+from collections.abc import Iterable
+
+from fcjax.prognosis.life import Life
+from fcjax.report.text import chance, figure, quantity, rounded
+
+
+def limit_of(life: Life, unit: str) -> str:
+    if life.cell:
+        return f"{figure(life.threshold)} V in one cell ({life.cell})"
+    value = quantity(life.threshold, unit, 4)
+    return value if life.loss_percent is None else f"{life.loss_percent:.3g} % loss ({value})"
+
+
+def life_span(quantiles_h: Iterable[float | None], axis: str) -> str:
+    """A median with its 90 % interval. None or infinity stands for "not reached"."""
+    low, middle, high = (h if h is not None and math.isfinite(h) else None for h in quantiles_h)
+    if low is None:
+        return rounded(None, axis)
+    upper = "or more" if high is None else f"to {rounded(high, axis)}"
+    return f"{rounded(middle, axis)} (90 %: {rounded(low, axis)} {upper})"
+
+
+def life_sentence(life: Life, unit: str, axis: str, reach_h: float | None = None) -> str:
+    """`reach_h` is how far ahead the end was sought."""
+    subject = f"End of life at {limit_of(life, unit)}"
+    if life.already_past:
+        came = f": it came at an age of {rounded(life.ended_h, axis)}" if life.ended_h else ""
+        return f"{subject} is already past{came}."
+    if life.q50_h is None:
+        within = f" within {rounded(reach_h, axis)} more under load" if reach_h else ""
+        odds = chance(life.p_not_reached)
+        return f"{subject} is not reached{within}: the chance of that is {odds}."
+    text = f"{subject} is expected in {life_span(life.quantiles_h, axis)} under load."
+    if life.dates and life.dates[1]:
+        first, day, last = life.dates
+        text += f" That is about {day} ({first} to {last or 'later'})."
+    return text
