@@ -97,11 +97,11 @@ def fuel_cell_start() -> PathPrior:
     slowing = functools.partial(lasting, knee_age=knees(0.025, begun=0.004))
     kinds = {
         "steady": lasting(0.1, *LINE),
-        "easing": slowing(0.135, *EASING),
-        "slowing": slowing(0.27, *SLOWING),
-        "levelling": slowing(0.18, *LEVELLING),
-        "settling": slowing(0.27, *SETTLING, steady_share=BESIDE),
-        "speeding": lasting(0.045, *SPEEDING, steady_share=AT_TIMES),
+        "easing": slowing(0.13, *EASING),
+        "slowing": slowing(0.25, *SLOWING),
+        "levelling": slowing(0.17, *LEVELLING),
+        "settling": slowing(0.25, *SETTLING, steady_share=BESIDE),
+        "speeding": lasting(0.1, *SPEEDING, steady_share=AT_TIMES),
     }
     return PathPrior("start", kinds, steady_below=4.0)
 

@@ -16,6 +16,7 @@ from fcjax.record import Floats
 LIKELY, NOTABLE = 0.8, 0.15
 CLEARLY = 3.4  # the standard errors at which four tests in five get that far
 WORTH_KNOWING = 0.25  # of the rate: a test should be able to show a change of this share
+SURE = 0.99  # that one of two changes, and not its neighbour, moved the rate
 TOGETHER = 0.02  # of the record: changes this close have no rate between them, and act as one
 
 
@@ -30,9 +31,9 @@ class ChangeEffect:
     more_h: float | None  # until it can be told; 0 if it can, and None if no longer test will tell
 
 
-def _is_clear(effect: Floats, rate: Floats) -> bool:
+def _is_clear(effect: Floats, rate: Floats, chance: float = LIKELY) -> bool:
     least = NOTABLE * np.abs(rate)
-    return bool(max(np.mean(effect > least), np.mean(effect < -least)) > LIKELY)
+    return bool(max(np.mean(effect > least), np.mean(effect < -least)) > chance)
 
 
 def _rates_between(fit: Fit, groups: list[np.ndarray]) -> tuple[Floats, Floats]:
@@ -54,8 +55,8 @@ def effects_of(events: Events, fit: Fit) -> tuple[ChangeEffect, ...]:
     # Where too few hours lie between two changes to say which one moved the rate, both did.
     for at in reversed(range(len(groups) - 1)):
         first, second = (effects[group].sum(axis=0) for group in groups[at : at + 2])
-        both, *each = (_is_clear(one, rates[2 * at]) for one in (first + second, first, second))
-        if both and not any(each):
+        told_apart = any(_is_clear(each, rates[2 * at], SURE) for each in (first, second))
+        if _is_clear(first + second, rates[2 * at]) and not told_apart:
             groups[at : at + 2] = [np.concatenate(groups[at : at + 2])]
             edges_h, rates = _rates_between(fit, groups)
     steps = series.scale * fit.draws[fit.design.terms == "change_steps"]

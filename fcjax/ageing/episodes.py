@@ -94,11 +94,11 @@ def break_in_of(past: Record, fit: Fit) -> tuple[float | None, float | None]:
 
 def misfit_in(past: Record, fit: Fit) -> tuple[float, float, float] | None:
     """From when, until when and how far the level moved most with no cause, if that is notable."""
-    series, hours = fit.series, fit.series.points.hours
+    series, (hours, residuals) = fit.series, fit.blocks
     # Wander that recoveries clear is reversible loss.
-    strayed = fit.part("drift") + fit.wander * (not fit.noise.cleared)
+    strayed = fit.part("drift", at=series.at(hours)) + residuals * (not fit.noise.cleared)
     if crowded := sum(shift.stays for shift in fit.choice.shifts) > FEW_SHIFTS:
-        strayed += fit.part("shifts")
+        strayed += fit.part("shifts", at=series.at(hours))
     lost = abs(np.median(fit.slope("ageing", "starts"))) * series.span_h
     least = max(NOTABLE_MISFIT * lost, 2 * MIN_SHIFT_SHARE * abs(series.centre) / series.scale)
     if len(series) < 2 * MIN_POINTS or not (crowded or np.ptp(strayed) > least):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import logsumexp
 
-from fcjax.ageing.choices import Choice, in_full
+from fcjax.ageing.choices import DRIFT_STEPS, Choice, in_full
 from fcjax.ageing.mixture import Component, PathMixture
 from fcjax.ageing.paths import PAST, Paths
 from fcjax.ageing.priors import AgeingPriors, Options, Sizes
@@ -30,6 +30,7 @@ class Fit:
     """Joint draws of the whole model, on the last axis, in the units of the series."""
 
     series: LossSeries  # every point
+    used: np.ndarray  # [points] False for the warm-up, spikes and dips
     priors: AgeingPriors
     choice: Choice
     shape: Shape
@@ -47,6 +48,16 @@ class Fit:
     @functools.cached_property
     def mean(self) -> Floats:
         return self.draws.mean(axis=1)
+
+    @functools.cached_property
+    def blocks(self) -> tuple[Floats, Floats]:
+        """The median hour and the median residual in each of some equal parts of the record."""
+        hours, residuals = (
+            self.series.points.hours,
+            self.series.loss - self.design.columns @ self.mean,
+        )
+        parts = np.array_split(np.column_stack([hours, residuals])[self.used], DRIFT_STEPS)
+        return tuple(np.transpose([np.median(part, axis=0) for part in parts if len(part)]))
 
     def slope(self, *parts: str, since: float = 0.0, until: float = 1.0) -> Floats:
         """Draws of the slope of those parts of the loss, over a share of the record."""
@@ -152,6 +163,7 @@ def fit_past(whole: LossSeries, priors: AgeingPriors, given: bool, rng: np.rando
     mean_scales = np.sqrt(weights @ np.square([model.scales for model in models]))
     return Fit(
         series=whole,
+        used=reading.used,
         priors=priors,
         choice=choice,
         shape=shape,

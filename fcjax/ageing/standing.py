@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fcjax.ageing import terms
-from fcjax.ageing.choices import DRIFT_STEPS, THOROUGH_REST_H
+from fcjax.ageing.choices import THOROUGH_REST_H
 from fcjax.ageing.events import Events
 from fcjax.ageing.paths import TRAITS, evenly
 from fcjax.ageing.posterior import DRAWS, Fit
@@ -77,11 +77,10 @@ def losses_of(fit: Fit) -> Losses:
 
 def _usual_rate(fit: Fit) -> Floats:
     """The median rate of the lasting level over equal parts of the record."""
-    points = fit.series.points.hours
-    hours = np.linspace(points[0], points[-1], DRIFT_STEPS + 1)
+    hours, residuals = fit.blocks
     level = Design(fit.shape, fit.series.at(hours)).of("ageing", "drift") @ fit.draws
-    level += np.interp(hours, points, fit.wander)[:, None]
-    return np.median(np.diff(level, axis=0), axis=0) / np.diff(hours)[0] + fit.slope("starts")
+    rates = np.diff(level + residuals[:, None], axis=0) / np.maximum(np.diff(hours), 1e-9)[:, None]
+    return np.median(rates, axis=0) + fit.slope("starts")
 
 
 def posterior_of(events: Events, fit: Fit, losses: Losses, rng: np.random.Generator) -> Posterior:

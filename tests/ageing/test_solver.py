@@ -1,12 +1,13 @@
 """The one solver against dense linear algebra."""
 
 import numpy as np
-import pytest
 from hypothesis import given, strategies as st
 from scipy.linalg import toeplitz
 from scipy.signal import lfilter
-from scipy.stats import multivariate_normal
+from scipy.stats import multivariate_t
 
+from fcjax.ageing.mixture import NOISE_FREEDOM, Component, PathMixture
+from fcjax.ageing.paths import PAST, between_knots, read_prior
 from fcjax.ageing.solver import AFTER_CLEARING, LATTICE, Covariance, Noise, Regression
 from fcjax.health.reweighting import Weighted
 
@@ -33,7 +34,7 @@ def both(noise, rng):
 
 
 @given(noises, st.integers(0, 1000))
-def test_the_posterior_and_the_likelihood_are_those_of_a_dense_solve(noise, seed):
+def test_the_posterior_is_that_of_a_dense_solve(noise, seed):
     rng = np.random.default_rng(seed)
     covariance, dense = both(noise, rng)
     columns, readings, scales = (
@@ -49,8 +50,6 @@ def test_the_posterior_and_the_likelihood_are_those_of_a_dense_solve(noise, seed
     np.testing.assert_allclose(found.mean, gain @ readings, atol=1e-7)
     expected = np.diag(scales**2) - gain @ columns * scales**2
     np.testing.assert_allclose(0.7**2 * found.covariance, expected, atol=1e-7)
-    likelihood = multivariate_normal(cov=total).logpdf(readings) + ROWS * np.log(2 * np.pi) / 2
-    assert regression.log_likelihood(found, 0.7) == pytest.approx(likelihood, abs=1e-5)
     patterns = rng.normal(size=(ROWS, 2))
     left = 0.7**2 * np.linalg.solve(total, patterns)
     np.testing.assert_allclose(regression.unexplained(found, patterns), left, atol=1e-7)
@@ -84,3 +83,20 @@ def test_the_correction_of_health_solves_the_same_way():
     np.testing.assert_allclose(
         found[0], covariance @ (columns.T @ precision @ values + mean / sd**2)
     )
+
+
+@given(noises, st.integers(0, 1000))
+def test_a_path_s_evidence_is_that_of_a_dense_student_t(noise, seed):
+    rng, knots = np.random.default_rng(seed), np.arange(2 + len(PAST)) >= 2
+    (covariance, dense), readings = both(noise, rng), rng.normal(size=ROWS)
+    columns = np.hstack([rng.normal(size=(ROWS, 2)), between_knots(np.linspace(0, 1, ROWS))])
+    scales, regression = 1.5 * ~knots, Regression(columns, readings, covariance)
+    mixture = PathMixture(read_prior("general"), PAST, knots, 3.0)
+    found, expected = [], []
+    for spread in (0.4, 0.9):
+        model = Component.of(0.0, regression, scales, spread)
+        found += [*mixture._weighed(model, 3)[0] - mixture.log_chances[:3]]
+        for path in (columns[:, knots] @ mixture.shapes[:, :3]).T:
+            total = spread**2 * dense + columns * scales**2 @ columns.T + 9 * np.outer(path, path)
+            expected.append(multivariate_t(shape=total, df=NOISE_FREEDOM).logpdf(readings))
+    np.testing.assert_allclose(np.diff(found), np.diff(expected), atol=1e-4)

@@ -28,9 +28,9 @@ def test_a_verdict_closes_within_the_hours_that_it_asked_for():
     assert [life_against(share * LIFE_H).verdict for share in (0.1, 0.8, 1.2)] == [
         *("met", "met", "missed")
     ]
-    early = life_against(0.85 * LIFE_H, 320)
+    early = life_against(0.92 * LIFE_H, 320)
     assert early.verdict == "open" and 0 < early.more_h < 1100
-    assert life_against(0.85 * LIFE_H, 320 + 1.1 * early.more_h).verdict == "met"
+    assert life_against(0.92 * LIFE_H, 320 + 1.1 * early.more_h).verdict == "met"
 
 
 def test_a_longer_good_test_raises_the_chance():
