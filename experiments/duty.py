@@ -1,10 +1,11 @@
-"""Life under a duty that nobody ran: simulated campaigns, and real ones of other devices.
+"""Life under a duty that nobody ran: simulated campaigns, and real ones.
 
     python experiments/duty.py --data DIR
 
 A simulated campaign has six tests of a random design, and is asked about two random duties. The
-real ones are in DIR/stresses. Every third group of like units is left out in turn ("between"), and
-then the quarter that a regression expects to last longest ("milder").
+real ones are the ECSA of DIR/pem_cells, and other devices in DIR/stresses. Every third group of
+like units is left out in turn ("between"), and then the quarter that a regression expects to last
+longest ("milder"). The baseline is that linear regression of the log life on the stresses.
 """
 
 import tempfile
@@ -18,7 +19,7 @@ import fcjax
 from fcjax import runtime
 from fcjax.simulate.campaign import TESTS, Cycle, Wear
 
-LOSS_PERCENT = {"isu_ilcc": 20, "naumann": 3, "device_b": 6}
+LOSS_PERCENT = {"pem_cells": 20, "isu_ilcc": 20, "naumann": 3, "device_b": 6}
 LIVES = ["q05_h", "q50_h", "q95_h"]
 
 
@@ -51,13 +52,31 @@ def first_crossing(rows: pd.DataFrame, level: float) -> float:
     return np.interp(level, health[[at, at - 1]], hours[[at, at - 1]]) if at else np.nan
 
 
-def real(path: Path) -> dict[tuple[str, str], dict[str, float]]:
-    log, percent = pd.read_csv(path), LOSS_PERCENT[path.stem]
+def campaign(folder: Path, name: str) -> pd.DataFrame:
+    if name != "pem_cells":
+        return pd.read_csv(folder / "stresses" / f"{name}.csv")
+    cells = pd.read_csv(folder / "pem_cells" / "ecsa.csv")
+    ecsa = cells["ECSA (m2/g)"] / cells.groupby("Cell")["ECSA (m2/g)"].transform("first")
+    log = {
+        "unit": cells["Cell"],
+        "group": cells["Cell"],
+        "Time (h)": cells["Cycles"],
+        "Health": ecsa,
+    }
+    return pd.DataFrame(log).join(cells[["Upper potential (V)", "RH (%)", "Pt loading (mg/cm2)"]])
+
+
+def real(folder: Path, name: str) -> dict[tuple[str, str], dict[str, float]]:
+    log, percent = campaign(folder, name), LOSS_PERCENT[name]
     units = log.groupby("unit").first()
     stresses, groups = units.iloc[:, 3:], pd.factorize(units["group"])[0]
     true_h = log.groupby("unit")[["Time (h)", "Health"]].apply(first_crossing, 1 - percent / 100)
     ended, plain = true_h.notna().to_numpy(), stresses.assign(one=1).to_numpy()
-    expected = plain @ np.linalg.lstsq(plain[ended], np.log(true_h[ended]))[0]
+
+    def regressed(known: np.ndarray) -> np.ndarray:
+        return plain @ np.linalg.lstsq(plain[known], np.log(true_h[known]))[0]
+
+    expected = regressed(ended)
     milder = expected > np.quantile(expected, 0.75, method="lower") + 1e-3
 
     def predicted(left_out: np.ndarray) -> pd.DataFrame:
@@ -67,12 +86,17 @@ def real(path: Path) -> dict[tuple[str, str], dict[str, float]]:
             settings |= {"life.loss_percent": percent, "duty.stresses": list(stresses)}
             known = log[log["unit"].isin(units.index[~left_out])]
             done = fcjax.run(known, "duty", settings | {"duty.table": f"{folder}/duties.csv"})
-        return done.tables["duty"].set_index("duty")[LIVES]
+        line_h = np.exp(regressed(ended & ~left_out)[left_out & ended])
+        return done.tables["duty"].set_index("duty")[LIVES].assign(line_h=line_h)
 
     found = {}
     for test, folds in {"between": [groups % 3 == k for k in range(3)], "milder": [milder]}.items():
         lives_h = pd.concat(map(predicted, folds))
-        found[path.stem, test] = scores(lives_h.to_numpy(), true_h[lives_h.index].to_numpy())
+        own_h = true_h.rename(index=str)[lives_h.index].to_numpy()
+        found[name, test] = scores(lives_h[LIVES].to_numpy(), own_h) | {
+            "a regression's error": np.median(np.abs(lives_h["line_h"] / own_h - 1)),
+            "units": len(own_h) / 100,
+        }
     return found
 
 
@@ -82,8 +106,8 @@ def main() -> None:
     folder, (count, hours) = output_folder(arguments), (1, 90) if arguments.quick else (100, 500)
     tables = [summarised(folder / "simulated.json", count, simulated, hours).rename("simulated")]
     if arguments.data and not arguments.quick:
-        paths = [Path(arguments.data, "stresses", f"{name}.csv") for name in LOSS_PERCENT]
-        tables.append(100 * pd.DataFrame({k: v for p in paths for k, v in real(p).items()}).T)
+        found = (real(Path(arguments.data), name) for name in LOSS_PERCENT)
+        tables.append(100 * pd.DataFrame({k: v for each in found for k, v in each.items()}).T)
     text = "\n\n".join(table.round(1).to_string() for table in tables)
     (folder / "results.txt").write_text(text + "\n", "utf-8")
     print(text)

@@ -4,7 +4,6 @@ from fcjax.ageing.priors import AgeingPriors as AgeingPriors
 from fcjax.ageing.rates import degradation_rates as degradation_rates
 from fcjax.ageing.recoveries import detect_recoveries as detect_recoveries
 from fcjax.ageing.result import Posterior as Posterior
-from fcjax.ageing.schedule import recovery_spacing as recovery_spacing
 from fcjax.api import Run as Run, run as run
 from fcjax.config import preset as preset
 from fcjax.curve import Curve as Curve, Curves as Curves
@@ -60,6 +59,7 @@ from fcjax.prognosis.sizing import size_test as size_test
 from fcjax.prognosis.status import initial_value as initial_value
 from fcjax.record import Record as Record
 from fcjax.runtime import use_all_cores as use_all_cores
+from fcjax.schedule import recovery_spacing as recovery_spacing
 from fcjax.simulate.curves import simulate_curves as simulate_curves
 from fcjax.simulate.cycle import simulate_cycle as simulate_cycle
 from fcjax.simulate.prior import sample_record as sample_record

@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import html
-import json
 import os
 import platform
 from collections.abc import Callable, Mapping
@@ -24,12 +23,12 @@ from fcjax.pipeline.cache import library_versions
 from fcjax.pipeline.history import RunHistory
 from fcjax.pipeline.resume import PlannedRun, plan_resumed
 from fcjax.pipeline.source import Inputs, Progress, no_progress
+from fcjax.quantities import printable
 from fcjax.report.content import Report
 from fcjax.report.kinds import Kind, kind_of
-from fcjax.report.news import history_table, news_in, with_news
+from fcjax.report.news import with_news
 from fcjax.report.page import Images, begin_drawing, draw, render_page
 from fcjax.report.rendering import Rendering
-from fcjax.report.text import printable
 from fcjax.workdir import claim, plain, write_csv, write_json, write_text
 
 # Settings that name an input beside the logs.
@@ -70,13 +69,14 @@ class Run:
     @functools.cached_property
     def summary(self) -> dict[str, Any]:
         """What summary.json holds."""
-        news = {"news": list(map(vars, news_in(self.history)))} if self._kind.answers else {}
+        told = self.history.news if self.history else []
+        news = {"news": list(map(vars, told))} if self._kind.answers else {}
         return plain(news | self._kind.summary(self.outcome) | _provenance(self.settings))
 
     @functools.cached_property
     def tables(self) -> dict[str, pd.DataFrame]:
         """What the CSV files hold, by name: forecast, rates, life, history and so on."""
-        history = {"history": history_table(self.history)} if self.history else {}
+        history = {"history": self.history.table} if self.history else {}
         return self._kind.tables(self.outcome) | history
 
     @functools.cached_property
@@ -111,7 +111,9 @@ class Run:
 def _write(done: Run, folder: Path) -> None:
     # A planned duty is no part of a run's identity, so the run before may have had one.
     earlier = folder / "summary.json"
-    if earlier.exists() and "duties" in json.loads(earlier.read_bytes()):
+    had_duties = earlier.exists() and b'"duties":' in earlier.read_bytes()
+    earlier.unlink(missing_ok=True)  # a summary vouches for the outputs, so it is written last
+    if had_duties:
         (folder / "duty.csv").unlink(missing_ok=True)
     for name, table in done.tables.items():
         write_csv(folder / f"{name}.csv", table)
@@ -120,7 +122,6 @@ def _write(done: Run, folder: Path) -> None:
     for name, (wide, _) in done._images.items():
         write_text(folder / "figures" / f"{name}.svg", wide)
     done._kind.write_pages(done.outcome, done.summary, folder)
-    # After the outputs, so that a summary vouches for them.
     write_json(folder / "summary.json", done.summary)
     if done.history:  # last, so that the news of a run that is killed is told again
         done.history.write(folder)
@@ -167,7 +168,7 @@ def run(
     plan: Callable[..., PlannedRun] = kind.plan
     if kind.follows_log and (workdir is not None or under is not None):
         plan = functools.partial(plan, workdirs=folders)
-    planned, resumed = plan_resumed(plan, resolved, data, progress, folders)
+    planned, resumed = plan_resumed(plan, resolved, data, progress, folders, bool(workdir))
     if under is not None and workdir is None:
         workdir = resumed or planned.new_workdir(Path(under).expanduser(), resolved["preset"])
     held: contextlib.AbstractContextManager[Path | None] = contextlib.nullcontext()
@@ -176,7 +177,7 @@ def run(
         inputs = [*planned.files, *(str(Path(path).expanduser()) for path in beside)]
         held = claim(Path(workdir).expanduser(), planned.marker, inputs, planned.follows)
     with held as folder, ThreadPoolExecutor(1) as aside:
-        keeps_history = planned.growing or not kind.follows_log
+        keeps_history = planned.growing or resolved["preset"] == "fleet"
         earlier = RunHistory.read(folder) if folder and kind.answers and keeps_history else None
 
         def history(outcome: Any) -> RunHistory | None:

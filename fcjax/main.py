@@ -18,8 +18,8 @@ from fcjax.config import Settings, resolve
 from fcjax.config.presets import PRESETS
 from fcjax.config.schema import SETTINGS
 from fcjax.errors import UserError, suggestion
+from fcjax.quantities import printable
 from fcjax.report.rendering import helper_process
-from fcjax.report.text import printable
 
 USAGE = f"""fcjax {__version__} forecasts how PEM fuel cell stacks age.
 

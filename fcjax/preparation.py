@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fcjax.ageing.schedule import Plan, Schedule, schedule_of
 from fcjax.direction import health_sign
 from fcjax.errors import UserError, suggestion
 from fcjax.record import Floats, Record
+from fcjax.schedule import Plan, Schedule, schedule_of
 from fcjax.smoothing import smooth_between
 
 MIN_TRAINING_ROWS = 16

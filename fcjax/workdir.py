@@ -20,14 +20,14 @@ from fcjax.errors import UserError
 MARKER = "fcjax-run.json"
 FORMAT = 3
 CACHE = "cache.jsonl"
-HISTORY = "history.json"
+HISTORY, HISTORY_ROWS = "history.json", "history.parquet"
 BOOKMARKS = "bookmarks"
 OUTPUTS = (
     *("forecast.csv", "search.csv", "recoveries.csv", "sweep.csv", "polarisation.csv"),
     *("benchmark.csv", "benchmark.tex", "scores.csv", "pairs.csv"),
     *("life_benchmark.csv", "life_scores.csv", "finetune.csv"),
     *("report.html", "summary.json", "model", "checkpoints", "cells"),
-    *("fleet.csv", "stack-reports", CACHE, HISTORY, "history.csv", BOOKMARKS),
+    *("fleet.csv", "stack-reports", CACHE, HISTORY, HISTORY_ROWS, "history.csv", BOOKMARKS),
     *("rates.csv", "life.csv", "plan.csv", "figures"),
     *("duty.csv", "stresses.csv", "tests.csv", "acceleration.csv"),
 )
@@ -105,7 +105,8 @@ def write_csv(path: Path, table: pd.DataFrame) -> None:
         name: table[name].map(_as_text) for name in table.select_dtypes(exclude=["number", "bool"])
     }
     safe = table.assign(**texts).rename(columns=_as_text)
-    write_text(path, safe.to_csv(index=False, float_format="%.12g", lineterminator="\n"))
+    with replacing(path) as draft:
+        safe.to_csv(draft, index=False, float_format="%.12g", lineterminator="\n")
 
 
 def read_marker(folder: Path) -> Marker | None:
@@ -113,6 +114,7 @@ def read_marker(folder: Path) -> Marker | None:
         stored = json.loads((folder / MARKER).read_text(encoding="utf-8"))
         settings, digests = dict(stored.get("settings", {})), stored.get("input_digests")
         identity, extent = dict(stored["identity"]), stored.get("extent")
+        identity.pop("data.changes", None)  # which format 3 at first counted
         return Marker(identity, settings, digests, int(stored["format"]), extent)
     return None
 
@@ -130,7 +132,7 @@ def _check_ours(folder: Path, stored: Marker | None, identity: Mapping[str, Any]
     theirs = stored.identity
     changed = sorted(key for key in {*theirs, *identity} if theirs.get(key) != identity.get(key))
     if changed:
-        why = "This log does not begin with the readings that were read then. "
+        why = "This log lacks the readings that were read then, as another stack's would. "
         raise UserError(
             f"{folder} holds a run that differs in: {', '.join(changed)}. "
             f"{why if stored.extent and changed == ['data'] else ''}"

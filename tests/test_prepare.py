@@ -6,8 +6,8 @@ from hypothesis import given, strategies as st
 from scipy.signal import savgol_filter
 
 from fcjax import Record, UserError, smooth, smooth_between
-from fcjax.ageing.schedule import schedule_of
 from fcjax.preparation import prepare
+from fcjax.schedule import schedule_of
 
 NOISE = np.random.default_rng(0).normal(size=120)
 

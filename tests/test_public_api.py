@@ -5,6 +5,8 @@ import subprocess
 import sys
 
 import jax.numpy as jnp
+import numpy as np
+import pandas as pd
 import pytest
 
 import fcjax
@@ -59,3 +61,24 @@ for name in ("esn", "seq2seq", "transformer"):
     fitted = fcjax.fit_at(fcjax.build(name, **({} if name == "esn" else {"steps": 2})), record, 200)
     assert abs(fcjax.forecast_at(fitted, record, 200, 5).point - 3.3).max() < 0.1
 """)
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments"),
+    [
+        ("rmse", "xy"),
+        ("mae", "xy"),
+        ("mape_percent", "xy"),
+        ("phm_score", "xy"),
+        ("recovery_spacing", "x"),
+        ("smooth", ("x", 5, 2)),
+        ("smooth_between", ("x", [4])),
+    ],
+)
+def test_a_pandas_column_is_an_array(name, arguments):
+    table = pd.DataFrame(
+        np.random.default_rng(0).uniform(1, 2, (12, 3)).cumsum(0), range(50, 62), list("xyz")
+    )
+    columns = [table[each] if isinstance(each, str) else each for each in arguments]
+    arrays = [np.asarray(each) if isinstance(each, pd.Series) else each for each in columns]
+    np.testing.assert_allclose(getattr(fcjax, name)(*columns), getattr(fcjax, name)(*arrays))

@@ -8,8 +8,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from fcjax.ageing.stops import Stops, stops_of
-from fcjax.ageing.units import is_output
 from fcjax.direction import health_sign
+from fcjax.quantities import is_output
 from fcjax.record import Record
 
 MIN_READINGS = 4
@@ -20,6 +20,7 @@ CYCLE_ROWS = 100  # in a cycle the level moves from day to day, and a new one mu
 NEW_PATTERN_NOISE, NEW_PATTERN_SHARE = 3.0, 0.4
 # Without cells, a stack must have lost this share for good, and then be back within this of it.
 WORN_SHARE, BACK_SHARE = 0.01, 0.3
+LONGER, LAY_UP_H = 3.0, 100.0  # a lay-up: so many times any earlier rest or, with none, so long
 
 
 class LevelShift(NamedTuple):
@@ -37,12 +38,13 @@ class Events:
     collapse_row: int  # the record's length if it has none
     stops: Stops
     changes: tuple[tuple[float, float], ...]  # made on purpose: hours under load, and on the clock
+    lay_ups_h: tuple[float, ...]  # under load: stops after which it may or may not be a new stack
     shifts: tuple[LevelShift, ...] = ()  # the model finds these
 
 
 def find_events(past: Record, recoveries_h: ArrayLike, changes_h: ArrayLike, given: bool) -> Events:
-    earlier = None
-    if first := _newest_stack_row(past, stops_of(past, recoveries_h), given):
+    earlier, (first, lay_ups) = None, _newest_stack(past, stops_of(past, recoveries_h), given)
+    if first:
         earlier, past = past.rows(0, first), replace(past.rows(first, len(past)), age_offset_h=0.0)
     times = [finding.time_h for finding in past.findings if finding.kind == "collapse"]
     row = int(past.row_at(min(times, default=np.inf)))
@@ -56,40 +58,48 @@ def find_events(past: Record, recoveries_h: ArrayLike, changes_h: ArrayLike, giv
         if len(read_h) and read_h[0] < time_h <= read_h[-1]
     )
     stops = stops_of(ageing, recoveries_h)
+    is_lay_up = np.isin(first + stops.rows, lay_ups)
+    lay_ups_h = stops.operating_h[is_lay_up]
+    if not stops.recovery[~is_lay_up].any():  # then its gain is read as a shift alone
+        stops = Stops._make(each[~is_lay_up] for each in stops)
     if past.in_a_cycle:  # stops are part of the cycle, but for recoveries that the user gave
         stops = Stops._make(each[stops.recovery] for each in stops)
-    return Events(past, earlier, row, stops, changes)
+    return Events(past, earlier, row, stops, changes, tuple(lay_ups_h.tolist()))
 
 
-def _newest_stack_row(past: Record, stops: Stops, given: bool) -> int:
-    """The row after the last stop that brought the level back to that of a new stack."""
+def _newest_stack(past: Record, stops: Stops, given: bool) -> tuple[int, list[int]]:
+    """The first row of the newest stack, and those after stops that leave a new one in doubt."""
     read = np.flatnonzero(np.isfinite(past.values))
     if not (len(stops.rows) and is_output(past)):
-        return 0
-    health, first, fresh = health_sign(past) * past.values[read], 0, [0]
+        return 0, []
+    health, first, fresh, lay_ups = health_sign(past) * past.values[read], 0, [0], []
 
     def level(start: int, rows: int = LEVEL_ROWS) -> float:
         return float(np.median(health[start : start + rows]))
 
-    def is_back(at: int, rows: int) -> bool:
+    def is_back(at: int, rows: int, length_h: float) -> bool:
         """From the level after the last recovery. In a cycle, each stop is one."""
-        last = max(at - rows, first) if past.in_a_cycle else fresh[-1]
+        first_lay_up = fresh[-1] == first and length_h > LAY_UP_H
+        last = max(at - rows, first) if past.in_a_cycle or first_lay_up else fresh[-1]
         new, worn = level(first, rows), level(first, rows) - level(last, rows)
         return worn > WORN_SHARE * abs(new) and new - level(at, rows) < BACK_SHARE * worn
 
     for at, stop in zip(np.searchsorted(read, stops.rows), zip(*stops, strict=True), strict=True):
-        *_, length_h, recovery, gain = stop
+        row, _, length_h, recovery, gain = stop
         if gain > 0 and min(at - first, len(read) - at) >= MIN_READINGS:
             new, before, after = level(first), level(max(at - LEVEL_ROWS, first)), level(at)
             if after - before > (new - before) / 2:
                 replaced = _new_pattern(past, read, [at - LEVEL_ROWS, first, fresh[-1]], at)
                 if replaced is None and not (given and recovery):  # the user may know of a rest
                     rows = CYCLE_ROWS if past.in_a_cycle else LEVEL_ROWS
-                    back = is_back(at, LEVEL_ROWS) and is_back(at, rows)
-                    replaced = back and bool(np.isfinite(length_h))
+                    back = is_back(at, LEVEL_ROWS, length_h) and is_back(at, rows, length_h)
+                    # Only where rests as long gave back less is a rest ruled out.
+                    rested_h = np.fmax.reduce(stops.length_h[stops.rows < row], initial=0)
+                    replaced = back and bool(length_h <= LONGER * rested_h)
+                    lay_ups += [row] if back and length_h > LONGER * rested_h else []
                 first = at if replaced else first
         fresh += [at] * bool(recovery or first == at)
-    return int(read[first]) if first else 0
+    return int(read[first]) if first else 0, lay_ups
 
 
 def _new_pattern(past: Record, read: np.ndarray, earlier: list[int], at: int) -> bool | None:

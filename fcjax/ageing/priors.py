@@ -9,7 +9,7 @@ import numpy as np
 
 from fcjax.ageing.paths import PathPrior, read_prior
 from fcjax.ageing.solver import WIDE
-from fcjax.ageing.units import is_electric
+from fcjax.quantities import is_electric
 from fcjax.record import Floats, Record
 
 _SIZES = {
@@ -96,6 +96,8 @@ class AgeingPriors:
         unseen_on_a_line: The same for a straight fall.
         unseen_after_a_recovery: That chance where the record has one full recovery.
         gain_is_recovery: The chance that a lone gain, which looks like a shift, was a recovery.
+        lay_up_is_recovery: That chance for a gain to the first level, after a stop far longer
+            than any before. Otherwise it was a new stack.
         bend_is_disturbance: The chance that the stack aged at its usual rate throughout, and that
             the level's departures from that were disturbances.
         shifts_are_ageing: The chance that three or more shifts, which stay and all go one way, are
@@ -121,6 +123,7 @@ class AgeingPriors:
     unseen_on_a_line: tuple[float, float] = (0.35, 250.0)
     unseen_after_a_recovery: float = 0.015
     gain_is_recovery: float = 0.15
+    lay_up_is_recovery: float = 0.5
     bend_is_disturbance: float = 0.2
     shifts_are_ageing: float = 0.2
     strayed: float = 0.7

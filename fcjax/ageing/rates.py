@@ -16,7 +16,7 @@ from fcjax.ageing.result import Estimate, Rate, Rates
 from fcjax.ageing.series import MIN_POINTS, LossSeries, series_of
 from fcjax.ageing.standing import losses_of, posterior_of
 from fcjax.ageing.terms import LASTING, Design
-from fcjax.ageing.units import cell_uv_factor
+from fcjax.quantities import cell_uv_factor
 from fcjax.record import Floats, Record
 
 # A change of rate is worth a remark when it is this likely to exceed this share of the rate.
@@ -63,7 +63,7 @@ def degradation_rates(
     rng, events = np.random.default_rng(0), find_events(past, recoveries_h, changes_h, given)
     past, fit = events.record, fit_past(series_of(events), priors_for(past, priors), given, rng)
     series, scale, slope = fit.series, fit.series.scale, fit.slope
-    fall, falling, unseen, overall = losses = losses_of(fit)
+    fall, falling, unseen, _, overall = losses = losses_of(fit)
 
     def rate(draws: Floats) -> Rate:
         return Rate.of(series.in_unit(draws))
@@ -164,6 +164,13 @@ def _notes(past: Record, series: LossSeries, irreversible: Rate) -> tuple[str, .
             f"The record has {'one recovery' if recoveries else 'no recoveries'}, and it takes "
             "two to measure the reversible rate."
         )
+    notes += [
+        f"After the long stop that ended at {clock_h(past, hours + past.step_h / 2):,.6g} h, the "
+        "level is back to that of a new stack. With no cell voltages, a new stack cannot be told "
+        "from a rest, so the rate and the life span both. If it was a rest, list it in "
+        "data.recoveries; if a new stack, leave the old one out with data.exclude_h."
+        for hours in series.lay_ups_h
+    ]
     if irreversible.high < 0:
         notes.append("The stack is improving, so its rate of loss is negative.")
     elif irreversible.low <= 0:

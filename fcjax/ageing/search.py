@@ -265,7 +265,8 @@ def _add_shifts(now: Reading, sudden: bool = False, most: int = MOST_SHIFTS) -> 
 
 def _review_shifts(now: Reading) -> Reading:
     """Seeks each shift again, since it was chosen before the later ones and the dips were known."""
-    for shift in now.choice.shifts:
+    lay_ups = list(map(Shift.at, now.whole.lay_ups_h))
+    for shift in (shift for shift in now.choice.shifts if shift not in lay_ups):
         others = tuple(other for other in now.choice.shifts if other != shift)
         again = _add_shifts(now.choosing(shifts=others), most=1)
         now = max(again, now, key=lambda each: each.evidence(each.choice) + each.shifts_log_prior)
@@ -308,7 +309,8 @@ def _drop_faint_shifts(now: Reading) -> Reading:
 
 def _search(series: LossSeries, priors: AgeingPriors, doubted_h: Floats) -> Reading:
     sound, (first, _) = sound_points(series), next(possible_recoveries(series, priors))
-    _, now = Reading(series, priors, first, Noise(2, 0), sound, sound).with_best_noise(4, 2)
+    now = Reading(series, priors, first, Noise(2, 0), sound, sound)
+    _, now = now.with_shifts({Shift.at(h): 0.0 for h in series.lay_ups_h}).with_best_noise(4, 2)
     if len(series) < MIN_POINTS:
         return now
     now = _doubt_recoveries(_choose_shape(now).with_best_noise()[1], doubted_h)

@@ -10,9 +10,9 @@ from fcjax.ageing.events import MIN_READINGS, Events
 from fcjax.ageing.solver import LATTICE, Covariance, Noise
 from fcjax.ageing.stops import Stops
 from fcjax.ageing.terms import Points
-from fcjax.ageing.units import is_output
 from fcjax.direction import health_sign
 from fcjax.errors import UserError
+from fcjax.quantities import is_output
 from fcjax.record import YEAR_H, Floats
 
 MIN_POINTS = 16  # fewer show no recoveries' shape, no shifts and no dips
@@ -46,6 +46,7 @@ class LossSeries:
     is_output: bool
     in_a_cycle: bool  # whether stops keep the reversible loss from building up
     changes_h: Floats  # under load
+    lay_ups_h: tuple[float, ...]  # see `Events`
     seasons: tuple[Floats, Floats, float] | None  # see `Shape`
 
     def __len__(self) -> int:
@@ -176,5 +177,6 @@ def series_of(events: Events) -> LossSeries:
         is_output=is_output(past),
         in_a_cycle=past.in_a_cycle,
         changes_h=np.array([hours for hours, _ in events.changes]),
+        lay_ups_h=events.lay_ups_h,
         seasons=(past.read_h, angles, past.season / scale) if past.season else None,
     )

@@ -36,14 +36,22 @@ def _chance_of_unseen_loss(fit: Fit) -> float:
     return chance / (1 + (series.span_h / halved_h) ** 2)
 
 
-def _share_given_back(fit: Fit) -> float:
-    """Of the steady fall before it, by a gain that is read as a shift but may be a recovery."""
-    if fit.choice.recovers or fit.series.in_a_cycle or (fall := fit.slope("ageing").mean()) <= 0:
-        return 0.0
+def _given_back(fit: Fit) -> tuple[float, float, float]:
+    """A shift up may be a recovery: the chance of that, its share of the fall, and its hour."""
+    series, priors, fall = fit.series, fit.priors, fit.slope("ageing").mean()
     sizes = zip(fit.mean[fit.design.terms == "shifts"], fit.choice.shifts, strict=True)
-    back = [-size / fall / s.onset_h for size, s in sizes if s.stays and not s.ramp_h]
-    # No recovery gives back more than has been lost.
-    return min(max((share for share in back if 0 < share < 1.2), default=0.0), 1.0)
+    lay_ups, found = list(map(terms.Shift.at, series.lay_ups_h)), [(0.0, 0.0, 0.0)]
+    for size, shift in sizes if fall > 0 else ():
+        share, is_lone = (
+            -size / fall / shift.onset_h,
+            not (fit.choice.recovers or series.in_a_cycle),
+        )
+        if shift in lay_ups:
+            found.append((priors.lay_up_is_recovery, np.clip(share, 0, 1), shift.onset_h))
+        # No recovery gives back more than has been lost.
+        elif is_lone and shift.stays and not shift.ramp_h and 0 < share < 1.2:
+            found.append((priors.gain_is_recovery, min(share, 1.0), shift.onset_h))
+    return max(found)
 
 
 class Losses(NamedTuple):
@@ -52,6 +60,7 @@ class Losses(NamedTuple):
     fall: Floats  # over the record, for good or not
     falling: Floats  # now
     unseen: Floats  # the share of both that is reversible
+    unseen_since_h: Floats  # when that began to build up
     overall: Floats
 
 
@@ -67,12 +76,11 @@ def losses_of(fit: Fit) -> Losses:
     if max(np.sum(sizes > 0), np.sum(sizes < 0)) >= MANY_SHIFTS:
         by_shifts = (for_shifts < priors.shifts_are_ageing) * fit.slope("shifts", "drift")
         fall, falling, overall = fall + by_shifts, falling + by_shifts, overall + by_shifts
-    chance, back = _chance_of_unseen_loss(fit), _share_given_back(fit)
+    chance, (chance_back, back, back_h) = _chance_of_unseen_loss(fit), _given_back(fit)
     unseen = np.where(for_unseen < chance, for_unseen / (chance or 1), 0.0)
-    if back:
-        recovered = for_unseen > 1 - priors.gain_is_recovery
-        unseen[recovered], overall = back, overall + recovered * fit.slope("shifts")
-    return Losses(fall, falling, unseen * (fall > 0), overall)
+    recovered = for_unseen > 1 - chance_back
+    unseen[recovered], overall = back, overall + recovered * fit.slope("shifts")
+    return Losses(fall, falling, unseen * (fall > 0), recovered * back_h, overall)
 
 
 def _usual_rate(fit: Fit) -> Floats:
@@ -100,6 +108,7 @@ def posterior_of(events: Events, fit: Fit, losses: Losses, rng: np.random.Genera
         level += stays * loss
         reversible += (1 - stays) * loss * (shift.stays or np.isinf(shift.healing_h))
     hidden = unseen * (np.diff(ends.of("ageing"), axis=0)[0] @ fit.draws)
+    hidden *= 1 - losses.unseen_since_h / series.end_h
     # A recovery does no harm, whatever a poor fit says.
     hidden -= min(np.median(reversible + hidden), 0.0)
 

@@ -44,8 +44,8 @@ def _check_duty(settings: Settings) -> None:
         raise UserError(f"{keys[0]} needs one of the presets {', '.join(WITH_DUTIES)}.")
     if keys and kind != "duty" and not plans_a_duty(settings):
         raise UserError(f"{keys[0]} needs a planned duty, such as duty.profiles or duty.hotter_k.")
-    if settings["duty.table"] and (settings["duty.profiles"] or not named):
-        raise UserError("duty.table takes the place of duty.profiles, and needs duty.stresses.")
+    if settings["duty.table"] and settings["duty.profiles"]:
+        raise UserError("duty.table takes the place of duty.profiles. Unset one.")
     if named and (keys := asked(settings, "duty.starts_times", "duty.rated_current")):
         raise UserError(
             f"{keys[0]} is for the causes that a log's load gives. Unset duty.stresses."

@@ -15,7 +15,6 @@ from fcjax.health.operation import known_rows, under_load
 from fcjax.logs.grammar.names import squash
 from fcjax.logs.grammar.units import split_unit
 from fcjax.logs.grammar.words import CONDITIONS
-from fcjax.logs.load_levels import rest_current
 from fcjax.logs.log import Log
 from fcjax.logs.reduce.exposure import WIDTH
 from fcjax.logs.reduce.reduction import step_of
@@ -23,6 +22,7 @@ from fcjax.record import Record
 
 AMOUNTS = ["hours", "starts", "swung"]
 TEMPERATURE = "temperature"  # the one stress of a run that names none
+OF_RATED = "of the rated load"  # the unit of a typed duty's loads
 ZERO_C = 273.15
 IN_KELVIN = (250.0, 480.0)  # with no unit. No stack runs here in °C: solid-oxide ones are hotter
 _LEVELS = 12  # of one stress, that are kept apart within one test
@@ -83,10 +83,9 @@ def logged_exposure(log: Log, named: Sequence[str], known_until: int) -> pd.Data
     table = table.astype(float).assign(step=table["step"], starts=0.0)
     load = (table["charge"] + table["swung"]) / (table["hours"] + table["swings"])
     table = table.assign(load=load).dropna()
-    _, spans, runs = under_load(log, known_until)
+    _, spans, runs, _ = under_load(log, known_until)
     if log.current_unit:
-        loaded = table["load"] > rest_current(known_rows(log, reduced.holds, known_until))
-        table = table[loaded & table["step"].isin(spans["step"])]
+        table = table[table["step"].isin(spans["step"])]
     starts_h = runs.start_h[1:]
     starts_h = starts_h[step_of(starts_h, log.step_h) < known_until]
     first = np.searchsorted(table["step"], step_of(starts_h, log.step_h)).clip(max=len(table) - 1)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fcjax.duty.campaign import load_ratios
-from fcjax.duty.exposure import stress_columns
+from fcjax.duty.exposure import OF_RATED, stress_columns
 from fcjax.duty.law import Law
 from fcjax.duty.trial import Trial
 from fcjax.errors import UserError, listing
@@ -51,6 +51,8 @@ class Footing:
         )
 
     def _in_one_unit(self, table: pd.DataFrame, unit: str, stack: Trial) -> pd.DataFrame:
+        if unit == OF_RATED:
+            return table.assign(**(table[["load", "swung"]] * self._rated))
         if (unit == "A/cm²" and not self._by_area) or (
             unit == "A" and self._by_area > bool(stack.area_cm2)
         ):
@@ -94,7 +96,7 @@ class Footing:
         if tables and not self.named:
             if np.isnan(self._rated):
                 raise UserError(
-                    "No test has a column of current, so a profile's load cannot be compared with "
+                    "No test has a column of current, so a duty's load cannot be compared with "
                     "theirs. Name it in data.current, or the stresses in duty.stresses."
                 )
             tables = {
@@ -111,7 +113,7 @@ class Footing:
             if unbroken := [name for name, table in tables.items() if not table["starts"].any()]:
                 self.notes.append(
                     f"No stop shows in {listing(unbroken)}, so it repeats with no starts. If it "
-                    "has any, let the profile end with a rest."
+                    "has any, let a profile end with a rest, or give a table its starts."
                 )
         return self._completed(tables)
 

@@ -120,7 +120,12 @@ def trial_of(
         table = table[table["hours"] > 0].drop_duplicates("step")
         table = table.assign(hours=np.diff(np.interp(table["step"], steps, past.read_h), prepend=0))
     table = condensed(table.assign(point=np.searchsorted(steps[middles], table["step"])), "point")
-    if past.age_offset_h:  # those hours are taken to have been like the logged ones
+    # Hours that only a meter shows are taken to have been like the logged ones.
+    if not len(past.late_h):
+        ran_h = np.bincount(np.searchsorted(steps[middles], steps), past.load_h)[table["point"]]
+        more = ran_h / table.groupby("point")["hours"].transform("sum").clip(lower=1e-9)
+        table[AMOUNTS] = table[AMOUNTS].mul(more.clip(lower=1), axis=0)
+    if past.age_offset_h:
         before = table[AMOUNTS] * past.age_offset_h / table["hours"].sum()
         table = condensed(pd.concat([table, table.assign(point=0, **before)]), "point")
     doubts += [np.nan_to_num(doubt) for doubt in past.doubts.values()]

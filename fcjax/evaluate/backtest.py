@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fcjax.ageing.schedule import Plan
 from fcjax.errors import UserError
 from fcjax.evaluate.compare import ranking
 from fcjax.evaluate.scoring import Evaluation, Task, evaluate, scores_of
@@ -17,6 +16,7 @@ from fcjax.forecast.hindcast import early_job
 from fcjax.models.protocol import Forecaster, Hyperparameters
 from fcjax.models.registry import BASELINES, build
 from fcjax.record import Record
+from fcjax.schedule import Plan
 
 
 @dataclass(frozen=True, eq=False)

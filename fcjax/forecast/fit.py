@@ -9,13 +9,13 @@ from typing import Any
 import jax
 import numpy as np
 
-from fcjax.ageing.schedule import Plan
 from fcjax.errors import UserError
 from fcjax.models.kernels import compiled
 from fcjax.models.protocol import Forecaster, Hyperparameters, State
 from fcjax.parallel import PopulationMap, member, shapes, stack
 from fcjax.preparation import MIN_TRAINING_ROWS, Scaling, prepare
 from fcjax.record import Record
+from fcjax.schedule import Plan
 
 # Fits in one call. Each brings its own history, so this bounds their memory.
 CAPACITY = 256

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fcjax.ageing.schedule import Plan
 from fcjax.forecast.fit import Fitted, keys, plan_for, refuse_seen
 from fcjax.models.kernels import compiled
 from fcjax.preparation import prepare_each
 from fcjax.record import TIME_TOLERANCE, Floats, Record
+from fcjax.schedule import Plan
 
 RUNAWAY = 1e6  # standard deviations of the record
 

@@ -38,7 +38,8 @@ def find_collapse(
     if not len(fallen):
         return None
     onset = first = int(fallen[0])
-    while onset > max(first - window, 1) and before[first] - values[onset - 1] > limit[first] / 3:
+    begun = min(limit[first] / 3, _TIMES_USUAL * usual * size[first])
+    while onset > max(first - window, 1) and before[first] - values[onset - 1] > begun:
         onset -= 1
     return Collapse(int(rows[onset]), abs(float(before[first])))
 

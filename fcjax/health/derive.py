@@ -29,6 +29,7 @@ from fcjax.health.levels import Reference, choose_reference, rated_load, varies_
 from fcjax.health.operation import Runs, known_rows, load_by_step, under_load
 from fcjax.health.readings import read_steps
 from fcjax.health.screening import named_masks, screen, unused_readings
+from fcjax.health.unlogged import doubt_in_gaps
 from fcjax.health.weather import SEASON, outside_temperature, shows_weather, unexplained
 from fcjax.heap import trim_heap
 from fcjax.logs.load_levels import find_levels
@@ -77,7 +78,7 @@ def to_record(log: Log, as_of_h: float | None = None) -> Record:
     """
     as_of_h = log.end_h if as_of_h is None else min(as_of_h, log.end_h)
     known_until = int(step_of(max(as_of_h, log.start_h), log.step_h))
-    loaded, _ = load_by_step(under_load(log, known_until)[1], log.step_h)
+    loaded, _ = load_by_step(under_load(log, known_until).spans, log.step_h)
     frozen = find_frozen(log, loaded, known_until)
     record = _derive(log, known_until, frozen)
     # Only health shows whether the stack rested while the logger was frozen.
@@ -92,7 +93,7 @@ def to_record(log: Log, as_of_h: float | None = None) -> Record:
 
 def _derive(log: Log, known_until: int, frozen: Frozen) -> Record:
     settings, channels, step_h = log.settings, log.channels, log.step_h
-    holds, spans, runs = under_load(log, known_until, frozen.stopped)
+    holds, spans, runs, meter = under_load(log, known_until, frozen.stopped)
     steps, load_h = load_by_step(spans, step_h)
     holds = holds[~np.isin(holds["step"], frozen.steps)]
 
@@ -168,8 +169,10 @@ def _derive(log: Log, known_until: int, frozen: Frozen) -> Record:
     notes = account.reference_notes(log, target, reference, setting, translated, bool(free))
     notes += account.correction_notes(conditions, corrected, setting, translated)
     notes += [f"The stack is taken for an electrolyser, because {why}."] * electrolyser
+    notes += [meter.note] if meter else []
+    offset_h = meter.first_h if meter and settings.age_offset_h is None else settings.age_offset_h
     at_current = load == "current" and log.current_unit == "A"
-    return Record(
+    record = Record(
         time_h=time_h,
         values=values,
         load_h=load_h,
@@ -184,7 +187,7 @@ def _derive(log: Log, known_until: int, frozen: Frozen) -> Record:
         cells=settings.cells or sensors.count_cells(others, is_known),
         area_cm2=settings.area_cm2 or sensors.area_cm2(log, others, is_known),
         reference_current=reference.load if reference and at_current else None,
-        age_offset_h=settings.age_offset_h or 0.0,
+        age_offset_h=offset_h or 0.0,
         name=log.name,
         simulated=log.simulated,
         control=control,
@@ -201,6 +204,10 @@ def _derive(log: Log, known_until: int, frozen: Frozen) -> Record:
         began=log.began,
         stood_h=max(log.last_h - float(time_h[-1] + step_h), 0.0),
     )
+    if not meter and (in_gaps := doubt_in_gaps(log, record, known_until * step_h)):
+        doubts = {**record.doubts, "the hours under load in gaps": in_gaps[0]}
+        record = replace(record, doubts=doubts, notes=(*notes, in_gaps[1]))
+    return record
 
 
 def _rated_current(log: Log, holds: pd.DataFrame, known_until: int) -> float | None:

@@ -6,9 +6,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fcjax.agreement import SPANNING
-from fcjax.direction import health_sign
 from fcjax.findings import Finding
+from fcjax.health.unlogged import recovered_after, tilt_by_hours
 from fcjax.logs.log import Log
 from fcjax.logs.reduce.reduction import REST_VOLTAGE_SHARE
 from fcjax.logs.reduce.traces import Lines
@@ -20,7 +19,6 @@ _MIN_BEFORE = 12
 _MAX_REPEAT_SHARE = 0.3
 _LOG_ODDS = 25.0  # against so many repeats by chance
 _MOST_PER_SAMPLE = 2.0  # of those odds: a calm hour after rough ones may be straight by chance
-_RECOVERED = 6.0  # times the median move from one step to the next
 _FROM_REST = 0.2  # of a line's highest current
 _NOISY_SHARE = 1 / 8  # of the samples that are off a line
 
@@ -68,7 +66,7 @@ class Frozen(NamedTuple):
         def judged(stretch: FrozenRun) -> FrozenRun:
             if stretch.blind and daily:
                 return stretch._replace(stop_shown_by="how often it happens")
-            if stretch.blind and _recovered(record, stretch.steps[0] * record.step_h, as_of_h):
+            if stretch.blind and recovered_after(record, stretch.steps[0] * record.step_h, as_of_h):
                 return stretch._replace(stop_shown_by="the recovery that follows")
             return stretch
 
@@ -76,17 +74,12 @@ class Frozen(NamedTuple):
 
     def doubts(self, record: Record, as_of_h: float) -> dict[str, Floats]:
         """How the trend would tilt if the stack ran in those stops, or stood in those hours."""
-        doubts, hours = {}, record.operating_h
-        read = np.isfinite(record.values) & (np.arange(len(record)) < record.row_at(as_of_h))
-        for stretch in self.stretches:
-            start_h, length_h = record.step_h * np.array([stretch.steps[0], len(stretch.steps)])
-            later = record.time_h[read] > start_h
-            if stretch.blind and 0 < later.sum() < len(later):
-                other = hours[read] + later * (length_h if stretch.stop_shown_by else -length_h)
-                slope = np.polyfit(hours[read], record.values[read], 1)[0]
-                change = slope * (np.polyfit(other, hours[read], 1)[0] - 1)
-                tilt = SPANNING * change * (hours - hours[read][-1])
-                doubts[f"the hours under load from {start_h:.6g} h"] = tilt
+        doubts = {}
+        for stretch in filter(lambda stretch: stretch.blind, self.stretches):
+            start_h, length_h = record.step_h * np.array([stretch.steps[:1], [len(stretch.steps)]])
+            more_h = length_h if stretch.stop_shown_by else -length_h
+            tilt = tilt_by_hours(record, as_of_h, start_h, more_h)
+            doubts[f"the hours under load from {start_h[0]:.6g} h"] = tilt
         return doubts
 
 
@@ -186,13 +179,3 @@ def _surprise(repeats: np.ndarray, counts: np.ndarray) -> float:
     """How unlikely one more repeat is, as a logarithm; zero where repeats are ordinary."""
     share = (repeats.sum() + 1) / (counts.sum() + 2)
     return float(-np.log(share)) if share < _MAX_REPEAT_SHARE and counts.sum() >= _MIN_BEFORE else 0
-
-
-def _recovered(record: Record, start_h: float, as_of_h: float) -> bool:
-    known = np.isfinite(record.values) & (np.arange(len(record)) < record.row_at(as_of_h))
-    health = health_sign(record) * record.values[known]
-    at = int(np.searchsorted(record.time_h[known], start_h))
-    if not 0 < at < len(health):
-        return False
-    gain = np.median(health[at : at + 3]) - np.median(health[:at][-3:])
-    return bool(gain > _RECOVERED * np.median(np.abs(np.diff(health))))

@@ -8,9 +8,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from fcjax.errors import UserError
 from fcjax.health.outliers import output_limits
+from fcjax.health.unlogged import HourMeter, read_meter
 from fcjax.logs.load_levels import at_rest, holds_at_rest
 from fcjax.logs.log import Log
-from fcjax.logs.reduce.reduction import MIN_STOP_H, step_of
+from fcjax.logs.reduce.reduction import MAX_OPEN_CIRCUIT_H, MIN_STOP_H, OPEN_CIRCUIT_SHARE, step_of
 from fcjax.record import TIME_TOLERANCE, Floats
 
 _MAX_SPIKE_SHARE = 0.2
@@ -18,9 +19,6 @@ MIN_REST_H = 1.5
 # Rests that come at least daily belong to the cycle, and a long rest has to outlast them.
 _ROUTINE_SPACING_H = 30.0
 _ROUTINE_COUNT = 4
-# The end of a polarisation curve has no load, but the gases stay on, so no start follows it.
-_MAX_OPEN_CIRCUIT_H = 0.9
-_OPEN_CIRCUIT_SHARE = 0.9  # of the last voltage under load
 
 
 class Runs(NamedTuple):
@@ -34,7 +32,7 @@ class Runs(NamedTuple):
         """`spans` are those under load, and `idle` all the others."""
         start_h, end_h = spans["start_h"].to_numpy(), spans["end_h"].to_numpy()
         pause_h = start_h[1:] - end_h[:-1]
-        stopped = pause_h - _open_circuit_h(spans, idle) * (pause_h < _MAX_OPEN_CIRCUIT_H)
+        stopped = pause_h - _open_circuit_h(spans, idle) * (pause_h < MAX_OPEN_CIRCUIT_H)
         stopped = stopped > MIN_STOP_H
         return cls(start_h[np.append(True, stopped)], end_h[np.append(stopped, True)])
 
@@ -48,9 +46,14 @@ class Runs(NamedTuple):
         return ends_h[long]
 
 
-def under_load(
-    log: Log, known_until: int, stopped: ArrayLike = ()
-) -> tuple[pd.DataFrame, pd.DataFrame, Runs]:
+class Operation(NamedTuple):
+    holds: pd.DataFrame
+    spans: pd.DataFrame  # each goes on for as long as an hour meter shows that the stack ran
+    runs: Runs
+    meter: HourMeter | None
+
+
+def under_load(log: Log, known_until: int, stopped: ArrayLike = ()) -> Operation:
     """The holds and spans that are not at rest, at open circuit or `stopped`; and their runs."""
     holds, spans, channels = log.reduced.holds, log.reduced.spans, log.channels
     known, loaded = known_rows(log, holds, known_until), np.ones(len(spans), bool)
@@ -66,7 +69,9 @@ def under_load(
     spans = spans.assign(step=step_of(spans["start_h"].to_numpy(), log.step_h))
     spans = spans[~np.isin(spans["step"], stopped)]
     known_rows(log, spans, known_until)
-    return holds, spans, Runs.joining(spans, idle)
+    if meter := read_meter(log, spans, known_until):
+        spans = spans.assign(end_h=spans["end_h"] + meter.unlogged_h)
+    return Operation(holds, spans, Runs.joining(spans, idle), meter)
 
 
 def known_rows(log: Log, rows: pd.DataFrame, known_until: int) -> pd.DataFrame:
@@ -105,7 +110,7 @@ def _open_circuit_h(spans: pd.DataFrame, idle: pd.DataFrame) -> Floats:
     """For each pause between two spans, the hours in which the voltage stayed up."""
     start_h, end_h = idle["start_h"].to_numpy(), idle["end_h"].to_numpy()
     before = np.searchsorted(spans["start_h"], (start_h + end_h) / 2) - 1
-    up = idle["lowest"].to_numpy() >= _OPEN_CIRCUIT_SHARE * spans["last"].to_numpy()[before]
+    up = idle["lowest"].to_numpy() >= OPEN_CIRCUIT_SHARE * spans["last"].to_numpy()[before]
     up &= before >= 0
     return np.bincount(before[up], (end_h - start_h)[up], len(spans))[:-1].astype(float)
 

@@ -78,7 +78,7 @@ def live_sensors(
     return {
         name: column
         for name, role, column in others
-        if role != "cell"
+        if role not in ("cell", "meter")
         and name not in targets
         and role not in targets
         and (role != "current" or log.current_unit == "A")

@@ -50,9 +50,11 @@ class Bookmarks:
             "files": self.marks_of(_files(parts, begun)),
         }
         named = {str(number): array for number, array in enumerate(arrays)}
-        self.left = tempfile.TemporaryFile()  # noqa: SIM115
-        weakref.finalize(self, self.left.close)
-        np.savez(self.left, allow_pickle=False, about=_text(about), tree=_text(tree), **named)
+        with contextlib.suppress(OSError):  # with no bookmark, the next reading only takes longer
+            file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+            weakref.finalize(self, file.close)
+            np.savez(file, allow_pickle=False, about=_text(about), tree=_text(tree), **named)
+            self.left = file
 
     def save(self, path: Path) -> None:
         """Writes the one that was `left`."""

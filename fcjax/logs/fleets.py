@@ -11,38 +11,45 @@ from fcjax.errors import UserError
 from fcjax.logs.columns.lookup import matching_columns, meanings_in, named_column
 from fcjax.logs.columns.stacks import labels_of
 from fcjax.logs.formats.registry import table_openers
-from fcjax.logs.formats.sources import find_files
+from fcjax.logs.formats.sources import FileSet, find_files
 from fcjax.logs.formats.table import NotALogError, RawTable
 from fcjax.logs.formats.typed_files import open_frame
 from fcjax.logs.grammar.units import split_unit
 from fcjax.logs.settings import LogSettings
 
-_PART = re.compile(r"[ _-]*(?:part|teil|segment|chunk)[ _-]?\d+", re.IGNORECASE)
+# A word of its own, as in `A1_part2` and `StackPart2`, but not `counterpart_2`.
+_PART = re.compile(r"[ _-]*(?:(?<![^\W\d_])|(?=[A-Z][a-z]))(?i:part|teil|segment|chunk)[ _-]?\d+")
 
 
-def stack_paths(pattern: str | os.PathLike[str], besides: Path | None = None) -> dict[str, str]:
-    """A stack is a subfolder, a file, or the files that differ only in a part's number."""
+def stack_paths(pattern: str | os.PathLike[str], besides: Path | None = None) -> dict[str, FileSet]:
+    """A stack is a subfolder, a file, or the files that differ only in a part's number.
+
+    No file belongs to two.
+    """
     path = Path(pattern).expanduser()
     fixed = path if path.is_dir() else next((p for p in path.parents if p.is_dir()), Path())
     rest = "*" if path.is_dir() else str(path.relative_to(fixed))
-    found: dict[str, str] = {}
+    found: dict[str, FileSet] = {}
     for match in sorted(glob.glob(rest, root_dir=fixed)):  # noqa: PTH207 (`fixed` may hold [])
         if (fixed / match).is_dir() and _holds_logs(fixed / match):
-            found[Path(match).as_posix()] = str(fixed / match)
+            found[Path(match).as_posix()] = FileSet(fixed / match)
     try:
         files = find_files(Path(fixed, rest))[0]
     except UserError:
         if not found:
             raise
         files = []
+    taken = {file for folder in found.values() for file in find_files(folder)[0]}
     for file in files:
-        if not (besides and file.samefile(besides)) and not _is_prose(file):
-            stem = file.name.removesuffix(".gz").rpartition(".")[0] or file.name
-            name = (file.parent.relative_to(fixed) / (_PART.sub("", stem) or stem)).as_posix()
-            place = str(file.with_name(_parts_pattern(file.name)) if _PART.search(stem) else file)
-            if found.get(name, place) != place:  # as for a.csv beside a.xlsx
-                name = file.relative_to(fixed).as_posix()
-            found[name] = place
+        if file in taken or (besides and file.samefile(besides)) or _is_prose(file):
+            continue
+        stem = file.name.removesuffix(".gz").rpartition(".")[0] or file.name
+        whole = _PART.sub("", stem)
+        name = (file.parent.relative_to(fixed) / (whole or stem)).as_posix()
+        parts = found[name].files if name in found else ()
+        if name in found and not (parts and whole != stem and _PART.search(parts[0].name)):
+            name, parts = file.relative_to(fixed).as_posix(), ()  # as for a.csv beside a.xlsx
+        found[name] = FileSet(file, (*parts, file))
     return found
 
 
@@ -55,10 +62,6 @@ def _is_prose(file: Path) -> bool:
     except UserError as error:
         return isinstance(error, NotALogError)
     return not any(meaning.quantity for table in tables for meaning in meanings_in(table).values())
-
-
-def _parts_pattern(name: str) -> str:
-    return _PART.sub(lambda part: re.sub(r"\d+$", "[0-9]*", part[0]), glob.escape(name))
 
 
 def _holds_logs(folder: Path) -> bool:

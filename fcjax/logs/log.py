@@ -49,7 +49,8 @@ class Reduced(NamedTuple):
     bands: pd.DataFrame
     means: np.ndarray  # [bands, channels from VOLTAGE on]
     # Each stretch of one step in which the stack may have run: start_h, end_h, and its mean
-    # `activity`, which is the current or else the voltage; its `lowest` and `last` voltage.
+    # `activity`, which is the current or else the voltage; its `lowest` and `last` voltage;
+    # and the hour `meter` at its start.
     spans: pd.DataFrame
     # By step: step, loaded (readings), spikes, jitter (relative, from one current to the next).
     steps: pd.DataFrame
@@ -84,6 +85,8 @@ class Log:
     channels: Channels
     reduced: Reduced
     late_h: pd.Series  # see `Reducer.late_h`
+    closing_swings: Floats  # see `ExposureCounter`
+    unread: tuple[str, ...]  # the files of the same type as its parts that could not be read
     simulated: bool = False
     axis: str = "h"  # what the clock counts: "h" or "cycles"
     sweeps: CurrentSweeps = field(default_factory=CurrentSweeps)  # for its polarisation curves

@@ -52,38 +52,32 @@ def read_log(
 ) -> Log:
     """Reads a file, folder, glob or pandas table, calling `progress(done_bytes, total_bytes)`."""
     settings, progress = settings or LogSettings(), progress or (lambda done, total: None)
-    parts, notes = open_parts(source, settings)
+    parts, notes, unread = open_parts(source, settings)
     parts, on_time = in_order(parts, settings)
     notes += on_time
     dated = parts[0].time.kind == "dates"
     channels = join_channels([part.roles for part in parts], settings)
-    state = bookmarks.find(parts, [channels, settings]) if bookmarks else None
-    if state is None:
+
+    def fresh(late: list[Floats]) -> _State:
         tally = Tally()
-        state = _State(
+        return _State(
             PartReader(channels, settings, tally),
-            Timeline(parts[0].time.kind, tally, one_stack=says_none(settings.stack)),
+            Timeline(parts[0].time.kind, tally, says_none(settings.stack), late),
             Reducer(channels, settings, tally, dated),
             CurveFinder(channels),
             Checksums() if bookmarks else None,
             None if dated else 0.0,
         )
-    tally, timeline, reducer, finder = (
-        state.reader.tally,
-        state.timeline,
-        state.reducer,
-        state.finder,
-    )
+
+    state = (bookmarks and bookmarks.find(parts, [channels, settings])) or fresh([])
     end_h = np.inf if settings.end_h is None else settings.end_h - 1e-9
-    for readings in _joined(parts, state, progress, bookmarks):
-        state.zero_h = float(readings[TIME, 0]) if state.zero_h is None else state.zero_h
-        readings[TIME] -= state.zero_h
-        if rows := int(np.searchsorted(readings[TIME], end_h)):
-            for stage in filter(None, (state.checksums, finder, reducer)):
-                stage.add(readings[:, :rows])
-        if rows < readings.shape[1]:
-            notes.append(f"Reading stops at {settings.end_h:g} h, as data.end_h says.")
-            break
+    stopped = _reduce(parts, state, end_h, progress, bookmarks)
+    if state.timeline.late:
+        state = fresh([*state.timeline.known_late, *state.timeline.late])
+        stopped = _reduce(parts, state, end_h, progress, bookmarks)
+    if stopped:
+        notes.append(f"Reading stops at {settings.end_h:g} h, as data.end_h says.")
+    tally, timeline, reducer = state.reader.tally, state.timeline, state.reducer
     zero_h = state.zero_h
     pa.default_memory_pool().release_unused()
     if np.isnan(reducer.start_h):
@@ -116,11 +110,33 @@ def read_log(
         channels=channels,
         reduced=reduced,
         late_h=reducer.late_h(),
+        closing_swings=reducer.exposure.closing_swings,
+        unread=tuple(unread),
         axis=parts[0].time.axis,
-        sweeps=finder.finish(),
+        sweeps=state.finder.finish(),
         began=np.datetime64(round(3600 * (zero_h or 0)), "s") if dated else None,
         checksums=state.checksums and state.checksums.by_hour(),
     )
+
+
+def _reduce(
+    parts: Sequence[LogPart],
+    state: _State,
+    end_h: float,
+    progress: ByteProgress,
+    bookmarks: Bookmarks | None,
+) -> bool:
+    """Feeds the readings to every stage. Returns whether it stopped at `end_h`."""
+    stages: list[Any] = [*filter(None, [state.checksums]), state.finder, state.reducer]
+    for readings in _joined(parts, state, progress, bookmarks):
+        state.zero_h = float(readings[TIME, 0]) if state.zero_h is None else state.zero_h
+        readings[TIME] -= state.zero_h
+        if rows := int(np.searchsorted(readings[TIME], end_h)):
+            for stage in stages:
+                stage.add(readings[:, :rows])
+        if rows < readings.shape[1]:
+            return True
+    return False
 
 
 def _zeros_at_rest(reduced: Reduced) -> int:

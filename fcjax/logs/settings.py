@@ -36,6 +36,7 @@ class LogSettings:
     control: str | None = None  # what the bench held: current, power or voltage
     conditions: tuple[str, ...] | None = None  # the columns to correct for; () for none
     device: str | None = None  # fuel_cell or electrolyser
+    hour_meter: str | None = None  # the column that counts the hours under load
 
     def __post_init__(self) -> None:
         for name in ("step_h", "cells", "area_cm2"):

@@ -23,10 +23,10 @@ _MAX_TITLE_ROWS = 50
 
 def read_typed_table(path: Path, key: str) -> pd.DataFrame:
     """The cells as text, indexed by the column `key`, whose name also marks the header."""
-    # A title may hold that name too, but in a shorter row.
+    # A title may hold that name too, but in a shorter row. Spaces part cells if nothing else does.
     headers = [
-        (sum(map(bool, row)), rows[at:])
-        for rows in _readings(path)
+        ((sum(map(bool, row)) > 1 and not by_spaces, sum(map(bool, row))), rows[at:])
+        for rows, by_spaces in _readings(path)
         for at, row in enumerate(rows[:_MAX_TITLE_ROWS])
         if key in map(squash, row) and not any(map(is_number, row))
     ]
@@ -66,17 +66,17 @@ def with_decimal_points(label: str, cells: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def _readings(path: Path) -> Iterator[list[list[str]]]:
-    """The rows of each sheet, or those that each separator gives."""
+def _readings(path: Path) -> Iterator[tuple[list[list[str]], bool]]:
+    """The rows of each sheet, or those that each separator gives; and whether that is a space."""
     if format_of(path, str(path)).openers is sheet_openers:
         for rows in read_sheets(path, str(path), LogSettings()).values():
-            yield [list(map(_text_of, row)) for row in rows]
+            yield [list(map(_text_of, row)) for row in rows], False
         return
     text = TextFile(path, str(path), LogSettings()).whole_text()
     for separator in SEPARATORS:
         lines = csv.reader(text.splitlines(True), delimiter=separator, skipinitialspace=True)
         try:
-            yield [[cell.strip() for cell in row] for row in lines]
+            yield [[cell.strip() for cell in row] for row in lines], separator == " "
         except csv.Error as error:
             raise UserError(f"{path} cannot be read: {error}. Check its quotes.") from None
 

@@ -29,12 +29,12 @@ def recovery_bias(signal: Float[Array, "*batch time"], s: ArrayLike) -> Float[Ar
     """
     if not isinstance(s, jax.core.Tracer) and not (np.asarray(s) >= 0).all():
         raise UserError(f"The recovery mask's s is {s}. Make it from 0 to 1.")
-    return _bias(signal, s)
+    return _bias(jnp.asarray(signal), s)
 
 
 @jax.jit
 def _bias(signal: Array, s: ArrayLike) -> Array:
-    recovered = jnp.asarray(signal) > 0
+    recovered = signal > 0
     later_recoveries = recovered.sum(axis=-1, keepdims=True) - recovered.cumsum(axis=-1)
     visible = jnp.asarray(s) != 0
     log_s = jnp.where(visible, jnp.log(jnp.where(visible, s, 1.0)), HIDDEN)

@@ -105,7 +105,7 @@ def run_reservoir(
         The state after each input, [time, units].
     """
     loop = {name: reservoir[name] for name in ("recurrent", "leak")}
-    return _echoes(loop, _drive(reservoir, inputs))
+    return _echoes(loop, _drive(reservoir, jnp.asarray(inputs)))
 
 
 def _readout_features(states: Array, inputs: Array) -> Array:

@@ -25,6 +25,7 @@ def ridge(
     >>> round(float(ridge(jnp.ones((3, 1)), jnp.full(3, 2.0), 1.0)[0]), 3)
     1.5
     """
+    features, targets = jnp.asarray(features), jnp.asarray(targets)
     width = features.shape[1]
     stacked = jnp.concatenate(
         [jnp.column_stack([features, targets]), jnp.sqrt(penalty) * jnp.eye(width + 1)]

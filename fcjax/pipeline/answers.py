@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fcjax.findings import Finding
-from fcjax.pipeline.growth import checksum
-from fcjax.pipeline.history import ALONE, Answer, Ending
+from fcjax.pipeline.growth import about_log
+from fcjax.pipeline.history import ALONE
+from fcjax.pipeline.news import Answer, Ending
 from fcjax.pipeline.result import Assessment
 from fcjax.prognosis.ahead import RECORD_LENGTHS
 from fcjax.prognosis.life import Life
@@ -18,21 +19,21 @@ if TYPE_CHECKING:
 
 def _ending(life: Life, age_h: float, unit: str) -> Ending:
     limit = f"{life.threshold:.4g} {unit}"
-    if life.cell:
+    if life.failed:
+        limit = f"its end by a failure ({life.failed})"
+    elif life.cell:
         limit = f"{life.threshold:.4g} V in one cell"
     elif life.loss_percent is not None:
         limit = f"{life.loss_percent:.3g} % loss"
     ages_h = [None if h is None else age_h + h for h in (life.q05_h, life.q50_h, life.q95_h)]
     reach_h = np.max(life.samples_h, where=life.samples_h < np.inf, initial=RECORD_LENGTHS * age_h)
-    return Ending(limit, ages_h, age_h + float(reach_h), has_ended=life.q50_h == 0)
+    return Ending(limit, ages_h, age_h + float(reach_h), life.already_past, life.verdict)
 
 
-def stack_answers(known: Assessment) -> dict[str, Answer]:
+def stack_answers(known: Assessment) -> dict[str, Answer | str]:
     record, status = known.job.record, known.status
     lives = known.outlook.life if known.outlook else ()
     answer = Answer(
-        data=checksum(known.job.source),
-        end_h=record.end_h,
         age_h=status.age_h,
         unit=record.unit,
         axis=record.axis,
@@ -41,12 +42,13 @@ def stack_answers(known: Assessment) -> dict[str, Answer]:
         endings=[_ending(life, status.age_h, record.unit) for life in lives],
         findings=status.findings,
         simulated=record.simulated,
+        **about_log(known.job.source, record),
     )
     return {ALONE: answer}
 
 
-def fleet_answers(fleet: "FleetResult") -> dict[str, Answer]:
-    return {
+def fleet_answers(fleet: "FleetResult") -> dict[str, Answer | str]:
+    return fleet.errors | {
         one.name: Answer(
             age_h=one.age_h,
             unit=one.unit,

@@ -12,8 +12,9 @@ from fcjax.duty.answers import Answers, answer
 from fcjax.duty.campaign import Learnt, learn
 from fcjax.duty.exposure import AMOUNTS, condensed
 from fcjax.duty.footing import Footing, changed, design_notes
-from fcjax.duty.profiles import read_duty_table, read_profiles, typed_stresses
+from fcjax.duty.profiles import read_profiles
 from fcjax.duty.trial import Trial
+from fcjax.duty.typed import read_duty_table, typed_stresses
 from fcjax.errors import UserError
 from fcjax.pipeline.fleet import planned_over, read_stacks
 from fcjax.pipeline.fleet_stacks import stacks_of

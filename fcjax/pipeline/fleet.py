@@ -2,7 +2,7 @@
 
 import collections
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,8 +12,8 @@ import joblib
 import numpy as np
 
 from fcjax import runtime
-from fcjax.ageing.schedule import WEEK_H
-from fcjax.config import Settings, plans_a_duty
+from fcjax.ageing.paths import DRAWS
+from fcjax.config import Settings, losses_percent, plans_a_duty
 from fcjax.errors import UserError
 from fcjax.pipeline.cache import Cache
 from fcjax.pipeline.fleet_stacks import (
@@ -23,9 +23,10 @@ from fcjax.pipeline.fleet_stacks import (
     stacks_of,
     with_bookmarks,
 )
-from fcjax.pipeline.identity import identity_of, short_hash
+from fcjax.pipeline.history import RunHistory
+from fcjax.pipeline.identity import Identity, identity_of, short_hash
 from fcjax.pipeline.resume import PlannedRun
-from fcjax.pipeline.source import Inputs, Progress
+from fcjax.pipeline.source import Inputs, Progress, place_of
 from fcjax.prognosis.fleet.comparison import (
     CommonRates,
     Comparison,
@@ -33,13 +34,17 @@ from fcjax.prognosis.fleet.comparison import (
     compare_groups,
     compare_stacks,
 )
+from fcjax.prognosis.fleet.failures import Service
 from fcjax.prognosis.fleet.member import Member
 from fcjax.prognosis.fleet.peers import fleet_lives
 from fcjax.prognosis.fleet.population import population_of
-from fcjax.prognosis.life import Life
+from fcjax.prognosis.life import Life, as_at_a_higher_load, life_from
+from fcjax.prognosis.verdict import verdict_of
 from fcjax.record import Floats
 from fcjax.robust import WIDTH_90
+from fcjax.schedule import WEEK_H
 from fcjax.stages import package_digest
+from fcjax.workdir import read_marker
 
 if TYPE_CHECKING:
     from fcjax.pipeline.planned_duty import PlannedLives
@@ -69,6 +74,8 @@ class FleetResult:
     errors: dict[str, str]  # by the name of each stack that could not be used
     reported: list[Stack]  # those whose own prognosis goes beside the fleet's page
     logs: dict[str, dict[str, Any]]  # by each member's name, what its history needs
+    at_highest_load: tuple[float, dict[str, Any]] | None  # the usual one, and the population there
+    current_was_given: bool
     planned: "PlannedLives | None" = None
 
 
@@ -123,19 +130,26 @@ def _read(
                 store(index, reading)
 
 
+def _identity(settings: Settings, data: Inputs) -> Identity:
+    """A fleet's logs grow, so it is known by where they are and not by what they hold."""
+    return identity_of(
+        settings, data=short_hash({"place": place_of(settings["data.path"] or data)})
+    )
+
+
 def planned_over(
     settings: Settings, data: Inputs, stacks: list[Stack], execute: Callable[[Path | None], Any]
 ) -> PlannedRun:
-    """Its logs grow, so it is known by where they are and not by what they hold."""
-    where = settings["data.path"] or data
-    place = str(Path(where).expanduser().resolve()) if isinstance(where, str | os.PathLike) else ""
-    identity = identity_of(settings, data=short_hash({"place": place}))
     files = [str(file) for stack in stacks for file in stack.files]
-    return PlannedRun(settings, identity, files, execute)
+    return PlannedRun(settings, _identity(settings, data), files, execute)
 
 
-def plan_fleet(settings: Settings, data: Inputs, progress: Progress) -> PlannedRun:
-    stacks = stacks_of(settings, data)
+def plan_fleet(
+    settings: Settings, data: Inputs, progress: Progress, workdirs: Sequence[Path] = ()
+) -> PlannedRun:
+    identity = _identity(settings, data)
+    own = [at for at in workdirs if (marker := read_marker(at)) and marker.identity == identity]
+    stacks = stacks_of(settings, data, RunHistory.read(min(own)) if own else None)
     return planned_over(
         settings, data, stacks, lambda to: run_fleet(settings, stacks, to, progress)
     )
@@ -147,7 +161,40 @@ def _overdue(members: list[Member], lives: list[Life]) -> np.ndarray:
     ended = np.array([not life.median_h for life in lives])
     if not len(running := ends[~ended & ~np.isnat(ends)]):
         return np.zeros(len(members), bool)
-    return ended & (ends > running.max() - np.timedelta64(1, "W"))
+    return (
+        ended
+        & [not life.failed for life in lives]
+        & (ends > running.max() - np.timedelta64(1, "W"))
+    )
+
+
+def _concluded(one: Member, life: Life, service: Service, target_h: float | None) -> Life:
+    """With its failure, if it had one, and how it stands to the target."""
+    if service.cause and life.ended_h is None:
+        life = life_from(replace(life.limit, ended_h=service.age_h), *np.zeros((2, DRAWS)))
+        life = replace(life, status="failed", failed=service.cause)
+    if not target_h:
+        return life
+    needed_h = target_h - (one.age_h if life.ended_h is None else life.ended_h)
+    chance = float(np.mean(life.samples_h >= needed_h))
+    return replace(life, verdict=verdict_of(life.steady_h, needed_h), p_reaches_target=chance)
+
+
+def _at_highest_load(
+    members: list[Member], services: dict[str, Service], ahead_h: Floats
+) -> tuple[float, dict[str, Any]] | None:
+    """None where life depends little on the load."""
+    found = [one.highest_load for one in members if one.highest_load]
+    if not found:
+        return None
+    current, times = np.median(found, axis=0).tolist()
+    limits = [as_at_a_higher_load(one.ends[0], one.initial, times) for one in members]
+    if not any(limits):
+        return None
+    moved = [
+        replace(one, ends=[at or one.ends[0]]) for one, at in zip(members, limits, strict=True)
+    ]
+    return current, population_of(moved, fleet_lives(moved, 0, ahead_h, None)[0], services, 0, None)
 
 
 def run_fleet(
@@ -159,6 +206,7 @@ def run_fleet(
     )
     errors = {name: reading["error"] for name, reading in readings.items() if "error" in reading}
     logs = {name: reading.pop("log") for name, reading in readings.items() if name not in errors}
+    services = {n: Service(*one.pop("service")) for n, one in readings.items() if "service" in one}
     trials = {name: one.pop("trial") for name, one in readings.items() if "trial" in one}
     members = [Member.from_plain(one) for one in readings.values() if "error" not in one]
     if not members:
@@ -173,6 +221,7 @@ def run_fleet(
         if kind(one) != usual:
             errors[one.name] = f"It has {kind(one)}, where most of the fleet has {usual}."
     members = [one for one in members if one.name not in errors]
+    services = {name: one for name, one in services.items() if name not in errors or one.cause}
 
     rates, target_h = common_rates(members), settings["life.target_h"]
     ahead_h = np.linspace(0, settings["forecast.horizon_h"] or WEEK_H, FORECAST_POINTS + 1)[1:]
@@ -182,7 +231,20 @@ def run_fleet(
     groups = compare_groups(
         [one.group for one in members], rates.per_h, (rates.high - rates.low) / WIDTH_90
     )
-    populations = [population_of(members, each, at, target_h) for at, each in enumerate(lives)]
+    populations = [
+        population_of(members, each, services, at, target_h) for at, each in enumerate(lives)
+    ]
+    is_given = any(stack.settings[_RATED] for stack in stacks)
+    as_a_loss = not is_given and losses_percent(settings)
+    highest = _at_highest_load(members, services, ahead_h) if as_a_loss else None
+    lives = [
+        [
+            _concluded(one, life, services[one.name], target_h)
+            for one, life in zip(members, each, strict=True)
+        ]
+        for each in lives
+    ]
+    bands = {name: band for name, band in bands.items() if not services[name].cause}
 
     is_overdue = _overdue(members, lives[0])
 
@@ -214,6 +276,8 @@ def run_fleet(
         errors,
         reported,
         logs,
+        highest,
+        is_given,
     )
     if plans_a_duty(settings):
         from fcjax.pipeline.planned_duty import beside_a_fleet  # which imports this module

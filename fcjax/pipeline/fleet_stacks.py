@@ -19,9 +19,16 @@ from fcjax.config.values import yes_or_no
 from fcjax.errors import UserError, suggestion
 from fcjax.logs.fleets import split_by_stack, stack_paths
 from fcjax.logs.formats.sources import find_files
-from fcjax.pipeline.growth import Extent, bookmarks_in, extent_of, has_grown_from, keep_bookmark
+from fcjax.pipeline.growth import (
+    Extent,
+    about_log,
+    bookmarks_in,
+    extent_of,
+    is_same_stack,
+    keep_bookmark,
+)
 from fcjax.pipeline.history import RunHistory
-from fcjax.pipeline.identity import fingerprint, identity_of, short_hash
+from fcjax.pipeline.identity import identity_of, short_hash
 from fcjax.pipeline.source import (
     Data,
     Inputs,
@@ -32,8 +39,9 @@ from fcjax.pipeline.source import (
     read_source,
     refuse_beside,
 )
-from fcjax.pipeline.stack_table import by_stack, read_stack_table
+from fcjax.pipeline.stack_table import by_stack, cause_of_failure, read_stack_table
 from fcjax.pipeline.trials import read_trial, trial_for
+from fcjax.prognosis.fleet.failures import Service
 from fcjax.prognosis.fleet.member import member_of
 from fcjax.prognosis.life import end_of_life
 from fcjax.prognosis.status import status_at
@@ -50,6 +58,7 @@ class Stack:
     settings: Settings
     group: str | None = None
     finished: bool = False  # it ran before the others, so all of it is known at any origin
+    failed: str | None = None  # the cause for which it was taken out at the end of its log
     # Where the run has a workdir: that, a hash of our code, and what was last read of its log.
     workdir: Path | None = None
     code: str = ""
@@ -80,13 +89,14 @@ class Stack:
         """All that its reading depends on. Files are known without opening them."""
         stats = {str(file.resolve()): file.stat() for file in self.files}
         files = [(name, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for name, s in stats.items()]
-        about = self.name, self.group, self.finished, plans_a_duty(self.settings)
+        about = self.name, self.group, self.finished, self.failed, plans_a_duty(self.settings)
         prior = self.settings["life.prior"]
         return [
             files or self.data,
             about,
             prior and read_prior(prior).kinds,
             identity_of(self.settings),
+            self.settings["data.changes"],
         ]
 
 
@@ -108,7 +118,8 @@ def _simulated() -> dict[str, tuple[Data, str | None]]:
     }
 
 
-def stacks_of(settings: Settings, data: Inputs) -> list[Stack]:
+def stacks_of(settings: Settings, data: Inputs, history: RunHistory | None = None) -> list[Stack]:
+    """A stack that the `history` knows may have gone. That is news, and no mistake."""
     refuse_beside(data, settings, "data.path")
     data = settings["data.path"] if data is None else data
     table = Path(settings["fleet.stacks"]).expanduser() if settings["fleet.stacks"] else None
@@ -134,7 +145,8 @@ def stacks_of(settings: Settings, data: Inputs) -> list[Stack]:
         found = {}
     if settings["preset"] == "duty" and not found:  # one log is a campaign too
         found = {"test": (one_log(data), None)}
-    if not 1 + (settings["preset"] == "fleet") <= len(found) <= MOST_STACKS:
+    history = history or RunHistory()
+    if not 1 + (settings["preset"] == "fleet" and not history.updates) <= len(found) <= MOST_STACKS:
         raise UserError(
             f"A fleet has from 2 to {MOST_STACKS:,} stacks, and this has {max(len(found), 1):,}. "
             "Give a folder or glob of logs, or name in data.stack the column that tells the stacks "
@@ -142,7 +154,9 @@ def stacks_of(settings: Settings, data: Inputs) -> list[Stack]:
         )
     rows = by_stack(rows, found)
     for key, names in (("fleet.stacks", rows), ("fleet.reports", settings["fleet.reports"] or ())):
-        for name in (name for name in names if name not in (*found, "all")):
+        for name in (
+            name for name in names if not (name in (*found, "all") or history.answer(name))
+        ):
             raise UserError(
                 f"The fleet has no stack {name!r}.{suggestion(name, found)} Add its log, or take "
                 f"it out of {key}."
@@ -160,7 +174,9 @@ def stacks_of(settings: Settings, data: Inputs) -> list[Stack]:
                 f"For the stack {name} in fleet.stacks, `finished` is yes or no, "
                 f"not {row['finished']!r}."
             ) from None
-        stacks.append(Stack(name, log, {**shared, **own}, row.get("group", group), finished))
+        about = row.get("group", group), finished, cause_of_failure(row.get("failed", ""))
+        last = history.answer(name)
+        stacks.append(Stack(name, log, shared | own, *about, extent=last.extent if last else None))
     return stacks
 
 
@@ -172,11 +188,7 @@ def with_bookmarks(stacks: list[Stack], workdir: Path | None, code: str) -> list
     for path in (workdir / BOOKMARKS).glob("stack-*.npz"):
         if path.name.partition(".")[0] not in stems:
             path.unlink()
-    history = RunHistory.read(workdir)
-    return [
-        dataclasses.replace(stack, workdir=workdir, code=code, extent=history.extent(stack.name))
-        for stack in stacks
-    ]
+    return [dataclasses.replace(stack, workdir=workdir, code=code) for stack in stacks]
 
 
 def end_with_parent(parent: int) -> None:
@@ -197,27 +209,29 @@ def read_numbered(index: int, stack: Stack) -> tuple[int, dict[str, Any]]:
 def _followed(stack: Stack, source: LoadedData, record: Record) -> dict[str, Any]:
     """What the fleet's history has to know of a log."""
     if stack.bookmark is None:
-        return {"end_h": record.end_h, "data": fingerprint(record)}
+        return about_log(source, record)
     keep_bookmark(source, stack.bookmark)
-    extent = extent_of(source)
-    changed = bool(stack.extent and not has_grown_from(source, stack.extent))
-    return {
-        "end_h": record.end_h,
-        "data": extent["whole"],
-        "extent": extent,
-        "past_changed": changed,
-    }
+    changed = bool(stack.extent and not is_same_stack(source, stack.extent))
+    return about_log(source, record) | {"extent": extent_of(source), "past_changed": changed}
+
+
+def _service(stack: Stack, past: Record, is_whole: bool) -> Service:
+    cause = stack.failed if is_whole else None
+    age_h = past.age_offset_h + past.run_h
+    return Service(past.age_offset_h, age_h, cause, not (cause or stack.finished))
 
 
 def read_stack(stack: Stack) -> dict[str, Any]:
     """The stack as of the origin, as plain data; or the reason why it cannot be read."""
-    settings = stack.settings
+    settings, known = stack.settings, {}
     try:
         source = stack.source(settings)
         record = source.record()
         origin_h = stack.origin_h(record)
         if settings["preset"] == "duty":
             return read_trial(stack.name, settings, source.log, record, origin_h)
+        # An early failure counts, though its log may be too short for a rate.
+        known = {"service": _service(stack, record.before(origin_h), origin_h >= record.end_h)}
         status = status_at(
             record,
             origin_h,
@@ -229,8 +243,9 @@ def read_stack(stack: Stack) -> dict[str, Any]:
         limits = end_of_life(status, losses_percent(settings), settings["life.threshold"])
         member = member_of(stack.name, stack.group, status, list(limits))
         reading = {**dataclasses.asdict(member), "log": _followed(stack, source, record)}
+        reading["service"] = _service(stack, status.past, origin_h >= record.end_h)
         if plans_a_duty(settings):
             reading["trial"] = vars(trial_for(stack.name, settings, source.log, status))
         return plain(reading)
     except Exception as error:  # whatever is wrong with one log, the others go on
-        return {"error": str(error) if isinstance(error, UserError) else repr(error)}
+        return {"error": str(error) if isinstance(error, UserError) else repr(error), **known}

@@ -25,6 +25,7 @@ Identity = dict[str, Any]
 _PLACES = (
     *("runtime.", "data.path", "model.path", "model.weights"),
     *("sweep.records", "benchmark.records", "fleet.", "finetune."),
+    "data.changes",  # a test's list of them grows with its log
     # A new question to the same tests reuses their workdir, and their readings.
     *("duty.profiles", "duty.table", "duty.hotter_k", "duty.starts_times", "duty.rated_current"),
 )

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fcjax.ageing.schedule import schedule_of
 from fcjax.config import Settings
 from fcjax.errors import UserError
 from fcjax.findings import Finding
@@ -16,6 +15,7 @@ from fcjax.pipeline.resume import PlannedRun
 from fcjax.pipeline.source import Inputs, LoadedData, Progress, read_source
 from fcjax.prognosis.status import status_at
 from fcjax.record import Record
+from fcjax.schedule import schedule_of
 
 if TYPE_CHECKING:
     from fcjax.curves.analyse.analysis import Polarisation

@@ -12,7 +12,6 @@ import jax
 import numpy as np
 import pandas as pd
 
-from fcjax.ageing.schedule import WEEK_H
 from fcjax.config import Settings, model_settings
 from fcjax.errors import UserError
 from fcjax.evaluate.scoring import Task
@@ -26,6 +25,7 @@ from fcjax.pipeline.search_plan import as_model_takes, plan_search, refuse
 from fcjax.pipeline.source import LoadedData, Progress, choose_origin
 from fcjax.preparation import prepare
 from fcjax.record import Record
+from fcjax.schedule import WEEK_H
 from fcjax.space import as_python
 from fcjax.tuning.population import Population, Tuning
 from fcjax.tuning.resumable import repeats_losses, run_searches

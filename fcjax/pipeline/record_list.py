@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fcjax.ageing.schedule import WEEK_H, Plan
 from fcjax.config import Settings, asked, read_setting
 from fcjax.errors import UserError, suggestion
 from fcjax.logs.columns.stacks import SeveralStacksError
@@ -19,6 +18,7 @@ from fcjax.pipeline.job import horizon_steps
 from fcjax.pipeline.source import Data, Inputs, Progress, log_settings, read_source, refuse_beside
 from fcjax.preparation import MIN_TRAINING_ROWS
 from fcjax.record import Record
+from fcjax.schedule import WEEK_H, Plan
 from fcjax.simulate.stack import simulate_stack
 
 # Where none are given: so many origins, from this share of the record on.

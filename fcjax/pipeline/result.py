@@ -9,7 +9,6 @@ import pandas as pd
 
 from fcjax.ageing.changes import ChangeEffect, effects_of
 from fcjax.ageing.result import Rates, Recovery
-from fcjax.ageing.schedule import Schedule
 from fcjax.config import asked, losses_percent
 from fcjax.errors import UserError
 from fcjax.evaluate import metrics
@@ -24,6 +23,7 @@ from fcjax.prognosis.planning import Planning
 from fcjax.prognosis.remaining_life import EndOfLife
 from fcjax.prognosis.sizing import size_test
 from fcjax.prognosis.status import Status, status_at
+from fcjax.schedule import Schedule
 
 if TYPE_CHECKING:
     from fcjax.curves.analyse.analysis import Polarisation

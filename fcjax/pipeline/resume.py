@@ -12,8 +12,8 @@ from typing import Any
 from fcjax import runtime
 from fcjax.config import Settings, read_setting
 from fcjax.errors import UserError
-from fcjax.pipeline.growth import extent_of, has_grown_from
-from fcjax.pipeline.identity import Identity, input_digest, settings_that_matter, short_hash
+from fcjax.pipeline.growth import Extent, extent_of, has_grown_from, is_same_stack
+from fcjax.pipeline.identity import Identity, digest, input_digest, settings_that_matter, short_hash
 from fcjax.pipeline.source import Inputs, LoadedData, Progress
 from fcjax.record import Record
 from fcjax.workdir import Marker, read_marker
@@ -83,15 +83,29 @@ def _runs_like(identity: Identity, folders: Iterable[Path]) -> dict[Path, Marker
     }
 
 
-def _grown_from(source: LoadedData, stored: Mapping[Path, Marker]) -> Path | None:
-    """Of the workdirs whose log this one carries on, that which had the most of it."""
+def _going_on_in(source: LoadedData, stored: Mapping[Path, Marker], named: bool) -> Path | None:
+    """Of the workdirs that follow this stack, that which had the most of its log.
+
+    One that the user has not `named` is not taken over by a part of its log from elsewhere.
+    """
     extents = {folder: marker.extent for folder, marker in stored.items() if marker.extent}
-    found = [folder for folder, extent in extents.items() if has_grown_from(source, extent)]
+    here = digest(source.place) if source.place else None
+
+    def follows(extent: Extent) -> bool:
+        may_differ = named or extent.get("place", here) == here
+        return (is_same_stack if may_differ else has_grown_from)(source, extent)
+
+    found = [folder for folder, extent in extents.items() if follows(extent)]
     return max(found, key=lambda folder: extents[folder]["last_h"], default=None)
 
 
 def plan_resumed(
-    planner: Planner, settings: Settings, data: Inputs, progress: Progress, folders: Iterable[Path]
+    planner: Planner,
+    settings: Settings,
+    data: Inputs,
+    progress: Progress,
+    folders: Iterable[Path],
+    named: bool,
 ) -> tuple[PlannedRun, Path | None]:
     """The run, and which of `folders` it goes on in, if any."""
     present = settings_that_matter(settings)
@@ -125,5 +139,6 @@ def plan_resumed(
     planned = plan_with(runtime.from_everyone(changes_for(stored[folder]) if folder else "{}")[0])
     if folder:
         return replace(planned, identity=stored[folder].identity), folder
-    folder = _grown_from(planned.growing, stored) if planned.growing else None
+    folder = next((at for at, one in stored.items() if one.identity == planned.identity), None)
+    folder = _going_on_in(planned.growing, stored, named) if planned.growing else folder
     return replace(planned, follows=stored[folder] if folder else None), folder

@@ -4,6 +4,7 @@ import dataclasses
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import pandas as pd
@@ -31,6 +32,11 @@ def no_progress(stage: str, done: int, total: int) -> None:
     """Shows nothing."""
 
 
+def place_of(data: Any) -> str:
+    """The full path of data that is given by one."""
+    return str(Path(data).expanduser().resolve()) if isinstance(data, str | os.PathLike) else ""
+
+
 @dataclass(frozen=True, eq=False)
 class LoadedData:
     """A log as it was read, or a record that the user made."""
@@ -46,6 +52,10 @@ class LoadedData:
     @property
     def files(self) -> tuple[str, ...]:
         return self.log.files if self.log else ()
+
+    @property
+    def place(self) -> str:
+        return place_of(self.origin)
 
     def record(self) -> Record:
         return self.content if isinstance(self.content, Record) else to_record(self.content)
@@ -118,7 +128,6 @@ def read_source(
         return LoadedData(data)
     data = settings["data.path"] if data is None else data
     if data is not None:
-        data = os.fspath(data) if isinstance(data, os.PathLike) else data
         log = read_log(data, how, lambda *sizes: progress("Reading", *sizes), bookmarks)
         return LoadedData(log, data, bookmarks)
     kind = settings["data.simulator"]

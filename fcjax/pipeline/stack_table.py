@@ -9,6 +9,7 @@ import pandas as pd
 
 from fcjax.config import read_setting
 from fcjax.config.schema import SETTINGS
+from fcjax.config.values import yes_or_no
 from fcjax.errors import UserError
 from fcjax.logs.columns.stacks import spelling
 from fcjax.logs.formats.table import BLANKS
@@ -17,17 +18,20 @@ from fcjax.logs.grammar.units import is_unit
 from fcjax.logs.typed_tables import read_typed_table, with_decimal_points
 
 _OWN = ("data.", "life.initial", "life.threshold", "forecast.origin_h")
-_KEYS = ["group", "finished"]
+_KEYS = ["group", "finished", "failed"]
 _KEYS += [
     key for key in SETTINGS if key.startswith(_OWN) and key not in ("data.path", "data.stack")
 ]
 _LIKE_THRESHOLDS = 1.25  # two of one stack lie closer than this ratio
 
+NO_CAUSE = "failure"
+_SOUND = ("", "none", "n", "nein", "ok", "running", "inservice", "notfailed")
+
 StackRows = dict[str, dict[str, str]]
 
 
 def read_stack_table(path: Path) -> StackRows:
-    """By stack, the cells of `group`, `finished` and the settings. Other columns are remarks."""
+    """By stack, the cells of `group`, `finished`, `failed` and the settings, but no remarks."""
     table = read_typed_table(path, "stack")
     keys = {name: key for name in table for key in _KEYS if squash(name) == squash(key)}
     for name in table.columns.difference(list(keys)):
@@ -41,8 +45,8 @@ def read_stack_table(path: Path) -> StackRows:
     if not all(is_unit(cell) for cell in table[table.index == ""].to_numpy().flat if cell):
         raise UserError(f"A row of {path} has no stack. Fill in its name.")
     table = table[table.index != ""]
-    if "group" in table:
-        table["group"] = table["group"].groupby(table["group"].map(spelling)).transform("first")
+    for key in {"group", "failed"} & set(table):
+        table[key] = table[key].groupby(table[key].map(spelling)).transform("first")
     numbers = pd.DataFrame(
         {
             key: cells.where([_is_one_number(path, key, cell) for cell in cells], "")
@@ -51,6 +55,14 @@ def read_stack_table(path: Path) -> StackRows:
     )
     table.update(with_decimal_points(str(path), numbers).where(numbers != ""))
     return table.to_dict("index")
+
+
+def cause_of_failure(cell: str) -> str | None:
+    """What a cell of the column `failed` says."""
+    try:
+        return NO_CAUSE if yes_or_no(cell or "no") else None
+    except ValueError:
+        return None if squash(cell) in _SOUND else NO_CAUSE if squash(cell) in ("x", "ja") else cell
 
 
 def by_stack(rows: Mapping[str, dict[str, str]], stacks: Collection[str]) -> StackRows:
@@ -68,8 +80,8 @@ def _check_is_remark(path: Path, name: str) -> None:
     close = difflib.get_close_matches(squash(name), forms, 1, 0.8)
     if close or name.lower().startswith(tuple({key.split(".")[0] + "." for key in SETTINGS})):
         raise UserError(
-            f"The column {name!r} of {path} is none of stack, group, finished, a data.* setting, "
-            "life.initial, life.threshold and forecast.origin_h."
+            f"The column {name!r} of {path} is none of stack, group, finished, failed, a data.* "
+            "setting, life.initial, life.threshold and forecast.origin_h."
             + (f" Did you mean {forms[close[0]]}?" if close else "")
             + " If it holds remarks, rename it."
         )

@@ -3,12 +3,12 @@
 from dataclasses import replace
 from typing import Any
 
-from fcjax.ageing.units import is_output
 from fcjax.config import Settings, losses_percent
 from fcjax.duty.trial import Trial, has_few_readings, trial_of
 from fcjax.health.derive import to_record
 from fcjax.logs.log import Log
 from fcjax.prognosis.status import Status, status_at
+from fcjax.quantities import is_output
 from fcjax.record import Record
 from fcjax.workdir import plain
 

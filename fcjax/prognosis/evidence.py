@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.ndimage import median_filter
 
-from fcjax.ageing.schedule import WEEK_H
 from fcjax.errors import UserError
 from fcjax.preparation import MIN_TRAINING_ROWS
 from fcjax.prognosis.ahead import prospects_of
 from fcjax.prognosis.life import Threshold
 from fcjax.prognosis.status import Status
 from fcjax.record import Floats
+from fcjax.schedule import WEEK_H
 
 ALPHA = 0.2
 HINDCASTS, FEWEST_WEEKS, MOST_WEEKS = 6, 4, 8

@@ -16,6 +16,7 @@ from fcjax.robust import LEVELS
 LEVEL_SHARE = 0.02
 # A level that comes back by this share of its allowance, beyond a recovery's gain, had only dipped.
 COMES_BACK = 0.1
+MUCH_LARGER = 1.15
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,7 @@ class Life:
 
     peers: int = 0  # the stacks of its fleet that it learnt from
     unlike_fleet: bool = False
+    failed: str | None = None  # the cause for which a fleet's stack was taken out
 
     @property
     def quantiles_h(self) -> tuple[float, ...]:
@@ -69,8 +71,18 @@ class Life:
         return Threshold(self.threshold, self.loss_percent, self.ended_h)
 
     def summary(self) -> dict[str, Any]:
-        left_out = ("samples_h", "steady_h", "peers", "unlike_fleet")
+        left_out = ("samples_h", "steady_h", "peers", "unlike_fleet", "failed")
         return {key: value for key, value in vars(self).items() if key not in left_out}
+
+
+def as_at_a_higher_load(limit: Threshold, initial: float, times: float) -> Threshold | None:
+    """What a loss comes to at the reference, if it is so many `times` as large at the higher load.
+
+    None where that makes little difference.
+    """
+    if times < MUCH_LARGER or limit.ended_h is not None:
+        return None
+    return Threshold(initial + (limit.value - initial) / times, limit.loss_percent)
 
 
 def end_of_life(

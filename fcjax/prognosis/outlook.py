@@ -5,8 +5,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fcjax.ageing.schedule import Plan, Schedule
-from fcjax.ageing.units import is_output
 from fcjax.errors import UserError
 from fcjax.forecast.calibrate import Calibration
 from fcjax.forecast.fit import Fitted
@@ -17,7 +15,9 @@ from fcjax.prognosis.lives import Recoveries
 from fcjax.prognosis.planning import Planning, replanned, scenario, twice_as_often
 from fcjax.prognosis.remaining_life import EndOfLife, RemainingLife, lives_at
 from fcjax.prognosis.status import Status
+from fcjax.quantities import is_output
 from fcjax.record import Floats
+from fcjax.schedule import Plan, Schedule
 
 
 @dataclass(frozen=True, eq=False)

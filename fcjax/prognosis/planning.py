@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fcjax.ageing.schedule import Schedule, recovery_spacing
 from fcjax.errors import UserError
 from fcjax.forecast.calibrate import Calibration, quantiles
 from fcjax.forecast.fit import Fitted
@@ -12,6 +11,7 @@ from fcjax.forecast.issue import forecast_at
 from fcjax.models.protocol import MEDIAN
 from fcjax.prognosis.life import Life
 from fcjax.record import Floats, Record
+from fcjax.schedule import Schedule, recovery_spacing
 
 ASSUMPTION = (
     "This assumes that each recovery clears the reversible loss as those in the record did, "

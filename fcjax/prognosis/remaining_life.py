@@ -8,7 +8,6 @@ import numpy as np
 
 from fcjax.ageing.paths import AHEAD, DRAWS, Pace
 from fcjax.ageing.priors import GivenPriors
-from fcjax.ageing.schedule import Plan
 from fcjax.errors import UserError
 from fcjax.forecast.fit import Fitted, compiled, keys
 from fcjax.preparation import prepare
@@ -18,6 +17,7 @@ from fcjax.prognosis.life import Life, dated, end_of_life
 from fcjax.prognosis.status import Status, status_at
 from fcjax.prognosis.verdict import against_target
 from fcjax.record import Record
+from fcjax.schedule import Plan
 
 
 @dataclass(frozen=True)

@@ -10,12 +10,12 @@ from fcjax.ageing.priors import AgeingPriors, GivenPriors
 from fcjax.ageing.rates import degradation_rates
 from fcjax.ageing.recoveries import detect_recoveries
 from fcjax.ageing.result import Rates
-from fcjax.ageing.schedule import Plan, Schedule, recovery_spacing, schedule_of
 from fcjax.direction import health_sign
 from fcjax.errors import UserError
 from fcjax.findings import Finding
 from fcjax.prognosis.findings import findings_of
 from fcjax.record import TIME_TOLERANCE, YEAR_H, Floats, Record
+from fcjax.schedule import Plan, Schedule, recovery_spacing, schedule_of
 
 INITIAL_FROM_H, INITIAL_TO_H, SPARSE_H = 1.0, 5.0, 24.0
 # A value this many times another is in another unit, or is a cell's where the stack's is meant.
@@ -68,6 +68,19 @@ class Status:
         now_h = max(self.schedule.as_of_h, self.past.end_h + self.past.stood_h)
         origin = self.past.began + np.timedelta64(round(3600 * now_h), "s")
         return str(origin), self.clock_per_h
+
+    @property
+    def highest_load(self) -> tuple[float, float] | None:
+        """Under a free load: the highest current, and how many times as large a loss is there."""
+        past, rate = self.past, self.rates.irreversible
+        if not past.other_loads or past.target != "voltage" or rate.low <= 0:
+            return None
+        higher = past.other_loads[current := max(past.other_loads)]
+        read = np.isfinite(higher + past.values)
+        slope, at_first = np.polyfit(past.age_offset_h + past.read_h[read], higher[read], 1)
+        return current, float(
+            (1 - self.sign * slope / rate.per_h) / (1 + at_first / self.initial.value)
+        )
 
     @property
     def priors(self) -> AgeingPriors:

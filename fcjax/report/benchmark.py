@@ -8,10 +8,10 @@ from matplotlib.figure import Figure
 
 from fcjax.pipeline.benchmark import FORECAST_KEYS, BenchmarkResult, plan_benchmark
 from fcjax.pipeline.life_benchmark import LIFE_REFERENCE
+from fcjax.quantities import counted, figure, printable
 from fcjax.report import style
 from fcjax.report.content import Plot, Report, Section, Table
 from fcjax.report.kinds import Kind, marked
-from fcjax.report.text import counted, figure, printable
 
 FEW_RECORDS, FAILURES_SHOWN = 10, 50
 

@@ -1,8 +1,8 @@
 """Which stacks or designs age at different rates, in words and as a table."""
 
 from fcjax.prognosis.fleet.comparison import Comparison
+from fcjax.quantities import figure
 from fcjax.report.content import Table
-from fcjax.report.text import figure
 
 PAIRS_SHOWN = 15
 

@@ -25,6 +25,7 @@ def _prognosis(known: Assessment) -> Report | None:
     answer = [
         *decision_sentences(known),
         *life.life_sentences(known.outlook),
+        *life.load_sentences(known.outlook, known.job.settings),
         status_sentence(status),
         *rates.rate_sentences(known),
         *earlier_sentences(status),

@@ -13,8 +13,8 @@ from rich.console import Console
 from rich.text import Text
 
 from fcjax.pipeline.source import Progress, no_progress
+from fcjax.quantities import printable
 from fcjax.report.content import Report, Table
-from fcjax.report.text import printable
 
 # Where output goes to a file, progress is a line this often.
 LOG_EVERY_S = 10

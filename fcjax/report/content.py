@@ -8,8 +8,8 @@ import matplotlib
 from matplotlib.figure import Figure
 
 from fcjax.findings import Finding
+from fcjax.quantities import heading
 from fcjax.report.style import STYLE
-from fcjax.report.text import heading
 
 
 @dataclass(frozen=True)

@@ -6,17 +6,25 @@ import numpy as np
 import pandas as pd
 
 from fcjax.ageing.changes import WORTH_KNOWING, ChangeEffect
-from fcjax.ageing.units import quoted_size, quoted_unit
 from fcjax.errors import listing
 from fcjax.pipeline.result import Assessment
 from fcjax.prognosis.life import Life
 from fcjax.prognosis.outlook import Outlook
+from fcjax.quantities import (
+    chance,
+    counted,
+    figure,
+    hours,
+    moment,
+    quoted_size,
+    quoted_unit,
+    rounded,
+)
 from fcjax.record import Record, one_of
 from fcjax.report.comparisons import pairs_table, verdict_on
 from fcjax.report.content import Section, Table
 from fcjax.report.life_text import limit_of
 from fcjax.report.rates import with_interval
-from fcjax.report.text import chance, counted, figure, hours, moment, rounded
 
 SURE = 0.95  # a chance that needs no raising
 _PER_CELL = 1e6, "µV/h per cell"

@@ -7,10 +7,10 @@ from fcjax.evaluate.scoring import track_record
 from fcjax.pipeline.result import Result
 from fcjax.prognosis.evidence import AlphaLambda
 from fcjax.prognosis.outlook import Outlook
+from fcjax.quantities import counted, figure, hours
 from fcjax.record import Record
 from fcjax.report import style
 from fcjax.report.content import Plot, Section, Table
-from fcjax.report.text import counted, figure, hours
 from fcjax.report.weekly import weekly_plot
 
 

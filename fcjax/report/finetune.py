@@ -5,10 +5,10 @@ from typing import Any
 import pandas as pd
 
 from fcjax.pipeline.finetune import FineTuning, plan_finetune
+from fcjax.quantities import counted, figure
 from fcjax.report.content import Report, Section, Table
 from fcjax.report.kinds import Kind, marked
 from fcjax.report.search import search_section
-from fcjax.report.text import counted, figure
 
 
 def _simulated(result: FineTuning) -> bool:

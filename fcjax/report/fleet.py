@@ -4,17 +4,18 @@ import numpy as np
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
+from fcjax.config import losses_percent
 from fcjax.errors import listing
 from fcjax.pipeline.fleet import URGENT, FleetResult
 from fcjax.prognosis.fleet.comparison import SAME_SIZE, loads_of
-from fcjax.prognosis.fleet.population import FEWEST_FOR_B10
+from fcjax.prognosis.fleet.population import FEWEST_FOR_B10, WORN
 from fcjax.prognosis.life import dated
+from fcjax.quantities import chance, counted, figure, heading, hours, rounded
 from fcjax.record import one_of
 from fcjax.report import style
 from fcjax.report.comparisons import pairs_table, verdict_on
 from fcjax.report.content import Link, Plot, Report, Section, Table
-from fcjax.report.life_text import life_sentence, life_span
-from fcjax.report.text import chance, counted, figure, heading, hours, rounded
+from fcjax.report.life_text import life_sentence, life_span, limit_of
 
 NAMED, IN_CONSOLE, LABELLED, TO_ACT_ON = 30, 20, 12, 3
 FASTER = 1.3  # than the median stack, to be named for it
@@ -68,12 +69,58 @@ def _actions(fleet: FleetResult) -> list[str]:
     return said[:TO_ACT_ON]
 
 
+def _life(population: dict, name: str, axis: str) -> str:
+    low, high = population[f"{name}_interval"]
+    return life_span((low, population[f"{name}_h"], high), axis)
+
+
+def _ended_sentence(fleet: FleetResult) -> str:
+    found, life, unit = fleet.populations[0], fleet.lives[0][0], fleet.members[0].unit
+    limit = limit_of(life, unit)
+    if losses_percent(fleet.settings):
+        limit = f"{limit.partition(' (')[0]} of {fleet.members[0].target}"
+    causes = [
+        f"{count:,} by {'that loss' if cause == WORN else cause}"
+        for cause, count in found["causes"].items()
+    ]
+    has_failures = set(found["causes"]) - {WORN}
+    text = f"End of life is {limit}{', or a failure' if has_failures else ''}. "
+    text += f"It has come for {found['ended']:,} of {counted(found['stacks'], 'stack')}"
+    text += f": {listing(causes)}." if has_failures else "."
+    return text + (f" {len(fleet.errors):,} could not be used." if fleet.errors else "")
+
+
+def _returns(fleet: FleetResult) -> list[str | Table]:
+    rows = [
+        [str(each["quarter"]), f"{each['expected']:.1f}", "{:,} to {:,}".format(*each["interval"])]
+        for each in fleet.populations[0].get("returns", ())
+    ]
+    how = (
+        "The stacks that run now and are expected to end in each quarter of a year, from the end "
+        "of their logs, if each keeps its duty."
+    )
+    if not set(fleet.populations[0]["causes"]) - {WORN}:
+        how += (
+            " No leak or other failure is counted. List any in the column `failed` of fleet.stacks."
+        )
+    return [how, Table(["Quarter", "Returns", "90 %"], rows)] if rows else []
+
+
 def _rated_point(fleet: FleetResult) -> list[str]:
     rates = fleet.rates
     if not rates.load:
         return []
     if np.allclose(loads_of(fleet.members)[0], rates.load, rtol=0.02):
-        text = f"Rates and lives are at the rated point of {figure(rates.load)} {rates.load_unit}."
+        text = f"Rates and lives are at {figure(rates.load)} {rates.load_unit}"
+        if any(one.free_load for one in fleet.members) and not fleet.current_was_given:
+            text += (
+                ", which fcjax chose from the logs. Give the rated one in data.reference_current"
+            )
+        text += "."
+        if fleet.at_highest_load:
+            current, found = fleet.at_highest_load
+            median = _life(found, "median", fleet.members[0].axis)
+            text += f" At the highest load, {figure(current)} A, median life is {median}."
         usual = [one.own_current or one.current or rates.load for one in fleet.members]
         if rates.load_unit == "A" and max(usual) > SAME_SIZE * min(usual):
             text += (
@@ -93,13 +140,9 @@ def _population_sentence(fleet: FleetResult) -> str:
         fleet.settings["life.target_h"],
     )
 
-    def life(name: str) -> str:
-        low, high = found[f"{name}_interval"]
-        return life_span((low, found[f"{name}_h"], high), axis)
-
-    text = f"Median life is {life('median')} under load"
+    text = f"Median life is {_life(found, 'median', axis)} under load"
     if found["b10_interval"]:
-        text += f", and B10, by which a tenth have ended, is {life('b10')}."
+        text += f", and B10, by which a tenth have ended, is {_life(found, 'b10', axis)}."
     else:
         text += f". A B10, by which a tenth have ended, takes {FEWEST_FOR_B10} stacks or more."
     if target_h:
@@ -156,6 +199,10 @@ def _plots(fleet: FleetResult, simulated: bool) -> list[Plot]:
         low, middle, high = np.minimum(found["lives_h"], 2 * top)
         axes.fill_betweenx(100 * found["shares"], low, high, color=style.BLUE, alpha=0.15, lw=0)
         axes.plot(middle, 100 * found["shares"], color=style.BLUE)
+        ages_h, shares = found["kaplan_meier"]
+        oldest_h = max(one.age_h for one in members)
+        steps = 100 * np.r_[0, shares, shares[-1:].sum()]
+        axes.step(np.r_[0, ages_h, oldest_h], steps, where="post", color=style.MEASURED)
         axes.set(
             xlabel=f"Age under load ({axis})", ylabel="Share that has ended (%)", xlim=(0, top)
         )
@@ -175,7 +222,12 @@ def _plots(fleet: FleetResult, simulated: bool) -> list[Plot]:
             simulated,
             2.0 + 0.16 * min(count, NAMED),
         ),
-        Plot("population", "The distribution of life, with its 90 % band.", population, simulated),
+        Plot(
+            "population",
+            "The distribution of life, with its 90 % band. The steps are Kaplan-Meier's.",
+            population,
+            simulated,
+        ),
     ]
 
 
@@ -185,7 +237,7 @@ def _stacks(fleet: FleetResult) -> list[Table]:
     for index, (one, life) in enumerate(zip(fleet.members, fleet.lives[0], strict=True)):
         left = life_span(life.quantiles_h, one.axis)
         if life.already_past:
-            left = f"ended at {rounded(one.ends[0].ended_h, one.axis)}"
+            left = f"{life.failed or 'ended'} at {rounded(life.ended_h, one.axis)}"
         day = (dated(life, one.calendar).dates or [None] * 3)[1] if life.median_h else None
         flags = [heading(found["kind"]) + f" {found['subject'] or ''}" for found in one.findings]
         flags = [flag.rstrip(": ") for flag in flags] + ["Unlike the fleet"] * life.unlike_fleet
@@ -227,10 +279,7 @@ def fleet_report(fleet: FleetResult) -> Report:
         ),
         _population_sentence(fleet),
         *_rated_point(fleet),
-        f"End of life has come for {fleet.populations[0]['ended']:,} of "
-        f"{counted(len(members), 'stack')}."
-        + f" {len(fleet.errors):,} more could not be used."
-        * bool(fleet.errors),
+        _ended_sentence(fleet),
     ]
     load = f" at {figure(rates.load)} {rates.load_unit}" if rates.load else ""
     how = (
@@ -249,7 +298,7 @@ def fleet_report(fleet: FleetResult) -> Report:
     sections = [
         Section("The stacks, the most urgent first", [overlay, *_stacks(fleet), own]),
         Section("Rates of loss", [rate_plot, how, *pairs]),
-        Section("The population", [population]),
+        Section("The population", [population, *_returns(fleet)]),
     ]
     if fleet.errors:
         failed = Table(["Stack", "Cause"], list(fleet.errors.items()), in_console=True)

@@ -8,23 +8,23 @@ import pandas as pd
 from fcjax.evaluate.scoring import QUANTILE_COLUMNS
 from fcjax.pipeline.fleet import FleetResult
 from fcjax.prognosis.life import dated
-from fcjax.prognosis.verdict import verdict_of
 from fcjax.report.life import DATE_COLUMNS
 
 
 def _life(fleet: FleetResult, index: int, which: int) -> dict[str, Any]:
     one, life = fleet.members[index], fleet.lives[which][index]
-    ended_h, target_h = one.ends[which].ended_h, fleet.settings["life.target_h"]
     shown = ("threshold", "q05_h", "q50_h", "q95_h", "status", "at_present_rate_h")
-    ages_h = life.samples_h + (one.age_h if ended_h is None else ended_h)
-    steady_h = life.steady_h + (one.age_h if ended_h is None else ended_h)
-    dates = dated(life, one.calendar).dates if ended_h is None else None
+    dates = dated(life, one.calendar).dates if life.ended_h is None else None
     return {
         **{key: np.nan if (value := getattr(life, key)) is None else value for key in shown},
         **dict(zip(DATE_COLUMNS, dates or (), strict=False)),
-        "ended_h": ended_h,
-        **({"verdict": verdict_of(steady_h, target_h)} if target_h else {}),
-        **({"p_reaches_target": np.mean(ages_h >= target_h)} if target_h else {}),
+        "ended_h": life.ended_h,
+        "failed": life.failed,
+        **(
+            {"verdict": life.verdict, "p_reaches_target": life.p_reaches_target}
+            if life.verdict
+            else {}
+        ),
         "peers": life.peers,
         "unlike_fleet": life.unlike_fleet,
     }
@@ -86,7 +86,11 @@ def fleet_summary(fleet: FleetResult) -> dict[str, Any]:
         "comparisons": list(map(vars, fleet.comparisons)),
         "group_comparisons": list(map(vars, fleet.group_comparisons)),
         "population": [
-            {key: value for key, value in each.items() if key not in ("shares", "lives_h")}
+            {
+                key: value
+                for key, value in each.items()
+                if key not in ("shares", "lives_h", "kaplan_meier")
+            }
             for each in fleet.populations
         ],
         "stacks": stacks,

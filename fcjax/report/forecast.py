@@ -7,10 +7,10 @@ from matplotlib.figure import Figure
 
 from fcjax.pipeline.result import Assessment, Result
 from fcjax.prognosis.status import Status
+from fcjax.quantities import counted, figure, hours, moment, quantity
 from fcjax.record import Record
 from fcjax.report import style
 from fcjax.report.content import Plot, Section, Table
-from fcjax.report.text import counted, figure, hours, moment, quantity
 
 SENSORS_SHOWN = 12
 

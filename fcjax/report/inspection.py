@@ -8,12 +8,12 @@ from matplotlib.figure import Figure
 from fcjax.logs.log import Log
 from fcjax.pipeline.inspection import Inspection, plan_inspection
 from fcjax.pipeline.source import LoadedData
+from fcjax.quantities import counted, figure, hours
 from fcjax.record import Record
 from fcjax.report import curves, style
 from fcjax.report.content import Plot, Report, Section, Table
 from fcjax.report.forecast import draw_record
 from fcjax.report.kinds import Kind
-from fcjax.report.text import counted, figure, hours
 
 GAPS_SHOWN, COLUMNS_IN_CONSOLE = 20, 30
 MAIN_ROLES = ("time", "voltage", "current", "power")

@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from fcjax.pipeline.history import Answer
+from fcjax.pipeline.news import Answer
 from fcjax.pipeline.resume import Planner
 from fcjax.report.content import Plot, Report
 
@@ -40,7 +40,7 @@ class Kind:
     early_answer: Callable[[Any], Report | None] = lambda _: None
     early_plots: Callable[[Any], Iterator[Plot]] = lambda _: iter(())
     # What the history keeps of an outcome, or of its early part, by each stack's name.
-    answers: Callable[[Any], dict[str, Answer]] | None = None
+    answers: Callable[[Any], dict[str, Answer | str]] | None = None
     follows_log: bool = False  # whether its planner takes the `workdirs` in which it may go on
 
 

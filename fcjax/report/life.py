@@ -4,16 +4,17 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from fcjax.config import Settings, losses_percent
 from fcjax.models.protocol import MEDIAN
-from fcjax.prognosis.life import Life
+from fcjax.prognosis.life import Life, as_at_a_higher_load
 from fcjax.prognosis.outlook import Outlook
 from fcjax.prognosis.planning import Planning
+from fcjax.quantities import figure, hours, quantity, rounded
 from fcjax.record import Record
 from fcjax.report import style
 from fcjax.report.content import Plot, Section, Table
 from fcjax.report.forecast import draw_record
 from fcjax.report.life_text import life_sentence, life_span, limit_of
-from fcjax.report.text import figure, hours, quantity, rounded
 
 ALIKE = 1.15  # two lives that differ by a smaller factor need no reason
 DATE_COLUMNS = ("q05_date", "q50_date", "q95_date")
@@ -43,6 +44,23 @@ def life_sentences(ahead: Outlook) -> list[str]:
         life_sentence(life, unit, axis, ahead.reach_h) + _at_present_rate(life, ahead)
         for life in ahead.life
     ]
+
+
+def load_sentences(ahead: Outlook, settings: Settings) -> list[str]:
+    """Where fcjax chose the current of a free load: which, and the life at the highest load."""
+    status, past = ahead.status, ahead.status.past
+    if not (past.other_loads and past.reference_current) or settings["data.reference_current"]:
+        return []
+    text = (
+        f"Rates and lives are at {figure(past.reference_current)} A, which fcjax chose from the "
+        "log. Give the rated one in data.reference_current."
+    )
+    current, times = status.highest_load or (0.0, 1.0)
+    limit = as_at_a_higher_load(ahead.life[0].limit, status.initial.value, times)
+    if limit and losses_percent(settings):
+        left = life_span(ahead.prospects.lives(limit)[1].quantiles_h, past.axis)
+        text += f" At the highest load, {figure(current)} A, the same loss comes in {left}."
+    return [text]
 
 
 def _fan_plot(ahead: Outlook, record: Record) -> Plot:

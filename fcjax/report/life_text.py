@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 
 from fcjax.prognosis.life import Life
-from fcjax.report.text import chance, figure, quantity, rounded
+from fcjax.quantities import chance, figure, quantity, rounded
 
 
 def limit_of(life: Life, unit: str) -> str:

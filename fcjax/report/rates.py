@@ -7,12 +7,11 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from fcjax.ageing.result import Estimate, Rate, Rates
-from fcjax.ageing.units import quoted_unit
 from fcjax.pipeline.result import Assessment
+from fcjax.quantities import figure, hours, quoted_unit
 from fcjax.record import Record, one_of
 from fcjax.report import style
 from fcjax.report.content import Plot, Section, Table
-from fcjax.report.text import figure, hours
 
 CELLS_NAMED = 12
 

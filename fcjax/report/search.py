@@ -4,9 +4,9 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from fcjax.quantities import counted, figure
 from fcjax.report import style
 from fcjax.report.content import Plot, Section, Table
-from fcjax.report.text import counted, figure
 from fcjax.tuning.search import Search
 
 METHOD_NAMES = {"ensaco": "ENSACO", "aco": "ACO", "pso": "PSO", "random": "Random search"}

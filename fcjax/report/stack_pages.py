@@ -38,5 +38,13 @@ def _write_pages(fleet: FleetResult, summary: dict[str, Any], workdir: Path) -> 
 
 
 FLEET = with_planned_lives(
-    Kind(plan_fleet, fleet_report, fleet_tables, fleet_summary, _write_pages, answers=fleet_answers)
+    Kind(
+        plan_fleet,
+        fleet_report,
+        fleet_tables,
+        fleet_summary,
+        _write_pages,
+        answers=fleet_answers,
+        follows_log=True,
+    )
 )

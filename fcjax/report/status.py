@@ -5,12 +5,11 @@ import pandas as pd
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 
-from fcjax.ageing.units import quoted_unit
 from fcjax.prognosis.status import Status
+from fcjax.quantities import counted, figure, hours, quantity, quoted_unit
 from fcjax.record import YEAR_H, Record
 from fcjax.report import style
 from fcjax.report.content import Plot, Section, Table
-from fcjax.report.text import counted, figure, hours, quantity
 
 CONDITIONS_SHOWN, STOPS_SHOWN, MONTHS_SHOWN = 6, 12, 12
 NO_LOSS = 0.005  # percent

@@ -8,10 +8,10 @@ from matplotlib.figure import Figure
 
 from fcjax.evaluate.compare import ranking
 from fcjax.pipeline.sweep import SweepResult, plan_sweep
+from fcjax.quantities import counted, figure
 from fcjax.report import style
 from fcjax.report.content import Plot, Report, Section, Table
 from fcjax.report.kinds import Kind
-from fcjax.report.text import counted, figure
 
 # Scores are pooled over these; every other swept setting makes a contender of its own.
 POOLED = ("seed", "forecast.origin_h", "forecast.train_fraction")

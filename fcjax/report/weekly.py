@@ -3,10 +3,10 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from fcjax.ageing.units import quoted_unit
 from fcjax.prognosis.ahead import prospects_of
 from fcjax.prognosis.outlook import Outlook
 from fcjax.prognosis.status import Status
+from fcjax.quantities import quoted_unit
 from fcjax.report import style
 from fcjax.report.content import Plot
 

@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
-from fcjax.ageing.schedule import WEEK_H, Plan
 from fcjax.errors import UserError
 from fcjax.evaluate.metrics import crps
 from fcjax.models.pretrained.confidence import recovery_confidence
@@ -24,6 +23,7 @@ from fcjax.models.training import train
 from fcjax.parallel import member, stack
 from fcjax.preparation import MIN_TRAINING_ROWS, History, fit_scaling, padded_length, prepare_each
 from fcjax.record import Record
+from fcjax.schedule import WEEK_H, Plan
 from fcjax.space import Dimension
 from fcjax.tuning.search import Request, Search
 

@@ -34,6 +34,7 @@ def shapley_values(
     Returns:
         [points, inputs].
     """
+    points, background = jnp.asarray(points), jnp.asarray(background)
     inputs = points.shape[1]
     # Each value is a small difference of worths, so what they share is taken off first.
     centre = function(background[0])

@@ -8,13 +8,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from fcjax.ageing.schedule import Plan
 from fcjax.errors import UserError
 from fcjax.forecast.fit import keys, plan_for, refuse_seen
 from fcjax.models.protocol import Forecaster, Hyperparameters
 from fcjax.parallel import member, stack
 from fcjax.preparation import MIN_TRAINING_ROWS, History, padded_length, prepare, prepare_each
 from fcjax.record import Record
+from fcjax.schedule import Plan
 
 VALIDATION_SHARE, CAUTION = 0.2, 60.0
 MIN_SEARCH_ROWS = MIN_TRAINING_ROWS + 4

@@ -10,7 +10,6 @@ import fcjax
 from fcjax.ageing.paths import PAST, read_prior
 
 
-
 @pytest.mark.parametrize(
     "design", [{}, {"readings": 8, "step_h": 150, "recovery_every": None}], ids=["log", "check-ups"]
 )

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given, strategies as st
 
 from fcjax.ageing.recoveries import detect_recoveries
-from fcjax.ageing.schedule import recovery_spacing
 from fcjax.direction import health_sign
 from fcjax.health.derive import read_record
 from fcjax.record import Record
+from fcjax.schedule import recovery_spacing
 from fcjax.simulate.stack import simulate_stack
 
 KNOWN_H = {"FC1": [49, 186, 349, 516, 659, 824, 992], "FC2": [36, 182, 343, 506, 667, 831]}

@@ -179,3 +179,17 @@ def test_a_late_step_is_in_no_present_rate_whatever_other_shifts_were_doubted():
     record = replace(record, values=record.values - 0.06 * (record.time_h >= 988))
     rates = fcjax.degradation_rates(record, truth.recoveries_h)
     assert rates.present.per_h == pytest.approx(rates.irreversible.per_h, rel=0.25)
+
+
+@pytest.mark.parametrize("every_h", [144.0, np.inf])
+def test_with_no_cells_a_lay_up_and_a_new_stack_are_both_allowed_for(every_h):
+    hours = np.arange(1500.0)
+    hours = hours[(hours % every_h < every_h - 4) | (hours > 1440)]
+    since = np.where(hours < 860, hours, hours - 860)
+    volts = 4.2 - 2e-4 * since + 0.01 * np.expm1(-(since % every_h) / 20)
+    volts += np.random.default_rng(0).normal(0, 0.002, len(hours))
+    log = pd.DataFrame({"Time (h)": hours + 700 * (hours >= 860), "U (V)": volts})
+    status = status_at(record := fcjax.read_record(log), record.end_h)
+    assert "stack_replaced" not in kinds(status) and "span both" in " ".join(status.rates.notes)
+    assert status.rates.irreversible.low < 2e-5 and status.rates.irreversible.high > 1.95e-4
+    assert status.rates.operating_now == pytest.approx(volts[-5:].mean(), abs=0.005)

@@ -292,3 +292,18 @@ def test_an_age_in_a_name_may_group_its_thousands(name, age_h):
 
 def test_hydrogen_in_a_name_is_no_age():
     assert hours_in_name("MEA1 H2-air 500h.csv")[0] == 500
+
+
+@pytest.mark.parametrize("column", ["Cell", "Coating"])
+def test_curves_of_several_cells_are_a_question(column):
+    both = [table(lambda age, k=k: curve(k * age)).assign(**{column: k}) for k in (1, 3)]
+    both = pd.concat(both).sort_values(["Age (h)", "Current (A)"], kind="stable")
+    with pytest.raises(UserError, match=f"{column}.*polarisation.stack"):
+        read_curves(both)
+    assert_right(read_curves(both, stack_name="1"))
+
+
+def test_every_column_that_splits_a_table_counts():
+    marks = [{"GDL": gdl, "stoichiometry": ratio} for gdl in (1, 2) for ratio in (1.5, 2, 3)]
+    rows = pd.concat(curve(100 * n, AMPS + n).assign(**each) for n, each in enumerate(marks))
+    assert len(read_curves(rows, [0]).curves) == 6

@@ -111,3 +111,12 @@ def test_spectra_in_two_units_beside_unreadable_ones(tmp_path):
     found = read_resistances(tmp_path, read_curves(table()))
     assert found.value == pytest.approx([0.003] * 3, rel=0.002)
     assert "eis_48h.csv" in str(found.notes) and "eis_99h.mpr" in str(found.notes)
+
+
+def test_failed_points_and_pandas_columns_change_nothing():
+    frequency, impedance = spectrum(0.003)
+    impedance[[0, 1, 30]] = 0
+    columns = (
+        pd.Series(each, range(100, 160)) for each in (frequency, impedance.real, impedance.imag)
+    )
+    assert high_frequency_resistance(*columns) == pytest.approx(0.003, rel=0.002)

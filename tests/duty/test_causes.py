@@ -112,3 +112,35 @@ def test_importance_sampling_finds_a_skewed_density():
         cost, np.full(2, 0.69), 250, 8, np.random.default_rng(0)
     )
     assert effective > 100 and draws.mean() == pytest.approx(0.4228, abs=0.08)
+
+
+def amounts_of(tmp_path, periods, low, phase=0):
+    seconds = np.arange(40 * periods)
+    wave = np.where((seconds + phase) % 40 < 20, low, 100.0)
+    pd.DataFrame({"Time (s)": seconds, "I (A)": wave}).to_csv(tmp_path / "wave.csv", index=False)
+    table = read_profiles(str(tmp_path), LogSettings(), ())["wave"]
+    return table[["starts", "swung"]].sum() / table["hours"].sum()
+
+
+@pytest.mark.parametrize("low", [30.0, 0.0])
+@pytest.mark.parametrize(("periods", "phase"), [(1, 0), (1, 7), (1, 25), (3, 0), (200, 7)])
+def test_a_loop_is_the_same_however_it_is_cut(tmp_path, periods, low, phase):
+    found = amounts_of(tmp_path, periods, low, phase)
+    assert found.tolist() == pytest.approx([0, 180 * (100 - low)], rel=0.01)
+
+
+def test_a_table_of_causes_gives_the_life_of_the_profile_that_it_sums_up(logs, tmp_path):
+    (table := tmp_path / "duties.csv").write_text(
+        "Duty;Starts per 1000 h;Idle share;Temperature (°C);Remark\n"
+        "taxi;50;80 %;75;city\nshuttle;2000;80 %;75;\nTotal;2050;;;\n",
+        "utf-8",
+    )
+    lives = fcjax.run(logs, "duty", {"duty.table": table}).tables["duty"].set_index("duty")
+    assert list(lives.index) == ["taxi", "shuttle"]
+    taxi, shuttle = lives["at_steady_rate_h"]
+    assert taxi == pytest.approx(FAST.life_h(Cycle(75, 0.8, run_h=20)), rel=0.3)
+    assert shuttle < 0.6 * taxi
+    for header, why in (("Starts per day", "for each hour"), ("Altitude (m)", "not one cause")):
+        table.write_text(f"duty,{header}\nbus,4\n")
+        with pytest.raises(fcjax.UserError, match=why):
+            fcjax.run(logs, "duty", {"duty.table": table})

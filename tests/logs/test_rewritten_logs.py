@@ -15,7 +15,7 @@ DECOYS = {
     **dict.fromkeys(["Ch9 (V)", "AI0 (V)", "Voltage setpoint (V)", "U_ref (V)"], 1.25),
     **dict.fromkeys(["Pump current (A)", "K3 (A)", "I_set (A)", "Output current (A)"], 4.0),
     **dict.fromkeys(["PT7 (mA)", "Trace heating (W)", "Step time (s)", "Current step"], 12.0),
-    **dict.fromkeys(["Min cell voltage (V)", "Lambda", "Cycle"], 0.6),
+    **dict.fromkeys(["Min cell voltage (V)", "Valve", "Cycle"], 0.6),
 }
 PARTS = ["part{n}.csv", "log_{n}.csv", "{n}/log.csv", "log {day:%d.%m.%Y}.csv", "{word}.csv"]
 

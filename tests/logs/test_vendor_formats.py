@@ -264,6 +264,14 @@ def test_matlab(cycled, tmp_path, assert_reads):
             "voltage": {"time_s": seconds, "values": volts},
             "current": {"time_s": seconds[::4], "values": amperes[::4]},
         },
+        {
+            "out": {
+                "time_s": seconds,
+                "signals": np.array(
+                    [(volts, "U (V)"), (amperes, "I (A)")], [("values", "O"), ("label", "O")]
+                ),
+            }
+        },
     ):
         scipy.io.savemat(tmp_path / "log.mat", variables)
         assert_reads(tmp_path, cycled)

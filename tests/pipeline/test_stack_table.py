@@ -20,6 +20,7 @@ TYPED = {
     "plain": f'{HEADER}\nA1,é,2.95,"48,186",12.5\n007,new,,,\n',
     "title": f"Stack list\nstack\n\n{HEADER}\nA1,é,2.95,48 186,12.5\n,,,,\n007,new\n",
     "commas": f'{HEADER.replace(",", ";")};Notes\nA1;é;2,95;48,186;12,5;"a;\nb"\n007;new\n',
+    "spaces": f"{HEADER.replace(',', ', ')}, a b c\nA1, é, 2.95, 48 186, 12.5\n007, new\n",
     "spelling": f"{HEADER.replace(',', chr(9)).upper()}\na1\té\t2.95\t48, 186\t12.5\n7\tnew\n",
 }
 

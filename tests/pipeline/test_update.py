@@ -4,6 +4,7 @@ import json
 import shutil
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -12,9 +13,9 @@ import pytest
 import fcjax
 from fcjax.findings import Finding
 from fcjax.logs.formats import text_streams
-from fcjax.pipeline.history import ALONE, Answer, Ending, RunHistory
+from fcjax.pipeline.history import ALONE, RunHistory
+from fcjax.pipeline.news import Answer, Ending
 from fcjax.report.console import show_answer
-from fcjax.report.news import history_table, news_in
 
 STORED = Path(__file__).parents[1] / "stored"
 QUICK = {"model.name": "last_value"}
@@ -38,7 +39,7 @@ def files_in(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
-def test_a_log_goes_on_in_its_workdir_until_its_past_changes(tmp_path, capsys):
+def test_a_log_goes_on_in_its_workdir_which_refuses_another_stacks(tmp_path, capsys):
     path, runs, shares = tmp_path / "log.csv", tmp_path / "runs", []
 
     def morning(log, **options):
@@ -66,13 +67,83 @@ def test_a_log_goes_on_in_its_workdir_until_its_past_changes(tmp_path, capsys):
     assert again.summary["news"] == news and next(iter(again.summary)) == "news"
     assert pd.read_csv(first.workdir / "history.csv")["end_h"].tolist() == [400, 424, 448]
 
-    kept, edited = files_in(first.workdir), log_of(460, collapse_h=430)
-    edited.loc[100, "U (V)"] += 1e-4
-    for other in (edited, log_of(424)):
-        with pytest.raises(fcjax.UserError, match="does not begin with the readings"):
-            fcjax.run(other, "prognosis", QUICK, workdir=first.workdir)
-    assert morning(log_of(400)).workdir.name == f"{first.workdir.name}-2"
+    kept, other = files_in(first.workdir), log_of(460, seed=1)
+    with pytest.raises(fcjax.UserError, match="another stack"):
+        fcjax.run(other, "prognosis", QUICK, workdir=first.workdir)
+    assert morning(other).workdir != first.workdir
+    failing[:1000].to_csv(tmp_path / "start.csv", index=False)
+    assert (
+        fcjax.run(tmp_path / "start.csv", "prognosis", QUICK, under=runs).workdir != first.workdir
+    )
     assert files_in(first.workdir) == kept
+
+
+def dated(log):
+    stamps = pd.Timestamp("2026-03-02") + pd.to_timedelta(log["Time (h)"], unit="h")
+    return log.drop(columns="Time (h)").assign(Timestamp=stamps)
+
+
+def test_a_re_export_a_rotation_and_a_listed_change_are_ordinary(tmp_path):
+    log = dated(log_of(520))
+    log["U (V)"] -= 0.04 * (log.index > 1200)
+    mornings = [
+        (log[:1800], {}),
+        (log[:1900].round({"U (V)": 3}).assign(Remark="exported again"), {}),
+        (log[400:2000], {}),
+        (log[400:], {"data.changes": "2026-03-10"}),
+    ]
+    for number, (rows, settings) in enumerate(mornings, 1):
+        rows.to_csv(tmp_path / "log.csv", index=False)
+        done = fcjax.run(
+            tmp_path / "log.csv", "prognosis", QUICK | settings, under=tmp_path / "runs"
+        )
+        assert len(done.tables["history"]) == number
+        assert "step" in done.tables["history"]["findings"].iloc[-1]
+        assert "step" not in {each["kind"] for each in done.summary["news"]}
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_days_may_come_in_any_order_and_each_finding_is_told_once(tmp_path, seed):
+    rng, log = np.random.default_rng(seed), dated(log_of(20 * 24, seed, collapse_h=19.2 * 24))
+    log["U (V)"] -= 0.05 * (log.index > rng.integers(700, 1100))
+    days = dict(list(log.groupby(log.index // 96)))
+    order = rng.permutation(20)
+    corrupt = rng.choice(order[6:], 3, replace=False)
+    deliveries = [*np.split(order, np.sort(rng.choice(range(6, 20), 3, replace=False))), corrupt]
+    (folder := tmp_path / "logs").mkdir()
+    told = []
+    for number, delivery in enumerate(deliveries):
+        for day in delivery:
+            is_sound = day not in corrupt or delivery is corrupt
+            text = days[day].to_csv(index=False).encode() if is_sound else rng.bytes(3000)
+            (folder / f"day-{day:02}.csv").write_bytes(text)
+        done = fcjax.run(folder, "prognosis", QUICK, under=tmp_path / "runs")
+        news = [each["kind"] for each in done.summary["news" if number else "findings"]]
+        assert ("no_readings" in news) == (0 < number < 4 and any(np.isin(delivery, corrupt)))
+        told += news
+    assert len(list((tmp_path / "runs").iterdir())) == 1
+    fresh = fcjax.run(folder, "prognosis", QUICK).summary
+    assert done.summary | {"news": []} == fresh
+    kinds = [each["kind"] for each in fresh["findings"]]
+    assert {"step", "collapse"} <= set(kinds)
+    assert [told.count(kind) for kind in kinds] == [kinds.count(kind) for kind in kinds]
+
+
+def test_a_bookmark_costs_time_only_and_no_old_summary_vouches_for_new_tables(tmp_path):
+    def morning(hours):
+        for seed, name in enumerate("ab"):
+            log_of(hours, seed).to_csv(tmp_path / f"{name}.csv", index=False)
+        return fcjax.run(tmp_path / "*.csv", "fleet", {"fleet.reports": "none"}, workdir=run)
+
+    run = tmp_path / "run"
+    morning(400)
+    shutil.rmtree(run / "bookmarks")
+    (run / "bookmarks").write_text("in the way")
+    assert not morning(424).summary["errors"]
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(PermissionError):
+        patch.setattr("fcjax.api.write_csv", Mock(side_effect=PermissionError("open in Excel")))
+        morning(448)
+    assert not (run / "summary.json").exists()
 
 
 def test_a_record_grows_too_but_a_fitted_model_keeps_its_data(tmp_path):
@@ -100,6 +171,12 @@ def test_a_fleets_news_names_the_stack(tmp_path):
     assert morning()[0] == news
     news, done = morning(a=log_of(448))
     assert not news and done.tables["history"]["update"].tolist() == [0, 0, 0, 1, 1, 1, 2]
+    (tmp_path / "b.csv").write_bytes(np.random.default_rng(0).bytes(3000))
+    (tmp_path / "c.csv").unlink()
+    for _ in range(2):
+        assert morning()[0] == {("b", "no_readings"), ("c", "no_readings")}
+    assert not morning(a=log_of(472))[0]
+    assert '"c"' not in (tmp_path / "run" / "history.json").read_text()
 
 
 def answer(end_h, *findings, rate=(2, 1, 3), ages_h=(4000, 5000, None), ended=False):
@@ -111,7 +188,7 @@ def answer(end_h, *findings, rate=(2, 1, 3), ages_h=(4000, 5000, None), ended=Fa
 def kinds_of_news(tmp_path, *answers):
     for each in answers:
         RunHistory.read(tmp_path).after({ALONE: each}).write(tmp_path)
-    return history_table(replace(RunHistory.read(tmp_path), names=[ALONE]))["news"].tolist()[1:]
+    return RunHistory.read(tmp_path).table["news"].tolist()[1:]
 
 
 def test_a_finding_is_told_once_though_it_drifts_or_comes_and_goes(tmp_path):
@@ -150,39 +227,54 @@ def test_a_rate_or_an_age_that_leaves_its_last_interval_is_news(tmp_path):
     assert kinds_of_news(tmp_path, *days) == expected
 
 
-def test_an_end_of_life_is_news_even_where_a_late_file_has_changed_the_past(tmp_path):
+def test_an_end_of_life_is_news_also_in_another_stacks_log(tmp_path):
     moved = replace(answer(1024, rate=(9, 8, 10), ages_h=(1100, 1200, 1300)), past_changed=True)
     ended = replace(answer(1048, ages_h=(1048,) * 3, ended=True), past_changed=True)
     expected = ["log_changed", "log_changed life_ended"]
     assert kinds_of_news(tmp_path, answer(1000), moved, ended) == expected
 
 
+def test_a_new_stack_s_end_and_a_verdict_that_flips_are_news(tmp_path):
+    def judged(end_h, verdict):
+        one = answer(end_h, ("stack_replaced", 1010))
+        return replace(one, endings=[replace(one.endings[0], verdict=verdict)])
+
+    days = [
+        answer(1000, ended=True),
+        judged(1024, "open"),
+        judged(1048, "missed"),
+        judged(1072, "missed"),
+    ]
+    days.append(answer(1096, ("stack_replaced", 1010), ended=True))
+    assert kinds_of_news(tmp_path, *days) == ["stack_replaced", "verdict_changed", "", "life_ended"]
+
+
 def test_a_stack_that_leaves_is_an_update_and_another_rated_point_is_news(tmp_path):
     def morning(**answers):
         history = RunHistory.read(tmp_path).after(answers)
         history.write(tmp_path)
-        return [(each.subject, each.kind) for each in news_in(history)], history
+        return [(each.subject, each.kind) for each in history.news], history
 
     usual, stepped = answer(1000), answer(1024, ("step", 500))
     morning(a=usual, b=usual, c=usual)
     for _ in range(2):
         assert morning(a=stepped, b=usual, c=usual)[0] == [("a", "step")]
-    assert morning(a=stepped, b=usual)[0] == []
+    assert morning(a=stepped, b=usual)[0] == [("c", "no_readings")]
 
     at_105_a = replace(answer(1024, rate=(4, 3.5, 5), ages_h=(2000,) * 3), reference_current=105.0)
-    news, history = morning(a=at_105_a)
+    news, history = morning(a=at_105_a, b=usual)
     assert news == [("a", "reference_moved")]
-    assert "at 105 A, and were at 70" in news_in(history)[0].text
-    assert history_table(history)["reference_current"].tolist() == [70, 70, 105]
+    assert "at 105 A, and were at 70" in history.news[0].text
+    assert history.table["reference_current"].tolist() == [70, 70, 70, 105]
     # A held current is measured, and so differs a little from day to day.
-    assert morning(a=replace(at_105_a, data="grown", reference_current=105.2))[0] == []
+    assert morning(a=replace(at_105_a, data="grown", reference_current=105.2), b=usual)[0] == []
 
 
 def test_a_stored_history_opens_and_an_unreadable_one_is_kept(tmp_path):
     path = Path(shutil.copy(STORED / "history-1" / "history.json", tmp_path))
     history = replace(RunHistory.read(tmp_path), names=[ALONE])
-    assert history_table(history)["end_h"].tolist() == [400, 424, 448]
-    assert news_in(history)[0].kind == "collapse"
+    assert history.table["end_h"].tolist() == [400, 424, 448]
+    assert history.news[0].kind == "collapse"
     for text, why in ((json.dumps({"format": 99}), "newer fcjax"), ("{", "damaged")):
         path.write_text(text)
         with pytest.raises(fcjax.UserError, match=why):

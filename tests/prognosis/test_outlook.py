@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 from hypothesis import given, settings, strategies as st
 
-from fcjax.ageing.schedule import schedule_of
 from fcjax.errors import UserError
 from fcjax.forecast.calibrate import calibration_from
 from fcjax.forecast.fit import fit_at
@@ -15,6 +14,7 @@ from fcjax.prognosis.outlook import outlook
 from fcjax.prognosis.planning import replanned, twice_as_often
 from fcjax.prognosis.remaining_life import EndOfLife
 from fcjax.prognosis.status import status_at
+from fcjax.schedule import schedule_of
 from fcjax.simulate.stack import simulate_stack
 
 RECORD, TRUTH = simulate_stack(1200)

@@ -1,8 +1,10 @@
 """Cuts one table into the readings of each curve that it holds."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -29,7 +31,16 @@ MAX_CURVES = 2_000
 MAX_CURVE_H = 12.0
 _PAUSE_H = 1.25  # on a running clock, a longer one ends a curve
 _MAX_TURNS = 12
+_REPEAT = re.compile(r"(?i)direction|richtung|branch|repe|repl|\brep\b|scan|wiederhol")
 _COUNTER = re.compile(r"(?i)curve|kurve|pola|cycle|sweep|\brun|test|file")
+
+
+class Marked(NamedTuple):
+    """The rows of one curve in a table of several."""
+
+    rows: np.ndarray
+    marks: dict[str, str]  # by column, the value that sets it apart
+    is_usual: bool = True
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,7 +104,9 @@ def passes_in(
         sheets.age_column(table, rows, settings),
         sheets.stacks_of(table, columns, settings),
     )
-    chosen = sheets.choose_stack(table.label, list(stacks.dropna().unique()), stack)
+    chosen = sheets.choose_stack(
+        f"Column {stacks.name!r} of {table.label}", list(stacks.dropna().unique()), stack
+    )
     whole = _whole(
         table, columns, settings, [*filter(None, [age, stacks.name]), *other_times(table)]
     )
@@ -105,9 +118,12 @@ def passes_in(
     ]
     others = [name for name in table.units if name not in (age, stacks.name)]
     marks = rows[[n for n in others if whole.roles.role_of(n) in (None, "sensor")]]
-    found = []
-    for group in groups:
-        for named, label, is_usual in _by_label(marks, group, whole.readings[AMPS]):
+    found, by_group = [], [_by_label(marks, group, whole.readings[AMPS]) for group in groups]
+    if not settings.stack and not stacks.name and (series := _series_column(by_group)):
+        return passes_in(table, columns, replace(settings, stack=series), stack)
+    for curves in by_group:
+        for named, marked, is_usual in curves:
+            label = "".join(f", {name} {mark}" for name, mark in marked.items())
             for part in _by_pause(named, clock_h):
                 found.append(
                     replace(
@@ -220,34 +236,52 @@ def _clock(
         return np.full(len(next(iter(columns.values()))), np.nan), False
 
 
-def _by_label(
-    labels: pd.DataFrame, group: np.ndarray, amps: Floats
-) -> list[tuple[np.ndarray, str, bool]]:
-    """The rows of each curve, where a column numbers or marks them.
+def _by_label(labels: pd.DataFrame, group: np.ndarray, amps: Floats) -> list[Marked]:
+    """The rows of each curve, by all the columns that number or mark them.
 
     Where most of the table has one mark, a second curve with another was taken some other way.
     So were those at another temperature or pressure than the commonest.
     """
     wide = 0.6 * (np.fmax.reduce(amps[group]) - np.fmin.reduce(amps[group]))
-    best = [(group, "", True)]
+    best = [Marked(group, {})]
     for name, column in labels.iloc[group].ffill().items():
         marks, values = pd.factorize(column, use_na_sentinel=False)
-        in_runs = np.count_nonzero(np.diff(marks)) < len(values)
         if not len(best) < len(values) <= len(group) / MIN_POINTS:
             continue
         parts = [group[marks == mark] for mark in range(len(values))]
         spans = [np.fmax.reduce(amps[part]) - np.fmin.reduce(amps[part]) for part in parts]
-        if (in_runs or _COUNTER.search(str(name))) and np.mean(np.array(spans) > wide) > 0.6:
+        in_runs = np.count_nonzero(np.diff(marks)) < len(values)
+        same_currents = len({np.sort(amps[part]).tobytes() for part in parts}) == 1
+        is_mark = in_runs or same_currents or _COUNTER.search(str(name))
+        if is_mark and np.mean(np.array(spans) > wide) > 0.6:
             shown = [f"{value:g}" if isinstance(value, float) else value for value in values]
             usual = np.array([(labels[name] == value).mean() > 0.6 for value in values])
             if not usual.any() and condition_named(*split_unit(str(name))):
                 usual = np.asarray(values == labels[name].mode().iloc[0])
             usual |= ~usual.any() | (len(group) == len(labels))
             best = [
-                (part, f", {name} {mark}", bool(is_usual))
+                Marked(part, {str(name): mark}, bool(is_usual))
                 for part, mark, is_usual in zip(parts, shown, usual, strict=True)
             ]
-    return best
+    if len(best) == 1:
+        return best
+    return [
+        Marked(inner.rows, outer.marks | inner.marks, outer.is_usual and inner.is_usual)
+        for outer in best
+        for inner in _by_label(labels, outer.rows, amps)
+    ]
+
+
+def _series_column(by_age: Sequence[list[Marked]]) -> str | None:
+    """A column whose marks each have a curve at several ages, as different cells would."""
+    ages = Counter(
+        mark
+        for curves in by_age
+        for mark in {mark for one in curves if one.is_usual for mark in one.marks.items()}
+    )
+    series = Counter(name for (name, _), count in ages.items() if count > 1)
+    several = (name for name, count in series.items() if count > 1)
+    return next((n for n in several if not (_COUNTER.search(n) or _REPEAT.search(n))), None)
 
 
 def _by_pause(rows: np.ndarray, clock_h: Floats) -> list[np.ndarray]:

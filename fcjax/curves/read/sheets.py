@@ -10,7 +10,7 @@ import pandas as pd
 
 from fcjax.errors import UserError, listing
 from fcjax.logs.columns.lookup import meanings_in, named_column, unit_of
-from fcjax.logs.columns.stacks import labels_of, stack_columns
+from fcjax.logs.columns.stacks import ONE_STACK, labels_of, names_a_device, stack_columns
 from fcjax.logs.formats.registry import table_openers
 from fcjax.logs.formats.sources import find_files
 from fcjax.logs.formats.table import STAMP_FORMS, ArrowColumn, NotALogError, RawTable
@@ -111,7 +111,7 @@ def ages_in(table: RawTable, rows: pd.DataFrame, name: str | None, settings: Log
 def stacks_of(table: RawTable, columns: dict[str, ArrowColumn], settings: LogSettings) -> pd.Series:
     """Each row's stack, named for its column; "" throughout where no column says."""
     found = stack_columns(table, settings)
-    name = next((name for name in found if found[name] or name.casefold() == "stack"), None)
+    name = next((name for name in found if found[name] or names_a_device(name)), None)
     codes, labels = labels_of(columns[name]) if name else (np.empty(0, int), [])
     if not labels:
         return pd.Series("", range(len(next(iter(columns.values())))))
@@ -123,5 +123,6 @@ def choose_stack(label: str, stacks: Sequence[str], asked: str | None) -> str:
     if fits or (len(stacks) == 1 and not (asked and stacks[0])):
         return (fits or stacks)[0]
     raise UserError(
-        f"{label} holds the stacks {listing(stacks)}. Name one of them in polarisation.stack."
+        f"{label} holds the stacks {listing(stacks)}. Name one of them in polarisation.stack. "
+        + ONE_STACK
     )

@@ -54,7 +54,7 @@ def high_frequency_resistance(frequency: Floats, real: Floats, imaginary: Floats
     Either sign of the imaginary part will do.
 
     Args:
-        frequency: In any order. Rows at 0 Hz are left out.
+        frequency: In any order. Rows at 0 Hz are left out, and so are those with no impedance.
         real: The impedance's real part.
         imaginary: Its imaginary part.
 
@@ -65,7 +65,9 @@ def high_frequency_resistance(frequency: Floats, real: Floats, imaginary: Floats
         >>> high_frequency_resistance(np.array([1e4, 1e3, 1]), np.r_[4.0, 5, 9], np.r_[1.0, -1, -3])
         4.5
     """
-    order = np.argsort(frequency)[::-1][: np.count_nonzero(frequency > 0)]
+    frequency, real, imaginary = (np.asarray(each, float) for each in (frequency, real, imaginary))
+    measured = np.flatnonzero((frequency > 0) & (np.hypot(real, imaginary) > 0))
+    order = measured[np.argsort(frequency[measured])[::-1]]
     real, imaginary = real[order], imaginary[order]
     # Lossy cables raise the real part at the top, so the arc begins where that is least.
     foot = int(pd.Series(real).rolling(5, center=True, min_periods=1).median().argmin())
@@ -107,7 +109,9 @@ def find_spectrum(rows: pd.DataFrame) -> SpectrumColumns | None:
     options = [named["frequency"]] if "frequency" in named else list(parts)[:_MAX_COLUMNS]
     misfits: dict[SpectrumColumns, float] = {}
     for frequency in options:
-        swept = rows[rows[frequency] > 0]
+        # A potentiostat writes zeros where a point failed.
+        swept = rows[(rows[frequency] > 0) & ((rows[list(parts)] == 0).sum(axis=1) < 2)]
+        swept = swept if 2 * len(swept) > len(rows) else rows[rows[frequency] > 0]
         if not spans_decades(swept[frequency].to_numpy()):
             continue
         one = swept.iloc[max(split_spectra(swept[frequency].to_numpy()), key=len)]

@@ -34,9 +34,10 @@ class Roles:
     scales: dict[str, float]  # to V, A, A/cm² and W; negative for swapped leads
     notes: tuple[str, ...]
     negative_load: bool = False  # whether the first readings of the current are below zero
+    meter: str | None = None  # an hour meter, which may also be the clock
 
     def role_of(self, name: str) -> str | None:
-        for role in ("voltage", "current", "density", "power"):
+        for role in ("voltage", "current", "density", "power", "meter"):
             if name == getattr(self, role):
                 return role
         return "cell" if name in self.cells else "sensor" if name in self.sensors else None
@@ -44,7 +45,7 @@ class Roles:
     @property
     def names(self) -> list[str]:
         named = (self.voltage, self.current, self.density, self.power)
-        return [name for name in (*named, *self.cells, *self.sensors) if name]
+        return [name for name in (*named, *self.cells, *self.sensors, self.meter) if name]
 
     @property
     def lead(self) -> str:

@@ -8,6 +8,7 @@ from fcjax.record import Floats
 _NINES = [9999, 99999, 999999, 9999999, 999.9, 999.99, 999.999, 9999.9, 9999.99, 9999.999, 99999.9]
 _SENTINELS = [*_NINES, *(-n for n in _NINES), -999, -999.25, 32767, -32767, -32768, 65535]
 _OVERFLOW = 2**31 - 1
+_ALL_ONES = np.array([2**15 - 1, 2**16 - 1, 2**24 - 1])  # a data bus's "not available"
 _NEAR = 0.02
 
 
@@ -17,6 +18,8 @@ def blank_sentinels(values: Floats, is_milliamps: bool = False) -> int:
     if np.isnan(low):
         low, high = np.fmin.reduce(values, initial=0), np.fmax.reduce(values, initial=0)
     possible = [sentinel for sentinel in _SENTINELS if low <= sentinel <= high]
+    if high < _OVERFLOW and _is_scaled_code(values, high):
+        possible.append(high)
     if not possible and max(-low, high) < _OVERFLOW:
         return 0
     overflown = np.abs(values) >= _OVERFLOW
@@ -31,3 +34,18 @@ def blank_sentinels(values: Floats, is_milliamps: bool = False) -> int:
             marked &= ~held
     values[marked | overflown] = np.nan
     return int((marked | overflown).sum())
+
+
+def _is_scaled_code(values: Floats, highest: float) -> bool:
+    """Whether the highest value is all ones times a signal's resolution, perhaps with an offset."""
+    if highest > 0 and any(_is_round(each, 3) for each in highest / _ALL_ONES):
+        return True
+    # An offset hides the factor. Such a code still comes again and again, far above the readings.
+    if _is_round(highest, 4) or not 2 < np.count_nonzero(values == highest) < len(values) / 2:
+        return False
+    others = np.unique(values[values < highest])
+    return len(others) > 10 and bool(0 < others[-1] < highest / 2)
+
+
+def _is_round(value: float, digits: int) -> bool:
+    return abs(float(f"{value:.{digits}g}") - value) <= 1e-7 * abs(value)

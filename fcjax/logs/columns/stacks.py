@@ -42,6 +42,10 @@ def names_stacks(name: str, settings: LogSettings) -> bool:
     return bool(_SURE.fullmatch(squash(name)))
 
 
+def names_a_device(name: str) -> bool:
+    return bool(re.fullmatch(f"(?:{_DEVICE}|sample|vehicle)+{_ID}*", squash(name)))
+
+
 def stack_columns(table: RawTable, settings: LogSettings) -> dict[str, bool]:
     """The columns that may tell stacks apart, and whether two values in one are proof enough."""
     if settings.stack:

@@ -15,6 +15,7 @@ from fcjax.logs.limits import MAX_COLUMNS
 from fcjax.logs.settings import LogSettings
 
 _PLAIN_FIELDS = ("data", "value", "values", "signals")  # which the struct around them names
+_LABEL_FIELDS = ("label", "name", "Name", "blockName")
 
 
 def matlab_openers(path: Path, label: str, settings: LogSettings) -> Iterator[Opener]:
@@ -45,10 +46,22 @@ def _refuse(label: str) -> RawTable:
 def _channels(group: str, fields: Mapping[str, Any]) -> Iterator[tuple[str, Channel]]:
     for name, value in fields.items():
         name = group if name.lower() in _PLAIN_FIELDS and group != "variables" else name
-        if isinstance(value, dict):
-            yield from _channels(name, value)
+        if isinstance(value, list | dict):  # an array of structs comes as a list
+            structs = [value] if isinstance(value, dict) else value
+            for number, struct in enumerate(s for s in structs if isinstance(s, dict)):
+                yield from _struct(group, name + f" {number + 1}" * (len(structs) > 1), struct)
         elif isinstance(value, np.ndarray) and value.dtype.kind in "biufc" and name[:2] != "__":
             yield from ((group, channel) for channel in _columns(name, value, fields))
+
+
+def _struct(group: str, name: str, fields: Mapping[str, Any]) -> Iterator[tuple[str, Channel]]:
+    """A labelled one with no time of its own, as Simulink's `signals` are, joins its `group`."""
+    labels = [fields[key] for key in _LABEL_FIELDS if isinstance(fields.get(key), str)]
+    found = list(_channels(next(iter(labels), name), fields))
+    if not labels or any(channel.is_clock for _, channel in found):
+        yield from found
+    else:
+        yield from ((group, channel) for _, channel in found)
 
 
 def _columns(name: str, values: np.ndarray, beside: Mapping[str, Any]) -> Iterator[Channel]:

@@ -4,6 +4,7 @@ import glob
 import json
 import os
 import re
+from dataclasses import dataclass
 from pathlib import Path
 
 from fcjax.errors import UserError, listing
@@ -15,9 +16,23 @@ WORKDIR_MARKER = "fcjax-run.json"
 _UNLISTED_OUTPUTS = "forecast.csv search.csv recoveries.csv sweep.csv model checkpoints cells"
 
 
+@dataclass(frozen=True)
+class FileSet(os.PathLike):
+    """A path, or some `files` that were chosen already."""
+
+    path: Path
+    files: tuple[Path, ...] = ()
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+
 def find_files(source: str | os.PathLike[str]) -> tuple[list[Path], list[str]]:
     """The files to read, in natural order, and notes on what was passed over."""
+    if isinstance(source, FileSet) and source.files:
+        return list(source.files), []
     path, notes = Path(os.path.expanduser(source)), []  # noqa: PTH111 (Path's raises on ~$name)
+    source = os.fspath(source)
     try:
         if path.is_file():
             return [path], []
@@ -35,10 +50,10 @@ def find_files(source: str | os.PathLike[str]) -> tuple[list[Path], list[str]]:
         else:
             files = _files_matching(path)
     except OSError as error:
-        raise UserError(f"data.path {str(source)!r} cannot be read: {error.strerror}.") from error
+        raise UserError(f"data.path {source!r} cannot be read: {error.strerror}.") from error
     if not files:
         raise UserError(
-            f"data.path {str(source)!r} matches no log. Give a file, a glob, or a folder of files "
+            f"data.path {source!r} matches no log. Give a file, a glob, or a folder of files "
             f"that end in {' '.join(sorted(SUFFIXES))}. A workdir's own outputs are not read."
         )
     return sorted(files, key=natural_order), notes

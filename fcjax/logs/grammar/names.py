@@ -15,6 +15,12 @@ _TIME = "(?:timestamp|datetime|datenum|date|time|elapsed|epoch|duration|age|zeit
 _TIME += "|hours?|hrs?|minutes|seconds|secs?|millis|days|stunden)"
 _CYCLES = "(?:n|no|nr|num|number|of|total|ast)*(?:cycles?|cyc|zykl(?:us|en))"
 _CYCLES += "(?:number|num|no|nr|n|index|idx|count|id)?"
+_METER = re.compile(
+    "(?:fc|fcs|fuelcell|stack|total|cumulative|cum|accumulated)*"
+    "(?:(?:operating|operation|operational|op|run|running|service|load|life|betriebs|运行)"
+    "(?:hours?|hrs?|time|stunden|zeit|时间)|(?<=[a-z])(?:hours|hrs|lifetime)|hours?(?=meter|counter))"
+    "(?:meter|counter|zähler|zaehler|fc|stack|total|h|hrs?|hours|s|sec|min)*"
+)
 _QUANTITIES = ("voltage", "current", "power", "density")
 
 
@@ -39,6 +45,14 @@ class Meaning(NamedTuple):
 def squash(name: str) -> str:
     """Letters and digits only, so that `Stack Voltage` and `stack_voltage` are one name."""
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def names_an_hour_meter(header: str, beside_a_clock: bool) -> bool:
+    """As a log's only clock, `Run time` may as well count the stops."""
+    key = squash(header)
+    return bool(
+        _METER.fullmatch(key) and (beside_a_clock or re.search("operat|betrieb|meter", key))
+    )
 
 
 def size_of(quantity: str, unit: str) -> float | None:

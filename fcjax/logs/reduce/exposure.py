@@ -10,6 +10,7 @@ from fcjax.logs.reduce.bands import Columns, run_starts
 from fcjax.record import Floats
 
 WIDTH = 0.1  # of a band, as a share of the current
+OPEN_CIRCUIT = 1e-9  # stands for no current, which has no logarithm
 _BANDS = 1024  # spans every current from 1e-22 to 1e22
 
 
@@ -30,9 +31,17 @@ class ExposureCounter:
     moved_to: float = np.nan
     way: float = 0.0
     reversed_at: float = np.nan
+    first: float = np.nan
+
+    @property
+    def closing_swings(self) -> Floats:
+        """The sizes of the swings that would be counted too, were the log to begin again."""
+        sizes = np.abs(np.diff([self.reversed_at, self.moved_to, self.first]))
+        return sizes[sizes > 0]
 
     def by_step(self, step: NDArray[np.int64], current: Floats, dwell: Floats) -> Columns:
-        """The `exposure` of a Reduced, from readings under load."""
+        """The `exposure` of a Reduced, from readings under load or at open circuit."""
+        self.first = float(current[0]) if np.isnan(self.first) and len(current) else self.first
         band = _band(current)
         runs = run_starts(step * _BANDS + band)
         hours = np.add.reduceat(dwell, runs)

@@ -12,7 +12,7 @@ from fcjax.logs.columns.channels import CURRENT, TARGET, TIME, VOLTAGE, Channels
 from fcjax.logs.limits import MAX_REDUCED_VALUES, MAX_SPAN_H, MAX_STEPS
 from fcjax.logs.log import Gap, Reduced
 from fcjax.logs.reduce.bands import Columns, average_bands, run_lengths, run_starts
-from fcjax.logs.reduce.exposure import ExposureCounter
+from fcjax.logs.reduce.exposure import OPEN_CIRCUIT, ExposureCounter
 from fcjax.logs.reduce.pace import MIN_GAP_H, SETTLED, Holds, LoggingRate
 from fcjax.logs.reduce.traces import Repeats, noise_of_means
 from fcjax.logs.settings import LogSettings
@@ -26,6 +26,9 @@ REST_VOLTAGE_SHARE = 0.3
 # the voltage's sensor or the stack has failed.
 OFFSET_SHARE = 0.2
 MIN_STOP_H = 0.75 / 60 + 1e-7  # a shorter pause is part of the cycle
+# The end of a polarisation curve has no load, but the gases stay on, so no start follows it.
+MAX_OPEN_CIRCUIT_H = 0.9
+OPEN_CIRCUIT_SHARE = 0.9  # of the last voltage under load
 _STALE_CURRENT_H = 1 / 60
 _MIN_BATCH_ROWS = 1000
 _MAX_BATCH_VALUES = 10_000_000
@@ -44,7 +47,7 @@ class Reducer:
         self._spacing = Spacing(settings.step_h or 1.0)  # until the first readings show it
         self._pace: LoggingRate | None = None
         self._holds, self._repeats = Holds(), Repeats(channels)
-        self._exposure = ExposureCounter()
+        self.exposure = ExposureCounter()
         self._sensors = [k for k, role in enumerate(channels.roles, VOLTAGE) if role == "sensor"]
         self._pending: list[Floats] = []
         self._batches: list[Sequence[Any]] = []  # each with its share of the tables of a Reduced
@@ -165,14 +168,18 @@ class Reducer:
         holds, bands, means, steps, final_spikes = average_bands(
             readings, counted, step, activity, held, dwell, channels, self._settings, self._tally
         )
+        has_meter = "meter" in channels.roles
+        meter = readings[VOLTAGE + channels.roles.index("meter")] if has_meter else time_h * np.nan
         spans, pauses = (
-            _spans(time_h[at], dwell[at], activity[at], readings[VOLTAGE][at], step[at])
+            _spans(time_h[at], dwell[at], activity[at], readings[VOLTAGE][at], step[at], meter[at])
             for at in (loaded, ~loaded)
         )
         repeats = self._repeats.by_step(readings, step)
         noise = noise_of_means(readings, self._sensors, step, time_h / self._step_h)
         traces = repeats, noise, self._repeats.samples(readings, step, time_h / self._step_h)
-        exposure = self._exposure.by_step(step[loaded], activity[loaded], dwell[loaded])
+        runs = loaded | self._at_open_circuit(loaded, readings[VOLTAGE], dwell)
+        load = np.where(loaded, activity, OPEN_CIRCUIT)
+        exposure = self.exposure.by_step(step[runs], load[runs], dwell[runs])
         tables = holds, bands, means, spans, steps, pauses, final_spikes, *traces, exposure
         self._batches.append(tables)
         self._stored += means.size + sum(sum(map(len, t.values())) for t in (holds, bands, spans))
@@ -196,6 +203,17 @@ class Reducer:
         # Rows that stay blank say no more than missing rows do, and so are a stop.
         silent = np.isnan(readings[TARGET]) & (age_h > np.maximum(MIN_GAP_H, 2.5 * wait_h))
         return np.where(silent, 0.0, np.nan_to_num(values[latest])), age_h <= _STALE_CURRENT_H
+
+    def _at_open_circuit(
+        self, loaded: NDArray[np.bool_], volts: Floats, dwell: Floats
+    ) -> NDArray[np.bool_]:
+        """The readings in a brief pause of the load, or in any pause in which the gases stay on."""
+        if loaded.all() or not loaded.any() or not self._channels.current_unit:
+            return np.zeros(len(loaded), bool)
+        pause = np.cumsum(loaded)
+        pause_h = np.bincount(pause, dwell * ~loaded)[pause]
+        stays_up = volts >= OPEN_CIRCUIT_SHARE * volts[loaded][np.maximum(pause - 1, 0)]
+        return pause_h <= np.where(stays_up, MAX_OPEN_CIRCUIT_H, MIN_STOP_H)
 
     def _is_loaded(
         self, activity: Floats, volts: Floats, step: NDArray[np.int64]
@@ -223,7 +241,12 @@ def _joined(batches: Sequence[Any]) -> pd.DataFrame | np.ndarray:
 
 
 def _spans(
-    time_h: Floats, dwell: Floats, activity: Floats, volts: Floats, step: NDArray[np.int64]
+    time_h: Floats,
+    dwell: Floats,
+    activity: Floats,
+    volts: Floats,
+    step: NDArray[np.int64],
+    meter: Floats,
 ) -> Columns:
     end_h = time_h + dwell
     pauses = np.cumsum(time_h - np.roll(end_h, 1) > MIN_STOP_H)
@@ -234,5 +257,6 @@ def _spans(
         "end_h": end_h[starts + lengths - 1],
         "activity": np.add.reduceat(activity, starts) / lengths,
         "lowest": np.fmin.reduceat(volts, starts),
+        "meter": np.fmin.reduceat(meter, starts),
         "last": volts[starts + lengths - 1],
     }

@@ -24,6 +24,7 @@ class TimeColumns:
     axis: str = "h"  # or "cycles"
     date_order: str = "dmy"
     start_h: float = 0.0  # where an elapsed time begins, if the file says
+    earliest_h: float = -np.inf  # a stamp before this came from a clock that was not yet set
     # Stamps too coarse for the logging rate: their resolution, and the rows that share one.
     tick_h: float = 0.0
     rows_per_tick: int = 1
@@ -47,6 +48,11 @@ class HourReader:
         return self._spread(hours) if self._time.tick_h and len(hours) else hours
 
     def stamped(self, columns: Mapping[str, ArrowColumn]) -> Floats:
+        hours = self._decoded(columns)
+        unset = hours < self._time.earliest_h
+        return np.where(unset, np.nan, hours) if unset.any() else hours
+
+    def _decoded(self, columns: Mapping[str, ArrowColumn]) -> Floats:
         time = self._time
         if not time.decoders:
             return _from_fields([as_floats(columns[name]) for name in time.names])

@@ -16,12 +16,16 @@ from fcjax.logs.time.clock import is_near_zero, usual_interval
 from fcjax.logs.time.date_order import Days, days_in, one_order, order_of_each
 from fcjax.logs.time.hours import Zone
 from fcjax.logs.time.parts import LogPart
+from fcjax.record import YEAR_H
+
+_UNSET_FOR_H = 24.0
 
 
 def in_order(parts: list[LogPart], settings: LogSettings) -> tuple[list[LogPart], list[str]]:
     """The parts, and notes on how their times are read."""
     _check_one_clock(parts, settings)
     parts, notes = _with_date_orders(parts, settings)
+    parts = _without_unset_clock(parts)
     if settings.timezone and not any(part.time.is_local for part in parts):
         notes.append("data.timezone changes no stamp, as none is a wall clock's with no zone.")
     if len(parts) == 1:
@@ -86,6 +90,20 @@ def _with_date_orders(
         _order_note(f"Dates like those of {label}" if len(firsts) > 1 else "Dates", order)
         for order, label in firsts.items()
     ]
+
+
+def _without_unset_clock(parts: list[LogPart]) -> list[LogPart]:
+    """Until it is set, a logger's clock runs from some default date, years before the test."""
+    if parts[0].time.kind != "dates" or not all(part.streams for part in parts):
+        return parts
+    hours = np.unique(np.concatenate([part.first_times for part in parts]))
+    steps = np.diff(hours)
+    for at in np.flatnonzero(steps > max(YEAR_H, 100 * usual_interval(hours[::-1])))[::-1]:
+        if steps[:at][steps[:at] < YEAR_H].sum() < min(_UNSET_FOR_H, hours[-1] - hours[at + 1]):
+            hours = hours[at + 1 :]
+            break
+    earliest_h = np.min(hours, initial=np.inf) - YEAR_H
+    return [replace(part, time=replace(part.time, earliest_h=earliest_h)) for part in parts]
 
 
 def _given_order(parts: Sequence[LogPart], settings: LogSettings) -> str:

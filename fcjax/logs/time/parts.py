@@ -22,11 +22,14 @@ from fcjax.logs.settings import LogSettings
 from fcjax.logs.time.alignment import needs_aligning
 from fcjax.logs.time.clock import usual_interval
 from fcjax.logs.time.hours import TimeColumns
+from fcjax.logs.time.numeric_times import numeric_time
 from fcjax.logs.time.part_names import remedy_for, without_numbers
-from fcjax.logs.time.time_columns import choose_time, other_times
+from fcjax.logs.time.time_columns import choose_time, hour_meter_in, other_times
 from fcjax.record import Floats
 
 LogSource: TypeAlias = str | os.PathLike[str] | pd.DataFrame | pd.Series
+
+_CHECK_UPS_H = 12.0  # between rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,8 +91,10 @@ def _refusal(path: Path | None, label: str, table: RawTable | None, error: UserE
     return _Refusal(path, label, size_bytes, False, error)
 
 
-def open_parts(source: LogSource, settings: LogSettings) -> tuple[list[LogPart], list[str]]:
-    """The parts in the order of their names, and notes on what was passed over."""
+def open_parts(
+    source: LogSource, settings: LogSettings
+) -> tuple[list[LogPart], list[str], list[str]]:
+    """The parts in the order of their names; notes; and the like files that hold no part."""
     opened: list[_Timed] = []
     refusals: list[_Refusal] = []
     notes: list[str] = []
@@ -115,7 +120,12 @@ def open_parts(source: LogSource, settings: LogSettings) -> tuple[list[LogPart],
     notes += passed_over([refusal.error for refusal in refusals])
     summaries = [part for part in parts if _is_summary(part, parts)]
     notes += [f"Not read: {part.table.label} only sums up another sheet." for part in summaries]
-    return [part for part in parts if part not in summaries], notes
+    read = {part.path for part in parts if part.path}
+    suffixes = {path.suffix for path in read}
+    unread = [
+        r.label for r in refusals if r.path and r.path not in read and r.path.suffix in suffixes
+    ]
+    return [part for part in parts if part not in summaries], notes, unread
 
 
 def passed_over(errors: Sequence[UserError]) -> list[str]:
@@ -133,11 +143,22 @@ def _timed(table: RawTable, path: Path | None, settings: LogSettings) -> _Timed:
     except UserError:
         choose_roles(table, settings, [])  # with no voltage either, it is no log at all
         raise
+    time = _meter_for_check_ups(table, time, settings) or time
     labels = {n: sure for n, sure in stack_columns(table, settings).items() if n not in time.names}
     with_blanks = {name for name, cells in table.sample.items() if cells.null_count}
     for name in set(table.sample) - set(time.names):
         del table.sample[name]  # thousands of parts would otherwise fill the memory
     return _Timed(table, path, time, labels, with_blanks)
+
+
+def _meter_for_check_ups(
+    table: RawTable, time: TimeColumns, settings: LogSettings
+) -> TimeColumns | None:
+    """The dates of rows that lie days apart say nothing of how long the stack ran between."""
+    meter = hour_meter_in(table, settings, time.names[0]) if time.kind == "dates" else None
+    if not meter or settings.time or usual_interval(time.hours(table.sample)) < _CHECK_UPS_H:
+        return None
+    return numeric_time(table, meter, settings)
 
 
 def _with_roles(
@@ -154,6 +175,10 @@ def _with_roles(
             if header not in readings:
                 times = [*time.names, *other_times(table), *filter(labels.get, labels)]
                 roles = choose_roles(table, settings, times)
+                meter = hour_meter_in(table, settings, time.names[0]) if time.axis == "h" else None
+                if meter and meter != roles.target:
+                    sensors = tuple(name for name in roles.sensors if name != meter)
+                    roles = replace(roles, meter=meter, sensors=sensors)
                 readings[header] = roles, needs_aligning(table, roles, with_blanks)
             roles, scattered = readings[header]
             others = {name: sure for name, sure in labels.items() if name not in roles.scales}

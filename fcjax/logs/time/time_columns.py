@@ -7,10 +7,10 @@ from dataclasses import replace
 import numpy as np
 
 from fcjax.errors import UserError, listing
-from fcjax.logs.columns.lookup import meanings_in, named_column
+from fcjax.logs.columns.lookup import meanings_in, named_column, says_none
 from fcjax.logs.formats.layout import UNNAMED
 from fcjax.logs.formats.table import SAMPLE_ROWS, STAMP_FORMS, ArrowColumn, NoColumnError, RawTable
-from fcjax.logs.grammar.names import Rank, squash
+from fcjax.logs.grammar.names import Rank, names_an_hour_meter, squash
 from fcjax.logs.settings import LogSettings
 from fcjax.logs.time.date_order import best_orders, days_in
 from fcjax.logs.time.hours import TimeColumns
@@ -28,6 +28,16 @@ Rows = Mapping[str, ArrowColumn]
 def other_times(table: RawTable) -> list[str]:
     """Every column that counts time. None of them is a sensor."""
     return [name for name, meaning in meanings_in(table).items() if meaning == ("time", Rank.STACK)]
+
+
+def hour_meter_in(table: RawTable, settings: LogSettings, clock: str) -> str | None:
+    """The name proposes one, which may be the `clock` itself. Its readings are judged later."""
+    if settings.hour_meter:
+        asked = settings.hour_meter
+        return None if says_none(asked) else named_column(table, "hour_meter", asked)
+    numbers = [name for name, form in table.forms.items() if form == "number"]
+    named = [name for name in numbers if names_an_hour_meter(name, name != clock)]
+    return min(named, key=lambda n: (n == clock, not names_an_hour_meter(n, False)), default=None)
 
 
 def choose_time(table: RawTable, settings: LogSettings) -> TimeColumns:

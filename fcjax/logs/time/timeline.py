@@ -8,7 +8,7 @@ from fcjax.errors import UserError
 from fcjax.logs.columns.channels import CURRENT, TARGET, TIME, VOLTAGE
 from fcjax.logs.columns.stacks import SeveralStacksError
 from fcjax.logs.tally import Tally
-from fcjax.logs.time.clock import RunningClock, wild_stamps
+from fcjax.logs.time.clock import RunningClock, usual_interval, wild_stamps
 from fcjax.logs.time.part_names import remedy_for
 from fcjax.logs.time.scales import check_one_unit, check_parts_share_a_scale
 from fcjax.logs.time.seams import Stretch, check_sequels
@@ -16,6 +16,7 @@ from fcjax.record import Floats
 
 _SAME_TIME_H = 1e-8
 _HELD_ROWS = 256  # a late row finds its place among this many
+_HOLE_INTERVALS = 3.5  # between two readings, for later rows to belong there
 _SAMPLE_ROWS = 4000
 _MAX_DISAGREEMENT = 0.003  # of two loggers on one stack
 _MAX_COPY_ERROR = 1e-5
@@ -23,7 +24,16 @@ _MAX_LOST_SHARE = 0.25
 
 
 class Timeline:
-    def __init__(self, kind: str, tally: Tally, one_stack: bool) -> None:
+    """Rows that come too late to be passed on in order are kept in `late`.
+
+    A second reading is given them as `known_late`, and puts each in its place.
+    """
+
+    def __init__(self, kind: str, tally: Tally, one_stack: bool, known_late: list[Floats]) -> None:
+        self.late: list[Floats] = []
+        self._waiting = np.hstack(known_late) if known_late else None
+        self.known_late = known_late
+        self._holes_h = np.empty(0)  # the start and the end of each, in turn
         self._clock, self._tally, self._one_stack = RunningClock(kind, tally), tally, one_stack
         self._held: Floats | None = None
         self._latest_h = -np.inf
@@ -83,6 +93,12 @@ class Timeline:
         check_one_unit(label, self.sample[:, self.sample[TIME] < until_h])
 
     def _add(self, readings: Floats) -> Iterator[Floats]:
+        if readings[TIME].min() < self._latest_h:
+            is_late = np.isin(readings[TIME], np.hstack([[], *(r[TIME] for r in self.known_late)]))
+            in_hole = np.searchsorted(self._holes_h, readings[TIME]) % 2 == 1
+            self.late += [readings[:, in_hole & ~is_late]] if (in_hole & ~is_late).any() else []
+            self._tally.rows["backward"] += int(is_late.sum())
+            readings = readings[:, ~(in_hole | is_late)]
         behind = self._overlap.compare(readings, self.sample)
         self._tally.rows["overlap"] += int(behind.sum())
         readings = readings[:, ~behind] if behind.any() else readings
@@ -100,6 +116,11 @@ class Timeline:
         yield from self._pass_on(readings[:, :-_HELD_ROWS])
 
     def _pass_on(self, readings: Floats) -> Iterator[Floats]:
+        if self._waiting is not None and readings.size:
+            is_due = self._waiting[TIME] < readings[TIME, -1]
+            readings = np.hstack([readings, self._waiting[:, is_due]])
+            readings = readings[:, np.argsort(readings[TIME], kind="stable")]
+            self._waiting = None if is_due.all() else self._waiting[:, ~is_due]
         time_h = readings[TIME]
         new = np.diff(np.maximum(time_h, self._latest_h), prepend=self._latest_h) > _SAME_TIME_H
         if not new.all():
@@ -108,9 +129,16 @@ class Timeline:
             self._lost += int((~new & changed).sum())
             readings = readings[:, new]
         if readings.size:
+            self._note_holes(np.append(self._latest_h, readings[TIME]))
             self._latest_h = readings[TIME, -1]
             self._keep_sample(readings)
             yield readings
+
+    def _note_holes(self, time_h: Floats) -> None:
+        steps, interval = np.diff(time_h), usual_interval(time_h[1:])
+        at = np.flatnonzero(np.isfinite(steps) & (steps > _HOLE_INTERVALS * interval))
+        ends_h = np.column_stack([time_h[at] + _SAME_TIME_H, time_h[at + 1] - _SAME_TIME_H])
+        self._holes_h = np.append(self._holes_h, ends_h)
 
     def _keep_sample(self, readings: Floats) -> None:
         chosen = readings[: len(self.sample), -self._passed % self._stride :: self._stride]

@@ -11,11 +11,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from fcjax.ageing.schedule import WEEK_H
 from fcjax.models.protocol import Hyperparameters
 from fcjax.models.training import widened
 from fcjax.preparation import History
 from fcjax.robust import MAD_TO_SD
+from fcjax.schedule import WEEK_H
 
 WANDER_H, SETTLE_H = 12.0, 3.0
 # Of the record's spread. Below this, float32 covariances lose their meaning.

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from fcjax.ageing.result import Rates
-from fcjax.ageing.units import quoted_unit
 from fcjax.findings import Finding
+from fcjax.quantities import quoted_unit
 from fcjax.record import Record
 
 

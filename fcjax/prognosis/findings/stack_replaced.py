@@ -15,9 +15,4 @@ def stack_replaced(past: Record, rates: Rates) -> Iterator[Finding]:
         f"After the stop that ended at {past.time_h[0]:,.6g} {past.axis}, the level is back to "
         f"that of a new stack{pattern}. The age, loss, rates and life are the new stack's."
     )
-    if not pattern:
-        text += (
-            " A rest that gave back nearly all of the loss would look the same. If it was one, "
-            "list that hour in data.recoveries."
-        )
     yield Finding("stack_replaced", float(past.time_h[0]), None, text)

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from fcjax.ageing.result import Rates
 from fcjax.ageing.transients import LONGEST_DIP_H
-from fcjax.ageing.units import quoted_size
 from fcjax.findings import Finding
+from fcjax.quantities import quoted_size
 from fcjax.record import Record
 
 MOST_NAMED = 3

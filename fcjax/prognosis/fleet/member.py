@@ -32,6 +32,8 @@ class Member:
     area_cm2: float | None
     free_load: bool  # whether it can be read at any current
     calendar: Calendar | None
+    clock_per_h: float
+    highest_load: tuple[float, float] | None  # see `Status.highest_load`
     age_h: float
     initial: float
     loss_percent: float | None
@@ -108,6 +110,8 @@ def member_of(name: str, group: str | None, status: Status, limits: list[Thresho
         area_cm2=past.area_cm2,
         free_load=bool(past.other_loads),
         calendar=status.calendar,
+        clock_per_h=status.clock_per_h,
+        highest_load=status.highest_load,
         age_h=age_h,
         initial=initial,
         loss_percent=status.loss_percent(rates.operating_now),

@@ -13,9 +13,9 @@ from fcjax.curves.analyse.forecast import path_through
 from fcjax.curves.analyse.levels import values_at
 from fcjax.curves.analyse.rates import Trend
 from fcjax.curves.analyse.split import Split
+from fcjax.quantities import figure, hours
 from fcjax.report import style
 from fcjax.report.content import Plot
-from fcjax.report.text import figure, hours
 
 _AGE_COLOURS = ListedColormap(colormaps["viridis"](np.linspace(0, 0.9, 256)))
 _MARKED_POINTS, _CELLS_NAMED, _CELL_CURRENTS = 25, 12, 4

@@ -9,11 +9,11 @@ from fcjax.curves.analyse.forecast import FARTHEST_SPANS, MIN_AGES
 from fcjax.curves.analyse.rates import Trend
 from fcjax.curves.analyse.split import Quantiles, Split
 from fcjax.prognosis.life import Life
+from fcjax.quantities import counted, figure, hours
 from fcjax.report.content import Plot, Report, Section, Table
 from fcjax.report.curves import plots
 from fcjax.report.curves.plots import current_text
 from fcjax.report.life_text import life_sentence
-from fcjax.report.text import counted, figure, hours
 
 _PLACE = 3  # among the sections of another page
 

@@ -4,10 +4,10 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from fcjax.findings import KINDS, most_serious_first
+from fcjax.quantities import figure
 from fcjax.report.content import Report, Section, Table
 from fcjax.report.kinds import Kind
 from fcjax.report.life_text import life_span
-from fcjax.report.text import figure
 
 if TYPE_CHECKING:
     from fcjax.pipeline.planned_duty import PlannedLives

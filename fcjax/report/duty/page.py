@@ -5,12 +5,12 @@ import numpy as np
 from fcjax.config import losses_percent
 from fcjax.duty.answers import Answers, StressEffect
 from fcjax.pipeline.duty import DutyResult, plan_duty
+from fcjax.quantities import counted, figure, hours
 from fcjax.report.content import Report, Section, Table
 from fcjax.report.duty import IN_ANSWER, IN_TABLE, factor_text, plots
 from fcjax.report.duty.tables import duty_summary, duty_tables
 from fcjax.report.kinds import Kind
 from fcjax.report.life_text import life_span
-from fcjax.report.text import counted, figure, hours
 
 _PER = {"starts": "start", "load_changes": "swing over the rated load"}
 
