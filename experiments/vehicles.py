@@ -13,7 +13,6 @@ from fcjax.pipeline.answers import stack_answers
 from fcjax.pipeline.history import RunHistory
 from fcjax.pipeline.source import no_progress
 from fcjax.pipeline.tasks import plan_forecast
-from fcjax.report.news import news_in
 from fcjax.runtime import use_compile_cache
 
 
@@ -44,7 +43,7 @@ def vehicle(most_days: int, seed: int) -> dict:
         "covered": float(rate.low <= true <= rate.high),
         "median error": abs(rate.per_h / true - 1),
         "median interval over the rate": (rate.high - rate.low) / true,
-        "news on the last day": bool(news_in(history)),
+        "news on the last day": bool(history.news),
         "a false finding": bool(
             kinds - ({"season_unknown", "too_short"} if record.season else set())
         ),

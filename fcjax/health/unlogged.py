@@ -15,7 +15,7 @@ from fcjax.record import Floats, Record
 _PER_HOUR = np.array([1, 10, 60, 3600, 3.6e6, 1 / 24])  # what a meter may count in one
 _PACE = 1.5  # a meter may also count warm-ups, and so run up to this many times as fast
 _RECOVERED = 6.0  # times the median move from one step to the next
-_WEEK_H, _MOST_WEEKS = 168.0, 0.7
+_WEEK_H, _DAY_OFF_H, _MOST_WEEKS = 168.0, 24.0, 0.7
 _NOTABLE = 0.02  # of the hours under load
 
 
@@ -96,14 +96,18 @@ def doubt_in_gaps(log: Log, record: Record, as_of_h: float) -> tuple[Floats, str
     known = record.time_h < as_of_h
     weeks = len(np.unique(record.time_h[known] // _WEEK_H))
     longest_first = np.append(np.sort(end_h - start_h)[::-1], np.zeros(weeks))
-    routine_h = longest_first[int(_MOST_WEEKS * weeks)]
+    least_h = _DAY_OFF_H if record.in_a_cycle else 0.0
+    routine_h = max(longest_first[int(_MOST_WEEKS * weeks)], least_h)
     odd = [
         at
         for at in np.flatnonzero(end_h - start_h > 2 * max(routine_h, record.step_h))
         if record.in_a_cycle or not recovered_after(record, start_h[at], as_of_h)
     ]
-    run_h, unexplained_h = record.load_h[known].sum(), (end_h - start_h)[odd] - routine_h
+    lengths_h, run_h = end_h - start_h, record.load_h[known].sum()
     span_h = record.time_h[known][-1] + record.step_h - record.time_h[0]
+    # An outage that begins and ends at random is lengthened by the ordinary stops at its ends.
+    overhang_h = np.sum(np.delete(lengths_h, odd) ** 2) / max(span_h - lengths_h[odd].sum(), run_h)
+    unexplained_h = (lengths_h[odd] - overhang_h).clip(0)
     more_h = unexplained_h * run_h / max(span_h - unexplained_h.sum(), run_h)
     if more_h.sum() < _NOTABLE * run_h:
         return None

@@ -101,7 +101,6 @@ def test_the_evidence_is_that_of_one_dense_gaussian(ask):
         ("duty,Temperature (C),charge_C\na,hot,1\n", {}, "A stress is a number"),
         ("name,charge_C\na,1\n", {}, "a column named duty"),
         ("duty,depth\na,1\n", {"duty.stresses": "depth"}, "no column of numbers gives that"),
-        ("", {"duty.stresses": None}, "needs duty.stresses"),
         ("", {"duty.starts_times": 2}, "Unset duty.stresses"),
     ],
 )

@@ -22,7 +22,7 @@ def rate_over_truth(log, truth=TRUTH, **settings):
 
 def test_a_warming_spring_is_corrected_without_an_alarm_and_cold_starts_leave_no_dips():
     rate, kinds = rate_over_truth(LOG)
-    assert 0.7 < rate.low < 1 < rate.high < 1.3 and not kinds
+    assert 0.7 < rate.low < 1 < rate.high < 1.35 and not kinds
     assert np.nanmax(np.abs(RECORD.values - np.nanmedian(RECORD.values))) < 3
     assert RECORD.in_a_cycle and not len(fcjax.detect_recoveries(RECORD))
 

@@ -76,7 +76,9 @@ def test_a_removed_stack_leaves_nothing_and_the_users_files_stay(tmp_path, monke
         "4.html",
         "notes.html",
     ]
-    assert not [file for file in tmp_path.rglob("*.*") if b"stack 0" in file.read_bytes()]
+    # It is named only where its going is news, and in the history that it may return to.
+    naming = {file.name for file in tmp_path.rglob("*.*") if b"stack 0" in file.read_bytes()}
+    assert naming <= {"summary.json", "report.html", "history.json", "history.parquet"}
 
 
 HALF_A_FLEET = """

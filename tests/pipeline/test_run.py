@@ -107,7 +107,7 @@ def test_tuning_beats_the_untuned_lstm_and_nears_the_last_value_on_fc1(real_data
 
 def test_the_main_job_derives_its_inputs_once(stack, monkeypatch):
     calls = []
-    for name in ("ageing.schedule.detect_recoveries", "preparation.hold_gaps"):
+    for name in ("schedule.detect_recoveries", "preparation.hold_gaps"):
         module, function = name.rsplit(".", 1)
         real = getattr(importlib.import_module(f"fcjax.{module}"), function)
         monkeypatch.setattr(f"fcjax.{name}", lambda x, f=real: calls.append(f) or f(x))
