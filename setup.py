@@ -17,7 +17,7 @@ setup(
         "fcjax": ["py.typed", "*.pyi"],
         "fcjax.ageing": ["learnt/*.json"],
         "fcjax.report": ["*.html"],
-        "fcjax.models.pretrained": ["*.npz"],
+        "fcjax.forecast.models.pretrained": ["*.npz"],
     },
     entry_points={"console_scripts": ["fcjax = fcjax.main:run"]},
     # `make test-oldest` installs exactly these lower bounds.
@@ -31,6 +31,7 @@ setup(
         "jaxtyping>=0.3.2",
         "jinja2>=3.1.6",
         "joblib>=1.5.0",
+        "lazy-loader>=0.4",
         "matplotlib>=3.10.0",
         "ml-collections>=1.1.0",
         "ml-dtypes>=0.5.0,!=0.7.0",  # that release adds most of a second to every start
@@ -51,7 +52,7 @@ setup(
             "asammdf>=8.0",
             "build>=1.2",
             "hypothesis>=6.130",
-            "import-linter>=2.3",
+            "import-linter>=2.6",
             "mypy>=1.15",
             "nptdms>=1.10",
             "openpyxl>=3.1.5",

@@ -11,8 +11,8 @@ import pandas as pd
 from scipy.special import stdtrit
 
 import fcjax
-from fcjax.pipeline.cache import code_digest
-from fcjax.pipeline.identity import digest
+from fcjax.studies.common.cache import code_digest
+from fcjax.studies.common.identity import digest
 
 # The first hour after each recovery.
 RECOVERIES_H = {

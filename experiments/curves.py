@@ -12,8 +12,8 @@ import numpy as np
 from common import output_folder, parser_for
 
 import fcjax
-from fcjax.curves.analyse.levels import common_grid, voltages_at
-from fcjax.curves.analyse.rates import rates_at
+from fcjax.studies.curves.analyse.levels import common_grid, voltages_at
+from fcjax.studies.curves.analyse.rates import rates_at
 
 AGES_H = {
     "FC1": [0, 48, 185, 348, 515, 658, 823, 991],

@@ -7,14 +7,14 @@ from dataclasses import replace
 
 import numpy as np
 from common import output_folder, parser_for, summarised
+from simulated_bench import BenchTruth, simulate_bench
+from simulated_programme import Rig
 
 import fcjax
 from fcjax.ageing.changes import effects_of
-from fcjax.prognosis.remaining_life import EndOfLife, lives_at
-from fcjax.prognosis.status import status_at
-from fcjax.runtime import use_compile_cache
-from fcjax.simulate.bench import BenchTruth, simulate_bench
-from fcjax.simulate.programme import Rig
+from fcjax.ageing.life.remaining import EndOfLife, lives_at
+from fcjax.ageing.status import status_at
+from fcjax.runtime.devices import use_compile_cache
 
 WEEK_H, LONGEST_H = 168, 8000
 

@@ -21,8 +21,8 @@ from benchmarks.processes import in_processes
 from benchmarks.reference import answers
 
 import fcjax
-from fcjax import runtime
-from fcjax.models.pretrained import training
+from fcjax.forecast.models.pretrained import training
+from fcjax.runtime.devices import describe
 
 # The largest difference, as a share of the range of the CPU's numbers.
 TOLERANCE = 0.02
@@ -64,7 +64,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("runs/bench"))
     arguments = parser.parse_args()
     fcjax.use_all_cores()
-    result: dict[str, Any] = {"runtime": runtime.describe(), "data": "simulated"}
+    result: dict[str, Any] = {"runtime": describe(), "data": "simulated"}
     print("Running on {backend}: {devices} × {device_kind}.".format(**result["runtime"]))
     result["disagreement"], result["seconds"] = disagreement(arguments.quick), {}
     for name, share in result["disagreement"].items():

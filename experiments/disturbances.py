@@ -13,11 +13,11 @@ import numpy as np
 import pandas as pd
 from common import output_folder, parser_for, summarised
 from scipy.stats import linregress
+from simulated_bench import simulate_bench
+from simulated_programme import Rig
 
 import fcjax
-from fcjax.prognosis.status import status_at
-from fcjax.simulate.bench import simulate_bench
-from fcjax.simulate.programme import Rig
+from fcjax.ageing.status import status_at
 from fcjax.simulate.stack import persistent
 
 Floats = np.ndarray

@@ -16,7 +16,7 @@ import pandas as pd
 from common import output_folder, parser_for, summarised
 
 import fcjax
-from fcjax import runtime
+from fcjax.runtime.devices import use_compile_cache
 from fcjax.simulate.campaign import TESTS, Cycle, Wear
 
 LOSS_PERCENT = {"pem_cells": 20, "isu_ilcc": 20, "naumann": 3, "device_b": 6}
@@ -102,7 +102,7 @@ def real(folder: Path, name: str) -> dict[tuple[str, str], dict[str, float]]:
 
 def main() -> None:
     arguments = parser_for("duty", __doc__).parse_args()
-    runtime.use_compile_cache()
+    use_compile_cache()
     folder, (count, hours) = output_folder(arguments), (1, 90) if arguments.quick else (100, 500)
     tables = [summarised(folder / "simulated.json", count, simulated, hours).rename("simulated")]
     if arguments.data and not arguments.quick:

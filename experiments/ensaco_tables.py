@@ -34,7 +34,7 @@ from loss_grid import Grid, Split, splits, under_protocol
 from matplotlib.figure import Figure
 
 import fcjax
-import fcjax.runtime
+import fcjax.runtime.devices
 
 METHODS, PROTOCOLS = ("pso", "aco", "ensaco", "random"), ("paper", "leak-free")
 GENERATIONS, REPLAYS, ANTS = 50, 100, (5, 20)
@@ -138,7 +138,7 @@ def main() -> None:
     parser = parser_for("ensaco_tables", __doc__)
     parser.add_argument("--seeds", type=int, help="of the weights. Unset: 8, or 20 with --full")
     arguments = parser.parse_args()
-    fcjax.runtime.use_compile_cache()
+    fcjax.runtime.devices.use_compile_cache()
     (name, first), (_, second) = ((n, r) for n, (r, _) in stacks(arguments, "power").items())
     shape, seeds = ((31, 13), 20) if arguments.full else ((13, 5), 8)
     model, methods, colonies = fcjax.build("paper_lstm"), METHODS, ANTS

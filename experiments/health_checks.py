@@ -13,11 +13,11 @@ from pathlib import Path
 
 import numpy as np
 from common import median_and_range, output_folder, parser_for
+from simulated_bench import simulate_bench
+from simulated_programme import Rig
 
 import fcjax
 from fcjax.ageing.rates import degradation_rates
-from fcjax.simulate.bench import simulate_bench
-from fcjax.simulate.programme import Rig
 
 # Each event, and the kind of finding that it should raise.
 EVENTS = {

@@ -14,7 +14,7 @@ import pandas as pd
 from common import output_folder, parser_for
 
 import fcjax
-import fcjax.runtime
+import fcjax.runtime.devices
 
 AGEING = ("steady", "accelerating", "slowing", "knee", "steps", "wandering")
 NOT_AGEING = ("none", "improving")
@@ -101,7 +101,7 @@ def main() -> None:
     arguments = parser.parse_args()
     count = 1 if arguments.quick else 500 if arguments.full else 30
     seeds = range(arguments.first_seed, arguments.first_seed + count)
-    fcjax.runtime.use_compile_cache()
+    fcjax.runtime.devices.use_compile_cache()
     folder, rows = output_folder(arguments), []
     for kind in AGEING + NOT_AGEING:
         path = folder / f"{kind}.{seeds.start}.json"

@@ -9,10 +9,10 @@ import numpy as np
 from scipy.ndimage import map_coordinates
 
 import fcjax
-from fcjax.models.paper_lstm import next_readings
-from fcjax.tuning.sensors import rank_sensors
-from fcjax.tuning.validation import VALIDATION_SHARE
-from fcjax.workdir import replacing
+from fcjax.forecast.tuning.sensors import rank_sensors
+from fcjax.forecast.tuning.validation import VALIDATION_SHARE
+from fcjax.papers.ensaco.model import next_readings
+from fcjax.runtime.workdir import replacing
 
 compiled = functools.cache(jax.jit)
 

@@ -13,8 +13,9 @@ import jax
 import numpy as np
 from flax import serialization
 
-from fcjax import Weights, runtime
-from fcjax.models.pretrained import training
+from fcjax import Weights
+from fcjax.forecast.models.pretrained import training
+from fcjax.runtime.devices import use_all_cores, use_compile_cache
 
 STEPS, SAVE_EVERY = 24_000, 250
 
@@ -49,8 +50,8 @@ if __name__ == "__main__":
     parser.add_argument("--devices", type=int, help="CPU devices; unset: one for each core")
     parser.add_argument("--seed", type=int, default=0)
     given = parser.parse_args()
-    runtime.use_all_cores(given.devices)
-    runtime.use_compile_cache()
+    use_all_cores(given.devices)
+    use_compile_cache()
     if given.quick:
         pretrain(given.out / "quick", 2, 5)
     else:

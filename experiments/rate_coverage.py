@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 from common import output_folder, parser_for, stacks, summarised
 from scipy.stats import linregress
+from simulated_bench import simulate_bench
+from simulated_programme import Rig
 
 import fcjax
-from fcjax.findings import KINDS
-from fcjax.prognosis.status import status_at
-from fcjax.simulate.bench import simulate_bench
-from fcjax.simulate.programme import Rig
+from fcjax.ageing.status import status_at
+from fcjax.data.findings import KINDS
 
 RATES = ("irreversible", "reversible", "overall")
 ALARMS = set(KINDS) - {"rate_changed", "too_short"}

@@ -38,8 +38,8 @@ READERS = {
 # Each keeps what it needs for the next morning in the folder that it is given.
 UPDATERS = {
     "reading": """
-from fcjax.logs.bookmarks import Bookmarks
-from fcjax.logs.reading import read_log
+from fcjax.data.logs.bookmarks import Bookmarks
+from fcjax.data.logs.reading import read_log
 def read(path):
     stored = pathlib.Path(sys.argv[2], "bookmark.npz")
     log = read_log(path, bookmarks=(bookmarks := Bookmarks([stored], "")))
@@ -48,8 +48,9 @@ def read(path):
     return log.reduced.steps
 """,
     "whole prognosis": """
-from fcjax import run, runtime
-runtime.use_compile_cache()
+from fcjax import run
+from fcjax.runtime.devices import use_compile_cache
+use_compile_cache()
 def read(path):
     return run(path, "prognosis", workdir=sys.argv[2]).tables["history"]
 """,

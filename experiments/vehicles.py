@@ -8,12 +8,12 @@ import pandas as pd
 from common import output_folder, parser_for, summarised
 
 import fcjax
-from fcjax.config import resolve
-from fcjax.pipeline.answers import stack_answers
-from fcjax.pipeline.history import RunHistory
-from fcjax.pipeline.source import no_progress
-from fcjax.pipeline.tasks import plan_forecast
-from fcjax.runtime import use_compile_cache
+from fcjax.config.resolve import resolve
+from fcjax.runtime.devices import use_compile_cache
+from fcjax.runtime.progress import no_progress
+from fcjax.studies.common.history import RunHistory
+from fcjax.studies.prognosis.answers import stack_answers
+from fcjax.studies.prognosis.run import plan_forecast
 
 
 def simulated(seed: int, most_days: int) -> tuple[pd.DataFrame, object]:

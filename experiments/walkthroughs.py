@@ -15,7 +15,7 @@ from common import output_folder, parser_for
 from PIL import Image
 from playwright.sync_api import sync_playwright
 
-from fcjax.runtime import use_compile_cache
+from fcjax.runtime.devices import use_compile_cache
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 PAGES = ("first-log.md", "first-model.md")

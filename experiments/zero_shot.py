@@ -22,9 +22,9 @@ import pandas as pd
 from common import output_folder, parser_for, stacks
 
 import fcjax
-from fcjax import runtime
-from fcjax.models.peers import chronos_pipeline
-from fcjax.parallel import stack
+from fcjax.forecast.models.peers import chronos_pipeline
+from fcjax.runtime.devices import use_compile_cache
+from fcjax.runtime.population_map import stack
 
 MASKS = (0.0, 0.2, 1.0)
 BATCH, BATCH_ROWS = 1000, 500
@@ -118,7 +118,7 @@ def main() -> None:
     parser.add_argument("--only", choices=("mask", "speed", "batch", "tuning"))
     parser.add_argument("--records", type=int, default=BATCH, help="in the batch")
     arguments = parser.parse_args()
-    runtime.use_compile_cache()
+    use_compile_cache()
     given, lines = {} if arguments.only == "batch" else stacks(arguments), []
     groups = {name: {name: pair} for name, pair in given.items()}
     if not arguments.quick and arguments.only in (None, "mask"):

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import html
 import os
+import pkgutil
 import platform
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -16,23 +17,31 @@ import pandas as pd
 from matplotlib.figure import Figure
 from ml_collections import ConfigDict
 
-from fcjax import __version__, runtime
-from fcjax.config import Settings, resolve
+from fcjax import __version__
+from fcjax.config.catalogue import PRESETS
+from fcjax.config.resolve import resolve
+from fcjax.config.settings import Settings
+from fcjax.data.quantities import printable
 from fcjax.errors import UserError
-from fcjax.pipeline.cache import library_versions
-from fcjax.pipeline.history import RunHistory
-from fcjax.pipeline.resume import PlannedRun, plan_resumed
-from fcjax.pipeline.source import Inputs, Progress, no_progress
-from fcjax.quantities import printable
 from fcjax.report.content import Report
-from fcjax.report.kinds import Kind, kind_of
-from fcjax.report.news import with_news
 from fcjax.report.page import Images, begin_drawing, draw, render_page
 from fcjax.report.rendering import Rendering
-from fcjax.workdir import claim, plain, write_csv, write_json, write_text
+from fcjax.runtime.devices import describe, is_chief
+from fcjax.runtime.progress import Progress, no_progress
+from fcjax.runtime.workdir import claim, plain, write_csv, write_json, write_text
+from fcjax.studies.common.cache import library_versions
+from fcjax.studies.common.history import RunHistory
+from fcjax.studies.common.news_page import with_news
+from fcjax.studies.common.resume import PlannedRun, plan_resumed
+from fcjax.studies.common.source import Inputs
+from fcjax.studies.common.study import Study
 
 # Settings that name an input beside the logs.
 _TABLES = ("duty.table", "duty.profiles", "fleet.stacks", "polarisation.impedance", "life.prior")
+
+
+def _study_of(preset: str) -> Study:
+    return pkgutil.resolve_name(PRESETS[preset].study)
 
 
 def _provenance(settings: Settings) -> dict[str, Any]:
@@ -41,7 +50,7 @@ def _provenance(settings: Settings) -> dict[str, Any]:
         section, _, leaf = key.rpartition(".")
         (nested.setdefault(section, {}) if section else nested)[leaf] = value
     versions = {"fcjax": __version__, "python": platform.python_version(), **library_versions()}
-    return {"runtime": runtime.describe(), "settings": nested, "versions": versions}
+    return {"runtime": describe(), "settings": nested, "versions": versions}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -63,25 +72,25 @@ class Run:
     history: RunHistory | None = None
 
     @property
-    def _kind(self) -> Kind:
-        return kind_of(self.settings["preset"])
+    def _study(self) -> Study:
+        return _study_of(self.settings.preset)
 
     @functools.cached_property
     def summary(self) -> dict[str, Any]:
         """What summary.json holds."""
         told = self.history.news if self.history else []
-        news = {"news": list(map(vars, told))} if self._kind.answers else {}
-        return plain(news | self._kind.summary(self.outcome) | _provenance(self.settings))
+        news = {"news": list(map(vars, told))} if self._study.answers else {}
+        return plain(news | self._study.summary(self.outcome) | _provenance(self.settings))
 
     @functools.cached_property
     def tables(self) -> dict[str, pd.DataFrame]:
         """What the CSV files hold, by name: forecast, rates, life, history and so on."""
         history = {"history": self.history.table} if self.history else {}
-        return self._kind.tables(self.outcome) | history
+        return self._study.tables(self.outcome) | history
 
     @functools.cached_property
     def report(self) -> Report:
-        return with_news(self._kind.report(self.outcome), self.history)
+        return with_news(self._study.report(self.outcome), self.history)
 
     @functools.cached_property
     def figures(self) -> dict[str, Figure]:
@@ -121,7 +130,7 @@ def _write(done: Run, folder: Path) -> None:
         write_text(folder / name, text)
     for name, (wide, _) in done._images.items():
         write_text(folder / "figures" / f"{name}.svg", wide)
-    done._kind.write_pages(done.outcome, done.summary, folder)
+    done._study.write_pages(done.outcome, done.summary, folder)
     write_json(folder / "summary.json", done.summary)
     if done.history:  # last, so that the news of a run that is killed is told again
         done.history.write(folder)
@@ -156,37 +165,37 @@ def run(
         The finished Run.
     """
     resolved = resolve(config, settings)
-    wanted = resolved["runtime.devices"], resolved["runtime.coordinator"] is not None
+    wanted = resolved.runtime.devices, resolved.runtime.coordinator is not None
     if (wanted[0] and wanted[0] != len(jax.local_devices(backend="cpu"))) or (
         wanted[1] and not jax.distributed.is_initialized()
     ):
         raise UserError("runtime.* settings are the command's. In Python, call use_all_cores().")
-    kind = kind_of(resolved["preset"])
+    study = _study_of(resolved.preset)
     folders = [Path(workdir).expanduser()] if workdir else []
     if under is not None and workdir is None:
         folders = list(Path(under).expanduser().glob("*"))
-    plan: Callable[..., PlannedRun] = kind.plan
-    if kind.follows_log and (workdir is not None or under is not None):
+    plan: Callable[..., PlannedRun] = study.plan
+    if study.follows_log and (workdir is not None or under is not None):
         plan = functools.partial(plan, workdirs=folders)
     planned, resumed = plan_resumed(plan, resolved, data, progress, folders, bool(workdir))
     if under is not None and workdir is None:
-        workdir = resumed or planned.new_workdir(Path(under).expanduser(), resolved["preset"])
+        workdir = resumed or planned.new_workdir(Path(under).expanduser(), resolved.preset)
     held: contextlib.AbstractContextManager[Path | None] = contextlib.nullcontext()
-    if workdir is not None and runtime.is_chief():
+    if workdir is not None and is_chief():
         beside = filter(None, (resolved[key] for key in _TABLES))
         inputs = [*planned.files, *(str(Path(path).expanduser()) for path in beside)]
         held = claim(Path(workdir).expanduser(), planned.marker, inputs, planned.follows)
     with held as folder, ThreadPoolExecutor(1) as aside:
-        keeps_history = planned.growing or resolved["preset"] == "fleet"
-        earlier = RunHistory.read(folder) if folder and kind.answers and keeps_history else None
+        keeps_history = planned.growing or resolved.preset == "fleet"
+        earlier = RunHistory.read(folder) if folder and study.answers and keeps_history else None
 
         def history(outcome: Any) -> RunHistory | None:
-            return earlier.after(kind.answers(outcome)) if earlier and kind.answers else None
+            return earlier.after(study.answers(outcome)) if earlier and study.answers else None
 
-        early = planned.early if runtime.is_chief() else None
-        if early and announce and (answer := kind.early_answer(early)):
+        early = planned.early if is_chief() else None
+        if early and announce and (answer := study.early_answer(early)):
             announce(with_news(answer, history(early)))
-        drawing = aside.submit(begin_drawing, kind.early_plots(early) if early and folder else [])
+        drawing = aside.submit(begin_drawing, study.early_plots(early) if early and folder else [])
         outcome = planned.execute(folder)
         done = Run(outcome, planned.settings, folder, drawing.result(), history(outcome))
         if folder:

@@ -14,11 +14,11 @@ from typing import Any, NoReturn
 from absl import flags
 
 from fcjax import __version__
-from fcjax.config import Settings, resolve
-from fcjax.config.presets import PRESETS
-from fcjax.config.schema import SETTINGS
+from fcjax.config.catalogue import PRESETS, SETTINGS
+from fcjax.config.resolve import resolve
+from fcjax.config.settings import Settings
+from fcjax.data.quantities import printable
 from fcjax.errors import UserError, suggestion
-from fcjax.quantities import printable
 from fcjax.report.rendering import helper_process
 
 USAGE = f"""fcjax {__version__} forecasts how PEM fuel cell stacks age.
@@ -72,18 +72,19 @@ def _parse(arguments: Sequence[str]) -> tuple[Any, dict[str, Any], str | None]:
 
 
 def _execute(name: str, changes: dict[str, str], settings: Settings, workdir: str | None) -> None:
-    from fcjax import api, runtime
+    from fcjax import api
     from fcjax.report.console import progress_bars, show_answer, show_rest
+    from fcjax.runtime.devices import is_chief, use_all_cores, use_compile_cache
 
     # Orbax's chatter, and an unwritable compile cache, are not the user's concern. JAX's own
     # warnings are: one says that a GPU was passed over.
     logging.getLogger("absl").setLevel(logging.CRITICAL)
     warnings.filterwarnings("ignore", "Error (writing|reading) persistent compilation cache")
-    runtime.use_all_cores(settings["runtime.devices"])
-    runtime.use_compile_cache()
+    use_all_cores(settings.runtime.devices)
+    use_compile_cache()
     cluster = [settings[f"runtime.{key}"] for key in ("coordinator", "processes", "process")]
     if any(value is not None for value in cluster):
-        from fcjax.cluster import join_cluster
+        from fcjax.runtime.cluster import join_cluster
 
         join_cluster(cluster[0] or "", *cluster[1:])
     shown = []
@@ -92,7 +93,7 @@ def _execute(name: str, changes: dict[str, str], settings: Settings, workdir: st
         shown.append(report)
         show_answer(report)
 
-    with progress_bars(quiet=not runtime.is_chief()) as progress:
+    with progress_bars(quiet=not is_chief()) as progress:
         options: dict[str, Any] = {"workdir": workdir, "under": "runs", "progress": progress}
         done = api.run(None, name, changes, **options, announce=announce)
     if done.workdir:
@@ -110,12 +111,12 @@ def main(arguments: Sequence[str]) -> int:
     if {"--help", "-h", "--helpfull", "--version"} & set(arguments):
         print(__version__ if "--version" in arguments else _help())
         return 0
-    settings: Settings = {}
+    settings = Settings()
     try:
         name, changes, workdir = _parse(arguments)
         settings = resolve(name, changes)
         # Drawing is a large share of a prognosis alone.
-        with helper_process() if settings["preset"] == "prognosis" else contextlib.nullcontext():
+        with helper_process() if settings.preset == "prognosis" else contextlib.nullcontext():
             _execute(name, changes, settings, workdir)
     except (UserError, OSError) as error:
         message, status = str(error), 1

@@ -10,11 +10,17 @@ from jaxtyping import install_import_hook
 
 import fcjax
 import tests.named_axes  # noqa: F401
-from fcjax import runtime
-from fcjax.stages import BRIEF
+from fcjax.runtime.compiling import BRIEF
+from fcjax.runtime.devices import use_all_cores, use_compile_cache
 
 install_import_hook(
-    ["fcjax.models", "fcjax.curves.fit", "fcjax.swarms", "fcjax.tuning.shapley"],
+    [
+        "fcjax.forecast.models",
+        "fcjax.studies.curves.fit",
+        "fcjax.swarms",
+        "fcjax.blocks",
+        "fcjax.papers",
+    ],
     "tests.named_axes.checked",
 )
 
@@ -50,8 +56,8 @@ def pytest_configure(config):
         trial = subprocess.run(probe, env={**os.environ, "XLA_FLAGS": flags}, capture_output=True)
         if not trial.returncode:
             os.environ["XLA_FLAGS"] = f"{os.environ.get('XLA_FLAGS', '')} {flags}"
-    runtime.use_all_cores(2)
-    runtime.use_compile_cache()
+    use_all_cores(2)
+    use_compile_cache()
 
 
 @pytest.fixture(scope="session")

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from fcjax import UserError, preset
-from fcjax.config import load_config, resolve
-from fcjax.config.presets import PRESETS
+from fcjax.config.catalogue import PRESETS
+from fcjax.config.resolve import load_config, resolve
 
 CONFIGS = Path(__file__).parents[1] / "configs"
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 import fcjax
-from fcjax.config import resolve
-from fcjax.config.schema import SETTINGS
+from fcjax.config.catalogue import SETTINGS
+from fcjax.config.resolve import resolve
 from fcjax.main import _parse
 
 ROOT = Path(__file__).parents[1]

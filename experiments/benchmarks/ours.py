@@ -12,15 +12,15 @@ import numpy as np
 
 import fcjax
 from benchmarks.processes import Timed, timed
-from fcjax import runtime
-from fcjax.config import resolve
+from fcjax.config.resolve import resolve
 from fcjax.forecast.fit import keys
-from fcjax.models import lstm, rolled, transformer
-from fcjax.models.training import train
-from fcjax.pipeline.job import Job, make_job
-from fcjax.pipeline.source import read_source
-from fcjax.preparation import prepare
-from fcjax.tuning.search import Request
+from fcjax.forecast.models import lstm, rolled, transformer
+from fcjax.forecast.preparation import prepare
+from fcjax.forecast.training import train
+from fcjax.forecast.tuning.search import Request
+from fcjax.runtime.devices import use_compile_cache
+from fcjax.studies.common.job import Job, make_job
+from fcjax.studies.common.source import read_source
 
 INPUTS, HIDDEN = 6, 32
 
@@ -158,7 +158,7 @@ def search_trace(changes: dict) -> list[tuple[float, float, dict]]:
 
 def test_errors(changes: dict, candidates: list[dict]) -> list[float]:
     """Each candidate's RMSE after the origin, as a multiple of the last value's."""
-    runtime.use_compile_cache()
+    use_compile_cache()
     errors = []
     for values in candidates:
         chosen = {f"model.{name}": value for name, value in values.items()}

@@ -1,1 +1,1 @@
-"""One model of a stack's past: its events, its terms, one solver, and the rates. No JAX."""
+"""The model of ageing: priors, events, one posterior, and its rates, life and findings."""

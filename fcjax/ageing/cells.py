@@ -7,8 +7,8 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import stdtrit
 
-from fcjax.direction import is_electrolyser
-from fcjax.record import Record
+from fcjax.data.direction import is_electrolyser
+from fcjax.data.record import Record
 
 BLOCKS = 16  # readings are far from independent, so a cell's rate rests on this many levels
 NEWEST_ROWS = 24

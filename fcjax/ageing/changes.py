@@ -8,8 +8,8 @@ from fcjax.ageing.events import Events
 from fcjax.ageing.foresight import first_enough, narrowing
 from fcjax.ageing.posterior import Fit
 from fcjax.ageing.result import Estimate, Rate
-from fcjax.ageing.terms import Design
-from fcjax.record import Floats
+from fcjax.blocks.arrays import Floats
+from fcjax.data.loss_terms import Design
 
 # A change is real once it is this likely to have moved the rate by this share. A user who asks
 # again every week then gets a false one in about one test of fifty.

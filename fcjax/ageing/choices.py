@@ -8,8 +8,8 @@ import numpy as np
 
 from fcjax.ageing.priors import AgeingPriors
 from fcjax.ageing.series import MIN_POINTS, LossSeries
-from fcjax.ageing.terms import NUDGE, Shape, Shift
-from fcjax.record import Floats
+from fcjax.blocks.arrays import Floats
+from fcjax.data.loss_terms import NUDGE, Shape, Shift
 
 MOST_BENDS, POINTS_PER_BEND = 7, 4
 DRIFT_STEPS = 12

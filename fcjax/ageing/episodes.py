@@ -8,9 +8,9 @@ from fcjax.ageing.events import LevelShift
 from fcjax.ageing.posterior import Fit
 from fcjax.ageing.result import Rate, Recovery
 from fcjax.ageing.series import MIN_POINTS
-from fcjax.ageing.terms import LASTING, Design, Points
 from fcjax.ageing.transients import LONGEST_DIP_H
-from fcjax.record import Record
+from fcjax.data.loss_terms import LASTING, Design, Points
+from fcjax.data.record import Record
 
 # A quicker gain is a warm-up, and a smaller share of the level is of no account.
 MIN_BREAK_IN_H, MIN_BREAK_IN_SHARE, MIN_SHIFT_SHARE = 4.0, 0.003, 0.002

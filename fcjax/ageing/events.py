@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from fcjax.ageing.stops import Stops, stops_of
-from fcjax.direction import health_sign
-from fcjax.quantities import is_output
-from fcjax.record import Record
+from fcjax.data.direction import health_sign
+from fcjax.data.quantities import is_output
+from fcjax.data.record import Record
+from fcjax.data.stops import Stops, stops_of
 
 MIN_READINGS = 4
 LEVEL_ROWS = 12  # either side of a stop, for a level or a pattern among the cells

@@ -7,9 +7,9 @@ import numpy as np
 from fcjax.ageing.choices import DRIFT_STEPS, MOST_GROUPS
 from fcjax.ageing.posterior import Fit
 from fcjax.ageing.priors import resized
-from fcjax.ageing.solver import WIDE, Covariance, Regression
-from fcjax.ageing.terms import Design, Points, Shift
-from fcjax.record import Floats
+from fcjax.blocks.arrays import Floats
+from fcjax.blocks.regression import WIDE, Covariance, Regression
+from fcjax.data.loss_terms import Design, Points, Shift
 
 POINTS = 400
 

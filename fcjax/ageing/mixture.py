@@ -11,8 +11,8 @@ import numpy as np
 from scipy.special import logsumexp, softmax
 
 from fcjax.ageing.paths import PathPrior, Paths
-from fcjax.ageing.solver import Regression, Solution
-from fcjax.record import Floats
+from fcjax.blocks.arrays import Floats
+from fcjax.blocks.regression import Regression, Solution
 
 FIRST_LOOK = 1024  # paths on which the linear models are ranked
 NOISE_FREEDOM = 10  # of the noise's prior, which keeps its size within about a third of `spread`

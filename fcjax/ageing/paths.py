@@ -15,13 +15,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fcjax.blocks.arrays import Floats
+from fcjax.data.loss_terms import PAST
 from fcjax.errors import UserError
-from fcjax.record import Floats
 
 DRAWS = 512  # of a life
 LIBRARY, BEGUN_SHARE = 8192, 0.4  # paths that stand for the prior when a record weighs them
-# Shares of a record at which a path is read. A slowing one bends most at first, and a knee last.
-PAST = (1 - np.cos(np.linspace(0, np.pi, 25))) / 2
 AHEAD = np.append(0, np.geomspace(0.01, 1000, 56))  # in present ages
 SHIPPED, FORMAT = ("fuel_cell", "general"), 1
 
@@ -257,8 +256,3 @@ def pace_of(paths: Paths, age_h: float, level: Floats | float, rate: Floats) -> 
 def steady_pace(unit_h: float) -> Pace:
     """The present rate, for a thousand times `unit_h`."""
     return Pace(unit_h * AHEAD, np.repeat(unit_h * AHEAD[:, None], DRAWS, axis=1))
-
-
-def between_knots(shares: Floats | float) -> Floats:
-    """[shares, PAST]: the weights that interpolate a path at shares of its record."""
-    return np.transpose([np.interp(shares, PAST, row) for row in np.eye(len(PAST))])

@@ -9,13 +9,13 @@ from scipy.special import logsumexp
 
 from fcjax.ageing.choices import DRIFT_STEPS, Choice, in_full
 from fcjax.ageing.mixture import Component, PathMixture
-from fcjax.ageing.paths import PAST, Paths
+from fcjax.ageing.paths import Paths
 from fcjax.ageing.priors import AgeingPriors, Options, Sizes
 from fcjax.ageing.search import Reading, searched
 from fcjax.ageing.series import MIN_POINTS, LossSeries
-from fcjax.ageing.solver import WHITE, Noise, Regression, climb
-from fcjax.ageing.terms import Design, Points, Shape, Shift
-from fcjax.record import Floats
+from fcjax.blocks.arrays import Floats
+from fcjax.blocks.regression import WHITE, Noise, Regression, climb
+from fcjax.data.loss_terms import PAST, Design, Points, Shape, Shift
 
 DRAWS = 2048
 # How many of the best are kept: noise models, sets of sizes, and pairs of the two.

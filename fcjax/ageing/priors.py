@@ -8,9 +8,10 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from fcjax.ageing.paths import PathPrior, read_prior
-from fcjax.ageing.solver import WIDE
-from fcjax.quantities import is_electric
-from fcjax.record import Floats, Record
+from fcjax.blocks.arrays import Floats
+from fcjax.blocks.regression import WIDE
+from fcjax.data.quantities import is_electric
+from fcjax.data.record import Record
 
 _SIZES = {
     "path": 20.0,

@@ -15,9 +15,10 @@ from fcjax.ageing.priors import GivenPriors, priors_for
 from fcjax.ageing.result import Estimate, Rate, Rates
 from fcjax.ageing.series import MIN_POINTS, LossSeries, series_of
 from fcjax.ageing.standing import losses_of, posterior_of
-from fcjax.ageing.terms import LASTING, Design
-from fcjax.quantities import cell_uv_factor
-from fcjax.record import Floats, Record
+from fcjax.blocks.arrays import Floats
+from fcjax.data.loss_terms import LASTING, Design
+from fcjax.data.quantities import cell_uv_factor
+from fcjax.data.record import Record
 
 # A change of rate is worth a remark when it is this likely to exceed this share of the rate.
 LIKELY, NOTABLE_CHANGE = 0.7, 0.25

@@ -8,7 +8,7 @@ import numpy as np
 from fcjax.ageing.events import Events
 from fcjax.ageing.paths import Pace, Paths, pace_of
 from fcjax.ageing.posterior import Fit
-from fcjax.record import Floats
+from fcjax.blocks.arrays import Floats
 
 QUANTILES = (0.5, 0.05, 0.95)
 CELL_T_90 = 1.76  # Student's t, for the 16 levels on which a cell's rate rests

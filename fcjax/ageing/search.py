@@ -23,12 +23,12 @@ from fcjax.ageing.choices import (
 from fcjax.ageing.priors import AgeingPriors
 from fcjax.ageing.series import MIN_POINTS, LossSeries
 from fcjax.ageing.shifts import best_shift, best_turn_h
-from fcjax.ageing.solver import Noise, Regression, Solution, climb
-from fcjax.ageing.stops import TRIP_LENGTH, on_schedule
-from fcjax.ageing.terms import Design, Shape, Shift
 from fcjax.ageing.transients import dips, sound_points
-from fcjax.record import Floats
-from fcjax.robust import robust_sd
+from fcjax.blocks.arrays import Floats
+from fcjax.blocks.regression import Noise, Regression, Solution, climb
+from fcjax.blocks.robust import robust_sd
+from fcjax.data.loss_terms import Design, Shape, Shift
+from fcjax.data.stops import TRIP_LENGTH, on_schedule
 
 YOUNG_H = 120.0  # a stack that has gained over so short a test is most likely still breaking in
 LARGE_WANDER = 1 / 3  # of a recovery's gain. More is likely to be a state that recoveries clear

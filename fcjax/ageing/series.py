@@ -7,13 +7,14 @@ from numpy.typing import NDArray
 from scipy.ndimage import percentile_filter
 
 from fcjax.ageing.events import MIN_READINGS, Events
-from fcjax.ageing.solver import LATTICE, Covariance, Noise
-from fcjax.ageing.stops import Stops
-from fcjax.ageing.terms import Points
-from fcjax.direction import health_sign
+from fcjax.blocks.arrays import Floats
+from fcjax.blocks.regression import LATTICE, Covariance, Noise
+from fcjax.data.direction import health_sign
+from fcjax.data.loss_terms import Points
+from fcjax.data.quantities import is_output
+from fcjax.data.record import YEAR_H
+from fcjax.data.stops import Stops
 from fcjax.errors import UserError
-from fcjax.quantities import is_output
-from fcjax.record import YEAR_H, Floats
 
 MIN_POINTS = 16  # fewer show no recoveries' shape, no shifts and no dips
 # More rows than this are averaged, as far as leaves this many points between recoveries.

@@ -8,10 +8,10 @@ from scipy.ndimage import maximum_filter1d, uniform_filter1d
 from fcjax.ageing.choices import Choice
 from fcjax.ageing.priors import AgeingPriors
 from fcjax.ageing.series import MIN_POINTS, LossSeries
-from fcjax.ageing.solver import Regression, Solution
-from fcjax.ageing.terms import Shift
 from fcjax.ageing.transients import LONGEST_DIP_H
-from fcjax.record import Floats
+from fcjax.blocks.arrays import Floats
+from fcjax.blocks.regression import Regression, Solution
+from fcjax.data.loss_terms import Shift
 
 RAMPS_H = (3.0, 6.0, 12.0, 24.0, 48.0, 96.0, 136.0, 192.0, 272.0, 384.0)
 HEALINGS_H = (8.0, 16.0, 32.0, 64.0, 128.0, 256.0)

@@ -9,16 +9,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fcjax.ageing import terms
 from fcjax.ageing.choices import THOROUGH_REST_H
 from fcjax.ageing.events import Events
 from fcjax.ageing.paths import TRAITS, evenly
 from fcjax.ageing.posterior import DRAWS, Fit
 from fcjax.ageing.result import Posterior
 from fcjax.ageing.series import MIN_POINTS
-from fcjax.ageing.terms import LASTING, Design, Points
 from fcjax.ageing.transients import LONGEST_DIP_H
-from fcjax.record import Floats
+from fcjax.blocks.arrays import Floats
+from fcjax.data import loss_terms as terms
+from fcjax.data.loss_terms import LASTING, Design, Points
 
 BUILD_UP = np.r_[0, np.geomspace(0.01, 3, 22), 1e6]  # in spacings of the recoveries
 MANY_SHIFTS = 3

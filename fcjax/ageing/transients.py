@@ -5,8 +5,8 @@ from scipy import ndimage
 
 from fcjax.ageing.events import MIN_READINGS
 from fcjax.ageing.series import LossSeries
-from fcjax.record import Floats
-from fcjax.robust import robust_sd
+from fcjax.blocks.arrays import Floats
+from fcjax.blocks.robust import robust_sd
 
 WARM_UP_H, RISE_POINTS = 1.0, 3
 # In robust standard deviations. A dip reaches DIP, and lasts while it is beyond DIP_EDGE.

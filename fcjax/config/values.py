@@ -9,16 +9,17 @@ import os
 import re
 from collections.abc import Callable
 from datetime import datetime
-from typing import Any
+from typing import Any, TypeVar
 
-Reader = Callable[[Any], Any]
+T = TypeVar("T")
+Reader = Callable[[Any], T]
 
 
 def text(value: Any) -> str:
     return os.fspath(value) if isinstance(value, os.PathLike) else str(value)
 
 
-def one_of(*choices: str) -> Reader:
+def one_of(*choices: str) -> Reader[str]:
     def read(value: Any) -> str:
         if str(value).lower() not in choices:
             raise ValueError(f"one of {', '.join(choices)}")
@@ -34,7 +35,9 @@ def yes_or_no(value: Any) -> bool:
     return words[str(value).lower()]
 
 
-def number(wanted: str = "a number", holds: Callable[[float], bool] = lambda _: True) -> Reader:
+def number(
+    wanted: str = "a number", holds: Callable[[float], bool] = lambda _: True
+) -> Reader[float]:
     def read(value: Any) -> float:
         try:
             parsed = float(value)
@@ -47,7 +50,7 @@ def number(wanted: str = "a number", holds: Callable[[float], bool] = lambda _: 
     return read
 
 
-def whole(low: int, high: int) -> Reader:
+def whole(low: int, high: int) -> Reader[int]:
     wanted = f"a whole number from {low} to {high:,}"
     read = number(wanted, lambda value: value.is_integer() and low <= value <= high)
     return lambda value: int(read(value))
@@ -63,7 +66,7 @@ def as_list(value: Any) -> list:
     return list(value) if hasattr(value, "__iter__") and not isinstance(value, str) else [value]
 
 
-def several(read_one: Reader, separators: str = r"[,;\s]+") -> Reader:
+def several(read_one: Reader[T], separators: str = r"[,;\s]+") -> Reader[tuple[T, ...]]:
     """A list such as `49,186` or `[49, 186]`. `none` is the empty list."""
 
     def read(value: Any) -> tuple:
@@ -142,3 +145,16 @@ def spans(value: Any) -> tuple[tuple[float, float], ...]:
     if any(start >= end for start, end in pairs):
         raise ValueError(f"{wanted}, each ending after it starts")
     return pairs
+
+
+seed = whole(0, 2**32 - 1)
+hours = several(number("a number of hours"))
+
+
+def axes(value: Any) -> dict[str, list]:
+    if not isinstance(value, str):
+        return {key: as_list(values) for key, values in dict(value).items()}
+    pairs = [axis.partition("=") for axis in value.split(";") if axis.strip()]
+    if not all(values for _, _, values in pairs):
+        raise ValueError("settings and their values, such as 'model.s=0,0.3,1;model.window=24,48'")
+    return {key.strip(): [each.strip() for each in values.split(",")] for key, _, values in pairs}

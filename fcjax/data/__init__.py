@@ -1,1 +1,1 @@
-"""The public steps from a log to a record."""
+"""The record, and the way to it from a bench's files."""

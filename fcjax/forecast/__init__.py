@@ -1,1 +1,1 @@
-"""From a model to forecasts: fit, issue, hindcast and calibrate."""
+"""Forecasters: their protocol, models, training, tuning and scoring."""

@@ -11,12 +11,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri
 
+from fcjax.blocks.arrays import MEDIAN, QUANTILES, Floats
+from fcjax.data.record import Record
+from fcjax.data.schedule import Plan
 from fcjax.forecast.fit import FitJob, Fitted, fit_together
 from fcjax.forecast.hindcast import Hindcast, early_job, hindcasts_after
 from fcjax.forecast.issue import Forecast
-from fcjax.models.protocol import MEDIAN, QUANTILES
-from fcjax.record import Floats, Record
-from fcjax.schedule import Plan
 
 # What each starting guess is worth, in forecasts that do not overlap.
 SPREAD_PRIOR, WIDENING_PRIOR = 2.0, 6.0

@@ -9,13 +9,13 @@ from typing import Any
 import jax
 import numpy as np
 
+from fcjax.blocks.kernels import compiled
+from fcjax.data.record import Record
+from fcjax.data.schedule import Plan
 from fcjax.errors import UserError
-from fcjax.models.kernels import compiled
-from fcjax.models.protocol import Forecaster, Hyperparameters, State
-from fcjax.parallel import PopulationMap, member, shapes, stack
-from fcjax.preparation import MIN_TRAINING_ROWS, Scaling, prepare
-from fcjax.record import Record
-from fcjax.schedule import Plan
+from fcjax.forecast.preparation import MIN_TRAINING_ROWS, Scaling, prepare
+from fcjax.forecast.protocol import Forecaster, Hyperparameters, State
+from fcjax.runtime.population_map import PopulationMap, member, shapes, stack
 
 # Fits in one call. Each brings its own history, so this bounds their memory.
 CAPACITY = 256
@@ -153,16 +153,6 @@ def _batches(forecaster: Forecaster, jobs: Sequence[FitJob]) -> Iterator[tuple[F
         groups[model, shapes(arrays)].append((job, chosen, prepared.scaling, arrays))
     for (model, _), group in groups.items():
         yield from ((model, group[at : at + CAPACITY]) for at in range(0, len(group), CAPACITY))
-
-
-def compile_fits(forecaster: Forecaster, jobs: Sequence[FitJob], devices: Sequence[Any]) -> None:
-    """Compiles what `fit_together` will call for jobs like these, of a model that trains in JAX."""
-    for model, batch in _batches(forecaster, jobs):
-        if len(arrays := [arrays for *_, arrays in batch]) > 1:
-            _population(model, len(arrays), tuple(devices)).compile(stack(arrays))
-        else:
-            seed, *rest = arrays[0]
-            jax.jit(model.fit).lower(keys(seed)[0], *rest).compile()
 
 
 def fit_together(

@@ -5,13 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fcjax.blocks.arrays import Floats
+from fcjax.data.record import Record
+from fcjax.data.schedule import Plan
 from fcjax.errors import UserError
 from fcjax.forecast.fit import FitJob, Fitted
 from fcjax.forecast.issue import forecasts_at
-from fcjax.models.protocol import Forecaster
-from fcjax.preparation import MIN_TRAINING_ROWS, padded_length
-from fcjax.record import Floats, Record
-from fcjax.schedule import Plan
+from fcjax.forecast.preparation import MIN_TRAINING_ROWS, padded_length
+from fcjax.forecast.protocol import Forecaster
 
 HINDCASTS = 24
 # The share of the past before the first. A model that needs no training can start sooner.

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fcjax.blocks.arrays import Floats
+from fcjax.blocks.kernels import compiled
+from fcjax.data.record import TIME_TOLERANCE, Record
+from fcjax.data.schedule import Plan
 from fcjax.forecast.fit import Fitted, keys, plan_for, refuse_seen
-from fcjax.models.kernels import compiled
-from fcjax.preparation import prepare_each
-from fcjax.record import TIME_TOLERANCE, Floats, Record
-from fcjax.schedule import Plan
+from fcjax.forecast.preparation import prepare_each
 
 RUNAWAY = 1e6  # standard deviations of the record
 

@@ -12,9 +12,9 @@ import rich.table
 from rich.console import Console
 from rich.text import Text
 
-from fcjax.pipeline.source import Progress, no_progress
-from fcjax.quantities import printable
+from fcjax.data.quantities import printable
 from fcjax.report.content import Report, Table
+from fcjax.runtime.progress import Progress, no_progress
 
 # Where output goes to a file, progress is a line this often.
 LOG_EVERY_S = 10

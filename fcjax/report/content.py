@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 import matplotlib
 from matplotlib.figure import Figure
 
-from fcjax.findings import Finding
-from fcjax.quantities import heading
+from fcjax.data.findings import Finding
+from fcjax.data.quantities import heading
 from fcjax.report.style import STYLE
 
 

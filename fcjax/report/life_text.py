@@ -3,8 +3,8 @@
 import math
 from collections.abc import Iterable
 
-from fcjax.prognosis.life import Life
-from fcjax.quantities import chance, figure, quantity, rounded
+from fcjax.ageing.life.result import Life
+from fcjax.data.quantities import chance, figure, quantity, rounded
 
 
 def limit_of(life: Life, unit: str) -> str:

@@ -4,10 +4,10 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from fcjax.quantities import counted, figure
+from fcjax.data.quantities import counted, figure
+from fcjax.forecast.tuning.search import Search
 from fcjax.report import style
 from fcjax.report.content import Plot, Section, Table
-from fcjax.tuning.search import Search
 
 METHOD_NAMES = {"ensaco": "ENSACO", "aco": "ACO", "pso": "PSO", "random": "Random search"}
 

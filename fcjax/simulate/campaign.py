@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.signal import lfilter
 
-from fcjax.record import Floats
+from fcjax.blocks.arrays import Floats
 
 CELLS, RATED_A, ROWS_PER_H = 10, 200.0, 20
 FRESH_V = 0.66  # a cell's, at the rated current

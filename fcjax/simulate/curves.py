@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from fcjax.blocks.arrays import Floats
 from fcjax.errors import UserError
-from fcjax.record import Floats
 
 CELLS = 6
 AREA_CM2 = 250.0

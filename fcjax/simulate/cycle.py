@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 from scipy.signal import lfilter
 
+from fcjax.blocks.arrays import Floats
 from fcjax.errors import UserError
-from fcjax.record import Floats
 
 CELLS = 162
 AREA_CM2 = 300.0

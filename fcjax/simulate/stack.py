@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.signal import lfilter
 
+from fcjax.blocks.arrays import Floats
+from fcjax.data.record import TIME_TOLERANCE, Record
 from fcjax.errors import UserError
-from fcjax.record import TIME_TOLERANCE, Floats, Record
 
 AGEING_KINDS = (
     "steady", "accelerating", "slowing", "knee", "steps", "wandering", "none", "improving",

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.signal import lfilter
 
-from fcjax.record import Floats
+from fcjax.blocks.arrays import Floats
 from fcjax.simulate.cycle import AREA_CM2, polarisation
 
 CELLS = 250

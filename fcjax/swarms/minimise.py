@@ -9,9 +9,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from fcjax.errors import UserError
-from fcjax.space import Dimension, decode
 from fcjax.swarms.ants import ensaco
 from fcjax.swarms.protocol import Swarm, SwarmState
+from fcjax.swarms.space import Dimension, decode
 
 
 class Minimum(NamedTuple):

@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 
 import fcjax
-from fcjax.ageing.paths import PAST, read_prior
+from fcjax.ageing.paths import read_prior
+from fcjax.data.loss_terms import PAST
 
 
 @pytest.mark.parametrize(

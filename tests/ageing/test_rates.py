@@ -6,10 +6,10 @@ from hypothesis import given, strategies as st
 from scipy.stats import linregress
 
 from fcjax.ageing.rates import degradation_rates
-from fcjax.ageing.recoveries import detect_recoveries
+from fcjax.data.health.derive import read_record
+from fcjax.data.record import Record
+from fcjax.data.recoveries import detect_recoveries
 from fcjax.errors import UserError
-from fcjax.health.derive import read_record
-from fcjax.record import Record
 from fcjax.simulate.stack import simulate_stack
 
 HOURS = np.arange(1000.0)

@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from simulated_bench import simulate_bench
+from simulated_programme import Rig
 
 import fcjax
-from fcjax.prognosis.status import status_at
-from fcjax.simulate.bench import simulate_bench
-from fcjax.simulate.programme import Rig
+from fcjax.ageing.status import status_at
 
 RIG = Rig(hours=1200, interval_h=0.5, cells=6)
 LOG, TRUTH = simulate_bench(rig=RIG, seed=3)

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from fcjax import runtime
+from fcjax.runtime import devices as runtime
 
 
 @pytest.mark.parametrize(
@@ -75,7 +75,7 @@ def test_a_console_without_our_symbols_gets_the_answer_and_the_backend(command):
 def test_a_lost_time_stamp_does_not_stop_the_compile_cache(tmp_path):
     (tmp_path / "fcjax").mkdir()
     (tmp_path / "fcjax" / "jit_old-0-cache").write_bytes(b"x")
-    script = "import jax; from fcjax import runtime; runtime.use_compile_cache(); jax.numpy.ones(3)"
+    script = "import jax, fcjax.runtime.devices as d; d.use_compile_cache(); jax.numpy.ones(3)"
     cache = {**os.environ, "XDG_CACHE_HOME": str(tmp_path)}
     subprocess.run([sys.executable, "-c", script], check=True, env=cache)
     assert len(list(tmp_path.glob("fcjax/*-cache"))) > 1

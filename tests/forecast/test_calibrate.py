@@ -5,14 +5,14 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
-from fcjax.evaluate import metrics
+from fcjax.blocks import metrics
+from fcjax.data.health.derive import read_record
+from fcjax.data.record import Record
 from fcjax.forecast.calibrate import Calibration, calibrate, quantiles
 from fcjax.forecast.fit import fit_at
 from fcjax.forecast.issue import forecast_at
-from fcjax.health.derive import read_record
-from fcjax.models.protocol import Forecaster
-from fcjax.models.registry import build
-from fcjax.record import Record
+from fcjax.forecast.protocol import Forecaster
+from fcjax.forecast.registry import build
 
 
 def walk(rows, seed=0):

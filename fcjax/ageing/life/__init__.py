@@ -1,0 +1,1 @@
+"""Remaining life, from the posterior of the past."""

@@ -1,1 +1,0 @@
-"""Polarisation curves: read, fitted and analysed."""

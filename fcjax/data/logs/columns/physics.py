@@ -1,0 +1,104 @@
+"""What a stack's readings must obey. Each check gives None where the rows cannot tell."""
+
+import numpy as np
+
+from fcjax.blocks.arrays import Floats
+
+LIVE_CELL_VOLTS = 0.05  # a monitor's unused channels stay below this
+MAX_CELL_VOLTS = 2.6  # an electrolyser's
+MIN_STACK_VOLTS, MAX_STACK_VOLTS = 0.3, 2000.0
+MAX_DENSITY = 20.0  # in A/cm², and above any electrolyser's
+SAME_SHARE = 0.05  # cables and calibration part two readings of one quantity by less
+_MIN_ROWS = 10
+_VARYING_SHARE = 0.1
+_MIN_ANSWER_SHARE = 0.005
+
+
+def level(values: Floats, floor: float = 0.0) -> float:
+    """The usual size of the readings over `floor`, or 0 with none."""
+    sizes = np.abs(values[np.abs(values) > floor])
+    return float(np.quantile(sizes, 0.75)) if len(sizes) else 0.0
+
+
+def is_reversed(volts: Floats) -> bool:
+    """Whether the leads were swapped. A cell that fails goes negative only for a while."""
+    large = volts[np.abs(volts) > max(0.3 * level(volts), LIVE_CELL_VOLTS)]
+    return bool((large < 0).sum() > 0.9 * len(large))
+
+
+def _paired(first: Floats, second: Floats) -> tuple[Floats, Floats]:
+    """The sizes of both, in the rows that have both."""
+    if len(first) != len(second):
+        return np.empty(0), np.empty(0)
+    both = np.isfinite(first) & np.isfinite(second)
+    return np.abs(first[both]), np.abs(second[both])
+
+
+def _ratios(first: Floats, second: Floats) -> Floats:
+    first, second = _paired(first, second)
+    on = second > 0.3 * level(second)
+    return first[on] / second[on]
+
+
+def ratio(first: Floats, second: Floats) -> float:
+    """The median of first over second while second is on; NaN if it never is."""
+    ratios = _ratios(first, second)
+    return float(np.median(ratios)) if len(ratios) else np.nan
+
+
+def equal(first: Floats, second: Floats, share: float = SAME_SHARE) -> bool | None:
+    ratios = _ratios(first, second)
+    return bool(np.median(np.abs(ratios - 1)) < share) if len(ratios) else None
+
+
+def product(first: Floats, second: Floats) -> Floats:
+    return first * second if len(first) == len(second) else np.empty(0)
+
+
+def proportional(first: Floats, second: Floats) -> bool | None:
+    """None if both are steady: any two steady readings are in proportion."""
+    first, second = _paired(first, second)
+    on = second > 0.05 * level(second)
+    if on.sum() < _MIN_ROWS:
+        return None
+    if (~on).sum() >= _MIN_ROWS and np.median(first[~on]) > 0.2 * level(first[on]):
+        return False
+    if _varies(first[on] / second[on], 0.1):
+        return False
+    return True if _varies(second[on], 0.1) else None
+
+
+def _varies(values: Floats, tail: float) -> bool:
+    least, most = np.quantile(values, [tail, 1 - tail])
+    return bool(most - least > _VARYING_SHARE * most)
+
+
+def move_together(first: Floats, second: Floats) -> bool:
+    first, second = _paired(first, second)
+    if len(first) < _MIN_ROWS or not np.ptp(first) or not np.ptp(second):
+        return False
+    return bool(np.corrcoef(first, second)[0, 1] > 0.7)
+
+
+def answers(volts: Floats, load: Floats) -> bool | None:
+    """Whether the voltage is another at a high load than at a low one, either way round."""
+    volts, load = _paired(volts, load)
+    if len(load) < _MIN_ROWS or not _varies(load, 0.02):
+        return None
+    least, most = np.quantile(load, [0.02, 0.98])
+    at_high = volts[load >= most - (most - least) / 4]
+    at_low = volts[load <= least + (most - least) / 4]
+    usual = np.median(at_high)
+    scatter = np.median(np.abs(at_high - usual))
+    return bool(np.median(np.abs(at_low - usual)) > max(_MIN_ANSWER_SHARE * usual, 2 * scatter))
+
+
+def is_counter(values: Floats) -> bool:
+    values = values[np.isfinite(values)]
+    steps = np.diff(values)
+    return bool((steps == 1).sum() >= 3 and (steps != 0).sum() < 1.2 * (steps == 1).sum() + 1)
+
+
+def best_verdict(verdicts: list[bool | None]) -> bool | None:
+    """A candidate fails only if it fails with every partner."""
+    return True if True in verdicts else None if None in verdicts or not verdicts else False

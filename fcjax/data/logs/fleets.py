@@ -1,0 +1,123 @@
+"""Finds the stacks in a folder, a glob or one table, without reading any as a record."""
+
+import glob
+import os
+import re
+from pathlib import Path
+
+import pandas as pd
+
+from fcjax.data.logs.columns.lookup import matching_columns, meanings_in, named_column
+from fcjax.data.logs.columns.stacks import labels_of
+from fcjax.data.logs.formats.registry import table_openers
+from fcjax.data.logs.formats.sources import FileSet, find_files
+from fcjax.data.logs.formats.table import NotALogError, RawTable
+from fcjax.data.logs.formats.typed_files import open_frame
+from fcjax.data.logs.grammar.units import split_unit
+from fcjax.data.logs.settings import LogSettings
+from fcjax.errors import UserError
+
+# A word of its own, as in `A1_part2` and `StackPart2`, but not `counterpart_2`.
+_PART = re.compile(r"[ _-]*(?:(?<![^\W\d_])|(?=[A-Z][a-z]))(?i:part|teil|segment|chunk)[ _-]?\d+")
+
+
+def stack_paths(pattern: str | os.PathLike[str], besides: Path | None = None) -> dict[str, FileSet]:
+    """A stack is a subfolder, a file, or the files that differ only in a part's number.
+
+    No file belongs to two.
+    """
+    path = Path(pattern).expanduser()
+    fixed = path if path.is_dir() else next((p for p in path.parents if p.is_dir()), Path())
+    rest = "*" if path.is_dir() else str(path.relative_to(fixed))
+    found: dict[str, FileSet] = {}
+    for match in sorted(glob.glob(rest, root_dir=fixed)):  # noqa: PTH207 (`fixed` may hold [])
+        if (fixed / match).is_dir() and _holds_logs(fixed / match):
+            found[Path(match).as_posix()] = FileSet(fixed / match)
+    try:
+        files = find_files(Path(fixed, rest))[0]
+    except UserError:
+        if not found:
+            raise
+        files = []
+    taken = {file for folder in found.values() for file in find_files(folder)[0]}
+    for file in files:
+        if file in taken or (besides and file.samefile(besides)) or _is_prose(file):
+            continue
+        stem = file.name.removesuffix(".gz").rpartition(".")[0] or file.name
+        whole = _PART.sub("", stem)
+        name = (file.parent.relative_to(fixed) / (whole or stem)).as_posix()
+        parts = found[name].files if name in found else ()
+        if name in found and not (parts and whole != stem and _PART.search(parts[0].name)):
+            name, parts = file.relative_to(fixed).as_posix(), ()  # as for a.csv beside a.xlsx
+        found[name] = FileSet(file, (*parts, file))
+    return found
+
+
+def _is_prose(file: Path) -> bool:
+    """Any other file that cannot be read is a stack, which is listed with the reason."""
+    if not re.match("(?i)readme|notes", file.name):
+        return False
+    try:
+        tables = tables_in(file, LogSettings())
+    except UserError as error:
+        return isinstance(error, NotALogError)
+    return not any(meaning.quantity for table in tables for meaning in meanings_in(table).values())
+
+
+def _holds_logs(folder: Path) -> bool:
+    """A folder of earlier runs holds none."""
+    try:
+        return bool(find_files(folder)[0])
+    except UserError:
+        return False
+
+
+def tables_in(
+    source: str | os.PathLike[str] | pd.DataFrame, settings: LogSettings
+) -> list[RawTable]:
+    if isinstance(source, pd.DataFrame):
+        return [open_frame(source, settings)]
+    tables, refusal = [], None
+    for file in find_files(source)[0]:
+        for opener in table_openers(file, file.name, settings):
+            try:
+                tables.append(opener())
+            except NotALogError as error:
+                refusal = error
+    if not tables:
+        raise refusal or UserError(f"{source} holds no table.")
+    return tables
+
+
+def split_by_stack(
+    source: str | os.PathLike[str] | pd.DataFrame, settings: LogSettings
+) -> dict[str, tuple[pd.DataFrame, str | None]]:
+    """Each stack's rows, by the column `settings.stack`, and its `group` if the table has one."""
+    frames, labels = [], []
+    for table in tables_in(source, settings):
+        stack = named_column(table, "stack", settings.stack or "")
+        naming = dict(
+            zip(("stack", "group"), [stack, *matching_columns(table, "group")], strict=False)
+        )
+        columns = table.columns(list(table.forms), list(naming.values()))
+        named = {key: pd.Categorical.from_codes(*labels_of(columns[naming[key]])) for key in naming}
+        labels.append(pd.DataFrame(named, dtype=object))
+        rest = [name for name in columns if name not in naming.values()]
+        frames.append(pd.DataFrame({_header(table, n): columns[n].to_pandas() for n in rest}))
+    whole, names = (pd.concat(parts, ignore_index=True) for parts in (frames, labels))
+    if unnamed := int((names["stack"].isna() & whole.notna().any(axis=1)).sum()):
+        raise UserError(f"{unnamed:,} rows have no {settings.stack!r}. Fill it in on every row.")
+    found = {}
+    for name, rows in names.reindex(columns=["stack", "group"]).groupby("stack", sort=False):
+        log, groups = (
+            whole.loc[rows.index].dropna(axis=1, how="all"),
+            rows["group"].dropna().unique(),
+        )
+        found[name] = log.reset_index(drop=True), groups[0] if len(groups) == 1 else None
+    return found
+
+
+def _header(table: RawTable, name: str) -> str:
+    """A unit from a row of units goes into the name, where a frame keeps it."""
+    unit = table.units[name]
+    return f"{name} ({unit})" if unit and not split_unit(name)[1] else name

@@ -1,0 +1,134 @@
+"""Finds the files that a path, a folder or a glob stands for."""
+
+import glob
+import json
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from fcjax.data.logs.formats.registry import SUFFIXES
+from fcjax.data.logs.limits import MAX_FILES
+from fcjax.errors import UserError, listing
+
+WORKDIR_MARKER = "fcjax-run.json"
+# What a workdir may hold whose marker lists no outputs.
+_UNLISTED_OUTPUTS = "forecast.csv search.csv recoveries.csv sweep.csv model checkpoints cells"
+
+
+@dataclass(frozen=True)
+class FileSet(os.PathLike):
+    """A path, or some `files` that were chosen already."""
+
+    path: Path
+    files: tuple[Path, ...] = ()
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+
+def find_files(source: str | os.PathLike[str]) -> tuple[list[Path], list[str]]:
+    """The files to read, in natural order, and notes on what was passed over."""
+    if isinstance(source, FileSet) and source.files:
+        return list(source.files), []
+    path, notes = Path(os.path.expanduser(source)), []  # noqa: PTH111 (Path's raises on ~$name)
+    source = os.fspath(source)
+    try:
+        if path.is_file():
+            return [path], []
+        if path.is_dir():
+            files = _files_under(path)
+            # Beside logs, a subfolder more likely holds copies or other tests than more parts.
+            beside = [file for file in files if file.parent == path]
+            if any(not re.match("(?i)readme|notes", file.name) for file in beside):
+                if below := len(files) - len(beside):
+                    notes.append(
+                        f"Not read: {below} files in subfolders, which a glob with ** would match."
+                    )
+                files = beside
+            notes += _other_endings(path, files)
+        else:
+            files = _files_matching(path)
+    except OSError as error:
+        raise UserError(f"data.path {source!r} cannot be read: {error.strerror}.") from error
+    if not files:
+        raise UserError(
+            f"data.path {source!r} matches no log. Give a file, a glob, or a folder of files "
+            f"that end in {' '.join(sorted(SUFFIXES))}. A workdir's own outputs are not read."
+        )
+    return sorted(files, key=natural_order), notes
+
+
+def natural_order(path: Path) -> list[list[str | int]]:
+    """Sorts part2 before part10, and log.csv before log (2).csv."""
+    return [
+        [int(piece) if index % 2 else piece for index, piece in enumerate(re.split(r"(\d+)", name))]
+        for name in (*map(str.lower, path.parent.parts), path.stem.lower(), path.suffix)
+    ]
+
+
+def _other_endings(folder: Path, logs: list[Path]) -> list[str]:
+    """A note on files that are named like the logs, but are neither read nor a log's original."""
+    stems = {log.stem for log in logs}
+    series = {re.sub(r"\d+", "", stem) for stem in stems}
+    others = (
+        file for file in sorted(folder.iterdir()) if file.is_file() and file.stem not in stems
+    )
+    alike = [
+        file.name
+        for file in others
+        if re.sub(r"\d+", "", file.stem) in series and not _is_log(file)
+    ]
+    return [f"Not read: {listing(alike, 6)}, with an ending that no format has."] if alike else []
+
+
+def _is_hidden(name: str) -> bool:
+    return name.startswith((".", "~$", "__MACOSX"))
+
+
+def _is_log(path: Path) -> bool:
+    return path.suffix.lower() in SUFFIXES and not _is_hidden(path.name) and path.is_file()
+
+
+def _outputs_in(folder: Path) -> set[str]:
+    """The names that a run wrote here, if this is a workdir. Logs may lie beside them."""
+    marker = folder / WORKDIR_MARKER
+    if not marker.is_file():
+        return set()
+    try:
+        listed = json.loads(marker.read_bytes())["outputs"]
+        return {*map(str, listed), *_UNLISTED_OUTPUTS.split()}
+    except (ValueError, KeyError, TypeError):
+        return set(_UNLISTED_OUTPUTS.split())
+
+
+def _check_count(files: list[Path]) -> None:
+    if len(files) > MAX_FILES:
+        raise UserError(f"data.path matches more files than the limit of {MAX_FILES:,}. Narrow it.")
+
+
+def _files_under(folder: Path) -> list[Path]:
+    files: list[Path] = []
+    for parent, folders, names in os.walk(folder):
+        outputs = _outputs_in(Path(parent))
+        folders[:] = [name for name in folders if not _is_hidden(name) and name not in outputs]
+        files += filter(_is_log, (Path(parent, name) for name in names if name not in outputs))
+        _check_count(files)
+    return files
+
+
+def _files_matching(pattern: Path) -> list[Path]:
+    fixed = next((p for p in pattern.parents if p.is_dir()), Path())
+    rest = str(pattern.relative_to(fixed))
+    any_ending = pattern.suffix == "" or glob.has_magic(pattern.suffix)
+    files: list[Path] = []
+    # The fixed folders may have brackets in their names, which a glob would take for a set.
+    for match in glob.iglob(rest, root_dir=fixed, recursive=True):  # noqa: PTH207
+        path = fixed / match
+        steps = (Path(match), *Path(match).parents[:-1])
+        if any(step.name in _outputs_in(fixed / step.parent) for step in steps):
+            continue
+        if _is_log(path) if any_ending else path.is_file() and not _is_hidden(path.name):
+            files.append(path)
+            _check_count(files)
+    return files

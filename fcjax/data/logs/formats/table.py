@@ -1,0 +1,135 @@
+"""What every form of input becomes: named columns, their first cells, and a way to read on."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Generator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+
+from fcjax.blocks.arrays import Floats
+from fcjax.data.logs.formats.numbers import is_number, unit_beside
+from fcjax.data.logs.grammar.names import Meaning
+from fcjax.data.logs.grammar.stamps import is_dotted_clock, stamp_form
+from fcjax.data.logs.limits import MAX_VALUES_IN_MEMORY
+from fcjax.errors import UserError
+
+SAMPLE_ROWS = 300
+STAMP_FORMS = ("datetime", "date", "clock")
+BLANKS = ["", "NaN", "nan", "NAN", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None", "-", "--"]
+_SURVEY_ROWS = 50_000
+_SURVEY_VALUES = 500_000
+
+ArrowColumn: TypeAlias = pa.Array | pa.ChunkedArray
+
+
+class NotALogError(UserError):
+    """A file or sheet with no readings in it. Among several, it is passed over."""
+
+
+class NoColumnError(NotALogError):
+    """A table of readings with no time or no voltage, such as a list of events."""
+
+
+class Block(NamedTuple):
+    """Consecutive rows. Numbers are float64, and stamps are text or timestamps."""
+
+    columns: Mapping[str, ArrowColumn]
+    share_done: float
+    broken_lines: int = 0
+    missing: frozenset[str] = frozenset()  # columns that a header repeated mid-file has lost
+    place: Any = None  # from which `RawTable.read_from` gives this block again, if it can
+
+
+Blocks: TypeAlias = Generator[Block, None, None]
+
+
+class Reader(Protocol):
+    def __call__(self, wanted: Sequence[str], raw: Collection[str] = ()) -> Blocks:
+        """The wanted columns, from the first row. The text of those in `raw` stays text."""
+
+
+@dataclass(frozen=True, eq=False)
+class RawTable:
+    label: str  # the file's name, and the sheet's
+    size_bytes: int
+    units: Mapping[str, str]  # by column, from a row of units or the cells; "" where there is none
+    forms: Mapping[str, str]  # by column: number, empty, text or one of STAMP_FORMS
+    read: Reader
+    sample: dict[str, pa.Array] = field(default_factory=dict)  # the first rows, as in a Block
+    declared: Mapping[str, Meaning] = field(default_factory=dict)  # by the vendor's format
+    started: str = ""  # the date and time, as written, from which its elapsed time counts
+    date_order: str = ""  # where the vendor's format fixes it
+    notes: tuple[str, ...] = ()  # on what the file holds but the table does not
+    is_scattered: bool = False  # each channel has rows of its own, one channel after another
+    # As `read`, from a Block's `place` on. It holds for as long as the file is only added to.
+    read_from: Callable[[Sequence[str], Collection[str], Any], Blocks] | None = None
+
+    def sample_numbers(self, name: str) -> Floats:
+        if self.forms[name] in STAMP_FORMS:
+            return np.empty(0)
+        return as_floats(self.sample[name])
+
+    def survey(self, names: Sequence[str]) -> dict[str, ArrowColumn]:
+        """Enough of the first rows to check a reading on: a sample may show only a cold start."""
+        most = max(SAMPLE_ROWS, min(_SURVEY_ROWS, _SURVEY_VALUES // max(len(names), 1)))
+        return self.columns(names, (), None if self.is_scattered else most) if names else {}
+
+    def columns(
+        self, names: Sequence[str], raw: Collection[str] = (), most: int | None = None
+    ) -> dict[str, ArrowColumn]:
+        """The first `most` rows of these columns, or all rows, in memory."""
+        pieces, rows, values = [], 0, 0
+        with closing(self.read(names, raw)) as blocks:
+            for block in blocks:
+                pieces.append(pa.table({name: block.columns[name] for name in names}))
+                rows += len(pieces[-1])
+                values += sum(len(column) - column.null_count for column in pieces[-1].columns)
+                check_fits_memory(self.label, values)
+                if most and rows >= most:
+                    break
+        if not pieces:
+            return dict.fromkeys(names, pa.nulls(0, pa.float64()))
+        return dict(zip(names, pa.concat_tables(pieces)[:most].columns, strict=True))
+
+
+Opener: TypeAlias = Callable[[], RawTable]
+
+
+def check_fits_memory(label: str, values: int) -> None:
+    if values > MAX_VALUES_IN_MEMORY:
+        raise UserError(
+            f"{label} has to be put in time order, and is past the limit of "
+            f"{MAX_VALUES_IN_MEMORY:,} values for that. Export it in parts, or as a table with a "
+            "column for each channel and the oldest row first."
+        )
+
+
+def as_floats(column: ArrowColumn | Floats) -> Floats:
+    if isinstance(column, np.ndarray):
+        return column
+    return np.asarray(column.to_numpy(zero_copy_only=False), float)
+
+
+def whole(column: ArrowColumn) -> pa.Array:
+    return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+
+
+def form_of(cells: Sequence[str]) -> str:
+    """What a column holds, going by its first cells. Error text among numbers is still numbers."""
+    filled = [cell for cell in cells if cell not in BLANKS]
+    spread = filled[:: 1 + len(filled) // 40]
+    forms = Counter(
+        stamp_form(cell) or ("number" if is_number(cell) or unit_beside(cell) else "")
+        for cell in spread
+    )
+    del forms[""]
+    if not forms:
+        return "text" if filled else "empty"
+    commonest = forms.most_common(1)[0][0]
+    if commonest == "date" and is_dotted_clock(filled):
+        return "clock"
+    # Spreadsheets write midnight as a bare date.
+    return "datetime" if commonest == "date" and forms["datetime"] else commonest

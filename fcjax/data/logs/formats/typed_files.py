@@ -1,0 +1,187 @@
+"""Tables whose cells have types: DataFrames, and what workbooks and binary files become."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fcjax.data.logs.formats.layout import Layout, check_width, column_names
+from fcjax.data.logs.formats.table import (
+    SAMPLE_ROWS,
+    STAMP_FORMS,
+    ArrowColumn,
+    Block,
+    Blocks,
+    NotALogError,
+    RawTable,
+    whole,
+)
+from fcjax.data.logs.grammar.names import meaning_of
+from fcjax.data.logs.settings import LogSettings
+
+BLOCK_VALUES = 1_500_000
+
+Batches = Callable[[], Iterator[Sequence[ArrowColumn]]]
+
+
+def open_frame(data: pd.DataFrame | pd.Series, settings: LogSettings) -> RawTable:
+    """A Series with no name is taken for the voltage."""
+    label = type(data).__name__ if isinstance(data, pd.Series) else "DataFrame"
+    if isinstance(data, pd.Series):
+        data = data.to_frame("Voltage" if data.name is None else data.name)
+    names = list(map(_header_of, data.columns))
+    index = _index_columns(data, names, bool(settings.time_unit and not settings.time))
+    columns = [*index.values(), *(column for _, column in data.items())]
+    rows = block_rows(len(columns))
+
+    def batches() -> Iterator[Sequence[ArrowColumn]]:
+        for start in range(0, len(data), rows):
+            yield [array_of(column.iloc[start : start + rows]) for column in columns]
+
+    units = dict.fromkeys(column_names([*index, *names]), "")
+    return typed_table(label, int(data.memory_usage().sum()), units, batches, len(data), settings)
+
+
+def open_columns(
+    label: str,
+    size_bytes: int,
+    columns: Sequence[ArrowColumn],
+    units: Mapping[str, str],
+    settings: LogSettings,
+) -> RawTable:
+    """`units` names the columns. Their notation is judged on their first cells that are filled."""
+    rows, length = block_rows(len(columns)), len(columns[0]) if columns else 0
+
+    def batches() -> Iterator[Sequence[ArrowColumn]]:
+        for start in range(0, length, rows):
+            yield [column[start : start + rows] for column in columns]
+
+    filled = [column.drop_null() for column in columns] if length else []
+    return typed_table(label, size_bytes, units, batches, length, settings, filled)
+
+
+def block_rows(columns: int) -> int:
+    return max(SAMPLE_ROWS, BLOCK_VALUES // max(columns, 1))
+
+
+def _header_of(name: Any) -> str:
+    """Two levels of column names are a name and its unit, or a group and a name."""
+    if not isinstance(name, tuple):
+        return str(name)
+    first, last = str(name[0]), str(name[-1] or "")
+    if not last or last.startswith("Unnamed: "):
+        return first
+    is_name = len(last) > 5 and (meaning_of(last).quantity or last.endswith((")", "]")))
+    return f"{first} {last}" if is_name and last[0] not in "([" else f"{first} ({last})"
+
+
+def _index_columns(
+    data: pd.DataFrame, taken: Sequence[str], counts_time: bool
+) -> dict[str, pd.Series]:
+    """The levels that have a name or hold times. Whole numbers do so only with a time unit."""
+    has_time = any(meaning_of(name).quantity in ("time", "cycles") for name in taken)
+    columns = {}
+    for level, name in enumerate(data.index.names):
+        values = data.index.get_level_values(level)
+        is_time = values.dtype.kind in "mM" or isinstance(values, pd.PeriodIndex)
+        may_be_time = not has_time and (counts_time or values.dtype.kind not in "iu")
+        if name is None and (is_time or may_be_time):
+            name = "Time" if "Time" not in taken else "Index"
+        if name is not None and str(name) not in taken:
+            columns[str(name)] = pd.Series(values)
+    return columns
+
+
+def array_of(cells: Any) -> pa.Array:
+    """Typed where the cells share a type, else text."""
+    if isinstance(cells, tuple):
+        cells = [None if cell == "" else cell for cell in cells]
+    elif isinstance(cells.dtype, pd.PeriodDtype):
+        cells = cells.dt.start_time
+    try:
+        # Arrow would cut a column of dates and datetimes down to dates.
+        if isinstance(cells, pd.Series) and cells.dtype != object:
+            return whole(pa.array(cells, from_pandas=True))
+        return pa.array(cells, pa.float64(), from_pandas=True)
+    except (pa.ArrowException, OverflowError):
+        return pa.array([_text_of(cell) for cell in cells], pa.string())
+
+
+def _text_of(cell: Any) -> str:
+    # In this form a true number cannot be taken for one with a thousands mark.
+    return f"{cell:.17e}" if isinstance(cell, float) else str(cell).strip()
+
+
+def _plain(column: ArrowColumn) -> pa.Array:
+    """Float64, text or timestamps."""
+    column, kind = whole(column), column.type
+    if pa.types.is_dictionary(kind):
+        return _plain(column.dictionary_decode())
+    if pa.types.is_timestamp(kind):
+        return column
+    if pa.types.is_duration(kind):
+        return pc.divide(column.cast(pa.duration("us"), safe=False).cast(pa.int64()), 1e6)
+    numeric = pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+    try:
+        return column.cast(pa.float64(), safe=False) if numeric else column.cast(pa.string())
+    except pa.ArrowException:
+        return pa.nulls(len(column), pa.string())
+
+
+def typed_table(
+    label: str,
+    size_bytes: int,
+    units: Mapping[str, str],
+    batches: Batches,
+    rows: int,
+    settings: LogSettings,
+    filled: Sequence[ArrowColumn] = (),
+) -> RawTable:
+    check_width(label, len(units))
+    first = next(batches(), None)
+    if not first or not len(first[0]):
+        raise NotALogError(f"{label} has no rows of readings.")
+    head = {n: column[:SAMPLE_ROWS] for n, column in zip(units, filled or first, strict=False)}
+    units = {n: "s" if pa.types.is_duration(head[n].type) else unit for n, unit in units.items()}
+    head = {name: _plain(column) for name, column in head.items()}
+    written = {name: _strings(column) for name, column in head.items()}
+    notation = Layout(0, 0, units, written).notation(label, settings)
+    forms = {name: _form_of(column) or notation.forms[name] for name, column in head.items()}
+
+    def convert(name: str, column: ArrowColumn, raw: Collection[str] = ()) -> pa.Array:
+        column = _plain(column)
+        if forms[name] in STAMP_FORMS:
+            return column.cast(pa.string()) if pa.types.is_floating(column.type) else column
+        is_text = pa.types.is_string(column.type) and name not in raw
+        return notation.numbers(name, column) if is_text else column
+
+    def read(wanted: Sequence[str], raw: Collection[str] = ()) -> Blocks:
+        done = 0
+        for batch in batches():
+            done += len(batch[0])
+            columns = dict(zip(units, batch, strict=False))
+            yield Block({n: convert(n, columns[n], raw) for n in wanted}, done / max(rows, 1))
+
+    sample = {n: convert(n, column[:SAMPLE_ROWS]) for n, column in zip(units, first, strict=False)}
+    return RawTable(label, size_bytes, units | notation.units, forms, read, sample)
+
+
+def _strings(column: pa.Array) -> list[str]:
+    """The written cells. A true number among them becomes one that shows no decimal mark."""
+    if not pa.types.is_string(column.type):
+        return []
+    cells = (cell.strip() for cell in column.drop_null().to_pylist())
+    return ["0" if len(cell) > 20 and cell[-4:-2] in ("e+", "e-") else cell for cell in cells]
+
+
+def _form_of(column: pa.Array) -> str:
+    """Of a column that is not text."""
+    if pa.types.is_timestamp(column.type):
+        ticks = column.drop_null()
+        midnights = pc.all(pc.equal(ticks, pc.floor_temporal(ticks, unit="day"))).as_py()
+        return "date" if midnights else "datetime"
+    if pa.types.is_string(column.type):
+        return ""
+    return "number" if column.null_count < len(column) else "empty"

@@ -1,0 +1,126 @@
+"""Reads each part's rows into channels."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+
+from fcjax.blocks.arrays import Floats
+from fcjax.data.logs.columns.channels import CURRENT, TARGET, TIME, Channels, fill_channels
+from fcjax.data.logs.columns.lookup import says_none
+from fcjax.data.logs.columns.stacks import StackWatch, check_not_interleaved
+from fcjax.data.logs.formats.table import Block, check_fits_memory
+from fcjax.data.logs.settings import LogSettings
+from fcjax.data.logs.tally import Tally
+from fcjax.data.logs.time.alignment import Timed, aligned
+from fcjax.data.logs.time.hours import HourReader, Zone
+from fcjax.data.logs.time.parts import LogPart
+from fcjax.errors import UserError
+
+_MAX_TIME_H = 1e12  # anything larger is garbage, and would overflow a count of steps
+_MAX_LOST_SHARE = 0.2
+_PATTERN_ROWS = 2000
+
+
+def blocks_of(part: LogPart, place: Any = None) -> Iterator[Block]:
+    """The columns that are read, from a Block's `place` on or else from the first row."""
+    wanted = list(dict.fromkeys([*part.time.names, *part.roles.names, *part.labels]))
+    table, raw = part.table, set(part.labels) - set(part.roles.names)
+    return _one_ahead(
+        table.read_from(wanted, raw, place)
+        if place and table.read_from
+        else table.read(wanted, raw)
+    )
+
+
+class PartReader:
+    def __init__(self, channels: Channels, settings: LogSettings, tally: Tally) -> None:
+        self.channels, self.settings, self.tally = channels, settings, tally
+        self.cells_in_use: set[int] = set()
+        self.watch = StackWatch()
+        self._zone = Zone(settings.timezone) if settings.timezone else None
+
+    def begin_part(self, part: LogPart) -> None:
+        self._hours = HourReader(part.time, self._zone)
+        self._counts = 0, 0, 0  # of the part's rows: kept, broken, and with no time
+
+    def readings(self, part: LogPart, blocks: Iterator[Block]) -> Iterator[Floats]:
+        timed = self._timed(part, blocks)
+        if part.streams:
+            yield from self._filled(part, timed)
+        elif part.needs_aligning:
+            yield from self._filled(part, aligned(timed, part.table, part.roles))
+        else:
+            pieces: list[Floats] = []
+            for piece in self._filled(part, timed):
+                pieces.append(piece)
+                check_fits_memory(part.table.label, sum(piece.size for piece in pieces))
+            self.tally.events.append(f"The rows of {part.table.label} were sorted by time.")
+            if pieces:
+                whole = np.concatenate(pieces, axis=1)
+                yield whole[:, np.argsort(whole[TIME], kind="stable")]
+
+    def _filled(self, part: LogPart, blocks: Iterator[Timed]) -> Iterator[Floats]:
+        for time_h, columns in blocks:
+            readings = fill_channels(
+                time_h,
+                columns,
+                part.roles,
+                self.channels,
+                self.settings,
+                self.tally,
+                self.cells_in_use,
+            )
+            if not says_none(self.settings.stack):
+                hours, values, currents = readings[[TIME, TARGET, CURRENT], -_PATTERN_ROWS:]
+                check_not_interleaved(
+                    part.table.label, hours, values, currents, bool(part.time.tick_h)
+                )
+            yield readings
+
+    def _timed(self, part: LogPart, blocks: Iterator[Block]) -> Iterator[Timed]:
+        (kept, broken, timeless), table = self._counts, part.table
+        for block in blocks:
+            _check_header(part, block)
+            time_h = self._hours(block.columns)
+            timed = np.abs(time_h) < _MAX_TIME_H
+            columns = block.columns
+            if not timed.all():
+                # Empty rows and repeated rows of units lose nothing, so they are not counted.
+                filled = [np.asarray(columns[name].is_valid()) for name in part.roles.names]
+                timeless += int((~timed & np.any(filled, axis=0)).sum())
+                columns = {name: column.filter(timed) for name, column in columns.items()}
+            kept, broken = kept + int(timed.sum()), broken + block.broken_lines
+            self._counts = kept, broken, timeless
+            if timed.any():
+                self.watch.see(table, part.labels, columns, time_h[timed])
+                yield time_h[timed], columns
+        self.tally.rows.update(broken=broken, timeless=timeless)
+        if timeless > max(min(10, kept), _MAX_LOST_SHARE * (kept + timeless)):
+            raise UserError(
+                f"{timeless:,} of {kept + timeless:,} rows of {table.label} have no readable "
+                f"time in {part.time.names[0]!r}. Check data.time and data.date_order."
+            )
+        if broken > max(50, _MAX_LOST_SHARE * (kept + broken)):
+            raise UserError(
+                f"{broken:,} of {kept + broken:,} lines of {table.label} do not have the "
+                "header's number of fields. Export it again, or split it where its columns change."
+            )
+
+
+def _check_header(part: LogPart, block: Block) -> None:
+    if lost := block.missing & {part.roles.lead, part.roles.current}:
+        raise UserError(
+            f"{part.table.label} repeats its header without {min(filter(None, lost))!r}, so the "
+            "rows after that would be lost. Split the file there."
+        )
+
+
+def _one_ahead(blocks: Iterator[Block]) -> Iterator[Block]:
+    """Parses the next block while this one is reduced. Arrow and NumPy release the GIL."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, blocks, None)
+        while (block := coming.result()) is not None:
+            coming = pool.submit(next, blocks, None)
+            yield block

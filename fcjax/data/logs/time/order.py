@@ -1,0 +1,160 @@
+"""Puts the parts of a log on one clock, and in the order in which they were logged."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from fcjax.data.logs.columns.lookup import says_none
+from fcjax.data.logs.columns.stacks import ONE_STACK
+from fcjax.data.logs.grammar.stamps import names_a_zone, stamp_hours
+from fcjax.data.logs.settings import LogSettings
+from fcjax.data.logs.time import part_names
+from fcjax.data.logs.time.clock import is_near_zero, usual_interval
+from fcjax.data.logs.time.date_order import Days, days_in, one_order, order_of_each
+from fcjax.data.logs.time.hours import Zone
+from fcjax.data.logs.time.parts import LogPart
+from fcjax.data.record import YEAR_H
+from fcjax.errors import UserError
+
+_UNSET_FOR_H = 24.0
+
+
+def in_order(parts: list[LogPart], settings: LogSettings) -> tuple[list[LogPart], list[str]]:
+    """The parts, and notes on how their times are read."""
+    _check_one_clock(parts, settings)
+    parts, notes = _with_date_orders(parts, settings)
+    parts = _without_unset_clock(parts)
+    if settings.timezone and not any(part.time.is_local for part in parts):
+        notes.append("data.timezone changes no stamp, as none is a wall clock's with no zone.")
+    if len(parts) == 1:
+        return parts, notes
+    from_zero = [p for p in parts if is_near_zero(_start_h(p), usual_interval(p.first_times))]
+    labels = [part.table.label for part in parts]
+    if not says_none(settings.stack):
+        part_names.check_one_stack(labels, run_on=len(from_zero) < 2)
+    if len(from_zero) > 1 and (dated := _with_start_dates(parts, settings)):
+        return sorted(dated, key=_start_h), notes
+    if parts[0].time.kind != "clock" and len(from_zero) < 2:
+        return sorted(parts, key=_start_h), notes
+    if not says_none(settings.stack):
+        _check_one_series(from_zero)
+    places = part_names.order_by_dates(labels, settings.date_order)
+    return [parts[place] for place in places] if places else parts, notes
+
+
+def _check_one_clock(parts: Sequence[LogPart], settings: LogSettings) -> None:
+    def kind(part: LogPart) -> str:
+        if part.time.kind != "dates":
+            return "a count of cycles" if part.time.axis == "cycles" else "an elapsed time"
+        return "local times" if part.time.is_local and not settings.timezone else "dates"
+
+    kinds = {kind(part): part.table.label for part in parts}
+    if len(kinds) > 1:
+        (first, one), (second, other) = list(kinds.items())[:2]
+        only_zones = set(kinds) == {"local times", "dates"}
+        raise UserError(
+            f"{one} has {first} but {other} has {second}{' with a zone' * (second == 'dates')}"
+            ", so they cannot be joined. "
+            + (
+                "Set data.timezone to the zone of the local times."
+                if only_zones
+                else "Name a column that both have in data.time, or leave one out. "
+                + part_names.remedy_for(one, other)
+            )
+        )
+
+
+def _with_date_orders(
+    parts: list[LogPart], settings: LogSettings
+) -> tuple[list[LogPart], list[str]]:
+    first_days = [days_in(part.table.sample[part.time.names[0]]) for part in parts]
+    if not any(first_days):
+        return parts, []
+
+    def more_days(index: int) -> Iterator[Days]:
+        name = parts[index].time.names[0]
+        return (days_in(block.columns[name]) for block in parts[index].table.read([name]))
+
+    given = _given_order(parts, settings)
+    orders = [given] * len(parts) if given else order_of_each(first_days, more_days)
+    parts = [
+        replace(part, time=replace(part.time, date_order=order))
+        for part, order in zip(parts, orders, strict=True)
+    ]
+    firsts = {
+        order: p.table.label for p, order, d in zip(parts, orders, first_days, strict=True) if d
+    }
+    return parts, [
+        _order_note(f"Dates like those of {label}" if len(firsts) > 1 else "Dates", order)
+        for order, label in firsts.items()
+    ]
+
+
+def _without_unset_clock(parts: list[LogPart]) -> list[LogPart]:
+    """Until it is set, a logger's clock runs from some default date, years before the test."""
+    if parts[0].time.kind != "dates" or not all(part.streams for part in parts):
+        return parts
+    hours = np.unique(np.concatenate([part.first_times for part in parts]))
+    steps = np.diff(hours)
+    for at in np.flatnonzero(steps > max(YEAR_H, 100 * usual_interval(hours[::-1])))[::-1]:
+        if steps[:at][steps[:at] < YEAR_H].sum() < min(_UNSET_FOR_H, hours[-1] - hours[at + 1]):
+            hours = hours[at + 1 :]
+            break
+    earliest_h = np.min(hours, initial=np.inf) - YEAR_H
+    return [replace(part, time=replace(part.time, earliest_h=earliest_h)) for part in parts]
+
+
+def _given_order(parts: Sequence[LogPart], settings: LogSettings) -> str:
+    """By the setting, or by a format that all parts have."""
+    declared = {part.table.date_order for part in parts}
+    return settings.date_order or (declared.pop() if len(declared) == 1 else "")
+
+
+def _order_note(dates: str, order: str) -> str:
+    spelt = ", ".join({"d": "day", "m": "month", "y": "year"}[field] for field in order)
+    return f"{dates} are read as {spelt}; data.date_order changes that."
+
+
+def _with_start_dates(parts: Sequence[LogPart], settings: LogSettings) -> list[LogPart] | None:
+    """An instrument starts each file's clock at zero, and says in the header when that was."""
+    written = [part.table.started for part in parts]
+    if not all(written) or len(set(written)) == 1:
+        return None
+    stamps = pa.array(written)
+    order = _given_order(parts, settings) or one_order(days_in(stamps))
+    starts = stamp_hours(stamps, order)
+    if settings.timezone and not names_a_zone(stamps):
+        starts = np.hstack([Zone(settings.timezone).to_utc(start) for start in starts[:, None]])
+    if not np.isfinite(starts).all():
+        return None
+    description = "Time is hours since the first row, by the start that each file's header gives."
+    if days_in(stamps):
+        description += " " + _order_note("Those dates", order)
+    return [
+        replace(part, time=replace(part.time, kind="dates", description=description, start_h=start))
+        for part, start in zip(parts, starts, strict=True)
+    ]
+
+
+def _start_h(part: LogPart) -> float:
+    if part.table.is_scattered or not part.is_oldest_first:
+        return part.time_range()[0]
+    # The first stamp may be a wild one.
+    times = part.first_times
+    early = np.median(times[:5]) if len(times) else np.inf
+    return float(times[0] if len(times) and abs(times[0] - early) < 100 else early)
+
+
+def _check_one_series(from_zero: Sequence[LogPart]) -> None:
+    """A summary or a polarisation curve beside the log starts at zero too, but is no sequel."""
+    for part in from_zero[1:]:
+        labels = from_zero[0].table.label, part.table.label
+        shorter, longer = sorted(usual_interval(p.first_times) for p in (from_zero[0], part))
+        if len(set(map(part_names.without_numbers, labels))) > 1 and longer > 3 * shorter > 0:
+            raise UserError(
+                f"{labels[0]} and {labels[1]} both start at zero, but differ in name and in "
+                "logging rate, so one may not follow the other. "
+                f"{part_names.remedy_for(*labels)} {ONE_STACK}"
+            )

@@ -1,0 +1,198 @@
+"""Chooses the column or columns that hold time: one that runs forward, at the pace of the rows."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from fcjax.blocks.arrays import Floats
+from fcjax.data.logs.columns.lookup import meanings_in, named_column, says_none
+from fcjax.data.logs.formats.layout import UNNAMED
+from fcjax.data.logs.formats.table import (
+    SAMPLE_ROWS,
+    STAMP_FORMS,
+    ArrowColumn,
+    NoColumnError,
+    RawTable,
+)
+from fcjax.data.logs.grammar.names import Rank, names_an_hour_meter, squash
+from fcjax.data.logs.settings import LogSettings
+from fcjax.data.logs.time.date_order import best_orders, days_in
+from fcjax.data.logs.time.hours import TimeColumns
+from fcjax.data.logs.time.numeric_times import CYCLES, no_unit, numeric_time, time_in_fields
+from fcjax.data.logs.time.written_times import COUNTS_FROM_START, paired, written_time
+from fcjax.errors import UserError, listing
+
+_AGREEMENT_H = 0.02
+_MINUTE_H = 1.001 / 60
+_GARBLED = re.compile("[\x80-\xff]{2}")  # a name in another encoding may say that it is a step's
+
+Rows = Mapping[str, ArrowColumn]
+
+
+def other_times(table: RawTable) -> list[str]:
+    """Every column that counts time. None of them is a sensor."""
+    return [name for name, meaning in meanings_in(table).items() if meaning == ("time", Rank.STACK)]
+
+
+def hour_meter_in(table: RawTable, settings: LogSettings, clock: str) -> str | None:
+    """The name proposes one, which may be the `clock` itself. Its readings are judged later."""
+    if settings.hour_meter:
+        asked = settings.hour_meter
+        return None if says_none(asked) else named_column(table, "hour_meter", asked)
+    numbers = [name for name, form in table.forms.items() if form == "number"]
+    named = [name for name in numbers if names_an_hour_meter(name, name != clock)]
+    return min(named, key=lambda n: (n == clock, not names_an_hour_meter(n, False)), default=None)
+
+
+def choose_time(table: RawTable, settings: LogSettings) -> TimeColumns:
+    """Dates come first: an elapsed time may pause at a stop, or start again in each file."""
+    meanings = meanings_in(table)
+    asked = named_column(table, "time", settings.time) if settings.time else None
+    stamps = [name for name, form in table.forms.items() if form in STAMP_FORMS]
+    if not (asked or stamps) and (in_fields := time_in_fields(table)):
+        return _spread(table, in_fields)
+    numbers = [
+        name
+        for name, form in table.forms.items()
+        if form == "number" and meanings[name].quantity in ("time", CYCLES)
+    ]
+    if asked and asked not in stamps:
+        is_date = "date" in squash(asked) and any(table.forms[n] == "clock" for n in stamps)
+        stamps, numbers = stamps if is_date else [], [asked]
+    rows: Rows = table.sample if len(stamps + numbers) == 1 else table.survey(stamps + numbers)
+    options = {name: numeric_time(table, name, settings) for name in numbers}
+    options |= {name: written_time(table, name, settings) for name in stamps}
+    groups = [
+        kept
+        for group in _by_preference(table, options, rows, settings)
+        if (kept := [option for option in group if asked is None or asked in option.names])
+    ]
+    if asked and options[asked]:
+        groups.append([options[asked]])  # type: ignore[list-item]
+    # A count of cycles, or a mere date, is no stand-in for a time whose unit is only missing.
+    unitless = [n for n in numbers if not options[n] and (asked or meanings[n].rank <= Rank.PLAIN)]
+    for group in groups:
+        moving = [option for option in group if _keeps_pace(option.hours(rows))]
+        if moving and not (unitless and (moving[0].axis == CYCLES or _is_daily(moving[0], rows))):
+            return _spread(table, _agreed(table, moving, rows))
+    if unitless:
+        raise no_unit(table, unitless[0])
+    if groups:
+        return _spread(table, groups[0][0])
+    if unread := other_times(table):
+        raise UserError(
+            f"Column {unread[0]!r} of {table.label} holds neither plain numbers nor dates such as "
+            "2024-03-31 14:05:00. Export it in one of those forms, or name another in data.time."
+        )
+    raise NoColumnError(
+        f"{table.label} has no column that is named like a time. Its columns are "
+        f"{listing((n for n in table.units if not n.startswith(UNNAMED)), 30)}. Name one in "
+        "data.time, or set data.encoding if these names are garbled."
+    )
+
+
+def _by_preference(
+    table: RawTable, options: Mapping[str, TimeColumns | None], rows: Rows, settings: LogSettings
+) -> Iterator[list[TimeColumns]]:
+    meanings = meanings_in(table)
+    by_kind: dict[str, list[TimeColumns]] = {"dates": [], "elapsed": [], "clock": []}
+    for name, option in options.items():
+        if option:
+            order = settings.date_order or table.date_order
+            order = order or best_orders(days_in(rows[name][:5000]))[0]
+            by_kind[option.kind].append(replace(option, date_order=order))
+
+    def named(kind: str, *ranks: Rank) -> list[TimeColumns]:
+        wanted = [("time", rank) for rank in ranks]
+        return [option for option in by_kind[kind] if meanings[option.names[0]] in wanted]
+
+    days = [option for option in by_kind["dates"] if _is_daily(option, rows)]
+    moments = [option for option in by_kind["dates"] if option not in days]
+    written = [option for option in moments if table.forms[option.names[0]] != "number"]
+    yield [option for option in written if option in named("dates", Rank.STACK)]
+    yield written
+    of_day = [c for c in by_kind["clock"] if not COUNTS_FROM_START.search(squash(c.names[0]))]
+    of_day = [c for c in of_day if c in named("clock", Rank.STACK)] or of_day
+    yield [pair for day in days[:1] for clock in of_day if (pair := paired(day, clock, rows))]
+    yield moments
+    plain = [named("elapsed", Rank.STACK), named("clock", Rank.STACK), named("elapsed", Rank.PLAIN)]
+    vague = [o for o in named("elapsed", Rank.QUALIFIED) if not _GARBLED.search(o.names[0])]
+    # A step's clock goes back to zero again and again, and so yields to any that never does.
+    for group in (*plain, by_kind["clock"], vague):
+        yield [option for option in group if _runs_forward(option.hours(rows))]
+    yield from (*plain, by_kind["clock"], days)
+    yield [option for option in by_kind["elapsed"] if meanings[option.names[0]].quantity == CYCLES]
+
+
+def _steps(hours: Floats) -> Floats:
+    return np.diff(hours[np.abs(hours) < 1e12])
+
+
+def _is_daily(option: TimeColumns, rows: Rows) -> bool:
+    hours = option.hours(rows)
+    return option.kind == "dates" and not (hours[np.isfinite(hours)] % 24).any()
+
+
+def _runs_forward(hours: Floats) -> bool:
+    steps = _steps(hours)
+    return bool((steps > 0).any() and not (steps < -10 * np.median(np.abs(steps))).any())
+
+
+def _tick(hours: Floats) -> tuple[float, int]:
+    """The resolution of stamps that successive readings share, and their number. Else (0, 1)."""
+    steps = _steps(hours)
+    moves = np.flatnonzero(steps)
+    if not (steps > 0).any() or len(moves) > 0.75 * len(steps):
+        return 0.0, 1
+    tick_h = float(np.median(steps[steps > 0]))
+    counts = np.diff(moves, prepend=-1, append=len(steps))
+    most = int(np.quantile(counts, 0.99, method="higher"))
+    # A few rows at each of some ages are a table of something else.
+    return (tick_h, most) if tick_h < _MINUTE_H or (tick_h < 1.001 and most > 3) else (0.0, 1)
+
+
+def _keeps_pace(hours: Floats) -> bool:
+    steps = _steps(hours)
+    return bool((steps != 0).sum() >= 0.3 * len(steps) > 0 or _tick(hours)[0])
+
+
+def _spread(table: RawTable, time: TimeColumns) -> TimeColumns:
+    steps = _steps(time.hours(table.sample))
+    if table.is_scattered or (steps == 0).sum() <= 0.25 * len(steps):
+        return time
+    tick_h, rows_per_tick = _tick(time.hours(table.survey(time.names)))
+    return replace(time, tick_h=tick_h, rows_per_tick=rows_per_tick)
+
+
+def _agreed(table: RawTable, options: Sequence[TimeColumns], rows: Rows) -> TimeColumns:
+    """The finest of several columns, if they all tell the same time, or some pause at stops."""
+    if len(options) == 1:
+        return options[0]
+    hours = [option.hours(rows) for option in options]
+    if options[0].kind != "elapsed":  # local time and UTC differ by a constant
+        hours = [column - column[0] for column in hours]
+    first = [column[:SAMPLE_ROWS] for column in hours]
+    spans = np.nan_to_num([_steps(column).sum() for column in hours])
+    ahead = int(np.argmax(spans))
+    some_lag = options[0].kind == "elapsed" and np.ptp(spans) > _AGREEMENT_H
+    if some_lag and all(_only_pauses(column, hours[ahead]) for column in hours):
+        return options[ahead]
+    if not all(np.allclose(column, first[0], 0, _AGREEMENT_H, equal_nan=True) for column in first):
+        raise UserError(
+            f"Several columns of {table.label} may hold the time: "
+            f"{listing(option.names[-1] for option in options)}. Name one in data.time."
+        )
+
+    def merit(n: int) -> tuple[bool, int, bool]:
+        is_total = bool(COUNTS_FROM_START.search(squash(options[n].names[0])))
+        return not options[n].is_local, len(np.unique(first[n])), is_total
+
+    return options[max(range(len(options)), key=merit)]
+
+
+def _only_pauses(hours: Floats, reference: Floats) -> bool:
+    steps = np.diff(hours)
+    alike = np.isclose(steps, np.diff(reference), 0.05, 0) | (steps == 0)
+    return bool(abs(hours[0] - reference[0]) <= _AGREEMENT_H and alike.mean() > 0.9)

@@ -1,0 +1,107 @@
+"""One forecaster out of several."""
+
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from fcjax.blocks.kernels import compiled
+from fcjax.errors import UserError
+from fcjax.forecast.preparation import History
+from fcjax.forecast.protocol import Forecaster, Hyperparameters, Levels, State
+
+Shares = Mapping[str, Any]
+
+
+def blend(
+    models: Mapping[str, Forecaster],
+    weights: Shares | Callable[[History, Array], Shares] | None = None,
+    prefixed: bool = True,
+) -> Forecaster:
+    """The weighted mean of the models' medians, with the mean spread of those that give one.
+
+    Args:
+        models: The members, by name. The state holds each one's under its name.
+        weights: One for each member, of any positive sum; or a JAX function that gives them from
+            the history and the future recoveries. They are equal by default.
+        prefixed: Whether a member's hyperparameter becomes `name.hyperparameter`. Otherwise it
+            keeps its name, and goes to each member that has it.
+
+    Returns:
+        A Forecaster, whose underlying level is that of the first member that has one.
+
+    >>> from fcjax import build
+    >>> list(blend({"a": build("lstm"), "b": build("drift")}).defaults)
+    ['a.learning_rate', 'a.dropout']
+    """
+    members, traceable = models.values(), all(model.traceable for model in models.values())
+    weights = weights or dict.fromkeys(models, 1.0)
+    unweighted = UserError(
+        f"A blend needs a positive weight for each of its models: {list(models)}."
+    )
+    if not models or not (callable(weights) or all(share > 0 for share in weights.values())):
+        raise unweighted
+    if not callable(weights) and weights.keys() != models.keys():
+        raise unweighted
+
+    def outer(name: str, key: str) -> str:
+        return f"{name}.{key}" if prefixed else key
+
+    def gathered(part: str) -> dict[str, Any]:
+        parts = {name: getattr(model, part) for name, model in models.items()}
+        return {outer(name, key): value for name in parts for key, value in parts[name].items()}
+
+    def fit(key: Any, chosen: Hyperparameters, history: History) -> State:
+        def own(name: str) -> Hyperparameters:
+            keys = {**models[name].defaults, **models[name].space}
+            return {key: chosen[outer(name, key)] for key in keys if outer(name, key) in chosen}
+
+        return {name: model.fit(key, own(name), history) for name, model in models.items()}
+
+    @jax.jit
+    def mixed(rows: dict[str, Array], history: History, future: Array) -> Array:
+        shares = weights(history, future) if callable(weights) else weights
+        if shares.keys() != models.keys():
+            raise unweighted
+
+        def mean(parts: dict[str, Any]) -> Any:
+            return sum(shares[name] * parts[name] for name in parts) / sum(shares[k] for k in parts)
+
+        found = {name: model.summarise(jnp.asarray(rows[name])) for name, model in models.items()}
+        spreads = {name: offsets for name, (_, offsets) in found.items() if offsets is not None}
+        return mean({name: found[name][0] for name in found}) + (mean(spreads) if spreads else 0.0)
+
+    def predict(key: Any, state: State, history: History, future: Any) -> Array:
+        def rows_of(name: str) -> Any:
+            own = compiled(models[name].predict, models[name].needs_jit)
+            return models[name].rows(own(key, state[name], history, future), len(future))
+
+        given = jax.tree.leaves((key, state, history, future))
+        in_turn = not traceable or any(isinstance(leaf, jax.core.Tracer) for leaf in given)
+        with ThreadPoolExecutor() as pool:  # so that the members also compile side by side
+            rows = list(map(rows_of, models) if in_turn else pool.map(rows_of, models))
+        return mixed(dict(zip(models, rows, strict=True)), history, future)
+
+    deep = next((name for name, model in models.items() if model.levels), None)
+    levels = models[deep].levels if deep else None
+    if deep and levels:  # compiled here, since another member may not be traceable
+        begin, advance = (compiled(function, models[deep].needs_jit) for function in levels)
+        levels = Levels(lambda key, state, *rest: begin(key, state[deep], *rest), advance)
+    sensors = {model.uses_sensors for model in members}
+    return Forecaster(
+        fit,
+        predict,
+        gathered("defaults"),
+        gathered("space"),
+        uses_sensors=True if True in sensors else None if None in sensors else False,
+        traceable=traceable,
+        compiles_itself=True,
+        trains=any(model.trains for model in members),
+        gives_quantiles=True,
+        trained_until_h=lambda record: max(model.trained_until_h(record) for model in members),
+        levels=levels,
+        gives_life=any(model.gives_life for model in members),
+    )

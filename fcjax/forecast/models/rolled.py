@@ -1,0 +1,142 @@
+"""Trains a network on its own rolled forecasts. The Transformer and seq2seq LSTM share this."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array
+
+from fcjax.blocks.kernels import at_once, map_small
+from fcjax.forecast.models.trend import trend
+from fcjax.forecast.preparation import History
+from fcjax.forecast.protocol import Forecaster, Hyperparameters, State
+from fcjax.forecast.training import cut, masked_mean, train, typical_size, widened
+from fcjax.swarms.space import Dimension
+
+# A jump may be this many typical departures.
+JUMP_BOUND = 6.0
+
+SPACE = {
+    "learning_rate": Dimension(1e-3, 0.05, "log"),
+    "bound": Dimension(0.01, 0.5, "log"),
+    "pull": Dimension(0.002, 0.2, "log"),
+}
+
+# (parameters, hyperparameters, departures[window, batch], their recoveries,
+#  future recoveries[horizon, batch]) -> departures[horizon, batch]
+Roll = Callable[[Any, Hyperparameters, Array, Array, Array], Array]
+
+
+class Series(NamedTuple):
+    """A history as departures from its trend, padded so that any row can start a forecast."""
+
+    inputs: Array
+    targets: Array
+    counted: Array
+    recovery: Array
+
+
+def next_departure(
+    last: Array, change: Array, jump: Array, signal: Array, hyperparameters: Hyperparameters
+) -> Array:
+    """Adds a network's outputs to the last input, such that no roll can run away.
+
+    Both outputs are bounded, and a share `pull` of the departure fades each step.
+    """
+    bounded_jump = JUMP_BOUND * jnp.tanh(jump / JUMP_BOUND)
+    kept = (1 - hyperparameters["pull"]) * last
+    return kept + hyperparameters["bound"] * jnp.tanh(change) + signal * bounded_jump
+
+
+def make_series(history: History, window: int, rollout: int) -> tuple[Series, Array]:
+    """The series, and the size of a typical departure, which is its unit."""
+    level, _ = trend(history, 0)
+    unit = typical_size(history.values - level, history)
+    # Inputs are raw: a smoothed one would hold later readings, which no forecast has.
+    series = Series(
+        (history.values - level) / unit,
+        (history.smooth - level) / unit,
+        history.observed,
+        history.recovery,
+    )
+    return jax.tree.map(lambda rows: jnp.pad(rows, (window, rollout)), series), unit
+
+
+def draw_starts(key: Array, history: History, shape: tuple[int, ...]) -> Array:
+    rows = len(history.values)
+    return jax.random.randint(key, shape, rows - history.valid.sum() + 1, rows)
+
+
+def cut_series(series: Series, starts: Array, length: int) -> Series:
+    return jax.tree.map(lambda rows: cut(rows, starts, length), series)
+
+
+def rolled_loss(
+    roll: Roll, parameters: Any, hyperparameters: Hyperparameters, rows: Series, window: int
+) -> Array:
+    """The squared error of forecasting the rest of `rows` from their first `window`."""
+    past, future = jnp.split(rows.recovery, [window])
+    paths = roll(parameters, hyperparameters, rows.inputs[:window], past, future)
+    return masked_mean((paths - rows.targets[window:]) ** 2, rows.counted[window:])
+
+
+def rolled_forecaster(
+    init: Callable[[Array], Any],
+    roll: Roll,
+    defaults: Mapping[str, float],
+    *,
+    window: int,
+    rollout: int,
+    batch: int,
+    steps: int,
+    members: int,
+    signal: bool,
+    floats_per_step: int,
+    label: str,
+) -> Forecaster:
+    """The mean of `members` networks, each trained on forecasts `rollout` steps long."""
+
+    def fit(key: Array, hyperparameters: Hyperparameters, history: History) -> State:
+        series, unit = make_series(widened(history), window, rollout)
+        series = series._replace(recovery=series.recovery * signal)
+
+        def loss(parameters: Any, starts: Array) -> Array:
+            rows = cut_series(series, starts, window + rollout)
+            return rolled_loss(roll, parameters, hyperparameters, rows, window)
+
+        def fit_member(key: Array) -> Any:
+            init_key, draw_key = jax.random.split(key)
+            starts = draw_starts(draw_key, history, (steps, batch))
+            rate, effort = hyperparameters["learning_rate"], hyperparameters.get("effort", 1.0)
+            return train(loss, init(init_key), starts, rate, effort)
+
+        return {
+            "members": map_small(fit_member, jax.random.split(key, members)),
+            "unit": unit,
+            "hyperparameters": {name: jnp.asarray(hyperparameters[name]) for name in defaults},
+        }
+
+    def predict(key: Array, state: State, history: History, future_recoveries: Array) -> Array:
+        history = widened(history)
+        level, future_level = trend(history, len(future_recoveries))
+
+        def newest(rows: Array) -> Array:
+            return jnp.pad(rows, (window, 0), "edge")[-window:, None]
+
+        departures = newest((history.values - level) / state["unit"])
+        past, future = newest(history.recovery) * signal, future_recoveries[:, None] * signal
+        paths = jax.vmap(
+            lambda parameters: roll(parameters, state["hyperparameters"], departures, past, future)
+        )(state["members"])
+        return (future_level + state["unit"] * paths.mean(axis=0)[:, 0])[None]
+
+    return Forecaster(
+        fit,
+        predict,
+        defaults=defaults,
+        space=SPACE,
+        stoppable=True,
+        working_bytes=4 * floats_per_step * rollout * batch * at_once(members),
+        label=label,
+    )

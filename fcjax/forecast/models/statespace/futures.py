@@ -1,0 +1,146 @@
+"""Sample futures from the filtered candidates."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from fcjax.forecast.models.statespace.kalman import (
+    FAST,
+    LEVEL,
+    SLOPE,
+    SLOW,
+    STATES,
+    TRANSIENT,
+    Belief,
+    move,
+    shock_variance,
+)
+from fcjax.forecast.models.statespace.posterior import FilteredHistory
+from fcjax.forecast.models.statespace.priors import Dynamics
+from fcjax.forecast.preparation import History
+from fcjax.forecast.protocol import Hyperparameters
+
+# The present slope's excess over the lasting one falls as the stack's age to this power.
+SETTLING_POWER = 4.0
+BREAK_IN_H = 200.0
+
+
+class Futures(NamedTuple):
+    """Where each sample path stands. Paths lie on the last axis."""
+
+    state: Float[Array, "states paths"]
+    dynamics: Dynamics
+    age: Array  # rows since the record began
+    rate_change: Array
+    lasting_slope: Array  # what the slope settles to; midway to the record's mean
+
+
+def _root(variance: Array) -> Array:
+    """The square root, with a gradient of 0 at 0."""
+    return jnp.where(variance > 0, jnp.sqrt(jnp.where(variance > 0, variance, 1)), 0)
+
+
+@jax.custom_jvp
+def _symmetric_root(correlation: Array) -> Array:
+    """Unlike Cholesky's, it survives a singular matrix."""
+    sizes, axes = jnp.linalg.eigh(correlation)
+    return jnp.einsum("cik,ck,cjk->cij", axes, _root(sizes), axes, precision="highest")
+
+
+@_symmetric_root.defjvp
+def _root_change(given: tuple[Array], change: tuple[Array]) -> tuple[Array, Array]:
+    """Solves root × d + d × root = change. The derivative of `eigh` fails where sizes repeat."""
+    sizes, axes = jnp.linalg.eigh(given[0])
+    sums = jnp.maximum(_root(sizes)[:, None] + _root(sizes)[:, :, None], 1e-3)
+    return _symmetric_root(*given), axes @ (axes.mT @ change[0] @ axes / sums) @ axes.mT
+
+
+def _draw_states(key: Array, belief: Belief, chosen: Array) -> Array:
+    covariance = jnp.moveaxis(belief.covariance, -1, 0)
+    spread = jnp.sqrt(jnp.maximum(jnp.diagonal(covariance, axis1=1, axis2=2), 1e-18))
+    root = _symmetric_root((covariance / spread[:, :, None] / spread[:, None]).clip(-1, 1))
+    draws = _mirrored(_half_normal(key, STATES, len(chosen)), len(chosen))
+    offsets = ((spread[:, :, None] * root)[chosen] * draws.T[:, None]).sum(axis=-1)
+    return belief.mean[:, chosen] + offsets.T
+
+
+def _half_normal(key: Array, count: int, paths: int) -> Array:
+    return jax.random.normal(key, (count, (paths + 1) // 2))
+
+
+def _mirrored(half: Array, paths: int) -> Array:
+    """Neighbouring paths get opposite draws, which steadies the median and halves the work."""
+    return jnp.stack([half, -half], axis=-1).reshape(len(half), -1)[:, :paths]
+
+
+def begin(
+    key: Array,
+    settings: Hyperparameters,
+    history: History,
+    posterior: FilteredHistory,
+    step_h: float,
+    paths: int,
+) -> Futures:
+    """Draws each path's dynamics and present state from the filtered history."""
+    belief, weights, dynamics, scales, _ = posterior
+    evenly = (jnp.arange(paths) // 2 + 0.5) / ((paths + 1) // 2)
+    chosen = jnp.searchsorted(jnp.cumsum(weights), evenly).clip(max=len(weights) - 1)
+    state = _draw_states(key, belief, chosen)
+    mean_slope = (state[LEVEL] - scales.first) / scales.rows
+    lasting = (state[SLOPE] + mean_slope) / 2
+    # A young stack that gains is breaking in. That is no trend, and hides a loss of unknown pace.
+    sign = scales.sign if history.sign is None else history.sign[-1]
+    youth = jnp.exp(-((scales.rows * step_h / BREAK_IN_H) ** 2)) * (sign * mean_slope > 0)
+    hidden = jnp.abs(jax.random.normal(jax.random.fold_in(key, 1), (paths,)))
+    lasting += youth * (-sign * hidden * scales.slope / 2 - lasting)
+    state = state.at[SLOPE].add(youth * (lasting - state[SLOPE]))
+    return Futures(
+        state=state,
+        dynamics=jax.tree.map(lambda values: values[chosen], dynamics),
+        age=scales.rows,
+        rate_change=jnp.asarray(settings["rate_change"], float),
+        lasting_slope=lasting,
+    )
+
+
+def advance(
+    key: Array, futures: Futures, rows: Array, recovery: Array
+) -> tuple[Futures, Float[Array, "steps 3 paths"]]:
+    """Takes steps of `rows` each, and gives the recovered, operating and transient levels."""
+    dynamics, paths = futures.dynamics, futures.state.shape[1]
+
+    def step(now: Futures, inputs: tuple[Array, Array, Array]) -> tuple[Futures, Array]:
+        half, rows, recovery = inputs
+        draws = _mirrored(half, paths)
+        shocks = draws * _root(shock_variance(dynamics, rows, recovery, jnp.zeros(())))
+        state = move(now.state, dynamics, rows, recovery) + shocks
+        # The rate changes by a factor, so a stack that does not age does not start to. It
+        # changes more slowly the longer it has held.
+        ageing = jnp.log1p(rows / now.age)
+        factor = jnp.exp(now.rate_change * jnp.sqrt(ageing) * draws[SLOPE])
+        excess = (now.state[SLOPE] - now.lasting_slope) * jnp.exp(-SETTLING_POWER * ageing)
+        state = state.at[SLOPE].set(factor * (now.lasting_slope + excess))
+        later = now._replace(
+            state=state,
+            age=now.age + rows,
+            lasting_slope=factor * now.lasting_slope,
+        )
+        operating = state[LEVEL] + state[FAST] + state[SLOW]
+        return later, jnp.stack([state[LEVEL], operating, state[TRANSIENT]])
+
+    # Drawn all at once, which on a CPU is ten times as fast as a step at a time.
+    halves = jax.vmap(_half_normal, (0, None, None))(
+        jax.random.split(key, len(rows)), STATES, paths
+    )
+    return jax.lax.scan(step, futures, (halves, rows, recovery))
+
+
+def readings(key: Array, futures: Futures, recovery: Array) -> Float[Array, "paths horizon"]:
+    """What would be measured in each coming row."""
+    advance_key, noise_key = jax.random.split(key)
+    horizon, paths = len(recovery), futures.state.shape[1]
+    _, levels = advance(advance_key, futures, jnp.ones(horizon), recovery)
+    noise = futures.dynamics.noise * _mirrored(_half_normal(noise_key, horizon, paths), paths)
+    return (levels[:, 1] + levels[:, 2] + noise).T

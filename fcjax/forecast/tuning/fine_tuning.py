@@ -1,0 +1,289 @@
+"""Trains the pretrained network further on a user's records, and checks that it gained by it."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import compress, cycle
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+from scipy.special import stdtrit
+
+from fcjax.blocks.metrics import crps
+from fcjax.data.record import Record
+from fcjax.data.schedule import WEEK_H, Plan
+from fcjax.errors import UserError
+from fcjax.forecast.models.pretrained.confidence import recovery_confidence
+from fcjax.forecast.models.pretrained.features import features
+from fcjax.forecast.models.pretrained.network import Network
+from fcjax.forecast.models.pretrained.training import pinball
+from fcjax.forecast.models.pretrained.views import bands_ahead, sign_of, views_of, with_scatter
+from fcjax.forecast.models.pretrained.weights import SHIPPED, Weights, load_weights, note_of
+from fcjax.forecast.preparation import (
+    MIN_TRAINING_ROWS,
+    History,
+    fit_scaling,
+    padded_length,
+    prepare_each,
+)
+from fcjax.forecast.training import train
+from fcjax.forecast.tuning.search import Request, Search
+from fcjax.runtime.population_map import member, stack
+from fcjax.swarms.space import Dimension
+
+STEPS, LEARNING_RATE = 1000, 3e-3
+FINE_TUNING_SPACE = {
+    "learning_rate": Dimension(1e-4, 1e-2, "log"),
+    "steps": Dimension(100, 1500, "integer"),
+}
+# One in so many records is set aside in turn or, of fewer, that share of each one's end.
+SET_ASIDE = 4
+# The gain is judged on at least so many records or stretches, and must be this sure.
+FEWEST_PARTS, SURE = 4, 0.95
+EXAMPLES, TRIALS, BATCH, LEADS = 4096, 256, 32, 24
+FEWEST_READINGS = 4 * MIN_TRAINING_ROWS
+
+
+class Portion(NamedTuple):
+    """The hours of a record from which forecasts start. They are measured up to its end."""
+
+    name: str
+    record: Record
+    plan: Plan
+    from_h: float = -np.inf
+
+    def times_h(self) -> np.ndarray:
+        times_h = self.record.time_h[np.isfinite(self.record.values)][MIN_TRAINING_ROWS:]
+        return times_h[times_h >= self.from_h]
+
+
+class Fold(NamedTuple):
+    trains_on: np.ndarray  # for each stretch
+    aside: list[Portion]
+
+
+class TrainingPast(NamedTuple):
+    history: History
+    coming: Any  # the recoveries
+    measured: Any  # in the history's units; NaN where there is no reading
+    scale: Any
+
+
+@dataclass(frozen=True, eq=False)
+class FineTuned:
+    """The outcome of `fine_tune`.
+
+    Attributes:
+        weights: The tuned weights if they did better, or else those that it began with.
+        improved: Whether they did.
+        scores: For each record or stretch that was set aside: `record`, `from_h`, `forecasts`,
+            and the network's CRPS `before` and `after`, in the record's unit.
+        hyperparameters: The `learning_rate` and `steps` that were used.
+    """
+
+    weights: Weights
+    improved: bool
+    scores: pd.DataFrame
+    hyperparameters: dict[str, Any]
+
+    @property
+    def ratio(self) -> float:
+        """The geometric mean of `after` over `before`."""
+        return float(np.exp(_log_ratios(self.scores["before"], self.scores["after"]).mean()))
+
+
+def _log_ratios(before: Any, after: Any) -> np.ndarray:
+    return np.log((np.asarray(after) + 1e-30) / (np.asarray(before) + 1e-30))
+
+
+def _folds(stretches: Sequence[Portion], seed: int) -> tuple[list[Portion], list[Fold]]:
+    """Those to train on, and what is set aside in turn: whole records, or else the end of each."""
+    if len(stretches) >= SET_ASIDE:
+        folds = np.random.default_rng(seed).permutation(len(stretches)) % SET_ASIDE
+        return list(stretches), [
+            Fold(folds != fold, list(compress(stretches, folds == fold)))
+            for fold in range(SET_ASIDE)
+        ]
+    cuts_h = [(one, one.times_h()[-len(one.times_h()) // SET_ASIDE]) for one in stretches]
+    return [one._replace(record=one.record.before(cut_h)) for one, cut_h in cuts_h], [
+        Fold(np.ones(len(cuts_h), bool), [one._replace(from_h=cut_h) for one, cut_h in cuts_h])
+    ]
+
+
+def _cases(one: Portion, times_h: np.ndarray, steps: int, length: int) -> Iterator[TrainingPast]:
+    scaling = fit_scaling(one.record.before(times_h[0]))
+    values = np.append(one.record.as_of(times_h[0]).values, np.full(steps, np.nan))
+    for known in prepare_each(one.record, times_h.tolist(), one.plan, scaling, length):
+        measured = (values[len(known.past) :][:steps] - known.centre) / scaling.scale
+        yield TrainingPast(
+            known.history, known.schedule.signal(steps), np.float32(measured), scaling.scale
+        )
+
+
+def _spread(times_h: np.ndarray, count: int) -> np.ndarray:
+    return times_h[np.unique(np.linspace(0, len(times_h), count, endpoint=False).astype(int))]
+
+
+@jax.jit
+def _example(key: jax.Array, case: TrainingPast) -> tuple:
+    """One view of a history, drawn by its share of a forecast, at leads that were measured."""
+    lead_key, view_key = jax.random.split(key)
+    chances = jnp.isfinite(case.measured) / jnp.sqrt(1 + jnp.arange(len(case.measured)))
+    leads = jax.random.choice(lead_key, len(chances), (LEADS,), p=chances / chances.sum())
+    views = views_of(case.history, case.coming, recovery_confidence(*case[:2]), leads)
+    view = member(views, jax.random.choice(view_key, len(views.hidden), p=views.shares.mean(1)))
+    return features(view.examples), view.hidden, sign_of(case.history) * case.measured[leads]
+
+
+def _examples(
+    stretches: Sequence[Portion], count: int, steps: int, length: int, seed: int
+) -> tuple[Any, np.ndarray]:
+    """The examples, and the stretch that each comes from."""
+    cases: list[tuple[int, TrainingPast]] = []
+    for number, one in enumerate(stretches):
+        # Derived once, as a whole: only the forecasts that judge the weights need their own past.
+        one = one._replace(record=replace(one.record))
+        times_h = _spread(one.times_h(), -(-count // len(stretches)))
+        cases += [(number, case) for case in _cases(one, times_h, steps, length)]
+    keys = jax.random.split(jax.random.key(seed), max(count, len(cases)))
+    made = [
+        (_example(key, case), number)
+        for key, (number, case) in zip(keys, cycle(cases), strict=False)
+    ]
+    return stack(made)
+
+
+@jax.jit
+def _trained(weights: Any, examples: Any, draws: Any, learning_rate: float, steps: int) -> Any:
+    def loss(weights: Any, chosen: jax.Array) -> jax.Array:
+        x, hidden, future = member(examples, chosen)
+        bands = jnp.asarray(Network(training=True).apply(weights, x, jnp.ones(len(chosen))))
+        return pinball(with_scatter(bands, hidden), future, x.unit)[0].mean()
+
+    def rate(step: jax.Array) -> jax.Array:  # up over a tenth of the steps, then down to 0
+        return learning_rate * jnp.minimum(10 * (step + 1), (steps - step) / 0.9) / steps
+
+    # Halfway back to the start: a few dozen records are soon learnt by heart.
+    trained = train(loss, weights, draws, rate, steps / len(draws))
+    return jax.tree.map(lambda old, new: (old + new) / 2, weights, trained)
+
+
+class _Trial:
+    """The forecasts that were set aside, to score weights on."""
+
+    def __init__(
+        self, aside: Sequence[Portion], steps: Mapping[str, int], length: int, folds: int = 1
+    ) -> None:
+        count = len(aside) * folds
+        self.parts = [
+            (one.name, times_h[0], list(_cases(one, times_h, steps[one.name], length)))
+            for one in aside
+            for times_h in np.array_split(
+                _spread(one.times_h(), max(TRIALS // count, 2)), -(-FEWEST_PARTS // count)
+            )
+            if len(times_h)
+        ]
+
+    def scores(self, weights: Any) -> list[float]:
+        def score(case: TrainingPast) -> float:
+            bands = bands_ahead(weights, jnp.float32(1), case.history, case.coming)
+            return case.scale * crps(case.measured, np.asarray(bands, float))
+
+        return [float(np.mean([score(case) for case in cases])) for *_, cases in self.parts]
+
+
+def fine_tune(
+    records: Record | Mapping[str, Record],
+    horizon_h: float = WEEK_H,
+    *,
+    recoveries: Plan | Mapping[str, Plan] = None,
+    learning_rate: float = LEARNING_RATE,
+    steps: int = STEPS,
+    search: Search | None = None,
+    weights: Any = SHIPPED,
+    seed: int = 0,
+) -> FineTuned:
+    """Tunes the pretrained network on some records, and tries it on others that it sets aside.
+
+    Each quarter of the records is set aside in turn, and the four sets of weights are averaged.
+
+    Args:
+        records: One record, or several by name.
+        horizon_h: How far the forecasts reach that it is judged on.
+        recoveries: The hours of recoveries, for every record or for each. None detects them.
+        learning_rate: Adam's, at its peak.
+        steps: Adam steps.
+        search: Over either or both of those two, as in FINE_TUNING_SPACE. Its candidates are
+            scored on a further split of the records to train on. Only one quarter is set aside.
+        weights: Those to begin with, as `load_weights` takes them.
+        seed: The source of its random numbers.
+
+    Returns:
+        The `weights` to give to `build`, whether they `improved`, and the `scores` that say so.
+    """
+    records = records if isinstance(records, Mapping) else {records.name: records}
+    plans = recoveries if isinstance(recoveries, Mapping) else dict.fromkeys(records, recoveries)
+    chosen, start = {"learning_rate": learning_rate, "steps": steps}, load_weights(weights)
+    for given, known in ((plans, records), (search.space if search else {}, chosen)):
+        if unknown := [name for name in given if name not in known]:
+            raise UserError(f"Fine-tuning has no {unknown[0]!r}, only {list(known)}.")
+    for name, value in {**chosen, "horizon_h": horizon_h, "records": len(records)}.items():
+        if not 0 < value < np.inf:
+            raise UserError(f"Fine-tuning's {name} is {value}. Make it positive.")
+    for name, record in records.items():
+        least = FEWEST_READINGS if len(records) <= SET_ASIDE else MIN_TRAINING_ROWS + FEWEST_PARTS
+        if (count := np.isfinite(record.values).sum()) < least:
+            raise UserError(
+                f"{name} has {count} steps with a reading, and fine-tuning needs {least}. Leave "
+                "it out, or use a smaller data.step_h."
+            )
+    stretches = [Portion(name, record, plans.get(name)) for name, record in records.items()]
+    longest = max(map(len, records.values()))
+    ahead = {name: min(record.steps_in(horizon_h), longest) for name, record in records.items()}
+    length = padded_length(longest)
+
+    def trainer(on: Sequence[Portion]) -> Callable[[Mapping[str, Any], Fold], Any]:
+        count = EXAMPLES if search else min(EXAMPLES, round(BATCH * steps))
+        # Twice as far ahead, so that the weights also serve a longer horizon.
+        examples, owners = _examples(on, count, 2 * max(ahead.values()), length, seed)
+        examples = jax.device_put(examples)
+
+        def trained(values: Mapping[str, Any], fold: Fold) -> Any:
+            rate, count = float(values["learning_rate"]), round(values["steps"])
+            size = (padded_length(max(count, 2048)), BATCH)  # so that most share one compiled loop
+            draws = np.random.default_rng(seed).choice(np.flatnonzero(fold.trains_on[owners]), size)
+            return _trained(start.tree, examples, draws, rate, count)
+
+        return trained
+
+    training, folds = _folds(stretches, seed)
+    if search:
+        inner_training, [fold, *_] = _folds(list(compress(training, folds[0].trains_on)), seed)
+        trained, inner = trainer(inner_training), _Trial(fold.aside, ahead, length)
+        before = inner.scores(start.tree)
+
+        def losses(request: Request) -> list[float]:
+            candidates = pd.DataFrame(request.values).to_dict("records")
+            scores = (inner.scores(trained(chosen | values, fold)) for values in candidates)
+            return [np.exp(_log_ratios(before, after).mean()) for after in scores]
+
+        search.run(losses)
+        chosen |= search.best or {}
+        folds = folds[:1]  # the other quarters have had a part in that choice
+    trained, tuned, rows = trainer(training), [], []
+    for fold in folds:
+        trial = _Trial(fold.aside, ahead, length, len(folds))
+        tuned.append(trained(chosen, fold))
+        found = zip(trial.parts, trial.scores(start.tree), trial.scores(tuned[-1]), strict=True)
+        rows += [(name, from_h, len(cases), *pair) for (name, from_h, cases), *pair in found]
+    scores = pd.DataFrame(rows, columns=["record", "from_h", "forecasts", "before", "after"])
+    ratios = _log_ratios(scores["before"], scores["after"])
+    margin = stdtrit(len(ratios) - 1, SURE) * ratios.std(ddof=1) / np.sqrt(len(ratios))
+    if not ratios.mean() + margin < 0:
+        return FineTuned(start, False, scores, chosen)
+    used = compress(training, np.any([fold.trains_on for fold in folds], axis=0))
+    seen = [note_of(records[one.name], one.record.end_h) for one in used]
+    mean = jax.tree.map(lambda *leaves: sum(leaves) / len(leaves), *tuned)
+    return FineTuned(Weights(mean, [*start.seen, *seen]), True, scores, chosen)

@@ -1,1 +1,0 @@
-"""From a bench's files to means for each step: NumPy and pandas, float64, no JAX."""

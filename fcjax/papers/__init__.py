@@ -1,0 +1,1 @@
+"""The two papers, each as it is written."""

@@ -1,0 +1,1 @@
+"""An LSTM whose learning rate and dropout an ant colony tunes."""

@@ -1,0 +1,1 @@
+"""A Transformer that masks what came before a voltage recovery."""

@@ -1,1 +1,0 @@
-"""Read, prepare, search, fit, forecast. Settings stop here: all below takes plain arguments."""

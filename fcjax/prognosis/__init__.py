@@ -1,1 +1,0 @@
-"""Remaining life, and what follows from it: verdicts, findings, planning and fleets."""

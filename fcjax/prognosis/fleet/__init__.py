@@ -1,1 +1,0 @@
-"""Several stacks: which ages faster, what each learns from the others, and their population."""

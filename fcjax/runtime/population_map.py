@@ -1,0 +1,142 @@
+"""Maps a function over a population: vmapped in chunks, and sharded over every device."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.experimental import multihost_utils
+from jax.sharding import Mesh, PartitionSpec
+
+# On a CPU, a chunk that outgrows one core's cache is slower than its members in turn.
+CPU_CHUNK_BYTES = 2**19
+# The share of an accelerator's memory for one chunk. The rest covers XLA's own copies.
+ACCELERATOR_SHARE = 0.2
+
+
+def chunk_size(member_bytes: int, device: Any) -> int:
+    """How many members to vmap at once, given the memory that one of them works in."""
+    if device.platform == "cpu":
+        return max(1, CPU_CHUNK_BYTES // member_bytes)
+    memory = (device.memory_stats() or {}).get("bytes_limit", 2**32)
+    return max(1, int(ACCELERATOR_SHARE * memory) // member_bytes)
+
+
+def stack(trees: Sequence[Any]) -> Any:
+    """Like-shaped trees as one, with a new leading axis."""
+    return jax.tree.map(lambda *leaves: np.stack(leaves), *trees)
+
+
+def member(tree: Any, index: Any) -> Any:
+    return jax.tree.map(lambda leaf: leaf[index], tree)
+
+
+def shapes(tree: Any) -> tuple:
+    """A key that is equal for trees that can be stacked."""
+    leaves, structure = jax.tree.flatten(tree)
+    return structure, tuple(np.shape(leaf) for leaf in leaves)
+
+
+class PopulationMap:
+    """`function(member, shared)` for up to `capacity` members in one compiled call.
+
+    The number of members is traced, so a smaller population neither compiles again nor pays
+    for the empty places. Every process of a cluster makes the same call and gets all results.
+
+    Args:
+        function: Takes one member's tree of arrays, and the tree that all share.
+        capacity: The most members in a call.
+        member_bytes: Roughly what one member works in. It sets how many are vmapped at once.
+        devices: Where to run. Unset: everywhere.
+
+    >>> PopulationMap(lambda x, power: x**power, 4, 8)(np.arange(3), 2).tolist()
+    [0, 1, 4]
+    """
+
+    def __init__(
+        self,
+        function: Callable[[Any, Any], Any],
+        capacity: int,
+        member_bytes: int,
+        devices: Sequence[Any] | None = None,
+    ) -> None:
+        self.devices = list(devices or jax.devices())
+        share = math.ceil(capacity / len(self.devices))
+        chunks = math.ceil(share / chunk_size(member_bytes, self.devices[0]))
+        self.chunk = math.ceil(share / chunks)
+        self.places = chunks * self.chunk  # on each device
+        self._function = function
+        split = PartitionSpec("population")
+        self._call = jax.jit(
+            jax.shard_map(
+                self._on_one_device,
+                mesh=Mesh(np.array(self.devices), ("population",)),
+                in_specs=(split, split, PartitionSpec()),
+                out_specs=split,
+                check_vma=False,
+            )
+        )
+
+    def _on_one_device(self, members: Any, count: jax.Array, shared: Any) -> Any:
+        # The compiler of JAX 0.11.2 crashes if an empty input, such as no sensors, is read.
+        members, shared = jax.tree.map(
+            lambda leaf: leaf if leaf.size else jnp.zeros(leaf.shape, leaf.dtype), (members, shared)
+        )
+
+        # Jitted, so that asking for the result's shape does not trace it a second time.
+        @jax.jit
+        def one_chunk(start: jax.Array) -> Any:
+            if self.chunk == 1:
+                result = self._function(member(members, start), shared)
+                return jax.tree.map(lambda leaf: leaf[None], result)
+            chunk = jax.tree.map(
+                lambda leaf: jax.lax.dynamic_slice_in_dim(leaf, start, self.chunk), members
+            )
+            return jax.vmap(self._function, (0, None))(chunk, shared)
+
+        def fill(index: jax.Array, results: Any) -> Any:
+            start = index * self.chunk
+            return jax.tree.map(
+                lambda whole, part: jax.lax.dynamic_update_slice_in_dim(whole, part, start, 0),
+                results,
+                one_chunk(start),
+            )
+
+        empty = jax.tree.map(
+            lambda leaf: jnp.zeros((self.places, *leaf.shape[1:]), leaf.dtype),
+            one_chunk.eval_shape(count[0]),
+        )
+        chunks = (count[0] + self.chunk - 1) // self.chunk
+        return jax.lax.fori_loop(jnp.zeros_like(chunks), chunks, fill, empty)
+
+    def __call__(self, members: Any, shared: Any = None) -> Any:
+        """`members` is a tree of NumPy arrays with the population first. So is the result."""
+        count, devices = len(jax.tree.leaves(members)[0]), len(self.devices)
+        if count > devices * self.places:
+            raise ValueError(f"{count} members do not fit {devices * self.places} places.")
+        # Dealt like cards, so that each device gets an equal share of any number.
+        dealt = np.arange(devices * self.places).reshape(self.places, devices).T
+        counts = (dealt < count).sum(axis=1, dtype=np.int32)
+        seated = member(members, np.minimum(dealt.ravel(), count - 1))
+        mesh_results = self._call(*self._placed(seated, counts, shared))
+        if len({device.process_index for device in self.devices}) > 1:
+            mesh_results = multihost_utils.process_allgather(mesh_results, tiled=True)
+        return member(jax.device_get(mesh_results), np.argsort(dealt.ravel())[:count])
+
+    def _placed(self, members: Any, counts: np.ndarray, shared: Any) -> Any:
+        mesh = Mesh(np.array(self.devices), ("population",))
+
+        def place(tree: Any, spec: PartitionSpec) -> Any:
+            sharding = jax.NamedSharding(mesh, spec)
+            return jax.tree.map(
+                lambda leaf: jax.make_array_from_callback(
+                    np.shape(leaf), sharding, np.asarray(leaf).__getitem__
+                ),
+                tree,
+            )
+
+        return *place((members, counts), PartitionSpec("population")), place(
+            shared, PartitionSpec()
+        )

@@ -1,0 +1,1 @@
+"""The studies. Each is one folder with its settings, its run, its tables and its page."""

@@ -1,0 +1,1 @@
+"""The preset `benchmark`: any models on a list of records."""

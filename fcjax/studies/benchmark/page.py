@@ -1,0 +1,221 @@
+"""A benchmark as a page, as tables and in LaTeX."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from fcjax.data.quantities import counted, figure, printable
+from fcjax.report import style
+from fcjax.report.content import Plot, Report, Section, Table
+from fcjax.studies.benchmark.lives import LIFE_REFERENCE
+from fcjax.studies.benchmark.run import FORECAST_KEYS, BenchmarkResult, plan_benchmark
+from fcjax.studies.benchmark.settings import BenchmarkSettings
+from fcjax.studies.common.study import Study, marked
+
+FEW_RECORDS, FAILURES_SHOWN = 10, 50
+
+
+def _simulated(result: BenchmarkResult) -> bool:
+    return bool(result.scores["simulated"].any())
+
+
+def _with_interval(row: pd.Series, name: str) -> str:
+    value, low, high = (100 * row[name + end] for end in ("", "_low", "_high"))
+    return f"{value:z.0f}" + ("" if np.isnan(low) else f" ({low:z.0f} to {high:z.0f})")
+
+
+def _percent(share: float) -> str:
+    return f"{100 * share:.0f}" if np.isfinite(share) else figure(share)
+
+
+def _ranks(table: pd.DataFrame, first: str = "Model", **shares: str) -> Table:
+    """Skill and win rate, then the columns in `shares`, by their headings."""
+    shown = {"skill": "Skill", "win_rate": "Win rate", **shares}
+    rows = [
+        [
+            row["model"],
+            *(_with_interval(row, n) if f"{n}_low" in row else _percent(row[n]) for n in shown),
+            str(row["failed"]),
+        ]
+        for _, row in table.iterrows()
+    ]
+    return Table([first, *(f"{heading}, %" for heading in shown.values()), "Failed"], rows, True)
+
+
+def _standings(result: BenchmarkResult) -> Table:
+    raw = {"skill_raw": "Raw skill", "coverage_raw": "Raw coverage"}
+    both = BenchmarkSettings(result.settings).recalibrate
+    return _ranks(result.table, coverage="Coverage", **(raw if both else {}))
+
+
+def _p(value: float) -> str:
+    return "–" if np.isnan(value) else "under 0.001" if value < 0.001 else f"{value:.3f}"
+
+
+def _pairs(result: BenchmarkResult) -> Table:
+    rows = [
+        [*row[["model", "other"]], _with_interval(row, "skill"), *map(_p, row.filter(regex="^p_"))]
+        for _, row in result.pairs.iterrows()
+    ]
+    return Table(["Model", "Against", "Skill, %", "p over records", "p over forecasts"], rows)
+
+
+def _beside_peers(result: BenchmarkResult) -> list[str]:
+    if (ratios := result.over_best_peer()) is None:
+        return []
+    logs, targets = np.log(ratios), result.scores.groupby("record")["target"].first()
+    by_target = [
+        f"On the {counted(len(own), 'record')} of {target}, it is {np.exp(own.mean()):.2f} times."
+        for target, own in logs.groupby(targets, sort=False)
+        if targets.nunique() > 1
+    ]
+    ratio = f"{np.exp(logs.mean()):.2f} times that of the best peer on each record."
+    return [" ".join([f"The CRPS of {ratios.name} is {ratio}", *by_target])]
+
+
+def _lives(result: BenchmarkResult) -> tuple[str, Table]:
+    table, lives = result.life_table, result.lives
+    answer = (
+        f"On {counted(len(lives) // len(table), 'remaining life', 'remaining lives')} of "
+        f"{counted(lives['record'].nunique(), 'record')}, {table['model'][0]} leads, with a "
+        f"median error of {_percent(table['median_error'][0])} %."
+    )
+    return answer, _ranks(table, "Life by", median_error="Median error", coverage="Coverage")
+
+
+def _by_record(result: BenchmarkResult) -> Table:
+    about = result.scores.groupby("record").first()
+    errors = result.mean("crps")[result.table["model"]]
+    rows = []
+    for name, row in errors.iterrows():
+        unit, simulated = about.loc[name, ["unit", "simulated"]]
+        remarks = [unit] * bool(unit) + ["simulated"] * bool(simulated and "simulated" not in name)
+        label = f"{name} ({', '.join(remarks)})" if remarks else name
+        rows.append([label, *(figure(value) if np.isfinite(value) else "failed" for value in row)])
+    return Table(["Record", *errors.columns], rows)
+
+
+def _latex(*tables: Table) -> str:
+    """For the booktabs package. A cell is braced, so that a leading [ or * is not an argument."""
+
+    def tabular(table: Table) -> str:
+        frame = pd.DataFrame([table.header, *table.rows]).map(printable)
+        styler = frame.style.format("{{{}}}", escape="latex").hide(axis=0).hide(axis=1)
+        layout = "l" + "r" * (len(table.header) - 1)
+        top, header, *rest = styler.to_latex(column_format=layout).splitlines()
+        return "\n".join(
+            [top, r"\toprule", header, r"\midrule", *rest[:-1], r"\bottomrule", rest[-1]]
+        )
+
+    return "\n\n".join(map(tabular, tables)) + "\n"
+
+
+def _skill_plot(result: BenchmarkResult) -> Plot:
+    table = result.table[::-1]
+
+    def draw(canvas: Figure) -> None:
+        axes, places = canvas.subplots(), np.arange(len(table))
+        axes.axvline(0, color=style.MEASURED, lw=0.8)
+        axes.hlines(places, 100 * table["skill_low"], 100 * table["skill_high"], style.SKY, lw=3)
+        axes.plot(100 * table["skill"], places, "o", color=style.BLUE)
+        axes.set_yticks(places, [style.label(name, 28) for name in table["model"]])
+        axes.set_xlabel(
+            f"Skill against {style.label(BenchmarkSettings(result.settings).reference)} (%)"
+        )
+
+    caption = "Skill, with its 95 % interval over records."
+    return Plot("skill", caption, draw, _simulated(result), 1.2 + 0.35 * len(table))
+
+
+def _method(result: BenchmarkResult) -> list[str]:
+    settings, scores = result.settings, result.scores
+    intervals = (
+        "Every entrant's intervals are recalibrated on its own hindcasts. The raw figures are "
+        "those of its intervals as it gave them."
+        if BenchmarkSettings(settings).recalibrate
+        else "Every entrant's intervals are scored as it gave them."
+    )
+    lines = [
+        f"Skill is how far a model's CRPS lies under that of "
+        f"{BenchmarkSettings(settings).reference}, as "
+        "a geometric mean over records. Win rate is the share of records and other models that it "
+        "beats. The 95 % intervals resample the records. Coverage is that of the 90 % band.",
+        "The CRPS here is twice the mean pinball loss at the deciles, which is about 10 % above "
+        f"the exact one. {intervals} A model that gives none has them from its hindcasts.",
+    ]
+    done_to = {
+        "Tuned at each origin": scores.filter(regex=r"^best\.").notna().any(axis=1),
+        "Given sensors": scores["inputs"] != "",
+        "Averaged over seeds": scores.groupby("model")["seed"].transform("nunique") > 1,
+    }
+    named = {what: ", ".join(scores["model"][rows].unique()) for what, rows in done_to.items()}
+    return lines + [f"{what}: {models}." for what, models in named.items() if models]
+
+
+def _report(result: BenchmarkResult) -> Report:
+    scores, best = result.scores, result.table.iloc[0]
+    reference, records = BenchmarkSettings(result.settings).reference, scores["record"].nunique()
+    forecasts = len(scores.drop_duplicates(FORECAST_KEYS))
+    answer = [
+        f"{counted(len(result.table), 'model')} each made {counted(forecasts, 'forecast')} on "
+        f"{counted(records, 'record')}.",
+        f"{best['model']} leads, with a skill of {_with_interval(best, 'skill')} % against "
+        f"{reference} and a win rate of {_with_interval(best, 'win_rate')} %.",
+        *_beside_peers(result),
+    ]
+    each = "Mean CRPS over origins. A failed forecast counts as infinitely wrong."
+    tests = (
+        "The p over records is Wilcoxon's, and speaks of other records like these; it takes six to "
+        "get under 0.05. The p over forecasts is Diebold and Mariano's, and speaks of these "
+        "records alone. Both are two-sided, and neither allows for the number of pairs."
+    )
+    tables = [_standings(result), _by_record(result), _pairs(result)]
+    sections = [
+        Section("Standings", [*_method(result), tables[0], _skill_plot(result)]),
+        Section("By record", [each, tables[1]]),
+        Section("Pair by pair", [tests, tables[2]]),
+    ]
+    few = f"With under {FEW_RECORDS} records, a bootstrap interval is somewhat too narrow."
+    notes = [few] * (1 < records < FEW_RECORDS)
+    if len(result.lives):
+        leader, ranks = _lives(result)
+        about = (
+            "The time left from 40, 60 and 80 % of each true life. Skill is how far the median "
+            f"error lies under that of the {LIFE_REFERENCE}. Records that never reach their "
+            "threshold are left out."
+        )
+        answer.append(leader)
+        tables.append(ranks)
+        sections.append(Section("Remaining life", [about, ranks]))
+    else:
+        notes.append("No lives are ranked, since no record ages as far as life.loss_percent.")
+    keys = ["model", "record", "error"]
+    causes = pd.concat([scores[keys], result.lives[keys]]).groupby(keys, sort=False).size()
+    if len(causes):
+        rows = [[*key, str(count)] for key, count in causes.head(FAILURES_SHOWN).items()]
+        failures = Table(["Model", "Record", "Cause", "Forecasts"], rows, True)
+        sections.append(Section("Failed forecasts", [failures]))
+    files = {"benchmark.tex": _latex(*tables)}
+    return Report("Benchmark", _simulated(result), answer, sections, notes, files=files)
+
+
+def _tables(result: BenchmarkResult) -> dict[str, pd.DataFrame]:
+    tables = {"benchmark": result.table, "pairs": result.pairs}
+    if len(result.lives):
+        tables |= {"life_benchmark": result.life_table, "life_scores": result.lives}
+    return marked(tables, _simulated(result)) | {"scores": result.scores}
+
+
+def _summary(result: BenchmarkResult) -> dict[str, Any]:
+    return {
+        "data": {"simulated": _simulated(result)},
+        "benchmark": result.table.to_dict("records"),
+        "crps": result.mean("crps").to_dict("index"),
+        "pairs": result.pairs.to_dict("records"),
+        "life_benchmark": result.life_table.to_dict("records") if len(result.lives) else [],
+    }
+
+
+BENCHMARK = Study(plan_benchmark, _report, _tables, _summary)

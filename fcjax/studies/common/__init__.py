@@ -1,0 +1,1 @@
+"""What every study shares: its input, its identity, resuming, and its history."""

@@ -1,0 +1,94 @@
+"""From the `search.*` settings to a search: its swarm, its constants and its space."""
+
+from typing import Any
+
+from fcjax.config.conflicts import asked
+from fcjax.config.resolve import read_setting
+from fcjax.config.settings import SWARM_CONSTANTS, Settings
+from fcjax.errors import UserError
+from fcjax.forecast.protocol import Forecaster
+from fcjax.forecast.tuning.search import Search
+from fcjax.swarms.registry import constants_of
+from fcjax.swarms.space import Dimension
+
+# A search that was asked for with no size. Rolled training is costly.
+DEFAULT_ANTS, DEFAULT_GENERATIONS = 12, 3
+
+
+def refuse(settings: Settings, section: str, reason: str) -> None:
+    """In a sweep or a benchmark, a setting is for the models that take it."""
+    if settings.preset not in ("sweep", "benchmark") and (keys := asked(settings, section)):
+        raise UserError(f"The {settings.model.name} model {reason}, so unset {keys[0]}.")
+
+
+def as_model_takes(model: Forecaster, name: str, value: Any) -> Any:
+    """A setting's value, of the type that the model gives that size or hyperparameter."""
+    side = model.space.get(name)
+    for option in side.options if side else ():
+        if value in (option, str(option)):
+            return option
+    usual = {**model.defaults, **model.sizes}.get(name, 0.0)
+    if isinstance(value, str) != isinstance(usual, str):
+        raise UserError(f"model.{name} is {value!r}, but must be like its default, {usual!r}.")
+    is_whole = side.is_discrete if side else name in model.sizes and isinstance(usual, int)
+    if is_whole and value % 1:
+        raise UserError(f"model.{name} is {value!r}, but must be a whole number.")
+    return type(usual)(value) if name in model.sizes else int(value) if is_whole else value
+
+
+def _dimension(model: Forecaster, name: str, written: str) -> Dimension:
+    def read(text: str) -> Any:
+        return as_model_takes(model, name, read_setting(f"model.{name}", text.strip()))
+
+    if ".." not in written:
+        return Dimension.among(*map(read, written.split(",")))
+    low, high = map(read, written.removesuffix("log").split("..", 1))
+    own = model.space.get(name)
+    is_log = written.endswith("log") or (own and own.kind == "log")
+    try:
+        return Dimension(
+            low, high, "integer" if type(low) is int else "log" if is_log else "linear"
+        )
+    except (ValueError, TypeError):
+        raise UserError(
+            f"search.space gives {name} the range {written}. It must rise, from above 0 on a log "
+            "scale."
+        ) from None
+
+
+def _space(settings: Settings, model: Forecaster, fixed: list[str]) -> dict[str, Dimension]:
+    space = {name: side for name, side in model.space.items() if name not in fixed}
+    taken = {**model.defaults, **model.space, **model.sizes}
+    for name, written in settings.search.space.items():
+        if name in fixed:
+            raise UserError(f"model.{name} is set, and also in search.space. Unset one.")
+        if name in taken:
+            space[name] = _dimension(model, name, written)
+        else:
+            refuse(settings, "search.space", f"has no {name} (only {', '.join(taken) or 'a name'})")
+    return space
+
+
+def _constants(settings: Settings, method: str) -> dict[str, float]:
+    given = {name: settings[f"search.{name}"] for name in SWARM_CONSTANTS}
+    # In a sweep, a constant is for the swarms that have it.
+    taken = constants_of(method) if settings.preset == "sweep" else given
+    return {name: value for name, value in given.items() if value is not None and name in taken}
+
+
+def plan_search(settings: Settings, model: Forecaster, fixed: list[str]) -> Search | None:
+    """None where the run tunes nothing."""
+    ants, generations = settings.search.ants, settings.search.generations
+    wanted = ants or generations or settings.search.space
+    method = (settings.search.method or ("ensaco" if wanted else "none")).lower()
+    if method == "none" or generations == 0:
+        for name in ("space", "caution", *SWARM_CONSTANTS):
+            refuse(settings, f"search.{name}", "is not being tuned")
+        return None
+    if not (space := _space(settings, model, fixed)):
+        refuse(settings, "search.", "has no hyperparameter left to search")
+        return None
+    size = (ants or DEFAULT_ANTS, generations or DEFAULT_GENERATIONS)
+    frugal, constants = settings.search.frugal, _constants(settings, method)
+    prune, steady = frugal and model.stoppable, settings.search.caution > 0
+    return Search(space, method, *size, settings.seed, frugal, prune, constants, steady)

@@ -1,0 +1,1 @@
+"""The preset `polarisation`: where in the polarisation curve the loss is."""

@@ -1,0 +1,292 @@
+"""Cuts one table into the readings of each curve that it holds."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from fcjax.blocks.arrays import Floats
+from fcjax.data.curve import MIN_POINTS
+from fcjax.data.logs.columns.channels import CURRENT, VOLTAGE, fill_channels, join_channels
+from fcjax.data.logs.columns.lookup import unit_of
+from fcjax.data.logs.columns.roles import Roles, choose_roles
+from fcjax.data.logs.formats.table import ArrowColumn, NoColumnError, RawTable
+from fcjax.data.logs.grammar.units import split_unit
+from fcjax.data.logs.settings import LogSettings
+from fcjax.data.logs.sweeps.finder import is_whole
+from fcjax.data.logs.sweeps.points import AMPS, band_moves, curve_of
+from fcjax.data.logs.sweeps.resistance import resistance_column
+from fcjax.data.logs.tally import Tally
+from fcjax.data.logs.time.time_columns import choose_time, other_times
+from fcjax.errors import UserError, listing
+from fcjax.studies.curves.read import sheets
+from fcjax.studies.curves.read.labels import condition_named, cycles_in_name
+from fcjax.studies.curves.read.side_by_side import by_age, by_column
+
+MAX_CURVES = 2_000
+MAX_CURVE_H = 12.0
+_PAUSE_H = 1.25  # on a running clock, a longer one ends a curve
+_MAX_TURNS = 12
+_REPEAT = re.compile(r"(?i)direction|richtung|branch|repe|repl|\brep\b|scan|wiederhol")
+_COUNTER = re.compile(r"(?i)curve|kurve|pola|cycle|sweep|\brun|test|file")
+
+
+class Marked(NamedTuple):
+    """The rows of one curve in a table of several."""
+
+    rows: np.ndarray
+    marks: dict[str, str]  # by column, the value that sets it apart
+    is_usual: bool = True
+
+
+@dataclass(frozen=True, eq=False)
+class Pass:
+    """One curve's readings, in the rows that `curve_of` takes."""
+
+    readings: Floats
+    table: str  # the label of its table
+    label: str
+    age_h: float  # as the table states it; else NaN
+    times_h: Floats  # of its readings, on a running clock; else NaN
+    dated: bool
+    roles: Roles
+    current_unit: str
+    area_cm2: float | None
+    resistance: tuple[str, str] | None  # the column's name and unit
+    is_comparable: bool = True
+    in_cycles: bool = False  # whether `age_h` counts them
+
+    @property
+    def clock_h(self) -> tuple[float, float]:
+        return float(np.fmin.reduce(self.times_h)), float(np.fmax.reduce(self.times_h))
+
+    @property
+    def turns(self) -> int:
+        """How often the current changes its direction."""
+        amps = self.readings[AMPS, np.isfinite(self.readings[AMPS])]
+        _, way = band_moves((amps * 6 / amps.max(initial=1e-9)).astype(np.int64))
+        return int(np.count_nonzero(np.diff(way)))
+
+    @property
+    def turns_often(self) -> bool:
+        return np.isfinite(self.readings[AMPS]).sum() > 100 and self.turns > _MAX_TURNS
+
+    @property
+    def holds_one_load(self) -> bool:
+        amps = self.readings[AMPS]
+        loaded = amps[amps > 0.02 * np.nanmax(amps, initial=0)]
+        return not len(loaded) or np.mean(np.abs(loaded / np.median(loaded) - 1) < 0.05) > 0.6
+
+
+def passes_in(
+    table: RawTable, columns: dict[str, ArrowColumn], settings: LogSettings, stack: str | None
+) -> list[Pass]:
+    rows = sheets.as_frame(columns)
+    if len(aged := by_age(table, rows, settings)) > 1:
+        return [
+            replace(one, age_h=age_h, in_cycles=any(map(cycles_in_name, table.units)))
+            for age_h, own in aged.items()
+            for one in passes_in(own, own.columns(list(own.units)), settings, stack)
+        ]
+    if not sheets.age_column(table, rows, settings) and (
+        beside := by_column(table, rows, settings)
+    ):
+        return [
+            one
+            for own in beside
+            for one in passes_in(own, own.columns(list(own.units)), settings, stack)
+        ]
+    age, stacks = (
+        sheets.age_column(table, rows, settings),
+        sheets.stacks_of(table, columns, settings),
+    )
+    chosen = sheets.choose_stack(
+        f"Column {stacks.name!r} of {table.label}", list(stacks.dropna().unique()), stack
+    )
+    whole = _whole(
+        table, columns, settings, [*filter(None, [age, stacks.name]), *other_times(table)]
+    )
+    ages_h = sheets.ages_in(table, rows, age, settings)
+    clock_h, dated = _clock(table, columns, settings) if age is None else (ages_h * np.nan, False)
+    kept = np.flatnonzero((stacks == chosen) & (np.isfinite(ages_h) | np.isnan(ages_h).all()))
+    groups = [
+        kept[part] for part in pd.Series(kept).groupby(ages_h[kept], dropna=False).indices.values()
+    ]
+    others = [name for name in table.units if name not in (age, stacks.name)]
+    marks = rows[[n for n in others if whole.roles.role_of(n) in (None, "sensor")]]
+    found, by_group = [], [_by_label(marks, group, whole.readings[AMPS]) for group in groups]
+    if not settings.stack and not stacks.name and (series := _series_column(by_group)):
+        return passes_in(table, columns, replace(settings, stack=series), stack)
+    for curves in by_group:
+        for named, marked, is_usual in curves:
+            label = "".join(f", {name} {mark}" for name, mark in marked.items())
+            for part in _by_pause(named, clock_h):
+                found.append(
+                    replace(
+                        whole,
+                        readings=whole.readings[:, part],
+                        label=f"{table.label}{label}",
+                        age_h=float(ages_h[part[0]]),
+                        times_h=clock_h[part],
+                        dated=dated,
+                        is_comparable=is_usual,
+                        in_cycles=bool(age and sheets.counts_cycles(table, age, settings)),
+                    )
+                )
+    return found
+
+
+def repeated_sweeps(one: Pass) -> list[Pass]:
+    """The curves of a pass that holds nothing but one sweep after another. Else none."""
+    amps = pd.Series(one.readings[AMPS]).ffill().bfill()
+    low, high = amps.quantile([0.01, 0.99])
+    if np.isfinite(one.age_h) or np.isnan(one.times_h).any() or not high > low:
+        return []
+    way = (amps - low if amps[0] < (low + high) / 2 else high - amps) / (high - low)
+    cuts = _ends_of_sweeps(way)
+    if not cuts:
+        return []
+    sweeps = [
+        replace(
+            one,
+            readings=one.readings[:, rows],
+            times_h=one.times_h[rows],
+            label=f"{one.label}, sweep {n}",
+        )
+        for n, rows in enumerate(np.split(np.arange(len(amps)), cuts), 1)
+    ]
+    usual_h = np.median([np.ptp(sweep.times_h) for sweep in sweeps])
+    whole = [_is_one_sweep(sweep, usual_h) for sweep in sweeps]
+    return sweeps if all(whole[:-1]) and sum(whole) > 1 else []  # the last may be cut short
+
+
+def _ends_of_sweeps(way: pd.Series) -> list[int]:
+    """`way` runs from 0, where the first sweep begins, to 1. Each ends on coming back to 0."""
+    is_away = (way > 0.7).astype(float).where((way > 0.7) | (way < 0.1)).ffill()
+    returns, ends = (is_away.diff() < 0).cumsum(), []
+    for _, back in way.groupby(returns) if returns.max() <= MAX_CURVES else ():
+        if arrival := back.index[0]:
+            # A leap back begins the next sweep. Steps back still belong to this one.
+            near = back[~(back > 0.7).cummax()]
+            last = near.index[near <= near.min() + 0.005][-1]
+            ends.append(arrival if way[arrival - 1] > 0.5 else last + 1)
+    return [end for end in ends if end < len(way)]
+
+
+def _is_one_sweep(one: Pass, usual_h: float) -> bool:
+    hours = np.ptp(one.times_h)
+    if not max(1 / 60, usual_h / 3) < hours < min(MAX_CURVE_H, 3 * usual_h):
+        return False
+    curve = None if one.turns > 2 or one.holds_one_load else curve_of(one.readings, 0.0, "")
+    return bool(curve and is_whole(curve))
+
+
+def _whole(
+    table: RawTable, columns: dict[str, ArrowColumn], settings: LogSettings, times: Sequence[str]
+) -> Pass:
+    settings = replace(settings, target="voltage", reference_current=None)
+    roles = choose_roles(table, settings, times)
+    if not (roles.voltage or roles.cells) or not (roles.current or roles.density or roles.power):
+        raise NoColumnError(
+            f"{table.label} needs a column of voltage and one of current for a curve. Its columns "
+            f"are {listing(table.units, 30)}. Name them in data.voltage and data.current."
+        )
+    channels = join_channels([roles], settings)
+    blank = np.full(len(columns[roles.names[0]]), np.nan)
+    read = fill_channels(blank, columns, roles, channels, settings, Tally(), set())
+    named = dict(zip(channels.names, read[VOLTAGE:], strict=True))
+    titled = {f"{name} {table.units[name]}": name for name in roles.sensors}
+    ohms = titled.get(resistance_column(titled) or "")
+    area_cm2 = settings.area_cm2
+    if not area_cm2 and roles.current and roles.density:
+        area_cm2 = _area(read[CURRENT], named[roles.density])
+    readings = [read[CURRENT], read[VOLTAGE], named.get(ohms or "", blank)]
+    return Pass(
+        np.array([*readings, *(named[name] for name in roles.cells)]),
+        table.label,
+        table.label,
+        np.nan,
+        blank,
+        False,
+        roles,
+        channels.current_unit,
+        area_cm2,
+        (ohms, unit_of(table, ohms) or ohms) if ohms else None,
+    )
+
+
+def _area(amps: Floats, density: Floats) -> float | None:
+    loaded = (density > 0.2 * np.nanmax(density, initial=0)) & (amps > 0)
+    return float(f"{np.median(amps[loaded] / density[loaded]):.4g}") if loaded.any() else None
+
+
+def _clock(
+    table: RawTable, columns: dict[str, ArrowColumn], settings: LogSettings
+) -> tuple[Floats, bool]:
+    """Each row's time, and whether it is a date. A curve needs none, so none is no mistake."""
+    try:
+        time = choose_time(table, settings)
+        hours = np.asarray(time.hours(columns))
+        return hours * (1 if time.axis == "h" else np.nan), time.kind == "dates"
+    except UserError:
+        return np.full(len(next(iter(columns.values()))), np.nan), False
+
+
+def _by_label(labels: pd.DataFrame, group: np.ndarray, amps: Floats) -> list[Marked]:
+    """The rows of each curve, by all the columns that number or mark them.
+
+    Where most of the table has one mark, a second curve with another was taken some other way.
+    So were those at another temperature or pressure than the commonest.
+    """
+    wide = 0.6 * (np.fmax.reduce(amps[group]) - np.fmin.reduce(amps[group]))
+    best = [Marked(group, {})]
+    for name, column in labels.iloc[group].ffill().items():
+        marks, values = pd.factorize(column, use_na_sentinel=False)
+        if not len(best) < len(values) <= len(group) / MIN_POINTS:
+            continue
+        parts = [group[marks == mark] for mark in range(len(values))]
+        spans = [np.fmax.reduce(amps[part]) - np.fmin.reduce(amps[part]) for part in parts]
+        in_runs = np.count_nonzero(np.diff(marks)) < len(values)
+        same_currents = len({np.sort(amps[part]).tobytes() for part in parts}) == 1
+        is_mark = in_runs or same_currents or _COUNTER.search(str(name))
+        if is_mark and np.mean(np.array(spans) > wide) > 0.6:
+            shown = [f"{value:g}" if isinstance(value, float) else value for value in values]
+            usual = np.array([(labels[name] == value).mean() > 0.6 for value in values])
+            if not usual.any() and condition_named(*split_unit(str(name))):
+                usual = np.asarray(values == labels[name].mode().iloc[0])
+            usual |= ~usual.any() | (len(group) == len(labels))
+            best = [
+                Marked(part, {str(name): mark}, bool(is_usual))
+                for part, mark, is_usual in zip(parts, shown, usual, strict=True)
+            ]
+    if len(best) == 1:
+        return best
+    return [
+        Marked(inner.rows, outer.marks | inner.marks, outer.is_usual and inner.is_usual)
+        for outer in best
+        for inner in _by_label(labels, outer.rows, amps)
+    ]
+
+
+def _series_column(by_age: Sequence[list[Marked]]) -> str | None:
+    """A column whose marks each have a curve at several ages, as different cells would."""
+    ages = Counter(
+        mark
+        for curves in by_age
+        for mark in {mark for one in curves if one.is_usual for mark in one.marks.items()}
+    )
+    series = Counter(name for (name, _), count in ages.items() if count > 1)
+    several = (name for name, count in series.items() if count > 1)
+    return next((n for n in several if not (_COUNTER.search(n) or _REPEAT.search(n))), None)
+
+
+def _by_pause(rows: np.ndarray, clock_h: Floats) -> list[np.ndarray]:
+    if np.isnan(clock_h[rows]).all():
+        return [rows]
+    rows = rows[np.isfinite(clock_h[rows])]
+    rows = rows[np.argsort(clock_h[rows], kind="stable")]
+    return np.split(rows, np.flatnonzero(np.diff(clock_h[rows]) > _PAUSE_H) + 1)

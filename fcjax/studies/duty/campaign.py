@@ -1,0 +1,173 @@
+"""Puts the tests on one footing, gives them their priors, and fits them."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from fcjax.blocks.arrays import Floats
+from fcjax.blocks.robust import Z_90
+from fcjax.studies.duty import posterior
+from fcjax.studies.duty.law import ACTIVATION_EV, Law, padded
+from fcjax.studies.duty.model import EDGES, Campaign, Parameters, Sizes, parameters
+from fcjax.studies.stacks.comparison import POWER, POWER_SPREAD, loads_of
+from fcjax.studies.stacks.exposure import condensed
+from fcjax.studies.stacks.trial import POINTS, Trial
+
+LANDMARKS = 64
+LEAST_SEEN = 0.03  # of the allowance. A smaller loss shows no path
+# The median of each size, and the standard deviation of its logarithm.
+SIZES = Sizes(
+    noise=(0.01, 1.5),
+    wander=(0.01, 1.5),
+    scatter=(0.08, 0.9),
+    unsteady=(0.04, 1.2),
+    tilt=(0.04, 1.0),
+    smooth=(0.18, 0.9),
+    shared=(0.03, 0.9),
+    slopes=(0.6, 0.6),
+    curvature=(0.03, 0.8),
+    power=(0.2, 1.0),
+    bend=(0.12, 1.2),
+    lengths=(2.5, 0.6),
+)
+# Of the log of the pace: between designs, where figures are published and where none are; and of
+# each cause beside that.
+DESIGNS, UNPUBLISHED, CAUSE = 1.2, 4.0, 1.1
+# A start's harm is done before the stack is warm, so it may not answer to the temperature at all.
+RESPONSE, START_RESPONSE = (1.0, 0.15), (0.5, 0.35)
+
+
+@dataclass(frozen=True, eq=False)
+class Learnt:
+    trials: Sequence[Trial]
+    law: Law
+    tables: Sequence[pd.DataFrame]  # each test's exposure, by point
+    seen: float  # the largest loss that the tests show, in allowances; 1 at most
+    campaign: Campaign
+    fitted: posterior.CampaignDraws
+
+    @functools.cached_property
+    def duties(self) -> list[pd.DataFrame]:
+        """Each test's whole exposure."""
+        return list(map(condensed, self.tables))
+
+    @functools.cached_property
+    def draws(self) -> Parameters:
+        """[DRAWS, ...]."""
+        offsets = np.concatenate(self.fitted.offsets)
+        return parameters(self.campaign.mean, offsets)
+
+    @property
+    def sizes(self) -> Floats:
+        """[DRAWS, sizes]."""
+        return np.exp(self.fitted.logs).repeat(self.fitted.offsets.shape[1], axis=0)
+
+    @property
+    def left_out(self) -> Floats:
+        return self.fitted.left_out[:, : len(self.trials)]
+
+    @property
+    def foreseen(self) -> np.ndarray:
+        """[tests]: whether each one's pace lies in the 90 % interval that the others give."""
+        return np.abs(self.left_out[0]) <= Z_90 * self.left_out[1]
+
+    @property
+    def usual_sizes(self) -> Sizes:
+        return Sizes._make(np.median(self.sizes, axis=0)[: len(Sizes._fields)])
+
+    @property
+    def prior_spread(self) -> Parameters:
+        logs = self.fitted.logs.mean(axis=0)
+        spread = self.campaign.spread * np.exp(self.campaign.scaled_by @ logs)
+        return parameters(Parameters._make(0 * each for each in self.campaign.mean), spread)
+
+
+def load_ratios(trials: Sequence[Trial]) -> Floats:
+    """The log of the highest load at which any test's health is read, over each one's."""
+    loads, _ = loads_of(trials)
+    return np.nan_to_num(np.log(np.fmax.reduce(loads) / loads))
+
+
+def _losses(trials: Sequence[Trial], count: int) -> tuple[Floats, np.ndarray, Floats, Floats]:
+    loss, seen, age = np.zeros((3, count, POINTS))
+    doubts = np.zeros((count, POINTS, POINTS))
+    # A test that has hardly aged may seem to go the other way.
+    sign = np.sign(sum(one.sign * abs(one.fall[-1]) for one in trials)) or trials[0].sign
+    for at, (one, moved) in enumerate(zip(trials, load_ratios(trials), strict=True)):
+        own, factor = slice(len(one.fall)), sign * np.exp(POWER * moved)
+        loss[at, own], seen[at, own], age[at, own] = factor * np.array(one.fall), 1, one.age_h
+        patterns = factor * np.reshape(one.doubts, (-1, len(one.fall)))
+        doubts[at, own, own] = patterns.T @ patterns
+    return loss, seen > 0, age / np.median([one.age_h[-1] for one in trials]), doubts
+
+
+def _spread_out(sites: Floats, count: int) -> Floats:
+    """Each is the site that lies furthest from those before it."""
+    chosen, apart = [], np.full(len(sites), np.inf)
+    for _ in range(count):
+        chosen.append(sites[apart.argmax()])
+        apart = np.minimum(apart, ((sites - chosen[-1]) ** 2).sum(axis=1))
+    return np.array(chosen)
+
+
+def _prior(law: Law, level: tuple[float, float], axes: int, landmarks: int) -> list[list[tuple]]:
+    """For each of the Parameters' numbers: mean, deviation, and the size that multiplies that."""
+    several, heat = len(law.causes) > 1, [one.kind == "temperature" for one in law.stresses]
+    responses = [START_RESPONSE if cause == "starts" else RESPONSE for cause in law.causes]
+    slopes = [
+        (*(one.unit * np.array(ACTIVATION_EV)), "") if hot else (0, 1, "slopes")
+        for one, hot in zip(law.stresses, heat, strict=True)
+    ]
+    widths = np.diff(EDGES).clip(max=1.5)
+    return [
+        [(*level, "")],
+        [(np.log(each), CAUSE if several else 1e-4, "") for each in law.published],
+        [(mean, spread if several else 1e-4, "") for mean, spread in responses],
+        slopes + [(0, 0.4 if hot else 1, "curvature") for hot in heat],
+        [
+            (0, 1, "power") if end == 0 else (0, np.sqrt(width), "bend")
+            for end, width in zip(EDGES[1:], widths, strict=True)
+        ],
+        [(0, 1, "tilt")] * axes,
+        [(0, 1, "")] * landmarks,
+        # As a doubt in the readings, in proportion to them, it would let the fit ignore them.
+        [(0, POWER_SPREAD, "")],
+    ]
+
+
+def learn(trials: Sequence[Trial], tables: Sequence[pd.DataFrame], named: Sequence[str]) -> Learnt:
+    """`tables` are the trials' exposures, with every stress, and loads as shares of the rated."""
+    first, count = trials[0], len(trials)
+    law = Law.among(tables, named, first.electrolyser)
+    owner = np.repeat(np.arange(count), [len(table) for table in tables])
+    whole, points = pd.concat(tables), np.array([len(one.fall) for one in trials])
+    read = whole["point"].to_numpy() < points[owner]
+    doses = law.doses(whole[read], owner[read], (POINTS * owner + whole["point"].to_numpy())[read])
+    loss, seen, age, doubts = _losses(trials, padded(count))
+    last = loss[np.arange(count), points - 1]
+    most = float(np.clip(last.max(), LEAST_SEEN, 1))
+    reach = np.log((last / most).clip(0.03, 3))
+
+    level = np.log(abs(first.initial) / first.allowance / most) if first.initial else 0.0, DESIGNS
+    if named or first.axis != "h" or first.target not in ("voltage", "power", "current"):
+        exposure = np.bincount(owner[read], law.amounts(whole[read]) @ law.published)
+        level = float(np.mean(reach - np.log(exposure))), UNPUBLISHED
+    landmarks = _spread_out(doses.sites[:count], min(len(loss), LANDMARKS))
+    prior = _prior(law, level, *landmarks.shape[::-1])
+    names = [*Sizes._fields, *["lengths"] * (landmarks.shape[1] - 1)]
+    moved = np.pad(load_ratios(trials), (0, len(loss) - count))
+    campaign = Campaign(
+        *(loss / most, seen, age, doubts / most**2, moved, doses, landmarks),
+        mean=Parameters._make(np.array([each[0] for each in part], float) for part in prior),
+        spread=np.array([each[1] for part in prior for each in part], float),
+        scaled_by=np.array(
+            [[each[2] == n for n in names] for part in prior for each in part], float
+        ),
+    )
+    medians, widths = np.array([getattr(SIZES, name) for name in names]).T
+    guess = np.pad(np.exp(reach) / age.max(axis=1)[:count], (0, len(age) - count))[:, None] * age
+    fitted = posterior.fit(campaign, np.log(medians), widths, np.log(guess + 1e-9) * seen)
+    return Learnt(trials, law, tables, most, campaign, fitted)

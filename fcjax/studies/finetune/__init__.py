@@ -1,0 +1,1 @@
+"""The preset `finetune`: the pretrained network, trained further on a user's records."""

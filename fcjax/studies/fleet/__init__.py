@@ -1,0 +1,1 @@
+"""The preset `fleet`: many stacks, compared and learning from each other."""

@@ -1,0 +1,211 @@
+"""Runs a fleet: reads the stacks that changed, then compares them and learns across them."""
+
+import collections
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fcjax.ageing.life.result import Life, as_at_a_higher_load, life_from
+from fcjax.ageing.life.verdict import verdict_of
+from fcjax.ageing.paths import DRAWS
+from fcjax.blocks.arrays import Floats
+from fcjax.blocks.robust import WIDTH_90
+from fcjax.config.settings import Settings
+from fcjax.data.schedule import WEEK_H
+from fcjax.errors import UserError
+from fcjax.runtime.progress import Progress
+from fcjax.runtime.workdir import read_marker
+from fcjax.studies.common.history import RunHistory
+from fcjax.studies.common.identity import package_digest
+from fcjax.studies.common.resume import PlannedRun
+from fcjax.studies.common.source import Inputs
+from fcjax.studies.duty.planned import PlannedLives, planned_lives
+from fcjax.studies.fleet.peers import fleet_lives
+from fcjax.studies.fleet.population import population_of
+from fcjax.studies.stacks.comparison import (
+    CommonRates,
+    Comparison,
+    common_rates,
+    compare_groups,
+    compare_stacks,
+)
+from fcjax.studies.stacks.failures import Service
+from fcjax.studies.stacks.member import Member
+from fcjax.studies.stacks.settings import FleetSettings, plans_a_duty
+from fcjax.studies.stacks.stack import (
+    Stack,
+    stacks_of,
+    with_bookmarks,
+)
+from fcjax.studies.stacks.trial import Trial
+from fcjax.studies.stacks.workers import RATED, identity_by_place, planned_over, read_stacks
+
+FORECAST_POINTS = 8
+URGENT = ("collapse", "cell_failing")
+REPORTS = 4  # unasked, the most urgent stacks get a page of their own
+
+
+@dataclass(frozen=True, eq=False)
+class FleetResult:
+    settings: Settings
+    members: list[Member]  # the most urgent first
+    lives: list[list[Life]]  # [threshold][member]
+    overdue: np.ndarray  # which members run on past their first threshold
+    ahead_h: Floats
+    bands: dict[str, Floats]  # by name: each running stack's level there, as [QUANTILES, times]
+    rates: CommonRates
+    comparisons: list[Comparison]
+    group_comparisons: list[Comparison]
+    populations: list[dict[str, Any]]  # for each threshold
+    errors: dict[str, str]  # by the name of each stack that could not be used
+    reported: list[Stack]  # those whose own prognosis goes beside the fleet's page
+    logs: dict[str, dict[str, Any]]  # by each member's name, what its history needs
+    at_highest_load: tuple[float, dict[str, Any]] | None  # the usual one, and the population there
+    current_was_given: bool
+    planned: PlannedLives | None = None
+
+
+def plan_fleet(
+    settings: Settings, data: Inputs, progress: Progress, workdirs: Sequence[Path] = ()
+) -> PlannedRun:
+    identity = identity_by_place(settings, data)
+    own = [at for at in workdirs if (marker := read_marker(at)) and marker.identity == identity]
+    stacks = stacks_of(settings, data, RunHistory.read(min(own)) if own else None)
+    return planned_over(
+        settings, data, stacks, lambda to: run_fleet(settings, stacks, to, progress)
+    )
+
+
+def _overdue(members: list[Member], lives: list[Life]) -> np.ndarray:
+    """Which have ended, though their logs go on into the last week of those that still run."""
+    ends = np.array([one.calendar[0] if one.calendar else "NaT" for one in members], "M8[s]")
+    ended = np.array([not life.median_h for life in lives])
+    if not len(running := ends[~ended & ~np.isnat(ends)]):
+        return np.zeros(len(members), bool)
+    return (
+        ended
+        & [not life.failed for life in lives]
+        & (ends > running.max() - np.timedelta64(1, "W"))
+    )
+
+
+def _concluded(one: Member, life: Life, service: Service, target_h: float | None) -> Life:
+    """With its failure, if it had one, and how it stands to the target."""
+    if service.cause and life.ended_h is None:
+        life = life_from(replace(life.limit, ended_h=service.age_h), *np.zeros((2, DRAWS)))
+        life = replace(life, status="failed", failed=service.cause)
+    if not target_h:
+        return life
+    needed_h = target_h - (one.age_h if life.ended_h is None else life.ended_h)
+    chance = float(np.mean(life.samples_h >= needed_h))
+    return replace(life, verdict=verdict_of(life.steady_h, needed_h), p_reaches_target=chance)
+
+
+def _at_highest_load(
+    members: list[Member], services: dict[str, Service], ahead_h: Floats
+) -> tuple[float, dict[str, Any]] | None:
+    """None where life depends little on the load."""
+    found = [one.highest_load for one in members if one.highest_load]
+    if not found:
+        return None
+    current, times = np.median(found, axis=0).tolist()
+    limits = [as_at_a_higher_load(one.ends[0], one.initial, times) for one in members]
+    if not any(limits):
+        return None
+    moved = [
+        replace(one, ends=[at or one.ends[0]]) for one, at in zip(members, limits, strict=True)
+    ]
+    return current, population_of(moved, fleet_lives(moved, 0, ahead_h, None)[0], services, 0, None)
+
+
+def run_fleet(
+    settings: Settings, stacks: list[Stack], workdir: Path | None, progress: Progress
+) -> FleetResult:
+    stacks = with_bookmarks(stacks, workdir, package_digest())
+    readings = dict(
+        zip((s.name for s in stacks), read_stacks(stacks, workdir, progress), strict=True)
+    )
+    errors = {name: reading["error"] for name, reading in readings.items() if "error" in reading}
+    logs = {name: reading.pop("log") for name, reading in readings.items() if name not in errors}
+    services = {n: Service(*one.pop("service")) for n, one in readings.items() if "service" in one}
+    trials = {name: one.pop("trial") for name, one in readings.items() if "trial" in one}
+    members = [Member.from_plain(one) for one in readings.values() if "error" not in one]
+    if not members:
+        raise UserError("No stack could be read. {}: {}".format(*next(iter(errors.items()))))
+
+    def kind(one: Member) -> str:
+        way = "falls" if one.sign > 0 else "rises"
+        return f"a {one.target} in {one.unit} that {way} over {one.axis}, to {len(one.ends)} limits"
+
+    usual = collections.Counter(map(kind, members)).most_common(1)[0][0]
+    for one in members:
+        if kind(one) != usual:
+            errors[one.name] = f"It has {kind(one)}, where most of the fleet has {usual}."
+    members = [one for one in members if one.name not in errors]
+    services = {name: one for name, one in services.items() if name not in errors or one.cause}
+
+    rates, target_h = common_rates(members), settings.life.target_h
+    ahead_h = np.linspace(0, settings.forecast.horizon_h or WEEK_H, FORECAST_POINTS + 1)[1:]
+    found = [fleet_lives(members, at, ahead_h, target_h) for at in range(len(members[0].ends))]
+    lives, bands = [each for each, _ in found], found[0][1]
+    comparisons = compare_stacks([one.name for one in members], rates)
+    groups = compare_groups(
+        [one.group for one in members], rates.per_h, (rates.high - rates.low) / WIDTH_90
+    )
+    populations = [
+        population_of(members, each, services, at, target_h) for at, each in enumerate(lives)
+    ]
+    is_given = any(stack.settings[RATED] for stack in stacks)
+    as_a_loss = not is_given and settings.life.losses_percent
+    highest = _at_highest_load(members, services, ahead_h) if as_a_loss else None
+    lives = [
+        [
+            _concluded(one, life, services[one.name], target_h)
+            for one, life in zip(members, each, strict=True)
+        ]
+        for each in lives
+    ]
+    bands = {name: band for name, band in bands.items() if not services[name].cause}
+
+    is_overdue = _overdue(members, lives[0])
+
+    def urgency(index: int) -> tuple:
+        kinds = {finding["kind"] for finding in members[index].findings}
+        soonest_h, median_h, _ = lives[0][index].quantiles_h
+        return not is_overdue[index], not median_h, not kinds & set(URGENT), soonest_h
+
+    order = sorted(range(len(members)), key=urgency)
+    members, lives = [members[at] for at in order], [[each[at] for at in order] for each in lives]
+    wanted = FleetSettings(settings).reports
+    names = [one.name for one in members if wanted is None or {one.name, "all"} & set(wanted)]
+    by_name = {stack.name: stack for stack in stacks}
+    reported = [by_name[name] for name in names[: REPORTS if wanted is None else None] if workdir]
+    currents = {one.name: {RATED: one.current} for one in members if one.free_load}
+    reported = [replace(s, settings=s.settings | currents.get(s.name, {})) for s in reported]
+    rates = replace(rates, per_h=rates.per_h[order], low=rates.low[order], high=rates.high[order])
+    result = FleetResult(
+        settings,
+        members,
+        lives,
+        is_overdue[order],
+        ahead_h,
+        bands,
+        rates,
+        comparisons,
+        groups,
+        populations,
+        errors,
+        reported,
+        logs,
+        highest,
+        is_given,
+    )
+    if plans_a_duty(settings):
+        # The lives that the peers have shaped are kept, and the factor speeds up their clock.
+        tests = [Trial(**trials[one.name]) for one in members]
+        planned = planned_lives(settings, tests, lambda at, pace: lives[0][at].samples_h / pace)
+        return replace(result, planned=planned)
+    return result

@@ -1,0 +1,1 @@
+"""The preset `inspect`: what was read from a log."""

@@ -1,0 +1,158 @@
+"""What a test was run to decide: the target, the changes, the designs, and the next test."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from fcjax.ageing.changes import WORTH_KNOWING, ChangeEffect
+from fcjax.ageing.life.result import Life
+from fcjax.data.quantities import (
+    chance,
+    counted,
+    figure,
+    hours,
+    moment,
+    quoted_size,
+    quoted_unit,
+    rounded,
+)
+from fcjax.data.record import Record, one_of
+from fcjax.errors import listing
+from fcjax.report.content import Section, Table
+from fcjax.report.life_text import limit_of
+from fcjax.studies.prognosis.outlook import Outlook
+from fcjax.studies.prognosis.page.rates import with_interval
+from fcjax.studies.prognosis.result import Assessment
+from fcjax.studies.prognosis.settings import PlanSettings
+from fcjax.studies.stacks.comparison_text import pairs_table, verdict_on
+
+SURE = 0.95  # a chance that needs no raising
+_PER_CELL = 1e6, "µV/h per cell"
+
+
+def _target(life: Life, ahead: Outlook, target_h: float) -> str:
+    status, past = ahead.status, ahead.status.past
+    target = f"The target of {hours(target_h, past.axis)}"
+    target += f" to {limit_of(life, past.unit)}" * (len(ahead.life) > 1)
+    if target_h <= status.age_h:
+        return f"{target} {'has been met' if life.verdict == 'met' else 'was missed'}."
+    if life.status == "already past":
+        return f"{target} is missed."
+    text = f"{target} is {life.verdict} if the stack goes on ageing as it does now."
+    if life.verdict == "open":
+        text = (
+            f"{target} is still open: about {rounded(life.more_h, past.axis)} more under load "
+            "should settle it."
+        )
+    text += (
+        " Allowing for ageing that speeds up or slows down, the chance of lasting that long is "
+        f"{chance(life.p_reaches_target or 0.0)}."
+    )
+    if life.verdict == "met":
+        more = " A longer test at this rate, or earlier stacks in a fleet, would raise it."
+        return text + more * ((life.p_reaches_target or 0.0) < SURE)
+    factor, unit = (1e6, f"µV/{one_of(past.axis)}") if life.cell else quoted_unit(past)
+    rate = life.allowed_per_h and figure(factor * life.allowed_per_h)
+    return text + f" It takes a mean rate of at most {rate} {unit} from now on." * bool(rate)
+
+
+def _when(change: ChangeEffect, record: Record) -> str:
+    first, *others = (moment(record, time_h) for time_h in change.together_h)
+    return first + f", together with that at {' and '.join(others)}," * bool(others)
+
+
+def _distinct(known: Assessment) -> list[ChangeEffect]:
+    return [change for change in known.changes if change.time_h == change.together_h[0]]
+
+
+def _change(change: ChangeEffect, record: Record) -> str:
+    factor, unit = quoted_unit(record)
+    before, after = (figure(factor * rate.per_h) for rate in (change.before, change.after))
+    text, rates = f"The change at {_when(change, record)}", f"{before} to {after} {unit}"
+    if change.differ:
+        way = "slowed" if change.after.per_h < change.before.per_h else "sped up"
+        text += f" {way} the ageing, from {rates}."
+    elif change.more_h == 0:
+        text += f" moved the rate by less than {100 * WORTH_KNOWING:.0f} %, if at all ({rates})."
+    elif change.more_h is None:
+        text += f" has no effect on the rate that this test can show ({rates})."
+    else:
+        text += (
+            f" has no clear effect on the rate yet ({rates}): about "
+            f"{rounded(change.more_h, record.axis)} more under load should tell."
+        )
+    if (step := change.step).low * step.high > 0 and abs(step.value) > step.high - step.low:
+        way = "worse" if step.value > 0 else "better"
+        text += f" The level got {quoted_size(record, step.value)} {way} at once."
+    return text
+
+
+def _test_sizes(sizes: pd.DataFrame, axis: str) -> Iterator[str]:
+    """For each goal, the test with the fewest stacks that reaches it."""
+    for _, rows in sizes.groupby(sizes.columns[0], sort=False):
+        goal, stacks, load_h, _ = next(iter(rows.dropna().values), rows.values[-1])
+        takes = f"takes more than {counted(stacks, 'stack')} of each design"
+        if np.isfinite(load_h):
+            takes = f"takes {counted(stacks, 'stack')} for {rounded(load_h, axis)} under load"
+        yield f"A new test to know {goal} {takes}."
+
+
+def decision_sentences(known: Assessment) -> list[str]:
+    ahead, said = known.outlook, []
+    if ahead and ahead.end.target_h:
+        said += [_target(life, ahead, ahead.end.target_h) for life in ahead.life]
+    said += [_change(change, known.status.past) for change in _distinct(known)]
+    said += verdict_on(known.group_comparisons, *_PER_CELL, "designs", "cells")
+    if known.cell_groups and not known.group_comparisons:
+        said.append("data.cell_groups has one design with readings, so there is none to compare.")
+    if known.rates.faster_cells and not known.cell_groups:
+        said.append(
+            f"The cells fall into two clusters: {listing(known.rates.faster_cells, 6)} age faster "
+            "than the rest. If they are another design, say so in data.cell_groups."
+        )
+    if known.test_sizes is not None:
+        said += _test_sizes(known.test_sizes, known.status.past.axis)
+    return said
+
+
+def decision_sections(known: Assessment) -> list[Section]:
+    record, sections = known.status.past, []
+    if known.changes:
+        factor, unit = quoted_unit(record)
+        header = ["Change at", f"Step ({record.unit})", "Rate before", "Rate after", "Differ"]
+        rows = [
+            [
+                " and ".join(moment(record, time_h) for time_h in change.together_h),
+                with_interval(change.step),
+                *(with_interval(rate.times(factor)) for rate in (change.before, change.after)),
+                "yes" if change.differ else "no" if change.more_h == 0 else "not shown",
+            ]
+            for change in _distinct(known)
+        ]
+        text = f"Rates are in {unit}, with 90 % intervals. A loss is positive."
+        sections.append(Section("Changes made on purpose", [text, Table(header, rows, True)]))
+    if known.group_comparisons:
+        tables = pairs_table(known.group_comparisons, *_PER_CELL, "Design")
+        sections.append(Section("Designs", ["The intervals hold together.", *tables]))
+    if known.test_sizes is not None:
+        rows = [
+            [
+                goal.capitalize(),
+                counted(stacks, "stack"),
+                *(
+                    ("too few stacks", "–")
+                    if np.isnan(h)
+                    else (rounded(h, record.axis), f"{n:.0f}")
+                ),
+            ]
+            for goal, stacks, h, n in known.test_sizes.itertuples(index=False)
+        ]
+        scatter = PlanSettings(known.job.settings).scatter_percent
+        text = (
+            "For a new test on this rig, whose stacks age as fast as this one and differ from each "
+            f"other by {scatter:g} % (plan.scatter_percent)."
+        )
+        table = Table(["To know", "Of each design", "Under load", "Recoveries"], rows, True)
+        sections.append(Section("The size of a new test", [text, table]))
+    return sections

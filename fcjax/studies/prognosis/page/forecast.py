@@ -1,0 +1,159 @@
+"""The sections on the record, the forecast and the sensors that it reads."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from fcjax.ageing.status import Status
+from fcjax.data.quantities import counted, figure, hours, moment, quantity
+from fcjax.data.record import Record
+from fcjax.report import style
+from fcjax.report.content import Plot, Section, Table
+from fcjax.studies.prognosis.result import Assessment, Result
+
+SENSORS_SHOWN = 12
+
+
+def model_name(result: Result) -> str:
+    return result.job.forecaster.label or result.job.settings.model.name
+
+
+def draw_record(axes: Axes, record: Record, label: str = "Measured") -> None:
+    """The line breaks at each stop, and a reading with no neighbour is still seen."""
+    stops = np.flatnonzero(np.diff(record.time_h) > 1.5 * record.step_h) + 1
+    times, values = (np.insert(rows, stops, np.nan) for rows in (record.time_h, record.values))
+    dots = "." if len(record) < 100 or np.isnan(values).mean() > 0.25 else ""
+    axes.plot(times, values, color=style.MEASURED, lw=0.7, marker=dots, ms=2.5, label=label)
+    axes.set(ylabel=style.target_label(record))
+    style.time_axis(axes, record)
+
+
+def forecast_sentences(result: Result) -> list[str]:
+    job, unit, axis = result.job, result.job.record.unit, result.job.record.axis
+    ahead = f"{hours(job.steps * job.record.step_h, axis)} ahead"
+    error, persistence = result.scores["rmse"], result.baseline["rmse"]
+    if np.isfinite(error):
+        ratio = f": {error / persistence:.2f} times that" if persistence > 0 else ", against that"
+        return [
+            f"Forecasting {'up to ' * (job.steps > 1)}{ahead} from {hours(job.origin_h, axis)} "
+            f"on, the RMSE is {quantity(error, unit)}{ratio} of holding the last value "
+            f"({quantity(persistence, unit)})."
+        ]
+    last = result.evaluation.forecasts.iloc[job.steps - 1]
+    return [
+        f"At {moment(job.record, last['time_h'])}, expect {quantity(last['forecast'], unit, 4)} "
+        f"(90 %: {figure(last['q05'], 4)} to {figure(last['q95'], 4)})."
+    ]
+
+
+def record_section(result: Assessment) -> Section:
+    record, status, origin_h = result.job.record, result.status, result.job.origin_h
+
+    def draw(canvas: Figure) -> None:
+        axes = canvas.subplots()
+        draw_record(axes, record)
+        stack: Status | None = status
+        while stack:
+            level, name = stack.rates.recovered_level, "Recovered level" * (stack is status)
+            axes.plot(stack.past.time_h, level, "--", color=style.GREEN, label=name)
+            stack = stack.earlier
+        style.mark_recoveries(axes, result.recoveries_h)
+        if origin_h < record.end_h:
+            axes.axvline(origin_h, color=style.BLUE, ls="--", label="Origin")
+        for number, found in enumerate(f for f in status.findings if f.kind != "too_short"):
+            axes.axvline(
+                found.time_h, color=style.VERMILION, ls=":", label="Finding" * (not number)
+            )
+        style.legend_below(canvas)
+
+    found = "as given" if status.schedule.given else "detected"
+    start, end = (moment(record, time_h) for time_h in (record.time_h[0], record.end_h))
+    run = hours(round(record.run_h, 1), record.axis)
+    recoveries = f"and {counted(len(result.recoveries_h), 'recovery', 'recoveries')} ({found})"
+    if record.in_a_cycle and not len(result.recoveries_h):
+        recoveries = "whose recoveries are part of its cycle"
+    text = (
+        f"The record runs from {start} to {end}. The stack was under load for {run}, with "
+        f"{counted(len(record.starts_h), 'start')}, {recoveries}."
+    )
+    caption = "The record, at the reference load and conditions."
+    return Section("The record", [Plot("record", caption, draw, record.simulated, 3.0), text])
+
+
+def _apart(forecasts: pd.DataFrame, steps: int) -> pd.DataFrame:
+    """A blank row between long forecasts, so that no line joins one to the next."""
+    if steps == 1:
+        return forecasts
+    ends = np.arange(steps, len(forecasts), steps)
+    return pd.DataFrame(
+        np.insert(forecasts.to_numpy(), ends, np.nan, axis=0), columns=forecasts.columns
+    )
+
+
+def forecast_section(result: Result) -> Section:
+    job, record = result.job, result.job.record
+
+    def draw(canvas: Figure) -> None:
+        axes, rows = canvas.subplots(), _apart(result.evaluation.forecasts, job.steps)
+        end_h = result.evaluation.forecasts["time_h"].max() + record.step_h
+        from_h = job.origin_h - max(
+            (end_h - job.origin_h) * (0.1 if job.steps == 1 else 1), 12 * record.step_h
+        )
+        first = min(int(record.row_at(from_h)), len(record) - 1)
+        draw_record(axes, record.rows(first, len(record)))
+        time_h, dots = rows["time_h"], "o" if len(rows) == 1 else ""
+        axes.fill_between(
+            time_h,
+            rows["q05"],
+            rows["q95"],
+            color=style.BLUE,
+            alpha=0.15,
+            lw=0,
+            label="90 % interval",
+        )
+        axes.plot(
+            time_h, rows["persistence"], "--", color=style.ORANGE, lw=1, label="Last value held"
+        )
+        axes.plot(time_h, rows["forecast"], color=style.BLUE, marker=dots, label=model_name(result))
+        style.legend_below(canvas)
+
+    caption = "Each forecast sees only the readings before its issue time."
+    parts: list[str | Table | Plot] = [Plot("forecast", caption, draw, record.simulated)]
+    scores = result.scores
+    if np.isfinite(scores["rmse"]):
+        header = ["Forecast", f"RMSE ({record.unit})", f"MAE ({record.unit})", "MAPE (%)"]
+        rows = [
+            [name, *(figure(values[key]) for key in ("rmse", "mae", "mape_percent"))]
+            for name, values in ((model_name(result), scores), ("Last value held", result.baseline))
+        ]
+        parts += [
+            Table(header, rows, in_console=True),
+            f"Errors are against the unsmoothed record. The 90 % interval held "
+            f"{100 * scores['coverage']:.0f} % of the readings after the origin, and the CRPS is "
+            f"{quantity(scores['crps'], record.unit)}.",
+        ]
+    return Section("The forecast", parts)
+
+
+def features_section(result: Result) -> Section | None:
+    features, record = result.job.features, result.job.record
+    if features is None or features.empty:
+        return None
+    shown = features.head(SENSORS_SHOWN)
+
+    def draw(canvas: Figure) -> None:
+        axes, places = canvas.subplots(), np.arange(len(shown))
+        for kept, colour, name in ((True, style.BLUE, "Kept"), (False, "#bbbbbb", "Left out")):
+            if (chosen := (shown["kept"] == kept).to_numpy()).any():
+                axes.barh(places[chosen], shown["shapley"][chosen], color=colour, label=name)
+        axes.set_yticks(places, [style.label(name, 26) for name in shown.index])
+        axes.set(xlabel=style.label(f"Mean |Shapley value| ({record.unit})"))
+        axes.invert_yaxis()
+        style.legend_below(canvas)
+
+    caption = "How much each sensor says about the next step, on the training data."
+    kept = ", ".join(result.job.fit.inputs) or "nothing"
+    text = f"Besides the target's own past, the model reads: {kept}."
+    plot = Plot("shapley", caption, draw, record.simulated, 1.4 + 0.2 * len(shown))
+    return Section("Inputs, by Shapley value", [text, plot])

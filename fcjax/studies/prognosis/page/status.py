@@ -1,0 +1,151 @@
+"""The sections on where the stack stands, and on how the test ran: conditions, cells and stops."""
+
+import numpy as np
+import pandas as pd
+from matplotlib import colormaps
+from matplotlib.figure import Figure
+
+from fcjax.ageing.status import Status
+from fcjax.data.quantities import counted, figure, hours, quantity, quoted_unit
+from fcjax.data.record import YEAR_H, Record
+from fcjax.report import style
+from fcjax.report.content import Plot, Section, Table
+
+CONDITIONS_SHOWN, STOPS_SHOWN, MONTHS_SHOWN = 6, 12, 12
+NO_LOSS = 0.005  # percent
+
+
+def status_sentence(status: Status) -> str:
+    past, rates = status.past, status.rates
+    age = f"After {hours(round(status.age_h), past.axis)} under load"
+    level = f"the {past.target} is {quantity(rates.operating_now, past.unit, 4)}"
+    loss, lasting = map(status.loss_percent, (rates.operating_now, rates.recovered_now))
+    if loss is None or lasting is None or abs(loss) < NO_LOSS:
+        return f"{age}, {level}."
+    if loss < 0:
+        return f"{age}, {level}: {figure(-loss, 2)} % better than at first."
+    split = f", and {figure(lasting, 2)} % after a recovery" * (rates.reversible is not None)
+    return f"{age}, {level}: a loss of {figure(loss, 2)} % so far{split}."
+
+
+def earlier_sentences(status: Status) -> list[str]:
+    """On each stack that was replaced, the last first."""
+    if (earlier := status.earlier) is None:
+        return []
+    past, (factor, unit) = earlier.past, quoted_unit(earlier.past)
+    loss = earlier.loss_percent(earlier.rates.operating_now)
+    return [
+        f"The stack that came out at {hours(past.end_h, past.axis)} had run "
+        f"{hours(round(earlier.age_h), past.axis)} and lost {figure(loss, 2)} %, with an "
+        f"irreversible rate of {figure(factor * earlier.rates.irreversible.per_h)} {unit}.",
+        *earlier_sentences(earlier),
+    ]
+
+
+def _conditions(past: Record) -> list[Plot]:
+    changed = [found.subject for found in past.findings if found.kind == "condition_changed"]
+    names = sorted(past.conditions, key=lambda name: name not in changed)
+    names = [name for name in names if name in past.sensors][:CONDITIONS_SHOWN]
+
+    def draw(canvas: Figure) -> None:
+        panels = canvas.subplots(len(names), sharex=True, squeeze=False)[:, 0]
+        for axes, name in zip(panels, names, strict=True):
+            colour = style.VERMILION if name in changed else style.BLUE
+            axes.plot(past.time_h, past.sensors[name], color=colour, lw=0.7)
+            axes.set_title(style.label(name) + ", which changed" * (name in changed), loc="left")
+        style.time_axis(axes, past, panels[0])
+
+    caption = "The operating conditions, as measured under load."
+    return [Plot("conditions", caption, draw, past.simulated, 0.6 + 1.1 * len(names))] * bool(names)
+
+
+def _cells(status: Status) -> list[Plot]:
+    past = status.past
+    if len(past.cell_voltages) < 2:
+        return []
+    volts = np.array(list(past.cell_voltages.values()))
+    read = np.isfinite(volts).any(axis=0)
+    low, middle, high = np.full((3, len(past)), np.nan)
+    low[read], high[read] = np.nanmin(volts[:, read], axis=0), np.nanmax(volts[:, read], axis=0)
+    middle[read] = np.nanmedian(volts[:, read], axis=0)
+    worst, name = (high, "Highest cell") if past.electrolyser else (low, "Lowest cell")
+
+    def draw(canvas: Figure) -> None:
+        top, bottom = canvas.subplots(2, sharex=True, height_ratios=[2, 1])
+        top.plot(past.time_h, middle, color=style.MEASURED, lw=0.7, label="Median cell")
+        top.plot(past.time_h, worst, color=style.VERMILION, lw=0.7, label=name)
+        top.set(ylabel="Cell voltage (V)")
+        bottom.plot(past.time_h, 1e3 * (high - low), color=style.BLUE, lw=0.7)
+        bottom.set(ylabel="Spread (mV)", ylim=(0, None))
+        style.time_axis(bottom, past, top)
+        style.legend_below(canvas)
+
+    caption = f"The {name.lower()} at each time, and the spread from the highest to the lowest."
+    return [Plot("cell_spread", caption, draw, past.simulated, 3.8)]
+
+
+def _stops(status: Status) -> list[str | Table]:
+    past = status.past
+    if len(past.starts_h) < 2:
+        return []
+    if past.in_a_cycle:
+        run_h = figure(past.load_h.sum() / len(past.starts_h), 2)
+        return [f"The stack was started {len(past.starts_h):,} times, for {run_h} h on average."]
+    # The time not under load between the middles of the runs either side of each start.
+    starts_h = past.starts_h[1:]
+    idle_h = np.cumsum(np.diff(past.time_h, append=past.end_h) - past.load_h)
+    rows = np.minimum(past.row_at(past.starts_h), len(past) - 1)
+    stood_h = np.diff(np.where(past.load_h[rows] > 0, idle_h[rows], 0.0))
+    stood_h -= np.diff((np.diff(past.time_h, append=past.end_h) - past.step_h)[rows])
+    gave = {int(past.row_at(each.time_h)): each for each in status.rates.recoveries}
+    table = []
+    for at in np.sort(np.argsort(-stood_h, kind="stable")[:STOPS_SHOWN]):
+        near = gave.get(rows[at + 1]) or gave.get(rows[at + 1] + 1)
+        back = f"{figure(near.given_back, 2)}{'' if near.complete else ', a part'}" if near else "–"
+        table.append([hours(round(starts_h[at], 1)), hours(round(max(stood_h[at], 0), 1)), back])
+    longest = f" These are the {STOPS_SHOWN} longest." * (len(starts_h) > STOPS_SHOWN)
+    return [
+        f"The stack was stopped and started again {counted(len(starts_h), 'time')}.{longest}",
+        Table(["Started again at", "After", f"Given back ({past.unit})"], table),
+    ]
+
+
+def _monthly_curves(past: Record) -> list[Plot]:
+    if not past.other_loads:
+        return []
+    volts = past.values / ((past.reference_current or 1) if past.target == "power" else 1)
+    table = pd.DataFrame(dict(past.other_loads)).add(volts, axis=0)
+    if past.began is None:
+        months = "Month " + pd.Index((past.time_h - past.time_h[0]) * 12 // YEAR_H + 1).map(
+            int
+        ).map(str)
+    else:
+        months = (past.began + pd.to_timedelta(past.time_h, "h")).strftime("%Y-%m")
+    curves = table.groupby(months, sort=False).median().dropna()
+    curves = curves[:: -(-len(curves) // MONTHS_SHOWN)]
+    loads = curves.columns.to_numpy() / (past.area_cm2 or 1)
+    in_amperes = past.reference_current and not past.area_cm2
+
+    def draw(canvas: Figure) -> None:
+        top, bottom = canvas.subplots(2, sharex=True)
+        colours = colormaps["viridis"](np.linspace(0, 0.9, len(curves)))
+        for (month, curve), colour in zip(curves.iterrows(), colours, strict=True):
+            top.plot(loads, curve, color=colour, lw=0.9, label=month)
+            bottom.plot(loads, curve - curves.iloc[0], color=colour, lw=0.9)
+        top.set(ylabel="Voltage (V)")
+        load = "Current (A)" if in_amperes else "Current density (A/cm²)"
+        bottom.set(xlabel=load, ylabel="Less the first month's (V)")
+        style.legend_below(canvas)
+
+    caption = "The polarisation curve that the varying load traced, at the reference conditions."
+    return [Plot("monthly_curves", caption, draw, past.simulated, 5.0)]
+
+
+def operation_section(status: Status) -> Section | None:
+    parts = [
+        *_monthly_curves(status.past),
+        *_conditions(status.past),
+        *_cells(status),
+        *_stops(status),
+    ]
+    return Section("How the test ran", parts) if parts else None

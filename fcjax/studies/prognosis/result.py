@@ -1,0 +1,158 @@
+"""What a forecasting run found, and the forecasts that it rests on."""
+
+import functools
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from fcjax.ageing.changes import ChangeEffect, effects_of
+from fcjax.ageing.life.remaining import EndOfLife
+from fcjax.ageing.result import Rates, Recovery
+from fcjax.ageing.sizing import size_test
+from fcjax.ageing.status import Status, status_at
+from fcjax.blocks import metrics
+from fcjax.config.conflicts import asked
+from fcjax.data.schedule import Schedule
+from fcjax.errors import UserError
+from fcjax.forecast.fit import Fitted
+from fcjax.forecast.scoring.evaluation import Evaluation, scores_of
+from fcjax.studies.common.job import Job, is_prognosis
+from fcjax.studies.common.source import changes_h
+from fcjax.studies.prognosis.designs import compare_designs, groups_of_cells
+from fcjax.studies.prognosis.outlook import Outlook, outlook
+from fcjax.studies.prognosis.planning import Planning
+from fcjax.studies.stacks.comparison import Comparison
+
+if TYPE_CHECKING:
+    from fcjax.studies.curves.analyse.analysis import Polarisation
+    from fcjax.studies.duty.planned import PlannedLives
+
+ALL_DIVERGED = "Every candidate of the search diverged, so the model's defaults were used."
+
+
+@dataclass(frozen=True, eq=False)
+class Assessment:
+    """What an engineer asks. None of it waits for the forecasts."""
+
+    job: Job
+    status: Status  # as known at the origin
+    recoveries_h: np.ndarray  # over the whole record
+    recoveries: tuple[Recovery, ...]  # likewise
+    outlook: Outlook | None
+    notes: tuple[str, ...]
+    polarisation: "Polarisation | None"
+    changes: tuple[ChangeEffect, ...]
+    cell_groups: dict[str, str]  # by each cell's column
+    group_comparisons: list[Comparison]
+    test_sizes: pd.DataFrame | None
+    planned: "PlannedLives | None" = field(default=None, kw_only=True)
+
+    @property
+    def rates(self) -> Rates:
+        return self.status.rates
+
+
+@dataclass(frozen=True, eq=False)
+class Result(Assessment):
+    evaluation: Evaluation
+
+    @functools.cached_property
+    def planning(self) -> Planning | None:
+        model = self.evaluation.fitted, self.evaluation.calibration
+        return self.outlook.planning(*model, self.job.steps) if self.outlook else None
+
+    @property
+    def scores(self) -> dict[str, float]:
+        return scores_of(self.evaluation.forecasts)
+
+    @property
+    def baseline(self) -> dict[str, float]:
+        return persistence_scores(self.evaluation)
+
+
+def persistence_scores(evaluation: Evaluation) -> dict[str, float]:
+    return metrics.point_scores(*evaluation.forecasts[["measured", "persistence"]].to_numpy().T)
+
+
+def succeeded(job: Job, outcome: Evaluation | Exception) -> Evaluation:
+    """Raises where a forecast failed."""
+    if isinstance(outcome, Exception):
+        raise outcome
+    if len(failed_h := outcome.forecasts["issued_h"][outcome.forecasts["forecast"].isna()]):
+        raise UserError(
+            f"The {job.settings.model.name} model diverged: its forecast from "
+            f"{failed_h.iloc[0]:g} h runs away. Lower model.learning_rate, or leave the model's "
+            "settings unset."
+        )
+    return outcome
+
+
+def _end_of_life(job: Job) -> EndOfLife:
+    others = (job.settings[f"life.{key}"] for key in ("threshold", "cell_threshold", "target_h"))
+    return EndOfLife(job.settings.life.losses_percent, *others)
+
+
+def _notes(job: Job, schedule: Schedule, ahead: Outlook | None) -> list[str]:
+    notes, record = job.source.notes(job.record), job.record
+    if job.steps > 1 and job.forecaster.uses_recoveries and not ahead:  # an outlook says so itself
+        unplanned = len(schedule.future_h(job.steps * record.step_h)) > len(schedule.planned_h)
+        if schedule.spacing_h and (unplanned or not schedule.given):
+            notes.append(
+                f"Recoveries that no plan gives are assumed to go on every "
+                f"{schedule.spacing_h:.4g} h, as before. Set data.recoveries to give your own."
+            )
+    if record.target in ("voltage", "power") and not (record.cells or record.cell_voltages):
+        notes.append("The number of cells is unknown. Set data.cells for rates in µV/h per cell.")
+    if schedule.duty < 1 and not record.in_a_cycle:
+        notes.append(f"Forecasts assume the stack goes on running {schedule.duty:.0%} of the time.")
+    return notes
+
+
+def _recoveries(status: Status | None) -> tuple[Recovery, ...]:
+    return (*_recoveries(status.earlier), *status.rates.recoveries) if status else ()
+
+
+def _outlook(job: Job, status: Status, fitted: Fitted | None = None) -> Outlook | None:
+    if not (is_prognosis(job.settings, job.forecaster) or asked(job.settings, "life.")):
+        return None
+    other = job.settings.life.other_recoveries
+    return outlook(status, job.steps, _end_of_life(job), other, fitted)
+
+
+def assess_stack(job: Job, curves: "Polarisation | None" = None) -> Assessment:
+    """It comes before any training, so that a threshold in the wrong unit is refused at once."""
+    record, settings = job.record, job.settings
+    groups, changed_h = (
+        groups_of_cells(record, settings.data.cell_groups),
+        changes_h(settings, record),
+    )
+    whole = status = status_at(
+        record,
+        job.origin_h,
+        job.fit.plan,
+        settings.life.initial,
+        changed_h,
+        settings.life.prior,
+    )
+    ahead = _outlook(job, status)
+    if status.past.end_h != record.end_h:
+        whole = status_at(record, record.end_h, status.plan, None, changed_h, status.priors)
+    recoveries, notes = _recoveries(whole), tuple(_notes(job, status.schedule, ahead))
+    found_h = whole.schedule.past_h if whole.plan else np.array([one.time_h for one in recoveries])
+    rates, goals = status.rates, ("precision", "difference", "scatter")
+    sizes = None
+    if asked(settings, "plan."):
+        precision, *rest = (settings[f"plan.{goal}_percent"] for goal in goals)
+        sizes = size_test(rates, precision or (None if rest[0] else 10.0), *rest)
+    decisions = effects_of(rates.events, rates.fit), groups, compare_designs(rates, groups), sizes
+    return Assessment(job, status, found_h, recoveries, ahead, notes, curves, *decisions)
+
+
+def conclude(known: Assessment, evaluation: Evaluation, *notes: str) -> Result:
+    job, ahead = known.job, known.outlook
+    notes = (*known.notes, *notes, *[ALL_DIVERGED] * bool(job.search and job.search.best is None))
+    if job.forecaster.levels:  # the model's own level sets the pace
+        ahead = _outlook(job, known.status, evaluation.fitted)
+    return Result(**vars(replace(known, outlook=ahead, notes=notes)), evaluation=evaluation)

@@ -1,0 +1,134 @@
+"""The runs that forecast one record: with a model that is fitted now, or with a saved one."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import jax
+import numpy as np
+
+from fcjax.ageing.paths import Pace
+from fcjax.blocks.arrays import Floats
+from fcjax.config.catalogue import PRESETS
+from fcjax.config.settings import Settings
+from fcjax.errors import UserError
+from fcjax.forecast.scoring.evaluation import evaluate
+from fcjax.runtime.checkpoint import can_store
+from fcjax.runtime.progress import Progress
+from fcjax.runtime.workdir import BOOKMARKS, read_marker
+from fcjax.studies.common.growth import bookmarks_in, keep_bookmark
+from fcjax.studies.common.identity import fingerprint, identity_of, package_digest
+from fcjax.studies.common.job import make_job, tune
+from fcjax.studies.common.resume import PlannedRun
+from fcjax.studies.common.saved import load_model, save_model
+from fcjax.studies.common.source import Inputs, LoadedData, read_source
+from fcjax.studies.curves.run import curves_beside
+from fcjax.studies.prognosis.result import Assessment, Result, assess_stack, conclude, succeeded
+from fcjax.studies.stacks.settings import plans_a_duty
+from fcjax.studies.stacks.trials import trial_for
+
+if TYPE_CHECKING:
+    from fcjax.studies.stacks.stack import Stack
+
+UNSAVED = "The model was not saved: only a state of arrays in dicts and lists can be."
+BOOKMARK = Path(BOOKMARKS, "log.npz")
+
+Workdirs = Sequence[Path] | None  # those in which a run might go on; None if it is to have none
+
+
+def _read(settings: Settings, data: Inputs, progress: Progress, workdirs: Workdirs) -> LoadedData:
+    if workdirs is None:
+        return read_source(settings, data, progress)
+    extents = [marker.extent for marker in map(read_marker, workdirs) if marker]
+    bookmarks = bookmarks_in([at / BOOKMARK for at in workdirs], package_digest(), extents)
+    return read_source(settings, data, progress, bookmarks)
+
+
+def _under_a_duty(known: Assessment) -> Assessment:
+    from fcjax.studies.duty.planned import planned_lives  # slow to import
+
+    job, ahead = known.job, known.outlook
+    if ahead is None:
+        raise UserError("This model gives no life, so it has none under a duty. Unset model.name.")
+    pace, first = ahead.prospects.pace, ahead.life[0]
+
+    def life_h(_: int, factor: Floats) -> Floats:
+        pairs = zip(factor, pace.worth_h.T, strict=True)
+        worth_h = [np.interp(own * pace.ahead_h, pace.ahead_h, worth) for own, worth in pairs]
+        faster = replace(ahead.prospects, pace=Pace(pace.ahead_h, np.transpose(worth_h)))
+        return faster.lives(first.limit)[1].samples_h
+
+    trial = trial_for(job.record.name, job.settings, job.source.log, known.status)
+    return replace(known, planned=planned_lives(job.settings, [trial], life_h))
+
+
+def plan_forecast(
+    settings: Settings, data: Inputs, progress: Progress, workdirs: Workdirs = None
+) -> PlannedRun:
+    job = make_job(settings, _read(settings, data, progress, workdirs))
+    known = assess_stack(job, curves_beside(settings, job.source, job.record, job.origin_h))
+    if plans_a_duty(settings):
+        known = _under_a_duty(known)
+    # A search, or a model that is fitted for its own sake, belongs to its data.
+    growing = job.source if known.outlook and not job.search else None
+
+    def execute(workdir: Path | None) -> Result:
+        if workdir and growing:
+            keep_bookmark(growing, workdir / BOOKMARK)
+        tune([job], [workdir], progress)
+        progress("Forecasting", 0, 1)
+        evaluation = succeeded(job, *evaluate(job.forecaster, [job.task()], jax.devices()))
+        unsaved = [UNSAVED] if workdir and not can_store(evaluation.fitted.state) else []
+        if workdir and not unsaved:
+            save_model(workdir / "model", job, evaluation)
+        progress("Forecasting", 1, 1)
+        return conclude(known, evaluation, *unsaved)
+
+    def repeats_losses(workdir: Path) -> bool:
+        """A finished run also says which log it read, so a like one never overwrites it."""
+        if (summary := workdir / "summary.json").exists():
+            read, log = json.loads(summary.read_bytes())["data"], job.source.log
+            rows = log.rows if log else len(job.record)
+            if (read["name"], read["rows"]) != (job.source.content.name, rows):
+                return False
+        return job.repeats_losses(workdir)
+
+    identity = identity_of(settings, data=fingerprint(job.record))
+    searched = [job.source] if job.search else []
+    early = None if job.forecaster.levels else known
+    return PlannedRun(
+        settings, identity, job.source.files, execute, searched, repeats_losses, early, growing
+    )
+
+
+def plan_apply(
+    settings: Settings, data: Inputs, progress: Progress, workdirs: Workdirs = None
+) -> PlannedRun:
+    saved = load_model(str(settings.model.path))
+    own = saved.completed(settings)
+    job, its_own = saved.job(own, _read(own, data, progress, workdirs))
+    evaluation = succeeded(job, saved.applied(job, its_own))
+    own = own | {"data.conditions": settings.data.conditions}
+    identity = identity_of(own, data=fingerprint(job.record), model=saved.sha256)
+
+    def execute(workdir: Path | None) -> Result:
+        if workdir:
+            keep_bookmark(job.source, workdir / BOOKMARK)
+        return conclude(assess_stack(job), evaluation)
+
+    return PlannedRun(job.settings, identity, job.source.files, execute, growing=job.source)
+
+
+def own_prognosis(stack: "Stack") -> Result:
+    """One stack of a fleet, from its own record alone."""
+    own = stack.settings | {
+        **PRESETS["prognosis"].values,
+        "preset": "prognosis",
+        "forecast.origin_h": None,
+    }
+    source = stack.source(own)
+    own["forecast.origin_h"] = stack.origin_h(source.record())
+    job = make_job(own, source)
+    return conclude(assess_stack(job), succeeded(job, *evaluate(job.forecaster, [job.task()])))

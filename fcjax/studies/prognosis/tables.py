@@ -1,0 +1,104 @@
+"""A forecast's machine-readable outputs: the tables, and its part of summary.json."""
+
+import dataclasses
+from typing import Any
+
+import pandas as pd
+
+from fcjax.ageing.changes import ChangeEffect
+from fcjax.ageing.result import Rates, Recovery
+from fcjax.forecast.registry import stored_sizes
+from fcjax.forecast.tuning.search import Search
+from fcjax.studies.common.source import data_summary
+from fcjax.studies.common.study import marked
+from fcjax.studies.curves import study as curves
+from fcjax.studies.prognosis.page.life import life_table
+from fcjax.studies.prognosis.page.rates import rates_table
+from fcjax.studies.prognosis.result import Result
+
+
+def forecast_tables(result: Result) -> dict[str, pd.DataFrame]:
+    columns = [field.name for field in dataclasses.fields(Recovery)]
+    tables = {
+        "forecast": result.evaluation.forecasts.drop(columns="persistence"),
+        "recoveries": pd.DataFrame(map(vars, result.recoveries), columns=columns),
+        "rates": rates_table(result),
+        **({"life": life_table(result.outlook)} if result.outlook else {}),
+        **({"plan": result.test_sizes} if result.test_sizes is not None else {}),
+        **({"search": result.job.search.table()} if result.job.search else {}),
+        **curves.tables_on(result.polarisation),
+    }
+    return marked(tables, result.job.record.simulated)
+
+
+def _rates(rates: Rates) -> dict[str, Any]:
+    summary: dict[str, Any] = {}
+    for name in ("irreversible", "reversible", "overall", "present"):
+        rate, factor = getattr(rates, name), rates.cell_uv_factor
+        summary[f"{name}_per_h"] = rate and rate.per_h
+        summary[f"{name}_interval"] = rate and [rate.low, rate.high]
+        summary[f"{name}_uv_per_h_per_cell"] = rate.per_h * factor if rate and factor else None
+    start = rates.per_start
+    summary["per_start"] = start and start.value
+    summary["per_start_interval"] = start and [start.low, start.high]
+    summary["cell_intervals"] = {
+        name: dataclasses.astuple(rates.of_cell(name))[1:] for name in rates.cell_uv_per_h
+    }
+    shown = ("faster_cells", "constant", "cell_uv_per_h", "weakest_cell", "fastest_cell", "notes")
+    return {**summary, **{name: getattr(rates, name) for name in shown}}
+
+
+def _change(change: ChangeEffect) -> dict[str, Any]:
+    found = {name: getattr(change, name) for name in ("time_h", "together_h", "differ", "more_h")}
+    for name, unit in (("step", ""), ("before", "_per_h"), ("after", "_per_h")):
+        found[name + unit], *interval = dataclasses.astuple(getattr(change, name))
+        found[f"{name}_interval"] = interval
+    return found
+
+
+def _search(search: Search) -> dict[str, Any]:
+    table = search.table()
+    return {
+        "method": search.method,
+        "best": search.best,
+        "best_loss": search.best_loss,
+        "evaluations": len(table),
+        "pruned": int((table["pruned"] & ~table["reused"]).sum()),
+        "reused": int(table["reused"].sum()),
+        "seconds": search.state["seconds"],
+        "resumed_from_generation": search.resumed_from,
+    }
+
+
+def forecast_summary(result: Result) -> dict[str, Any]:
+    job, status, ahead = result.job, result.status, result.outlook
+    return {
+        "data": data_summary(job.source, job.record, result.recoveries_h),
+        "forecast": {"origin_h": job.origin_h, "horizon_h": job.steps * job.record.step_h},
+        "model": {
+            "name": job.settings.model.name,
+            **stored_sizes(result.evaluation.fitted.forecaster),
+            **result.evaluation.fitted.hyperparameters,
+        },
+        "scores": result.scores,
+        "baseline": result.baseline,
+        "features": {} if job.features is None else job.features.to_dict("index"),
+        "search": job.search and _search(job.search),
+        "rates": _rates(result.rates),
+        "changes": list(map(_change, result.changes)),
+        "group_comparisons": list(map(vars, result.group_comparisons)),
+        "findings": list(map(vars, status.findings)),
+        "status": {
+            "age_h": status.age_h,
+            "operating_level": status.rates.operating_now,
+            "recovered_level": status.rates.recovered_now,
+            "loss_percent": status.loss_percent(status.rates.operating_now),
+            "recovered_loss_percent": status.loss_percent(status.rates.recovered_now),
+        },
+        "initial": vars(status.initial),
+        "life": ahead and [life.summary() for life in ahead.life],
+        "life_recovered": ahead and [life.summary() for life in ahead.life_recovered],
+        "life_reach_h": ahead and ahead.reach_h,
+        "notes": [*result.notes, *(ahead.notes if ahead else ())],
+        **curves.summary_on(result.polarisation),
+    }

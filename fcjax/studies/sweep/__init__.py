@@ -1,0 +1,1 @@
+"""The preset `sweep`: every combination of some settings."""
