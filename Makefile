@@ -4,16 +4,22 @@ BIN = $(VENV)/bin
 # For example: make run ARGS=--config.data.path=my_log.csv
 ARGS ?=
 
-.PHONY: run test test-wheel test-oldest bench bench-gpu
+.PHONY: run check lint test test-wheel test-oldest bench bench-gpu
 
 run: $(VENV)/.core
 	$(BIN)/python -m fcjax.main --config=configs/ensaco.py $(ARGS)
 
-test: $(VENV)/.test
+lint: $(VENV)/.test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports
 	$(BIN)/mypy
+
+# Leaves out the tests that train, simulate many stacks or start processes.
+check: lint
+	$(BIN)/pytest -n auto --maxprocesses=4 -m "not slow" $(ARGS)
+
+test: lint
 	$(BIN)/pytest -n auto --maxprocesses=4 $(ARGS)
 
 # Builds the wheel, installs it in a new environment and runs it away from the checkout.

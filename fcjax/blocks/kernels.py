@@ -1,4 +1,4 @@
-"""Compiled code: one for each function, and two kinds that XLA leaves slow on a CPU."""
+"""A cache of jitted functions, and faster CPU code for quantiles and for small loops."""
 
 import functools
 from collections.abc import Callable

@@ -18,6 +18,7 @@ def _halved(weights: Array) -> Array:
 
 
 def _step(halved: Array, carry: Carry, inputs: Array, few: bool = False) -> tuple[Carry, Any]:
+    """One time step, and what the derivatives need of it. With `few`, it keeps fewer arrays."""
     hidden, before = carry
     joined = jnp.concatenate([inputs, hidden], axis=-1)
     whole = jnp.tanh(joined @ halved)
@@ -31,7 +32,7 @@ def _step(halved: Array, carry: Carry, inputs: Array, few: bool = False) -> tupl
 
 
 def _slopes(gates: tuple[Array, ...]) -> tuple[Array, ...]:
-    """The cell's by three gates and by the last cell; the output's by its gate and the cell."""
+    """Derivatives of the cell by i, f, g and the last cell; and of the output by o and the cell."""
     i, f, g, o, squashed, before = gates
     of_cell = 0.25 * g * (1 - i * i), 0.25 * before * (1 - f * f), (0.5 * i + 0.5) * (1 - g * g)
     of_hidden = 0.25 * squashed * (1 - o * o), (0.5 * o + 0.5) * (1 - squashed * squashed)
@@ -60,6 +61,7 @@ def _plain(weights: Array, carry: Carry, inputs: Array) -> tuple[Array, Carry]:
 
 
 def _tangents(primals: Any, tangents: Any) -> Any:
+    """The forward-mode derivative of `_plain`."""
     (weights, carry, inputs), (d_weights, d_carry, d_inputs) = primals, tangents
     last, (hiddens, joined, gates) = _scan(_halved(weights), carry, inputs)
     direct, recurrent = jnp.split(weights, [inputs.shape[-1]])

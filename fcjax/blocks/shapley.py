@@ -36,7 +36,7 @@ def shapley_values(
     """
     points, background = jnp.asarray(points), jnp.asarray(background)
     inputs = points.shape[1]
-    # Each value is a small difference of worths, so what they share is taken off first.
+    # A Shapley value is a small difference of large numbers, so their common part is removed first.
     centre = function(background[0])
 
     def worth(point: Array, coalitions: Array) -> Array:

@@ -1,4 +1,7 @@
-"""Savitzky-Golay smoothing that does not blur a recovery."""
+"""Savitzky-Golay smoothing that does not blur a recovery.
+
+It agrees with `scipy.signal.savgol_filter`, whose import would add a second to every run.
+"""
 
 import functools
 

@@ -18,7 +18,7 @@ from fcjax.forecast.fit import FitJob, Fitted, fit_together
 from fcjax.forecast.hindcast import Hindcast, early_job, hindcasts_after
 from fcjax.forecast.issue import Forecast
 
-# What each starting guess is worth, in forecasts that do not overlap.
+# The weights of the priors on the spread and the widening, in forecasts that do not overlap.
 SPREAD_PRIOR, WIDENING_PRIOR = 2.0, 6.0
 WIDENING_RANGE = (0.25, 8.0)
 # Beyond the longest lead that the past shows, errors grow faster than a random walk's (0.5)
@@ -103,7 +103,7 @@ def _normal_offsets(leads: np.ndarray, spread: Floats, steps: int) -> Floats:
 
 
 def _independent(issued: Floats, lead: float) -> float:
-    """How many forecasts of this lead the hindcasts are worth, given how they overlap."""
+    """The effective number of independent forecasts, among those `issued` with this lead."""
     return float(1 + np.minimum(np.diff(issued) / lead, 1).sum())
 
 
@@ -131,6 +131,7 @@ def _model_spread(errors: Floats, issued: Floats, leads: np.ndarray, persistence
 
 
 def _widening(errors: Floats, offsets: Floats, independent: float) -> Floats:
+    """The factor at which each interval would have covered its share, shrunk towards 1."""
     known = np.isfinite(errors)
     widening = np.ones(len(QUANTILES))
     for low in range(MEDIAN):

@@ -120,7 +120,7 @@ class Forecaster:
             )
         known = list({**self.defaults, **self.space})
         for name in names:
-            if name not in known + ["effort"] * self.stoppable:
+            if name not in known and not (name == "effort" and self.stoppable):
                 raise UserError(
                     f"The model has no hyperparameter {name!r}.{suggestion(name, known)} Its "
                     f"`defaults` list: {', '.join(known) or 'none'}. A size goes to `build`."

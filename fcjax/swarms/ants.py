@@ -1,7 +1,19 @@
 """The continuous ant colony (ACO), and its enhanced-search variant (ENSACO).
 
 ENSACO is from Jia et al., doi:10.7641/CTA.2025.40411. The equations here are our
-reconstruction from that paper's prose, not the authors' own; docs/methods.md lists them.
+reconstruction from that paper's prose, not the authors' own.
+
+Positions x lie in the unit cube, g = 1…G is the generation, λ = 1/g, and r and r₃ are uniform.
+
+                       ACO                  ENSACO
+    factor             1                    δ = exp(−βg/G)
+    transition         P = 1 − τ/τ_best     δP
+    evaporation        ρ                    φδ
+    pheromone          τ ← (1 − evaporation) τ + fitness
+    local move         x + (2r − 1) λ s, if the transition is under P₀
+    global move        x + r − ½            x + r − ½ + η (1 − λ) r₃ (x_best − x)
+
+A move is kept only if it improves. In ENSACO, an ant that did not improve moves locally next.
 """
 
 from collections.abc import Callable

@@ -1,7 +1,6 @@
 """One forecaster out of several."""
 
 from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
@@ -79,17 +78,13 @@ def blend(
             own = compiled(models[name].predict, models[name].needs_jit)
             return models[name].rows(own(key, state[name], history, future), len(future))
 
-        given = jax.tree.leaves((key, state, history, future))
-        in_turn = not traceable or any(isinstance(leaf, jax.core.Tracer) for leaf in given)
-        with ThreadPoolExecutor() as pool:  # so that the members also compile side by side
-            rows = list(map(rows_of, models) if in_turn else pool.map(rows_of, models))
-        return mixed(dict(zip(models, rows, strict=True)), history, future)
+        return mixed({name: rows_of(name) for name in models}, history, future)
 
-    deep = next((name for name, model in models.items() if model.levels), None)
-    levels = models[deep].levels if deep else None
-    if deep and levels:  # compiled here, since another member may not be traceable
-        begin, advance = (compiled(function, models[deep].needs_jit) for function in levels)
-        levels = Levels(lambda key, state, *rest: begin(key, state[deep], *rest), advance)
+    with_levels = next((name for name, model in models.items() if model.levels), None)
+    levels = models[with_levels].levels if with_levels else None
+    if with_levels and levels:  # compiled here, since another member may not be traceable
+        begin, advance = (compiled(function, models[with_levels].needs_jit) for function in levels)
+        levels = Levels(lambda key, state, *rest: begin(key, state[with_levels], *rest), advance)
     sensors = {model.uses_sensors for model in members}
     return Forecaster(
         fit,

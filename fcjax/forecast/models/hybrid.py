@@ -34,7 +34,7 @@ def hybrid(
     s: float = 1.0,
     weights: Any = SHIPPED,
 ) -> Forecaster:
-    """It takes both models' settings."""
+    """A blend of `state_space` and `pretrained`, with the settings of both."""
     own = (trust, level_change, slope_change, passing_time, rate_change)
     weights = load_weights(weights)
     least, most = SHARES_IF_TUNED if weights.seen else SHARES
@@ -48,5 +48,4 @@ def hybrid(
         "pretrained": pretrained(s, weights),
     }
     mixed = blend(members, shares, prefixed=False)
-    # Its life comes from the rates, and not from the state-space model's levels.
     return replace(mixed, label="Hybrid model")

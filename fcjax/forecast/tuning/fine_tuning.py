@@ -99,7 +99,7 @@ def _log_ratios(before: Any, after: Any) -> np.ndarray:
 
 
 def _folds(stretches: Sequence[Portion], seed: int) -> tuple[list[Portion], list[Fold]]:
-    """Those to train on, and what is set aside in turn: whole records, or else the end of each."""
+    """The portions to train on, and folds that hold out whole records, or else their ends."""
     if len(stretches) >= SET_ASIDE:
         folds = np.random.default_rng(seed).permutation(len(stretches)) % SET_ASIDE
         return list(stretches), [
@@ -113,6 +113,7 @@ def _folds(stretches: Sequence[Portion], seed: int) -> tuple[list[Portion], list
 
 
 def _cases(one: Portion, times_h: np.ndarray, steps: int, length: int) -> Iterator[TrainingPast]:
+    """The history at each issue time, with the readings that followed."""
     scaling = fit_scaling(one.record.before(times_h[0]))
     values = np.append(one.record.as_of(times_h[0]).values, np.full(steps, np.nan))
     for known in prepare_each(one.record, times_h.tolist(), one.plan, scaling, length):
@@ -123,12 +124,13 @@ def _cases(one: Portion, times_h: np.ndarray, steps: int, length: int) -> Iterat
 
 
 def _spread(times_h: np.ndarray, count: int) -> np.ndarray:
+    """Up to `count` of the times, evenly spaced."""
     return times_h[np.unique(np.linspace(0, len(times_h), count, endpoint=False).astype(int))]
 
 
 @jax.jit
 def _example(key: jax.Array, case: TrainingPast) -> tuple:
-    """One view of a history, drawn by its share of a forecast, at leads that were measured."""
+    """A training example: one random view of the history, at random leads with a reading."""
     lead_key, view_key = jax.random.split(key)
     chances = jnp.isfinite(case.measured) / jnp.sqrt(1 + jnp.arange(len(case.measured)))
     leads = jax.random.choice(lead_key, len(chances), (LEADS,), p=chances / chances.sum())

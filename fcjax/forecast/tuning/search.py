@@ -19,7 +19,7 @@ from fcjax.swarms.space import Dimension, as_python, decode
 PROBE_EFFORT = 0.1
 # It goes on unless it then trails every one of this many best candidates at the same point.
 LEADERS = 5
-# A frugal search rounds positions to this many parts of each range: a smaller move is none.
+# A frugal search rounds positions to this many parts of a range: a smaller move is not retrained.
 GRID = 128
 # A candidate's neighbours are this share of those that were trained in full, up to so many.
 NEIGHBOURS, MOST_NEIGHBOURS = 1 / 8, 256
@@ -133,9 +133,11 @@ class Search:
         return np.where(np.isfinite(losses), losses, np.inf)
 
     def _in_full(self) -> np.ndarray:
+        """Which of the candidates so far were trained for all of their steps."""
         return ~self._so_far("pruned") & ~self._so_far("reused")
 
     def _hopeless(self, probes: np.ndarray) -> np.ndarray:
+        """Which losses after a short training are worse than every leader's was at that point."""
         losses = self._so_far("losses")
         finished = np.isfinite(losses) & self._in_full()
         if finished.sum() < LEADERS:
@@ -181,6 +183,7 @@ class Search:
                 request = answer(generation, np.asarray(losses(request), np.float32))
 
     def _chosen(self) -> tuple[np.ndarray, float]:
+        """The best position and its loss; if `steady`, among those whose neighbours did best."""
         positions, losses = (self._so_far(n)[self._in_full()] for n in ("positions", "losses"))
         count = min(int(NEIGHBOURS * len(losses)), MOST_NEIGHBOURS)
         if self.steady and count > 1:

@@ -109,9 +109,9 @@ def cautious_rmse(measured: Any, forecasts: Any, caution: Any) -> jax.Array:
     known = jnp.isfinite(measured)
     squares = (x**2 for x in (measured - forecasts, forecasts, measured))
     errors, boldness, persistence = (jnp.mean(each, where=known) for each in squares)
-    # Luck does not halve the error, so beyond that the doubt falls away.
-    doubt = caution / known.sum() * jnp.minimum(2 * errors / (persistence + 1e-30), 1)
-    return jnp.sqrt(errors + doubt * boldness)
+    # Chance cannot halve persistence's error, so a candidate that does is penalised less.
+    weight = caution / known.sum() * jnp.minimum(2 * errors / (persistence + 1e-30), 1)
+    return jnp.sqrt(errors + weight * boldness)
 
 
 def validation_loss(

@@ -1,4 +1,19 @@
-"""The ENSACO paper's network as it describes it: from levels to a level, with a squared loss."""
+"""Jia, Chen, Shao, Wang and Gao, "PEMFCs degradation prediction based on ENSACO-LSTM",
+doi:10.7641/CTA.2025.40411.
+
+The network reads the standardised levels x(t) of the power and of the sensors that Shapley values
+kept, and gives the power one step later:
+
+    i, f, o = σ(W [x(t), 1, h(t−1)])          g = tanh(W [x(t), 1, h(t−1)])
+    c(t) = f c(t−1) + i g                     h(t) = o tanh c(t)
+    y(t+1) = w · dropout(D h(t) + d) + b
+
+Adam takes 150 steps on the squared error. An ant is a learning rate and a dropout, and its loss is
+the error on a later slice of the training data.
+
+The layers are `LSTMRegressor`, the colony is `swarms/ants.py`, and the Shapley values are
+`blocks/shapley.py`. BUILD_NOTES.md lists our choices where the paper is silent.
+"""
 
 from typing import Any
 

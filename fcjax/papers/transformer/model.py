@@ -1,4 +1,20 @@
-"""The recovery-masked Transformer as its paper describes it: no trend, no bounds, no pull."""
+"""The Degradation Prediction of Proton Exchange Membrane Fuel Cell Performance Based on a
+Transformer Model, doi:10.3390/en17123050.
+
+The voltage u is smoothed between recoveries. The signal r(t) is 1 on the first reading after a
+recovery. From a window of u, with sinusoidal positions:
+
+    M(j) = ln s for a position j before the latest recovery, and else 0
+    attention = softmax(Q Kᵀ / √d + M) V
+    u(t+1) = u(t) + w · encoder(window) + r(t+1) (v · window + b)
+
+So s = 0 hides what came before a recovery, and s = 1 masks nothing. The last term is the linear
+path, which gives the jump. The network is trained one step ahead on the squared error, and then
+rolled, with the coming recoveries given.
+
+The encoder and its mask are `blocks/encoder.py`. BUILD_NOTES.md lists our choices where the paper
+is silent.
+"""
 
 from typing import Any
 

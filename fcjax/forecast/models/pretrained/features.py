@@ -43,7 +43,7 @@ def latest_row(where: Array) -> Array:
 
 
 def running_median(values: Array) -> Array:
-    """Of five rows, and of the last three at the end."""
+    """The running median of five rows. The end is padded with the median of the last three."""
 
     def middle(a: Array, b: Array, c: Array) -> Array:
         return jnp.maximum(jnp.minimum(a, b), jnp.minimum(jnp.maximum(a, b), c))
@@ -86,6 +86,7 @@ def binned(channels: Array, span: Array) -> Array:
 
 
 def features(example: Example) -> Features:
+    """The network's inputs for one example, and the first guess that it corrects."""
     rows, first = jnp.arange(ROWS), jnp.argmax(example.seen)
     span, weight = (ROWS - first).astype(float), example.seen.astype(float)
     time = (rows + 1 - ROWS) / span

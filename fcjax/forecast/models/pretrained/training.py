@@ -49,7 +49,7 @@ def pinball(bands: Array, future: Array, unit: Array) -> tuple[Array, Array]:
 
 
 def loss(weights: Any, x: Features, s: Array, future: Array, shares: Array) -> tuple[Array, Array]:
-    """Of records that count by their `shares`; and a score for the log, which is steadier."""
+    """The mean pinball loss, weighted by `shares`; and its log in fixed units, for progress."""
     bands = jnp.asarray(Network(training=True).apply(weights, x, s))
     relative, plain = pinball(bands, future, x.unit)
     return shares @ relative.mean(axis=-1), shares @ jnp.log(plain.mean(axis=-1) + 1e-3)

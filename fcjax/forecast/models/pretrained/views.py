@@ -38,7 +38,7 @@ def sign_of(history: History) -> Any:
 
 
 def views_of(history: History, coming: Array, confidence: Array, leads: Array) -> Views:
-    """For forecasts of the coming rows that `leads` index."""
+    """The history at several resolutions, to forecast the coming rows that `leads` index."""
     observed, length = history.observed, len(history.values)
     first, unread = observed.argmax(), observed[::-1].argmax()
     rows, back = length - first - unread, jnp.arange(length)[::-1] - unread
@@ -94,7 +94,7 @@ def with_scatter(bands: Array, hidden: Array) -> Array:
 
 @stage
 def _pieces(history: History, coming: Array, confidence: Array) -> list[Views]:
-    """A usual horizon in pieces of TARGETS, and a long one whole."""
+    """The views for each block of TARGETS coming rows. A very long horizon is one block."""
     size = TARGETS if len(coming) <= 8 * TARGETS else padded_length(len(coming))
     leads = np.arange(len(coming) + -len(coming) % size).clip(max=len(coming) - 1)
     return [views_of(history, coming, confidence, part) for part in leads.reshape(-1, size)]
@@ -102,6 +102,7 @@ def _pieces(history: History, coming: Array, confidence: Array) -> list[Views]:
 
 @stage
 def _answer(weights: Any, s: Array, views: Views) -> Array:
+    """The network's quantiles, averaged over the views."""
     x = jax.vmap(features)(views.examples)
     bands = jnp.asarray(Network().apply(weights, x, jnp.full(len(views.hidden), s)))
     return (views.shares[..., None] * with_scatter(bands, views.hidden)).sum(axis=0)

@@ -44,7 +44,7 @@ def _root(variance: Array) -> Array:
 
 @jax.custom_jvp
 def _symmetric_root(correlation: Array) -> Array:
-    """Unlike Cholesky's, it survives a singular matrix."""
+    """The symmetric square root, which unlike a Cholesky factor exists for a singular matrix."""
     sizes, axes = jnp.linalg.eigh(correlation)
     return jnp.einsum("cik,ck,cjk->cij", axes, _root(sizes), axes, precision="highest")
 
