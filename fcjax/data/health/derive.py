@@ -31,12 +31,12 @@ from fcjax.data.health.readings import read_steps
 from fcjax.data.health.screening import named_masks, screen, unused_readings
 from fcjax.data.health.unlogged import doubt_in_gaps
 from fcjax.data.health.weather import SEASON, outside_temperature, shows_weather, unexplained
+from fcjax.data.logs.formats.sources import LogSource
 from fcjax.data.logs.load_levels import find_levels
 from fcjax.data.logs.log import Log
 from fcjax.data.logs.reading import read_log
 from fcjax.data.logs.reduce.reduction import step_of
 from fcjax.data.logs.settings import LogSettings
-from fcjax.data.logs.time.parts import LogSource
 from fcjax.data.record import TIME_TOLERANCE, Record, stops_often
 from fcjax.errors import UserError
 

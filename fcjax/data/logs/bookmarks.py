@@ -88,4 +88,4 @@ def _text(value: Any) -> np.ndarray:
 
 
 def _files(parts: Sequence[LogPart], with_last: bool) -> list[Path]:
-    return list(dict.fromkeys(p.path for p in parts[: len(parts) - 1 + with_last] if p.path))
+    return list(dict.fromkeys(p.path for p in (parts if with_last else parts[:-1]) if p.path))

@@ -9,10 +9,8 @@ import pandas as pd
 
 from fcjax.data.logs.columns.lookup import matching_columns, meanings_in, named_column
 from fcjax.data.logs.columns.stacks import labels_of
-from fcjax.data.logs.formats.registry import table_openers
-from fcjax.data.logs.formats.sources import FileSet, find_files
+from fcjax.data.logs.formats.sources import FileSet, LogSource, Tables, find_files
 from fcjax.data.logs.formats.table import NotALogError, RawTable
-from fcjax.data.logs.formats.typed_files import open_frame
 from fcjax.data.logs.grammar.units import split_unit
 from fcjax.data.logs.settings import LogSettings
 from fcjax.errors import UserError
@@ -72,33 +70,24 @@ def _holds_logs(folder: Path) -> bool:
         return False
 
 
-def tables_in(
-    source: str | os.PathLike[str] | pd.DataFrame, settings: LogSettings
-) -> list[RawTable]:
-    if isinstance(source, pd.DataFrame):
-        return [open_frame(source, settings)]
-    tables, refusal = [], None
-    for file in find_files(source)[0]:
-        for opener in table_openers(file, file.name, settings):
-            try:
-                tables.append(opener())
-            except NotALogError as error:
-                refusal = error
-    if not tables:
-        raise refusal or UserError(f"{source} holds no table.")
-    return tables
+def tables_in(source: LogSource, settings: LogSettings) -> list[RawTable]:
+    """Every table with readings. Where there is none, raises the last refusal."""
+    tables = Tables(source, settings)
+    if opened := [table for table, _ in tables]:
+        return opened
+    raise tables.refusals[-1]
 
 
 def split_by_stack(
-    source: str | os.PathLike[str] | pd.DataFrame, settings: LogSettings
+    source: LogSource, settings: LogSettings
 ) -> dict[str, tuple[pd.DataFrame, str | None]]:
     """Each stack's rows, by the column `settings.stack`, and its `group` if the table has one."""
     frames, labels = [], []
     for table in tables_in(source, settings):
         stack = named_column(table, "stack", settings.stack or "")
-        naming = dict(
-            zip(("stack", "group"), [stack, *matching_columns(table, "group")], strict=False)
-        )
+        naming = {"stack": stack}
+        if group_columns := matching_columns(table, "group"):
+            naming["group"] = group_columns[0]
         columns = table.columns(list(table.forms), list(naming.values()))
         named = {key: pd.Categorical.from_codes(*labels_of(columns[naming[key]])) for key in naming}
         labels.append(pd.DataFrame(named, dtype=object))
@@ -109,10 +98,8 @@ def split_by_stack(
         raise UserError(f"{unnamed:,} rows have no {settings.stack!r}. Fill it in on every row.")
     found = {}
     for name, rows in names.reindex(columns=["stack", "group"]).groupby("stack", sort=False):
-        log, groups = (
-            whole.loc[rows.index].dropna(axis=1, how="all"),
-            rows["group"].dropna().unique(),
-        )
+        log = whole.loc[rows.index].dropna(axis=1, how="all")
+        groups = rows["group"].dropna().unique()
         found[name] = log.reset_index(drop=True), groups[0] if len(groups) == 1 else None
     return found
 

@@ -13,6 +13,7 @@ from fcjax.data.logs import summary
 from fcjax.data.logs.bookmarks import Bookmarks
 from fcjax.data.logs.columns.channels import TIME, join_channels
 from fcjax.data.logs.columns.lookup import says_none
+from fcjax.data.logs.formats.sources import LogSource
 from fcjax.data.logs.formats.table import Block
 from fcjax.data.logs.load_levels import holds_at_rest
 from fcjax.data.logs.log import Log, Reduced
@@ -23,7 +24,7 @@ from fcjax.data.logs.settings import LogSettings
 from fcjax.data.logs.sweeps.finder import CurveFinder
 from fcjax.data.logs.tally import Tally
 from fcjax.data.logs.time.order import in_order
-from fcjax.data.logs.time.parts import LogPart, LogSource, open_parts
+from fcjax.data.logs.time.parts import LogPart, open_parts
 from fcjax.data.logs.time.timeline import Timeline
 from fcjax.errors import UserError
 
@@ -92,7 +93,8 @@ def read_log(
         _check_most_are_kept(parts[0], tally, reducer.rows, parked)
     progress(*[sum(part.table.size_bytes for part in parts)] * 2)
     columns = summary.columns_of(parts, channels, reducer)
-    sample = timeline.sample - np.eye(len(timeline.sample), 1) * (zero_h or 0.0)
+    sample = timeline.sample.rows.copy()
+    sample[TIME] -= zero_h or 0.0
     return Log(
         name=summary.name_of(parts),
         settings=settings,

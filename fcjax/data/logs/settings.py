@@ -58,6 +58,9 @@ class LogSettings:
         except LookupError:
             self._require("encoding", False, "an encoding, such as utf_8, cp1252 or gb18030")
 
+    def excludes(self, hour: float) -> bool:
+        return any(start <= hour < end for start, end in self.exclude_h)
+
     def _require(self, name: str, holds: bool, expected: str) -> None:
         if not holds:
             raise UserError(f"data.{name} is {getattr(self, name)!r}, but must be {expected}.")

@@ -9,6 +9,7 @@ import numpy as np
 
 from fcjax.blocks.arrays import Floats
 from fcjax.data.logs.columns.channels import CURRENT, TIME, VOLTAGE, Channels
+from fcjax.data.logs.columns.lookup import unit_of
 from fcjax.data.logs.formats.layout import UNNAMED
 from fcjax.data.logs.load_levels import find_levels, holds_at_rest
 from fcjax.data.logs.log import Column, Gap, LoadLevel, Overview, Reduced
@@ -54,7 +55,7 @@ def columns_of(
             elif role == "sensor" and ranges.get(name) == 0:
                 role = "constant"
             role = role or ("text" if form == "text" else "unused")
-            columns[name] = Column(name, part.unit_of(name), role)
+            columns[name] = Column(name, unit_of(part.table, name), role)
     return tuple(columns.values())
 
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 from fcjax.data.logs.formats.delimited import SEPARATORS
 from fcjax.data.logs.formats.layout import column_names
 from fcjax.data.logs.formats.numbers import decimal_marks, is_number, parse_numbers
-from fcjax.data.logs.formats.registry import format_of
+from fcjax.data.logs.formats.sources import format_of
 from fcjax.data.logs.formats.text_streams import TextFile
 from fcjax.data.logs.formats.workbooks import read_sheets, sheet_openers
 from fcjax.data.logs.grammar.names import squash

@@ -20,6 +20,8 @@ from fcjax.errors import UserError
 
 TIME, TARGET, VOLTAGE, CURRENT = range(4)
 
+NamedColumns = Mapping[str, ArrowColumn | Floats]
+
 
 @dataclass(frozen=True)
 class Channels:
@@ -39,6 +41,11 @@ class Channels:
     def target_is_output(self) -> bool:
         """Whether the target is positive, and moves by a few percent at most at one load."""
         return self.target_role in ("voltage", "power", "cell")
+
+    def rows_of(self, role: str) -> dict[str, int]:
+        """By name, the row in a matrix of readings of each channel that has this role."""
+        others = enumerate(zip(self.names, self.roles, strict=True), VOLTAGE)
+        return {name: row for row, (name, own) in others if own == role}
 
     def keys(self) -> dict[str, int]:
         others = enumerate(zip(self.names, self.roles, strict=True), VOLTAGE)
@@ -91,59 +98,58 @@ def join_channels(parts: Sequence[Roles], settings: LogSettings) -> Channels:
     return Channels(names, roles, target, role, has_voltage, current_unit, parts[0].negative_load)
 
 
-def fill_channels(
-    time_h: Floats,
-    columns: Mapping[str, ArrowColumn | Floats],
-    roles: Roles,
-    channels: Channels,
-    settings: LogSettings,
-    tally: Tally,
-    cells_in_use: set[int],
-) -> Floats:
-    """One block of a part as channels. `tally` and `cells_in_use` carry over between blocks."""
-    keys = channels.keys()
-    rows = {name: keys[_key(name, roles.role_of(name) or "")] for name in roles.names}
-    readings = np.empty((VOLTAGE + len(channels.names), len(time_h)))
-    readings[TIME] = time_h
-    readings[[row for row in keys.values() if row not in rows.values()]] = np.nan
-    for name, row in rows.items():
-        pieces = getattr(columns[name], "chunks", None) or [columns[name]]
-        np.concatenate([as_floats(piece) for piece in pieces], out=readings[row])
-        if np.isnan(readings[row].min(initial=0)):
-            tally.unreadable[name] += int(np.isnan(readings[row]).sum())
-        is_milliamps = name in (roles.current, roles.density) and roles.scales[name] < 1
-        tally.sentinels[name] += blank_sentinels(readings[row], is_milliamps)
-        if roles.scales.get(name, 1) != 1:
-            readings[row] *= roles.scales[name]
-    for name in roles.cells:
-        readings[rows[name], readings[rows[name]] == 0] = np.nan  # a channel that dropped out
-    if roles.cells and not roles.voltage:
-        readings[VOLTAGE] = _sum_cells(readings, [rows[name] for name in roles.cells], cells_in_use)
-    # Some benches count a fuel cell's current and power as negative.
-    for load in filter(None, (roles.current, roles.density, roles.power)):
-        np.abs(readings[rows[load]], out=readings[rows[load]])
-    if not roles.current and roles.density and (settings.area_cm2 or channels.current_unit != "A"):
-        readings[CURRENT] = readings[rows[roles.density]] * (settings.area_cm2 or 1.0)
-    elif not roles.current and roles.power:
-        volts = np.where(readings[VOLTAGE] <= 0, np.inf, readings[VOLTAGE])
-        readings[CURRENT] = readings[rows[roles.power]] / volts
-    if column := roles.target or (roles.power if channels.target == "power" else None):
-        readings[TARGET] = readings[rows[column]]
-    else:
-        readings[TARGET] = readings[VOLTAGE] * (
-            readings[CURRENT] if channels.target == "power" else 1.0
-        )
-    return readings
+class ChannelFiller:
+    """Turns blocks of columns into matrices of readings, and counts what it sets aside."""
 
+    def __init__(self, channels: Channels, area_cm2: float | None, tally: Tally) -> None:
+        self._channels, self._area_cm2, self._tally = channels, area_cm2, tally
+        self._cells_in_use: set[int] = set()
 
-def _sum_cells(readings: Floats, rows: Sequence[int], in_use: set[int]) -> Floats:
-    """A channel counts from its first real reading on. After that, a blank spoils the sum."""
-    total, any_read = np.zeros(readings.shape[1]), np.zeros(readings.shape[1], bool)
-    for row in {*rows, *in_use}:
-        live = readings[row] > LIVE_CELL_VOLTS
-        if row in in_use or live.any():
-            first = 0 if row in in_use else live.argmax()
-            total[first:] += readings[row, first:]
-            any_read |= live
-            in_use.add(row)
-    return np.where(any_read, total, 0.0)
+    def __call__(self, time_h: Floats, columns: NamedColumns, roles: Roles) -> Floats:
+        channels, area_cm2, tally = self._channels, self._area_cm2, self._tally
+        keys = channels.keys()
+        rows = {name: keys[_key(name, roles.role_of(name) or "")] for name in roles.names}
+        readings = np.empty((VOLTAGE + len(channels.names), len(time_h)))
+        readings[TIME] = time_h
+        readings[[row for row in keys.values() if row not in rows.values()]] = np.nan
+        for name, row in rows.items():
+            pieces = getattr(columns[name], "chunks", None) or [columns[name]]
+            np.concatenate([as_floats(piece) for piece in pieces], out=readings[row])
+            if np.isnan(readings[row].min(initial=0)):
+                tally.unreadable[name] += int(np.isnan(readings[row]).sum())
+            is_milliamps = name in (roles.current, roles.density) and roles.scales[name] < 1
+            tally.sentinels[name] += blank_sentinels(readings[row], is_milliamps)
+            if roles.scales.get(name, 1) != 1:
+                readings[row] *= roles.scales[name]
+        for name in roles.cells:
+            readings[rows[name], readings[rows[name]] == 0] = np.nan  # a channel that dropped out
+        if roles.cells and not roles.voltage:
+            readings[VOLTAGE] = self._sum_cells(readings, [rows[name] for name in roles.cells])
+        # Some benches count a fuel cell's current and power as negative.
+        for load in filter(None, (roles.current, roles.density, roles.power)):
+            np.abs(readings[rows[load]], out=readings[rows[load]])
+        if not roles.current and roles.density and (area_cm2 or channels.current_unit != "A"):
+            readings[CURRENT] = readings[rows[roles.density]] * (area_cm2 or 1.0)
+        elif not roles.current and roles.power:
+            volts = np.where(readings[VOLTAGE] <= 0, np.inf, readings[VOLTAGE])
+            readings[CURRENT] = readings[rows[roles.power]] / volts
+        if column := roles.target or (roles.power if channels.target == "power" else None):
+            readings[TARGET] = readings[rows[column]]
+        elif channels.target == "power":
+            readings[TARGET] = readings[VOLTAGE] * readings[CURRENT]
+        else:
+            readings[TARGET] = readings[VOLTAGE]
+        return readings
+
+    def _sum_cells(self, readings: Floats, rows: Sequence[int]) -> Floats:
+        """A channel counts from its first real reading on. After that, a blank spoils the sum."""
+        in_use = self._cells_in_use
+        total, any_read = np.zeros(readings.shape[1]), np.zeros(readings.shape[1], bool)
+        for row in {*rows, *in_use}:
+            live = readings[row] > LIVE_CELL_VOLTS
+            if row in in_use or live.any():
+                first = 0 if row in in_use else live.argmax()
+                total[first:] += readings[row, first:]
+                any_read |= live
+                in_use.add(row)
+        return np.where(any_read, total, 0.0)

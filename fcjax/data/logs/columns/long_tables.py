@@ -61,23 +61,19 @@ def _from_long(table: RawTable, times: Sequence[str], settings: LogSettings) -> 
         return None
     check_width(table.label, len(labels[channel][1]))
     keys = {name: table.units[name] for name in (*times, *stacks)}
+    # Units in the cells differ by channel, and are found again for each.
+    header_unit = split_unit(value)[1] and unit_of(table, value)
+    unit_codes, unit_names = (unit[0], [*unit[1], header_unit]) if unit else (np.empty(0, int), [])
     signals = [
         Signal(
             name,
-            unit[1][unit[0][rows[0]]]
-            if unit and unit[0][rows[0]] >= 0
-            else _own_unit(table, value),
+            unit_names[unit_codes[rows[0]]] if unit_names else header_unit,
             columns[value].take(rows),
             [columns[key].take(rows) for key in keys],
         )
         for name, rows in _channels(labels.pop(channel), labels)
     ]
     return open_signals(table.label, table.size_bytes, keys, signals, settings)
-
-
-def _own_unit(table: RawTable, value: str) -> str:
-    """From the header. Units in the cells differ by channel, and are found again for each."""
-    return split_unit(value)[1] and unit_of(table, value)
 
 
 def _fit(name: str, labels: Sequence[str]) -> tuple[int, bool, int]:

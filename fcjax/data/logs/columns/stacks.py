@@ -48,12 +48,10 @@ def names_a_device(name: str) -> bool:
 
 def stack_columns(table: RawTable, settings: LogSettings) -> dict[str, bool]:
     """The columns that may tell stacks apart, and whether two values in one are proof enough."""
+    if says_none(settings.stack):
+        return {}
     if settings.stack:
-        return (
-            {}
-            if says_none(settings.stack)
-            else {named_column(table, "stack", settings.stack): True}
-        )
+        return {named_column(table, "stack", settings.stack): True}
     columns = {}
     for name, form in table.forms.items():
         key = squash(name)
@@ -81,7 +79,7 @@ def labels_of(column: ArrowColumn) -> tuple[NDArray[np.intp], list[str]]:
 def stacks_in(table: RawTable, name: str) -> list[str]:
     """The distinct values of a column, in the order in which they first come."""
     found: dict[str, str] = {}
-    for block in table.read([name], [name]):
+    for block in table.read([name], [name], None):
         for label in labels_of(pc.unique(block.columns[name]))[1]:
             found.setdefault(spelling(label), label)
     return list(found.values())

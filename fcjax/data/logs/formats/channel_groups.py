@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -17,12 +17,9 @@ from fcjax.data.logs.formats.typed_files import open_columns
 from fcjax.data.logs.grammar.names import Rank, meaning_of, seconds_per
 from fcjax.data.logs.grammar.units import split_unit
 from fcjax.data.logs.settings import LogSettings
-from fcjax.errors import UserError
 
 _UNWRITTEN_SHARE = 0.1  # of a channel: a logger that is stopped may not write its last block
 _NO_TIMES = "no channel of time fits their number of readings"
-
-Item = TypeVar("Item")
 
 
 class Waveform(NamedTuple):
@@ -52,15 +49,8 @@ class Channel(NamedTuple):
     @property
     def seconds_per(self) -> float:
         """0 for a channel that holds no numbers in a unit of time."""
-        return seconds_per(self.unit or split_unit(self.name)[1]) * (self.values.type == "double")
-
-
-def chosen_groups(
-    label: str, groups: Mapping[str, list[Item]], settings: LogSettings
-) -> dict[str, list[Item]]:
-    if settings.sheet and settings.sheet not in groups:
-        raise UserError(f"data.sheet is {settings.sheet!r}, but {label} has {list(groups)}.")
-    return {n: group for n, group in groups.items() if group and settings.sheet in (None, n)}
+        unit = self.unit or split_unit(self.name)[1]
+        return seconds_per(unit) if self.values.type == "double" else 0.0
 
 
 def group_openers(

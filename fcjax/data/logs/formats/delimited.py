@@ -1,7 +1,6 @@
 """Turns lines of text into columns. Arrow parses; dirt costs time only where it lies."""
 
 import csv
-import io
 import re
 from collections.abc import Collection, Iterator, Sequence
 
@@ -11,19 +10,14 @@ from pyarrow import csv as arrow_csv
 
 from fcjax.data.logs.formats.layout import Notation, column_names
 from fcjax.data.logs.formats.numbers import is_number
-from fcjax.data.logs.formats.table import BLANKS, STAMP_FORMS
+from fcjax.data.logs.formats.table import BLANKS, STAMP_FORMS, ArrowColumn
 
 SPACES = " "
 SEPARATORS = ("\t", ";", "|", ",", SPACES)
 _MAX_ERROR_WORDS = 200
 _SPACE_BETWEEN_FIELDS = re.compile(r"\s+(?![\s(\[])")
 
-Columns = dict[str, pa.Array | pa.ChunkedArray]
-
-
-def text_of(utf_8: bytes) -> str:
-    """With every kind of line end as a newline."""
-    return io.IncrementalNewlineDecoder(None, translate=True).decode(utf_8.decode(), final=True)
+Columns = dict[str, ArrowColumn]
 
 
 def split_line(line: str, separator: str) -> list[str]:
@@ -61,15 +55,15 @@ class BlockParser:
         """The wanted columns that the latest header lacks."""
         return frozenset(self._wanted) - set(self._names)
 
-    def parse(self, utf_8: bytes) -> Iterator[tuple[Columns, int]]:
+    def parse(self, text: str) -> Iterator[tuple[Columns, int]]:
         """Columns, and the number of lines that had the wrong number of fields."""
         if self._separator == SPACES:
-            lines = pc.utf8_trim_whitespace(pa.array(text_of(utf_8).split("\n")))
-            utf_8 = "\n".join(pc.replace_substring_regex(lines, r"\s+", " ").to_pylist()).encode()
+            lines = pc.utf8_trim_whitespace(pa.array(text.split("\n")))
+            text = "\n".join(pc.replace_substring_regex(lines, r"\s+", " ").to_pylist())
         try:
-            yield self._parse_clean(utf_8), 0
+            yield self._parse_clean(text), 0
         except pa.ArrowInvalid:
-            yield from self._parse_between_headers(text_of(utf_8))
+            yield from self._parse_between_headers(text)
 
     def _parse_between_headers(self, text: str) -> Iterator[tuple[Columns, int]]:
         """A bench that restarts writes its header again, perhaps with other columns."""
@@ -91,13 +85,13 @@ class BlockParser:
 
     def _parse_dirty(self, text: str) -> tuple[Columns, int]:
         try:
-            return self._parse_clean(text.encode()), 0
+            return self._parse_clean(text), 0
         except pa.ArrowInvalid:
             text, broken = self._even_lines(text)
         try:
-            return self._parse_clean(text.encode()), broken
+            return self._parse_clean(text), broken
         except pa.ArrowInvalid:
-            cells = self._read(text.encode(), floats=())
+            cells = self._read(text, floats=())
         columns = self._convert(cells)
         for name in set(self._numbers) - self._as_text:
             words = cells[name].filter(columns[name].is_null()).unique().drop_null().to_pylist()
@@ -113,17 +107,17 @@ class BlockParser:
         known = pc.is_in(cells, pa.array(self._error_words))
         return pc.all(pc.or_(plain, known)).as_py() is not False
 
-    def _parse_clean(self, utf_8: bytes) -> Columns:
-        cells = self._read(utf_8, [name for name in self._numbers if name not in self._as_text])
+    def _parse_clean(self, text: str) -> Columns:
+        cells = self._read(text, [name for name in self._numbers if name not in self._as_text])
         # A stray quote swallows the lines after it.
-        if b'"' in utf_8 and cells.num_rows < utf_8.count(b"\n") and utf_8.strip():
+        if '"' in text and cells.num_rows < text.count("\n") and text.strip():
             raise pa.ArrowInvalid("fewer rows than lines")
         return self._convert(cells)
 
-    def _read(self, utf_8: bytes, floats: Sequence[str]) -> pa.Table:
+    def _read(self, text: str, floats: Sequence[str]) -> pa.Table:
         types = dict.fromkeys(self._wanted, pa.string()) | dict.fromkeys(floats, pa.float64())
         return arrow_csv.read_csv(
-            pa.BufferReader(utf_8 or b"\n"),
+            pa.BufferReader(text.encode(errors="replace") or b"\n"),
             arrow_csv.ReadOptions(column_names=self._names, block_size=1 << 21),
             arrow_csv.ParseOptions(delimiter=self._separator),
             arrow_csv.ConvertOptions(

@@ -74,7 +74,7 @@ class _Rows:
                 self._tags[cells[0]] = cells[1:]
                 self._in_rows = cells[0] == _X or (self._in_rows and cells[0] == "NaN")
                 self._in_rows |= cells[0] == "***End_Special***" and self._row > 0
-                self._row *= cells[0] != _X
+                self._row = 0 if cells[0] == _X else self._row
             elif self._in_rows and any(cells):
                 yield self._separator.join(self._timed((cells + [""] * self._width)[: self._width]))
 

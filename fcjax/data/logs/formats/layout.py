@@ -93,7 +93,8 @@ def find_layout(label: str, first_rows: Iterable[Row], settings: LogSettings) ->
     readings: list[int] = []
     for row in first_rows:
         check_width(label, len(row))
-        readings += [len(rows)] * is_readings(row)
+        if is_readings(row):
+            readings.append(len(rows))
         rows.append(row)
         if len(readings) > SAMPLE_ROWS:
             break

@@ -8,9 +8,15 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from fcjax.data.logs.formats.channel_groups import Channel, chosen_groups, group_openers
+from fcjax.data.logs.formats.channel_groups import Channel, group_openers
 from fcjax.data.logs.formats.libraries import read_apart
-from fcjax.data.logs.formats.table import NotALogError, Opener, RawTable, check_fits_memory
+from fcjax.data.logs.formats.table import (
+    NotALogError,
+    Opener,
+    RawTable,
+    check_fits_memory,
+    chosen_sheets,
+)
 from fcjax.data.logs.limits import MAX_COLUMNS
 from fcjax.data.logs.settings import LogSettings
 
@@ -21,7 +27,7 @@ _LABEL_FIELDS = ("label", "name", "Name", "blockName")
 def matlab_openers(path: Path, label: str, settings: LogSettings) -> Iterator[Opener]:
     if not (groups := read_apart("scipy.io", _read, path, label)):
         return iter([partial(_refuse, label)])
-    groups = chosen_groups(label, groups, settings)
+    groups = {name: groups[name] for name in chosen_sheets(label, groups, settings.sheet)}
     check_fits_memory(label, sum(len(c.values) for group in groups.values() for c in group))
     return group_openers(label, path.stat().st_size, groups, settings)
 
@@ -48,8 +54,8 @@ def _channels(group: str, fields: Mapping[str, Any]) -> Iterator[tuple[str, Chan
         name = group if name.lower() in _PLAIN_FIELDS and group != "variables" else name
         if isinstance(value, list | dict):  # an array of structs comes as a list
             structs = [value] if isinstance(value, dict) else value
-            for number, struct in enumerate(s for s in structs if isinstance(s, dict)):
-                yield from _struct(group, name + f" {number + 1}" * (len(structs) > 1), struct)
+            for number, struct in enumerate((s for s in structs if isinstance(s, dict)), 1):
+                yield from _struct(group, f"{name} {number}" if len(structs) > 1 else name, struct)
         elif isinstance(value, np.ndarray) and value.dtype.kind in "biufc" and name[:2] != "__":
             yield from ((group, channel) for channel in _columns(name, value, fields))
 

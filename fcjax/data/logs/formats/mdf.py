@@ -49,13 +49,11 @@ def _read(path: Path, label: str) -> tuple[list[Signal], list[str], str]:
                 found.timestamps = clock[1]
                 found = found.validate(copy=False)  # without the samples that are marked invalid
                 check_fits_memory(label, values := values + len(found))
-                samples, times = (
-                    pa.array(a.astype(float)) for a in (found.samples, found.timestamps)
-                )
+                samples = pa.array(found.samples.astype(float))
+                times = pa.array(found.timestamps.astype(float))
                 source = getattr(file.groups[index].channel_group, "acq_name", "") or ""
-                signals += [Signal(found.name, found.unit, samples, [times], source)] * bool(
-                    samples
-                )
+                if len(samples):
+                    signals.append(Signal(found.name, found.unit, samples, [times], source))
     return signals, untimed, started
 
 

@@ -38,7 +38,8 @@ def open_signals(
     for signal in signals:
         same = (n for n, keys in enumerate(bases) if all(map(_same, keys, signal.keys)))
         places.append(next(same, len(bases)))
-        bases += [signal.keys] * (places[-1] == len(bases))
+        if places[-1] == len(bases):
+            bases.append(signal.keys)
     lengths = [len(keys[0]) for keys in bases]
     columns = [pa.chunked_array(map(whole, pieces)) for pieces in zip(*bases, strict=True)]
     blanks = {kind: pa.nulls(sum(lengths), kind) for kind in {s.values.type for s in signals}}

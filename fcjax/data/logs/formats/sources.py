@@ -1,19 +1,109 @@
-"""Finds the files that a path, a folder or a glob stands for."""
+"""From a path, a folder, a glob or a DataFrame to its tables.
+
+A file's first bytes choose its reader, whatever its name.
+"""
 
 import glob
 import json
 import os
 import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple, TypeAlias
 
-from fcjax.data.logs.formats.registry import SUFFIXES
+import pandas as pd
+
+from fcjax.data.logs.formats.biologic import open_biologic
+from fcjax.data.logs.formats.gamry import open_gamry
+from fcjax.data.logs.formats.labview import open_labview
+from fcjax.data.logs.formats.matlab import matlab_openers
+from fcjax.data.logs.formats.mdf import open_mdf
+from fcjax.data.logs.formats.parquet import open_parquet
+from fcjax.data.logs.formats.table import NotALogError, Opener, RawTable
+from fcjax.data.logs.formats.tdms import tdms_openers
+from fcjax.data.logs.formats.text_files import open_text
+from fcjax.data.logs.formats.text_streams import bytes_of
+from fcjax.data.logs.formats.typed_files import open_frame
+from fcjax.data.logs.formats.workbooks import sheet_openers
 from fcjax.data.logs.limits import MAX_FILES
+from fcjax.data.logs.settings import LogSettings
 from fcjax.errors import UserError, listing
+
+LogSource: TypeAlias = str | os.PathLike[str] | pd.DataFrame | pd.Series
+Openers = Callable[[Path, str, LogSettings], Iterable[Opener]]
 
 WORKDIR_MARKER = "fcjax-run.json"
 # What a workdir may hold whose marker lists no outputs.
 _UNLISTED_OUTPUTS = "forecast.csv search.csv recoveries.csv sweep.csv model checkpoints cells"
+
+
+class Format(NamedTuple):
+    signatures: tuple[bytes, ...]  # what a file may start with
+    suffixes: str  # by which its files are found in a folder
+    openers: Openers
+
+
+def _one(open_table: Callable[[Path, str, LogSettings], RawTable]) -> Openers:
+    return lambda path, label, settings: [partial(open_table, path, label, settings)]
+
+
+FORMATS = (
+    Format((b"EXPLAIN",), ".dta", _one(open_gamry)),
+    Format((b"EC-Lab ASCII", b"BT-Lab ASCII"), ".mpt", _one(open_biologic)),
+    Format((b"LabVIEW Measurement",), ".lvm", _one(open_labview)),
+    Format((b"TDSm",), ".tdms", tdms_openers),
+    Format((b"MATLAB 5.0 MAT", b"MATLAB 7.3 MAT"), ".mat", matlab_openers),
+    Format((b"MDF     ", b"UnFinMF "), ".mf4 .mdf", _one(open_mdf)),
+    Format((b"PAR1",), ".parquet .pq", _one(open_parquet)),
+    Format((b"PK\x03\x04", b"\xd0\xcf\x11\xe0"), ".xlsx .xlsm .xlsb .xls .ods", sheet_openers),
+    Format((b"",), ".csv .tsv .tab .txt .dat .log .asc .fcd .gz", _one(open_text)),
+)
+SUFFIXES = frozenset(suffix for known in FORMATS for suffix in known.suffixes.split())
+
+
+def format_of(path: Path, label: str) -> Format:
+    with bytes_of(path, label) as (stream, _):
+        start = stream.read(64).removeprefix(b"\xef\xbb\xbf")
+    return next(known for known in FORMATS if start.startswith(known.signatures))
+
+
+class Tables:
+    """The tables of a file, folder, glob or DataFrame, opened one at a time in natural order."""
+
+    def __init__(self, source: LogSource, settings: LogSettings) -> None:
+        self._source, self._settings = source, settings
+        self.notes: list[str] = []  # on files that were left out by their name or place
+        self.refusals: list[UserError] = []  # of the tables that iteration skipped
+
+    def __iter__(self) -> Iterator[tuple[RawTable, Path | None]]:
+        for path, _, opener in self.openers():
+            try:
+                yield opener(), path
+            except NotALogError as refusal:
+                self.refusals.append(refusal)
+
+    def openers(self) -> Iterator[tuple[Path | None, str, Opener]]:
+        """Each table's file, label and opener, so that a faulty sheet spares the others."""
+        if isinstance(self._source, pd.DataFrame | pd.Series):
+            yield None, "DataFrame", partial(open_frame, self._source, self._settings)
+            return
+        files, self.notes = find_files(self._source)
+        common, is_empty = os.path.commonpath([path.absolute().parent for path in files]), True
+        for path in files:
+            label = str(path.absolute().relative_to(common))
+            for opener in format_of(path, label).openers(path, label, self._settings):
+                is_empty = False
+                yield path, label, opener
+        if is_empty:
+            raise UserError(f"{files[0].name} is empty.")
+
+
+def passed_over(errors: Sequence[UserError]) -> list[str]:
+    """A note for each table that was not read, with the cause but not the remedy."""
+    notes = [f"Not read: {str(error).split('. ')[0].rstrip('.')}." for error in errors[:10]]
+    return [*notes, f"Not read: {len(errors) - 10} more files."] if len(errors) > 10 else notes
 
 
 @dataclass(frozen=True)

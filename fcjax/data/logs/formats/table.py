@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Generator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -40,15 +40,10 @@ class Block(NamedTuple):
     share_done: float
     broken_lines: int = 0
     missing: frozenset[str] = frozenset()  # columns that a header repeated mid-file has lost
-    place: Any = None  # from which `RawTable.read_from` gives this block again, if it can
+    place: Any = None  # where `RawTable.read` resumes at this block, if the file is only added to
 
 
 Blocks: TypeAlias = Generator[Block, None, None]
-
-
-class Reader(Protocol):
-    def __call__(self, wanted: Sequence[str], raw: Collection[str] = ()) -> Blocks:
-        """The wanted columns, from the first row. The text of those in `raw` stays text."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,15 +52,14 @@ class RawTable:
     size_bytes: int
     units: Mapping[str, str]  # by column, from a row of units or the cells; "" where there is none
     forms: Mapping[str, str]  # by column: number, empty, text or one of STAMP_FORMS
-    read: Reader
-    sample: dict[str, pa.Array] = field(default_factory=dict)  # the first rows, as in a Block
+    # Takes the wanted columns, those of them whose text stays text, and a Block's `place` or None.
+    read: Callable[[Sequence[str], Collection[str], Any], Blocks]
+    sample: dict[str, pa.Array]  # the first rows, as in a Block
     declared: Mapping[str, Meaning] = field(default_factory=dict)  # by the vendor's format
     started: str = ""  # the date and time, as written, from which its elapsed time counts
     date_order: str = ""  # where the vendor's format fixes it
     notes: tuple[str, ...] = ()  # on what the file holds but the table does not
     is_scattered: bool = False  # each channel has rows of its own, one channel after another
-    # As `read`, from a Block's `place` on. It holds for as long as the file is only added to.
-    read_from: Callable[[Sequence[str], Collection[str], Any], Blocks] | None = None
 
     def sample_numbers(self, name: str) -> Floats:
         if self.forms[name] in STAMP_FORMS:
@@ -82,7 +76,7 @@ class RawTable:
     ) -> dict[str, ArrowColumn]:
         """The first `most` rows of these columns, or all rows, in memory."""
         pieces, rows, values = [], 0, 0
-        with closing(self.read(names, raw)) as blocks:
+        with closing(self.read(names, raw, None)) as blocks:
             for block in blocks:
                 pieces.append(pa.table({name: block.columns[name] for name in names}))
                 rows += len(pieces[-1])
@@ -133,3 +127,10 @@ def form_of(cells: Sequence[str]) -> str:
         return "clock"
     # Spreadsheets write midnight as a bare date.
     return "datetime" if commonest == "date" and forms["datetime"] else commonest
+
+
+def chosen_sheets(label: str, names: Collection[str], asked: str | None) -> list[str]:
+    """The sheet or group of channels that `data.sheet` names, or else all of them."""
+    if asked and asked not in names:
+        raise UserError(f"data.sheet is {asked!r}, but {label} has {list(names)}.")
+    return [asked] if asked else list(names)

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from fcjax.data.logs.formats.channel_groups import Channel, Waveform, chosen_groups, group_openers
+from fcjax.data.logs.formats.channel_groups import Channel, Waveform, group_openers
 from fcjax.data.logs.formats.libraries import damage_reported, require
-from fcjax.data.logs.formats.table import Opener, check_fits_memory
+from fcjax.data.logs.formats.table import Opener, check_fits_memory, chosen_sheets
 from fcjax.data.logs.grammar.names import meaning_of, seconds_per
 from fcjax.data.logs.settings import LogSettings
 
@@ -23,7 +23,7 @@ def tdms_openers(path: Path, label: str, settings: LogSettings) -> Iterator[Open
     with damage_reported(label), path.open("rb") as stream:
         file = nptdms.TdmsFile.open(stream)
         groups = {g.name: [c for c in g.channels() if len(c)] for g in file.groups()}
-        groups = chosen_groups(label, groups, settings)
+        groups = {n: groups[n] for n in chosen_sheets(label, groups, settings.sheet) if groups[n]}
         check_fits_memory(label, sum(len(channel) for g in groups.values() for channel in g))
         read = {name: list(map(_channel, channels)) for name, channels in groups.items()}
     return group_openers(label, path.stat().st_size, read, settings)

@@ -67,7 +67,7 @@ def open_rows(
         for chunk in file.chunks(separator):
             rows = pick(chunk.text.split("\n")[:-1])
             # A picker has to have seen all the lines before.
-            yield chunk._replace(utf_8="".join(f"{row}\n" for row in rows).encode(), position=None)
+            yield chunk._replace(text="".join(f"{row}\n" for row in rows), position=None)
 
     check_width(file.label, len(header))
     lines = (line for chunk in chunks() for line in chunk.text.split("\n", SAMPLE_ROWS)[:-1])
@@ -90,13 +90,11 @@ def _table(
 ) -> RawTable:
     notation = layout.notation(file.label, settings)
 
-    def read(
-        wanted: Sequence[str], raw: Collection[str] = (), start: _Place | None = None
-    ) -> Blocks:
+    def read(wanted: Sequence[str], raw: Collection[str], start: _Place | None) -> Blocks:
         parser = start.parser if start else BlockParser(separator, header, notation, wanted, raw)
         for chunk in chunks(start.position) if start else chunks():
             place = _Place(chunk.position, copy.copy(parser)) if chunk.position else None
-            for columns, broken in parser.parse(chunk.utf_8):
+            for columns, broken in parser.parse(chunk.text):
                 broken += chunk.cut_short
                 yield Block(columns, chunk.share_done, broken, parser.missing, place)
                 place = None
@@ -106,9 +104,7 @@ def _table(
         if form not in STAMP_FORMS:
             sample[name] = notation.numbers(name, sample[name])
     units = layout.units | notation.units
-    return RawTable(
-        file.label, file.size_bytes, units, notation.forms, read, sample, read_from=read
-    )
+    return RawTable(file.label, file.size_bytes, units, notation.forms, read, sample)
 
 
 def _unwrapped(lines: list[str]) -> tuple[list[str], list[int]]:

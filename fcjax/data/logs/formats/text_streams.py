@@ -1,6 +1,5 @@
 """A text file, plain or gzipped, as whole lines a few megabytes at a time."""
 
-import codecs
 import gzip
 import io
 import math
@@ -13,7 +12,7 @@ from typing import Any, NamedTuple
 
 import charset_normalizer
 
-from fcjax.data.logs.formats.delimited import split_line, text_of
+from fcjax.data.logs.formats.delimited import split_line
 from fcjax.data.logs.formats.table import SAMPLE_ROWS, NotALogError
 from fcjax.data.logs.limits import MAX_LINE_CHARACTERS, MAX_PREAMBLE_LINES
 from fcjax.data.logs.settings import LogSettings
@@ -28,14 +27,10 @@ _CONTROLS = re.compile(r"[\x01-\x08\x0e-\x19\x1c-\x1f]|\x00{2,}")
 
 
 class Chunk(NamedTuple):
-    utf_8: bytes  # ends with a line
+    text: str  # ends with a newline
     share_done: float
     cut_short: bool  # whether a last, unfinished line was left out
     position: int | None  # from which `TextFile.chunks` gives it again; None in a packed file
-
-    @property
-    def text(self) -> str:
-        return text_of(self.utf_8)
 
 
 @contextmanager
@@ -52,51 +47,41 @@ class TextFile:
     def __init__(self, path: Path, label: str, settings: LogSettings) -> None:
         self.path, self.label, self.size_bytes = path, label, path.stat().st_size
         self._encoding = settings.encoding or self._find_encoding()
-        self._splits_as_bytes = False  # whether its first lines show that it needs no decoder
+
+    @contextmanager
+    def _text(self) -> Iterator[tuple[io.TextIOWrapper, io.BufferedReader]]:
+        """The text, with each line end as a newline; and the file, to measure progress by."""
+        with bytes_of(self.path, self.label) as (stream, file):
+            yield io.TextIOWrapper(stream, self._encoding, errors="replace"), file
 
     def first_lines(self) -> list[str]:
-        with bytes_of(self.path, self.label) as (stream, _):
-            text = io.TextIOWrapper(stream, self._encoding, errors="replace")
+        with self._text() as (text, _):
             head = text.read(_HEAD_CHARACTERS).lstrip("\ufeff")
-        self._splits_as_bytes = text.newlines in ("\n", "\r\n") and (
-            codecs.lookup(self._encoding).name in ("utf-8", "cp1252")
-        )
         self._check_is_text(head[:_ENCODING_BYTES])
         lines = head.split("\n", _HEAD_LINES)[:_HEAD_LINES]
         self._check_length(max(lines, key=len))
         return lines
 
     def whole_text(self) -> str:
-        self.first_lines()  # which refuses what is no text
-        with bytes_of(self.path, self.label) as (stream, _):
-            return (
-                io.TextIOWrapper(stream, self._encoding, errors="replace").read().lstrip("\ufeff")
-            )
+        self.first_lines()  # refuses a binary file
+        with self._text() as (text, _):
+            return text.read().lstrip("\ufeff")
 
     def chunks(self, separator: str, skipped_lines: int = 0, position: int = 0) -> Iterator[Chunk]:
-        with bytes_of(self.path, self.label) as (stream, file):
-            lines = stream
-            if not self._splits_as_bytes:
-                lines = io.TextIOWrapper(stream, self._encoding, errors="replace")
-            lines.seek(position)
+        with self._text() as (text, file):
+            text.seek(position)
             for _ in range(skipped_lines):
-                lines.readline()
+                text.readline()
             while True:
-                start = lines.tell() if stream is file else None
-                if not (most := lines.read(BLOCK_CHARACTERS)):
+                start = text.tell() if text.buffer is file else None
+                if not (most := text.read(BLOCK_CHARACTERS)):
                     return
-                self._check_length(rest := lines.readline(MAX_LINE_CHARACTERS))
-                share_done = file.tell() / max(self.size_bytes, 1)
-                chunk = Chunk(self._in_utf_8(most + rest), share_done, False, start)
-                if not chunk.utf_8.endswith(b"\n"):  # the end, even if a logger writes on
+                self._check_length(rest := text.readline(MAX_LINE_CHARACTERS))
+                chunk = Chunk(most + rest, file.tell() / max(self.size_bytes, 1), False, start)
+                if not chunk.text.endswith("\n"):  # the end, even if a logger writes on
                     yield _with_whole_lines(chunk, separator)
                     return
                 yield chunk
-
-    def _in_utf_8(self, lines: str | bytes) -> bytes:
-        if isinstance(lines, str):
-            return lines.encode(errors="replace")
-        return lines if lines.isascii() else lines.decode(self._encoding, "replace").encode()
 
     def _find_encoding(self) -> str:
         with bytes_of(self.path, self.label) as (stream, _):
@@ -127,7 +112,7 @@ class TextFile:
                 "from the program that wrote it."
             )
 
-    def _check_length(self, line: str | bytes) -> None:
+    def _check_length(self, line: str) -> None:
         if len(line) >= MAX_LINE_CHARACTERS:
             raise UserError(
                 f"{self.label} has a line past the limit of {MAX_LINE_CHARACTERS:,} characters. "
@@ -136,11 +121,10 @@ class TextFile:
 
 
 def _with_whole_lines(chunk: Chunk, separator: str) -> Chunk:
-    if (text := chunk.text).endswith("\n"):
-        return chunk
+    text = chunk.text
     cut_short = _is_cut_short(text.rsplit("\n", 21)[-21:], separator)
     text = text[: text.rfind("\n") + 1] if cut_short else text + "\n"
-    return chunk._replace(utf_8=text.encode(), cut_short=cut_short)
+    return chunk._replace(text=text, cut_short=cut_short)
 
 
 def _is_cut_short(lines: list[str], separator: str) -> bool:

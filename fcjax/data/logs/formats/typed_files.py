@@ -157,7 +157,7 @@ def typed_table(
         is_text = pa.types.is_string(column.type) and name not in raw
         return notation.numbers(name, column) if is_text else column
 
-    def read(wanted: Sequence[str], raw: Collection[str] = ()) -> Blocks:
+    def read(wanted: Sequence[str], raw: Collection[str], _place: None) -> Blocks:
         done = 0
         for batch in batches():
             done += len(batch[0])

@@ -9,7 +9,7 @@ from typing import Any
 from python_calamine import CalamineWorkbook
 
 from fcjax.data.logs.formats.layout import find_layout
-from fcjax.data.logs.formats.table import SAMPLE_ROWS, Opener, RawTable
+from fcjax.data.logs.formats.table import SAMPLE_ROWS, Opener, RawTable, chosen_sheets
 from fcjax.data.logs.formats.typed_files import array_of, typed_table
 from fcjax.data.logs.limits import MAX_PREAMBLE_LINES, MAX_WORKBOOK_BYTES
 from fcjax.data.logs.settings import LogSettings
@@ -40,10 +40,7 @@ def read_sheets(path: Path, label: str, settings: LogSettings) -> dict[str, Shee
                 f"{MAX_WORKBOOK_BYTES / 1e6:,.0f} MB. Export it as CSV, which has no limit."
             )
         with CalamineWorkbook.from_path(path) as workbook:
-            names = workbook.sheet_names
-            if settings.sheet and settings.sheet not in names:
-                raise UserError(f"data.sheet is {settings.sheet!r}, but {label} has {names}.")
-            chosen = [settings.sheet] if settings.sheet else names
+            chosen = chosen_sheets(label, workbook.sheet_names, settings.sheet)
             return {name: workbook.get_sheet_by_name(name).to_python() for name in chosen}
     except (UserError, KeyboardInterrupt, SystemExit):
         raise

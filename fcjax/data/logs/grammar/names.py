@@ -74,10 +74,8 @@ def meaning_of(header: str, unit: str = "") -> Meaning:
     if "|" in name:  # an amplitude
         return Meaning("")
     if own_unit and not unit:
-        spelt_out = {w.kind for w in ELECTRICAL.words_in(name) if not w.is_symbol} & {
-            "voltage",
-            "power",
-        }
+        words = ELECTRICAL.words_in(name)
+        spelt_out = any(w.kind in ("voltage", "power") and not w.is_symbol for w in words)
         # `Voltage (stack)` and `Voltage A` have no unit.
         if (own_unit == "A" and spelt_out) or not (is_unit(own_unit) or "/" in own_unit):
             return _electrical_meaning(ELECTRICAL.words_in(f"{name} {own_unit}"), "")

@@ -99,9 +99,8 @@ def split_unit(header: str) -> tuple[str, str]:
         statistic = plain in ("min", "std") and not re.search(r"(?i)time|zeit|elapsed|^t$", name)
         if name and plain in _CONVERTED and not statistic:
             return name, unit
-    if (glued := _GLUED.fullmatch(header)) and glued[1].lower().endswith(
-        quantity_of(glued[2]) or "?"
-    ):
+    glued = _GLUED.fullmatch(header)
+    if glued and glued[1].lower().endswith(quantity_of(glued[2]) or "?"):
         return glued[1], glued[2]
     is_prefixed = re.fullmatch(r"[mkuµμ][VAW]|\w+(?i:volt|amp|watt)s?", header)
     return header, header if is_prefixed and quantity_of(header) else ""

@@ -32,9 +32,8 @@ class Vocabulary:
         name = re.sub(r"(?i)\bwe\(\d\)", "we", name)  # Autolab numbers its working electrode
         words = []
         for piece in re.findall(r"[^\W_]+", name):
-            for part in (
-                [piece] if self._compound(piece.casefold()) else self._pieces.findall(piece)
-            ):
+            parts = [piece] if self._compound(piece.casefold()) else self._pieces.findall(piece)
+            for part in parts:
                 words += self._words_of(part.casefold())
         return words
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fcjax.blocks.arrays import Floats
-from fcjax.data.logs.columns.channels import CURRENT, TARGET, TIME, Channels, fill_channels
+from fcjax.data.logs.columns.channels import CURRENT, TARGET, TIME, ChannelFiller, Channels
 from fcjax.data.logs.columns.lookup import says_none
 from fcjax.data.logs.columns.stacks import StackWatch, check_not_interleaved
 from fcjax.data.logs.formats.table import Block, check_fits_memory
@@ -23,21 +23,24 @@ _MAX_LOST_SHARE = 0.2
 _PATTERN_ROWS = 2000
 
 
-def blocks_of(part: LogPart, place: Any = None) -> Iterator[Block]:
-    """The columns that are read, from a Block's `place` on or else from the first row."""
+def blocks_of(part: LogPart, place: Any) -> Iterator[Block]:
+    """The part's blocks, from a Block's `place` on or else from the first row.
+
+    A thread parses the next block while this one is reduced. Arrow and NumPy release the GIL.
+    """
     wanted = list(dict.fromkeys([*part.time.names, *part.roles.names, *part.labels]))
-    table, raw = part.table, set(part.labels) - set(part.roles.names)
-    return _one_ahead(
-        table.read_from(wanted, raw, place)
-        if place and table.read_from
-        else table.read(wanted, raw)
-    )
+    blocks = part.table.read(wanted, set(part.labels) - set(part.roles.names), place)
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, blocks, None)
+        while (block := coming.result()) is not None:
+            coming = pool.submit(next, blocks, None)
+            yield block
 
 
 class PartReader:
     def __init__(self, channels: Channels, settings: LogSettings, tally: Tally) -> None:
         self.channels, self.settings, self.tally = channels, settings, tally
-        self.cells_in_use: set[int] = set()
+        self._fill = ChannelFiller(channels, settings.area_cm2, tally)
         self.watch = StackWatch()
         self._zone = Zone(settings.timezone) if settings.timezone else None
 
@@ -63,15 +66,7 @@ class PartReader:
 
     def _filled(self, part: LogPart, blocks: Iterator[Timed]) -> Iterator[Floats]:
         for time_h, columns in blocks:
-            readings = fill_channels(
-                time_h,
-                columns,
-                part.roles,
-                self.channels,
-                self.settings,
-                self.tally,
-                self.cells_in_use,
-            )
+            readings = self._fill(time_h, columns, part.roles)
             if not says_none(self.settings.stack):
                 hours, values, currents = readings[[TIME, TARGET, CURRENT], -_PATTERN_ROWS:]
                 check_not_interleaved(
@@ -115,12 +110,3 @@ def _check_header(part: LogPart, block: Block) -> None:
             f"{part.table.label} repeats its header without {min(filter(None, lost))!r}, so the "
             "rows after that would be lost. Split the file there."
         )
-
-
-def _one_ahead(blocks: Iterator[Block]) -> Iterator[Block]:
-    """Parses the next block while this one is reduced. Arrow and NumPy release the GIL."""
-    with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, blocks, None)
-        while (block := coming.result()) is not None:
-            coming = pool.submit(next, blocks, None)
-            yield block

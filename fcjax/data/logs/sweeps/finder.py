@@ -39,12 +39,10 @@ class CurveFinder:
     """Holds a few hours of thinned readings at most. No sweep depends on where a batch ends."""
 
     def __init__(self, channels: Channels) -> None:
-        roles = dict(zip(channels.names, channels.roles, strict=True))
-        sensors = [name for name, role in roles.items() if role == "sensor"]
+        sensors = channels.rows_of("sensor")
         self._resistance = resistance_column(sensors)
-        ohms = VOLTAGE + channels.names.index(self._resistance) if self._resistance else TIME
-        cells = [row for row, role in enumerate(channels.roles, VOLTAGE) if role == "cell"]
-        self._rows = [CURRENT, VOLTAGE, ohms, *cells, TIME]
+        ohms = sensors[self._resistance] if self._resistance else TIME
+        self._rows = [CURRENT, VOLTAGE, ohms, *channels.rows_of("cell").values(), TIME]
         self._active = bool(channels.current_unit) and channels.has_voltage
         self._pending: list[Floats] = []
         self._held = np.empty((len(self._rows), 0))

@@ -1,13 +1,14 @@
 """Brings channels that were logged at different times onto the times of one of them."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator
 
 import numpy as np
 import pandas as pd
 
 from fcjax.blocks.arrays import Floats
+from fcjax.data.logs.columns.channels import NamedColumns
 from fcjax.data.logs.columns.roles import Roles
-from fcjax.data.logs.formats.table import ArrowColumn, RawTable, as_floats, check_fits_memory
+from fcjax.data.logs.formats.table import RawTable, as_floats, check_fits_memory
 from fcjax.data.logs.formats.typed_files import block_rows
 from fcjax.data.logs.time.clock import usual_interval
 from fcjax.errors import UserError
@@ -15,7 +16,7 @@ from fcjax.errors import UserError
 _MAX_SKEW_H = 1 / 60
 _STALE_INTERVALS = 3
 
-Timed = tuple[Floats, Mapping[str, ArrowColumn | Floats]]  # hours, and the columns for those rows
+Timed = tuple[Floats, NamedColumns]  # hours, and the columns for those rows
 
 
 def needs_aligning(table: RawTable, roles: Roles, with_blanks: Collection[str]) -> bool:

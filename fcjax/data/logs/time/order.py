@@ -53,16 +53,13 @@ def _check_one_clock(parts: Sequence[LogPart], settings: LogSettings) -> None:
     kinds = {kind(part): part.table.label for part in parts}
     if len(kinds) > 1:
         (first, one), (second, other) = list(kinds.items())[:2]
-        only_zones = set(kinds) == {"local times", "dates"}
+        second = "dates with a zone" if second == "dates" else second
+        clash = f"{one} has {first} but {other} has {second}, so they cannot be joined."
+        if set(kinds) == {"local times", "dates"}:
+            raise UserError(f"{clash} Set data.timezone to the zone of the local times.")
         raise UserError(
-            f"{one} has {first} but {other} has {second}{' with a zone' * (second == 'dates')}"
-            ", so they cannot be joined. "
-            + (
-                "Set data.timezone to the zone of the local times."
-                if only_zones
-                else "Name a column that both have in data.time, or leave one out. "
-                + part_names.remedy_for(one, other)
-            )
+            f"{clash} Name a column that both have in data.time, or leave one out. "
+            + part_names.remedy_for(one, other)
         )
 
 
@@ -75,7 +72,7 @@ def _with_date_orders(
 
     def more_days(index: int) -> Iterator[Days]:
         name = parts[index].time.names[0]
-        return (days_in(block.columns[name]) for block in parts[index].table.read([name]))
+        return (days_in(block.columns[name]) for block in parts[index].table.read([name], (), None))
 
     given = _given_order(parts, settings)
     orders = [given] * len(parts) if given else order_of_each(first_days, more_days)

@@ -1,23 +1,18 @@
 """Opens the parts of a log, and learns each one's time and columns."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from fcjax.blocks.arrays import Floats
 from fcjax.data.logs.columns.long_tables import by_channel
-from fcjax.data.logs.columns.lookup import unit_of
 from fcjax.data.logs.columns.roles import Roles, choose_roles
 from fcjax.data.logs.columns.stacks import stack_columns
-from fcjax.data.logs.formats.registry import table_openers
-from fcjax.data.logs.formats.sources import find_files
+from fcjax.data.logs.formats.sources import LogSource, Tables, passed_over
 from fcjax.data.logs.formats.table import NoColumnError, NotALogError, RawTable
-from fcjax.data.logs.formats.typed_files import open_frame
 from fcjax.data.logs.settings import LogSettings
 from fcjax.data.logs.time.alignment import needs_aligning
 from fcjax.data.logs.time.clock import usual_interval
@@ -26,8 +21,6 @@ from fcjax.data.logs.time.numeric_times import numeric_time
 from fcjax.data.logs.time.part_names import remedy_for, without_numbers
 from fcjax.data.logs.time.time_columns import choose_time, hour_meter_in, other_times
 from fcjax.errors import UserError
-
-LogSource: TypeAlias = str | os.PathLike[str] | pd.DataFrame | pd.Series
 
 _CHECK_UPS_H = 12.0  # between rows
 
@@ -58,12 +51,9 @@ class LogPart:
 
     def time_range(self) -> tuple[float, float]:
         """Reads all of its times."""
-        hours = [self.time.hours(block.columns) for block in self.table.read(self.time.names)]
+        hours = [self.time.hours(b.columns) for b in self.table.read(self.time.names, (), None)]
         ends = np.array([f.reduce(h, initial=np.nan) for h in hours for f in (np.fmin, np.fmax)])
         return np.fmin.reduce(ends, initial=np.inf), np.fmax.reduce(ends, initial=-np.inf)
-
-    def unit_of(self, name: str) -> str:
-        return unit_of(self.table, name)
 
 
 class _Timed(NamedTuple):
@@ -97,26 +87,17 @@ def open_parts(
     """The parts in the order of their names; notes; and the like files that hold no part."""
     opened: list[_Timed] = []
     refusals: list[_Refusal] = []
-    notes: list[str] = []
-    if isinstance(source, pd.DataFrame | pd.Series):
-        opened.append(_timed(open_frame(source, settings), None, settings))
-    else:
-        files, notes = find_files(source)
-        common = Path(os.path.commonpath([path.absolute().parent for path in files]))
-        for path in files:
-            label = str(path.absolute().relative_to(common))
-            for opener in table_openers(path, label, settings):
-                table = None
-                try:
-                    table = opener()
-                    opened.append(_timed(table, path, settings))
-                except UserError as error:
-                    refusals.append(_refusal(path, label, table, error))
-        if not opened and not refusals:
-            raise UserError(f"{files[0].name} is empty.")
+    tables = Tables(source, settings)
+    for path, label, opener in tables.openers():
+        table = None
+        try:
+            table = opener()
+            opened.append(_timed(table, path, settings))
+        except UserError as error:
+            refusals.append(_refusal(path, label, table, error))
     parts = _with_roles(opened, refusals, settings)
     _check_none_is_a_part(refusals, parts)
-    notes += [note for part in parts for note in part.table.notes]
+    notes = tables.notes + [note for part in parts for note in part.table.notes]
     notes += passed_over([refusal.error for refusal in refusals])
     summaries = [part for part in parts if _is_summary(part, parts)]
     notes += [f"Not read: {part.table.label} only sums up another sheet." for part in summaries]
@@ -126,12 +107,6 @@ def open_parts(
         r.label for r in refusals if r.path and r.path not in read and r.path.suffix in suffixes
     ]
     return [part for part in parts if part not in summaries], notes, unread
-
-
-def passed_over(errors: Sequence[UserError]) -> list[str]:
-    """A note for each table that was not read, with the cause but not the remedy."""
-    notes = [f"Not read: {str(error).split('. ')[0].rstrip('.')}." for error in errors[:10]]
-    return notes + [f"Not read: {len(errors) - 10} more files."] * (len(errors) > 10)
 
 
 def _timed(table: RawTable, path: Path | None, settings: LogSettings) -> _Timed:
@@ -208,9 +183,8 @@ def _check_none_is_a_part(refusals: Sequence[_Refusal], parts: Sequence[LogPart]
         else:
             stops = not isinstance(refusal.error, NotALogError)
         if stops:
-            remedy = remedy_for(
-                refusal.label + ", sheet " * bool(beside), (beside or parts[0]).table.label
-            )
+            label = f"{refusal.label}, sheet " if beside else refusal.label
+            remedy = remedy_for(label, (beside or parts[0]).table.label)
             raise UserError(f"{refusal.error} Or leave it out. {remedy}")
 
 

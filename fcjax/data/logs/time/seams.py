@@ -1,6 +1,5 @@
 """Checks that the parts of a log are one test: the level carries on from one to the next."""
 
-from dataclasses import dataclass, field
 from itertools import pairwise
 
 import numpy as np
@@ -13,30 +12,36 @@ from fcjax.data.logs.time import part_names
 
 _CHANNELS = max(TIME, TARGET, VOLTAGE, CURRENT) + 1
 _FIRST_ROWS = 30
-_THINNED_ROWS = 300
+_STRETCH_ROWS = 600
 _EDGE_SHARE, _MIN_EDGE_ROWS = 0.05, 6
 _MIN_TEST_H = 20.0  # shorter stretches of one length are the steps of a protocol
 
 
-@dataclass(eq=False)
-class Stretch:
-    """A part, or the rows from a restart of its clock on."""
+class EvenSample:
+    """Every so many readings of a stream, in the first channels: `most` of them at the most."""
 
-    label: str
-    restarted: bool
-    rows: Floats = field(default_factory=lambda: np.empty((_CHANNELS, 0)))  # evenly thinned
-    first_values: Floats = field(default_factory=lambda: np.empty(0))
-    _seen: int = 0
-    _stride: int = 1
+    def __init__(self, most: int) -> None:
+        self.rows = np.empty((_CHANNELS, 0))
+        self._most, self._seen, self._stride = most, 0, 1
 
     def add(self, readings: Floats) -> None:
-        self.first_values = np.append(self.first_values, readings[TARGET, :_FIRST_ROWS])[
-            :_FIRST_ROWS
-        ]
         chosen = readings[:_CHANNELS, -self._seen % self._stride :: self._stride]
         self.rows, self._seen = np.hstack([self.rows, chosen]), self._seen + readings.shape[1]
-        while self.rows.shape[1] > 2 * _THINNED_ROWS:
+        while self.rows.shape[1] > self._most:
             self.rows, self._stride = self.rows[:, ::2].copy(), 2 * self._stride
+
+
+class Stretch(EvenSample):
+    """A sample of a part, or of the rows from a restart of its clock on."""
+
+    def __init__(self, label: str, restarted: bool) -> None:
+        super().__init__(_STRETCH_ROWS)
+        self.label, self.restarted, self.first_values = label, restarted, np.empty(0)
+
+    def add(self, readings: Floats) -> None:
+        super().add(readings)
+        lacking = _FIRST_ROWS - len(self.first_values)
+        self.first_values = np.append(self.first_values, readings[TARGET, :lacking])
 
     @property
     def hours(self) -> float:
@@ -95,7 +100,7 @@ def _no_sequel(earlier: Stretch, later: Stretch) -> SeveralStacksError:
 def _remedies(earlier: Stretch, later: Stretch) -> str:
     in_order = " Parts that start at zero then join in the order of their names."
     remedy = part_names.remedy_for(earlier.label, later.label)
-    return f"{remedy} {ONE_STACK}{in_order * (earlier.label != later.label)}"
+    return f"{remedy} {ONE_STACK}{in_order if earlier.label != later.label else ''}"
 
 
 def _step(earlier: Stretch, later: Stretch) -> tuple[float, float] | None:

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from fcjax.blocks.arrays import Floats
-from fcjax.data.logs.columns.channels import CURRENT, TARGET, TIME, VOLTAGE
+from fcjax.data.logs.columns.channels import TARGET, TIME
 from fcjax.data.logs.columns.stacks import SeveralStacksError
 from fcjax.data.logs.tally import Tally
 from fcjax.data.logs.time.clock import RunningClock, usual_interval, wild_stamps
 from fcjax.data.logs.time.part_names import remedy_for
 from fcjax.data.logs.time.scales import check_one_unit, check_parts_share_a_scale
-from fcjax.data.logs.time.seams import Stretch, check_sequels
+from fcjax.data.logs.time.seams import EvenSample, Stretch, check_sequels
 from fcjax.errors import UserError
 
 _SAME_TIME_H = 1e-8
@@ -38,12 +38,10 @@ class Timeline:
         self._held: Floats | None = None
         self._latest_h = -np.inf
         self._before = np.empty(0)  # the latest stamps of this part
-        self._passed, self._stride = 0, 1
         self._rows = self._lost = 0  # lost are those set aside that were no copies of others
         self._overlap = _Overlap("", "", False)
         self._stretches: list[Stretch] = []
-        # Every so many readings, in the first channels: for a plot, and to check overlaps against.
-        self.sample = np.empty((max(TARGET, VOLTAGE, CURRENT) + 1, 0))
+        self.sample = EvenSample(_SAMPLE_ROWS)  # for a plot, and to check overlaps against
 
     def begin_part(self) -> None:
         self._before = np.empty(0)
@@ -90,7 +88,7 @@ class Timeline:
         if not self._one_stack:
             check_sequels(stretches)
         check_parts_share_a_scale(stretches, self._one_stack)
-        check_one_unit(label, self.sample[:, self.sample[TIME] < until_h])
+        check_one_unit(label, self.sample.rows[:, self.sample.rows[TIME] < until_h])
 
     def _add(self, readings: Floats) -> Iterator[Floats]:
         if readings[TIME].min() < self._latest_h:
@@ -99,7 +97,7 @@ class Timeline:
             self.late += [readings[:, in_hole & ~is_late]] if (in_hole & ~is_late).any() else []
             self._tally.rows["backward"] += int(is_late.sum())
             readings = readings[:, ~(in_hole | is_late)]
-        behind = self._overlap.compare(readings, self.sample)
+        behind = self._overlap.compare(readings, self.sample.rows)
         self._tally.rows["overlap"] += int(behind.sum())
         readings = readings[:, ~behind] if behind.any() else readings
         if readings.size:
@@ -131,7 +129,7 @@ class Timeline:
         if readings.size:
             self._note_holes(np.append(self._latest_h, readings[TIME]))
             self._latest_h = readings[TIME, -1]
-            self._keep_sample(readings)
+            self.sample.add(readings)
             yield readings
 
     def _note_holes(self, time_h: Floats) -> None:
@@ -139,13 +137,6 @@ class Timeline:
         at = np.flatnonzero(np.isfinite(steps) & (steps > _HOLE_INTERVALS * interval))
         ends_h = np.column_stack([time_h[at] + _SAME_TIME_H, time_h[at + 1] - _SAME_TIME_H])
         self._holes_h = np.append(self._holes_h, ends_h)
-
-    def _keep_sample(self, readings: Floats) -> None:
-        chosen = readings[: len(self.sample), -self._passed % self._stride :: self._stride]
-        self.sample = np.concatenate([self.sample, chosen], axis=1)
-        self._passed += readings.shape[1]
-        while self.sample.shape[1] > _SAMPLE_ROWS:
-            self.sample, self._stride = self.sample[:, ::2], 2 * self._stride
 
 
 class _Overlap:

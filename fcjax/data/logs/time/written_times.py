@@ -19,7 +19,8 @@ COUNTS_FROM_START = re.compile("elapsed|total|test|run|duration|cumul|lauf|rel")
 
 def written_time(table: RawTable, name: str, settings: LogSettings) -> TimeColumns:
     if table.forms[name] == "clock":
-        more = [DOTTED_CLOCK, *[DAYS_FIRST] * _has_days_first(table, name, settings)]
+        days_first = _has_days_first(table, name, settings)
+        more = [DOTTED_CLOCK, DAYS_FIRST] if days_first else [DOTTED_CLOCK]
         decoders = (lambda column, order: stamp_hours(whole(column), order, *more),)
         return TimeColumns((name,), "clock", f"Time is column {name!r}, in h:m:s.", decoders)
     return TimeColumns(

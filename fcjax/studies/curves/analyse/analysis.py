@@ -8,7 +8,7 @@ import numpy as np
 from fcjax.ageing.life.result import Life
 from fcjax.blocks.robust import LEVELS
 from fcjax.data.curve import Curve, Curves
-from fcjax.data.logs.time.parts import LogSource
+from fcjax.data.logs.formats.sources import LogSource
 from fcjax.errors import UserError
 from fcjax.studies.curves.analyse import levels
 from fcjax.studies.curves.analyse.forecast import (

@@ -3,16 +3,17 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
 
 from fcjax.data.curve import MIN_POINTS, Curve, Curves
+from fcjax.data.logs.formats.sources import LogSource, Tables, passed_over
 from fcjax.data.logs.formats.table import NotALogError
 from fcjax.data.logs.settings import LogSettings
 from fcjax.data.logs.summary import shared_name
 from fcjax.data.logs.sweeps.points import CELLS, curve_of
-from fcjax.data.logs.time.parts import LogSource, passed_over
 from fcjax.errors import UserError, listing
 from fcjax.studies.curves.read import sheets
 from fcjax.studies.curves.read.ages import ages_of, axis_of, by_cycles_in_names, share_a_clock
@@ -35,16 +36,15 @@ def read_curve_files(
     """None where `source` is a log, whose curves have to be found inside it."""
     passes: list[Pass] = []
     paths: list[Path] = []
-    refusals: list[UserError] = []
-    room = sheets.MAX_VALUES
-    for table, path in sheets.tables_in(source, settings, refusals):
+    tables, room = Tables(source, settings), sheets.MAX_VALUES
+    for table, path in tables:
         if (columns := sheets.read_whole(table, room)) is None:
             return None
         room -= sum(map(len, columns.values()))
         try:
             found = passes_in(table, columns, settings, stack)
         except NotALogError as refusal:
-            refusals.append(refusal)
+            tables.refusals.append(refusal)
             continue
         found = [
             sweep
@@ -56,7 +56,7 @@ def read_curve_files(
         passes += found
         paths += [path] if path else []
     if not passes:
-        raise refusals[-1] if refusals else UserError("data.path holds no table of readings.")
+        raise (tables.refusals or [UserError("data.path holds no table of readings.")])[-1]
     sweeps = repeated_sweeps(passes[0]) if len(passes) == 1 and len(ages_h) != 1 else []
     if len(sweeps) >= min(_MIN_SWEEPS, len(ages_h) or _MIN_SWEEPS):
         passes = sweeps
@@ -65,7 +65,7 @@ def read_curve_files(
     passes = _of_one_stack(passes, stack)
     if not len(ages_h) and not share_a_clock(passes):
         passes = by_cycles_in_names(passes)
-    notes = passed_over(refusals)
+    notes = tables.notes + passed_over(tables.refusals)
     ages, on_ages = ages_of(passes, ages_h, settings.date_order)
     return _assembled(passes, ages, settings, paths, [*passes[0].roles.notes, *notes, *on_ages])
 
@@ -106,9 +106,7 @@ def _assembled(
     short = []
     for index in np.argsort(ages_h, kind="stable"):
         one, age_h = passes[index], float(ages_h[index])
-        if age_h >= (settings.end_h or np.inf) or any(
-            a <= age_h < b for a, b in settings.exclude_h
-        ):
+        if age_h >= (settings.end_h or np.inf) or settings.excludes(age_h):
             continue
         readings = one.readings
         if len(one.roles.cells) != len(cell_names):
@@ -152,8 +150,5 @@ def _with_any_load(found: Curves) -> Curves:
     if all(sound):
         return found
     odd = [curve.label for curve, kept in zip(found.curves, sound, strict=True) if not kept]
-    return replace(
-        found,
-        curves=[curve for curve, kept in zip(found.curves, sound, strict=True) if kept],
-        notes=(*found.notes, f"Left out, as the voltage does not follow the load: {listing(odd)}."),
-    )
+    note = f"Left out, as the voltage does not follow the load: {listing(odd)}."
+    return replace(found, curves=list(compress(found.curves, sound)), notes=(*found.notes, note))

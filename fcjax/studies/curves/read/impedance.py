@@ -11,12 +11,12 @@ import pandas as pd
 from fcjax.blocks.arrays import Floats
 from fcjax.data.curve import Curves
 from fcjax.data.logs.columns.lookup import meanings_in, unit_of
+from fcjax.data.logs.formats.sources import LogSource, Tables, passed_over
 from fcjax.data.logs.formats.table import NotALogError, RawTable
 from fcjax.data.logs.grammar.names import size_of
 from fcjax.data.logs.grammar.units import quantity_of
 from fcjax.data.logs.settings import LogSettings
-from fcjax.data.logs.sweeps.resistance import ohms_per, resistance_column
-from fcjax.data.logs.time.parts import LogSource, passed_over
+from fcjax.data.logs.sweeps.resistance import ohms_per
 from fcjax.errors import UserError, listing
 from fcjax.studies.curves.read import sheets, spectra
 from fcjax.studies.curves.read.labels import condition_in_names, hours_in_name, numbers_in_names
@@ -42,22 +42,22 @@ def read_resistances(source: LogSource, curves: Curves, stack: str | None = None
     offset_h = curves.age_offset_h  # which the ages in these files lack, as the curves' did
     stated = [replace(one, age_h=round(one.age_h - offset_h, 9)) for one in curves.curves]
     curves = replace(curves, curves=stated) if offset_h else curves
-    refusals: list[UserError] = []
+    tables = Tables(source, LogSettings())
     found: dict[str, pd.DataFrame] = {}
     try:
-        for table, _ in sheets.tables_in(source, LogSettings(), refusals):
+        for table, _ in tables:
             try:
                 found[table.label] = pd.concat(_resistances(table, curves, stack))
             except NotALogError as refusal:
-                refusals.append(refusal)
+                tables.refusals.append(refusal)
     except UserError as error:
         raise UserError(str(error).replace("data.path", "polarisation.impedance")) from error
-    notes = passed_over(refusals)
+    notes = tables.notes + passed_over(tables.refusals)
     if not found:
         raise UserError(
             "polarisation.impedance needs columns such as 'Frequency (Hz)', 'Re Z (Ohm)' and "
             "'Im Z (Ohm)', or a modulus and a phase, or 'Age (h)' and 'HFR (mOhm)'. "
-            f"{refusals[-1] if refusals else ''}"
+            f"{tables.refusals[-1] if tables.refusals else ''}"
         )
     if ageless := [label for label, rows in found.items() if rows["age_h"].isna().any()]:
         for label, age_h in zip(ageless, _ages_of_files(ageless, curves, notes), strict=True):
@@ -92,9 +92,8 @@ def _resistances(table: RawTable, curves: Curves, stack: str | None) -> Iterator
         return
     numbers = rows[[name for name, form in table.forms.items() if form == "number"]]
     numbers = numbers.where(numbers.abs() < 1e30)
-    spectrum = spectra.find_spectrum(
-        numbers[[n for n in numbers if not quantity_of(unit_of(table, n))]]
-    )
+    may_be_parts = [name for name in numbers if not quantity_of(unit_of(table, name))]
+    spectrum = spectra.find_spectrum(numbers[may_be_parts])
     name = spectrum.first if spectrum else _resistance_column(table, numbers)
     parts = list(spectrum[:3]) if spectrum else [name]
     age = sheets.age_column(table, rows, settings, stands_still=bool(spectrum))
@@ -111,7 +110,7 @@ def _resistances(table: RawTable, curves: Curves, stack: str | None) -> Iterator
     note = ""
     if spectrum and not spectrum.is_named_so:
         note = "the shape shows {!r} as the frequency, and {!r} and {!r} as the ".format(*parts)
-        note += " and ".join(spectrum.parts) + " parts" * (not spectrum.radians_per)
+        note += " and ".join(spectrum.parts) + ("" if spectrum.radians_per else " parts")
     elif spectrum and (unread := _other_spectra(numbers, name)):
         note = (
             f"{name!r} is read, but not {listing(unread, 4)}; a name can give an age, as in 500 h"
@@ -129,8 +128,7 @@ def _other_spectra(numbers: pd.DataFrame, read: str) -> list[str]:
 def _resistance_column(table: RawTable, numbers: pd.DataFrame) -> str:
     """Of a table with no sweep of frequency. At one frequency, the real part is a resistance."""
     named = {spectra.part_named(name): name for name in reversed(numbers.columns)}
-    titled = {f"{name} {table.units[name]}": name for name in numbers}
-    name = named.get("real") or titled.get(resistance_column(titled) or "")
+    name = named.get("real") or sheets.resistance_among(table, numbers)
     if "frequency" in named:
         is_spectrum = numbers[named["frequency"]].nunique() > max(1, len(numbers) / 2)
         is_spectrum |= spectra.spans_decades(numbers[named["frequency"]].to_numpy())
@@ -171,12 +169,9 @@ def _crossings(
 
 def _current(table: RawTable, rows: pd.DataFrame, curves: Curves) -> Floats:
     quantity = "current" if curves.current_unit == "A" else "density"
-    ranks = {
-        n: meant.rank
-        for n, meant in meanings_in(table).items()
-        if meant.quantity == quantity and n in rows
-    }
-    if name := min(ranks, key=ranks.__getitem__, default=None):
+    meanings = meanings_in(table)
+    loads = [name for name in rows if meanings[name].quantity == quantity]
+    if name := min(loads, key=lambda load: meanings[load].rank, default=None):
         return np.abs(rows[name].to_numpy(float)) * (size_of(quantity, unit_of(table, name)) or 1)
     return np.full(len(rows), np.nan)
 

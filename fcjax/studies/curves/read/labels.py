@@ -82,7 +82,7 @@ def _varying(labels: Sequence[str]) -> list[tuple[list[float], str]]:
         if len(set(numbers := [float(number) for _, _, number, _ in place])) > 1:
             is_other = word.startswith("cyc") or (unit and quantity_of(unit) != "voltage")
             what = _measured_by(suffix) or condition_named(word, unit)
-            varying.append((numbers, what or _UNKNOWN * bool(is_other and unit != "h")))
+            varying.append((numbers, what or (_UNKNOWN if is_other and unit != "h" else "")))
     return varying
 
 
@@ -91,4 +91,4 @@ def _measured_by(suffix: str) -> str:
         return ""
     if suffix == "k" or suffix.startswith("cyc") or size_of("time", suffix):  # 30k counts cycles
         return _UNKNOWN
-    return condition_of(suffix) or quantity_of(suffix) or _UNKNOWN * is_unit(suffix)
+    return condition_of(suffix) or quantity_of(suffix) or (_UNKNOWN if is_unit(suffix) else "")

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ import pandas as pd
 
 from fcjax.blocks.arrays import Floats
 from fcjax.data.curve import MIN_POINTS
-from fcjax.data.logs.columns.channels import CURRENT, VOLTAGE, fill_channels, join_channels
+from fcjax.data.logs.columns.channels import CURRENT, VOLTAGE, ChannelFiller, join_channels
 from fcjax.data.logs.columns.lookup import unit_of
 from fcjax.data.logs.columns.roles import Roles, choose_roles
 from fcjax.data.logs.formats.table import ArrowColumn, NoColumnError, RawTable
@@ -19,7 +20,6 @@ from fcjax.data.logs.grammar.units import split_unit
 from fcjax.data.logs.settings import LogSettings
 from fcjax.data.logs.sweeps.finder import is_whole
 from fcjax.data.logs.sweeps.points import AMPS, band_moves, curve_of
-from fcjax.data.logs.sweeps.resistance import resistance_column
 from fcjax.data.logs.tally import Tally
 from fcjax.data.logs.time.time_columns import choose_time, other_times
 from fcjax.errors import UserError, listing
@@ -50,15 +50,19 @@ class Pass:
     readings: Floats
     table: str  # the label of its table
     label: str
-    age_h: float  # as the table states it; else NaN
     times_h: Floats  # of its readings, on a running clock; else NaN
-    dated: bool
     roles: Roles
     current_unit: str
     area_cm2: float | None
     resistance: tuple[str, str] | None  # the column's name and unit
+    age_h: float = np.nan  # as the table states it
+    dated: bool = False
     is_comparable: bool = True
     in_cycles: bool = False  # whether `age_h` counts them
+
+    def take(self, rows: np.ndarray, label: str) -> "Pass":
+        readings, times_h = self.readings[:, rows], self.times_h[rows]
+        return replace(self, readings=readings, times_h=times_h, label=label)
 
     @property
     def clock_h(self) -> tuple[float, float]:
@@ -86,30 +90,22 @@ def passes_in(
     table: RawTable, columns: dict[str, ArrowColumn], settings: LogSettings, stack: str | None
 ) -> list[Pass]:
     rows = sheets.as_frame(columns)
-    if len(aged := by_age(table, rows, settings)) > 1:
-        return [
-            replace(one, age_h=age_h, in_cycles=any(map(cycles_in_name, table.units)))
-            for age_h, own in aged.items()
-            for one in passes_in(own, own.columns(list(own.units)), settings, stack)
-        ]
-    if not sheets.age_column(table, rows, settings) and (
-        beside := by_column(table, rows, settings)
-    ):
-        return [
-            one
-            for own in beside
-            for one in passes_in(own, own.columns(list(own.units)), settings, stack)
-        ]
-    age, stacks = (
-        sheets.age_column(table, rows, settings),
-        sheets.stacks_of(table, columns, settings),
-    )
-    chosen = sheets.choose_stack(
-        f"Column {stacks.name!r} of {table.label}", list(stacks.dropna().unique()), stack
-    )
-    whole = _whole(
-        table, columns, settings, [*filter(None, [age, stacks.name]), *other_times(table)]
-    )
+
+    def passes_of(own: RawTable) -> list[Pass]:
+        return passes_in(own, own.columns(list(own.units)), settings, stack)
+
+    if aged := by_age(table, rows, settings):
+        in_cycles = any(map(cycles_in_name, table.units))
+        pairs = ((age_h, one) for age_h, own in aged.items() for one in passes_of(own))
+        return [replace(one, age_h=age_h, in_cycles=in_cycles) for age_h, one in pairs]
+    age = sheets.age_column(table, rows, settings)
+    if not age and (beside := by_column(table, rows, settings)):
+        return [one for own in beside for one in passes_of(own)]
+    stacks = sheets.stacks_of(table, columns, settings)
+    column = f"Column {stacks.name!r} of {table.label}"
+    chosen = sheets.choose_stack(column, list(stacks.dropna().unique()), stack)
+    not_readings = [*filter(None, [age, stacks.name]), *other_times(table)]
+    whole = _whole(table, columns, settings, not_readings)
     ages_h = sheets.ages_in(table, rows, age, settings)
     clock_h, dated = _clock(table, columns, settings) if age is None else (ages_h * np.nan, False)
     kept = np.flatnonzero((stacks == chosen) & (np.isfinite(ages_h) | np.isnan(ages_h).all()))
@@ -121,22 +117,13 @@ def passes_in(
     found, by_group = [], [_by_label(marks, group, whole.readings[AMPS]) for group in groups]
     if not settings.stack and not stacks.name and (series := _series_column(by_group)):
         return passes_in(table, columns, replace(settings, stack=series), stack)
-    for curves in by_group:
-        for named, marked, is_usual in curves:
-            label = "".join(f", {name} {mark}" for name, mark in marked.items())
-            for part in _by_pause(named, clock_h):
-                found.append(
-                    replace(
-                        whole,
-                        readings=whole.readings[:, part],
-                        label=f"{table.label}{label}",
-                        age_h=float(ages_h[part[0]]),
-                        times_h=clock_h[part],
-                        dated=dated,
-                        is_comparable=is_usual,
-                        in_cycles=bool(age and sheets.counts_cycles(table, age, settings)),
-                    )
-                )
+    whole = replace(whole, times_h=clock_h, dated=dated)
+    for curve in chain.from_iterable(by_group):
+        label = table.label + "".join(f", {name} {mark}" for name, mark in curve.marks.items())
+        in_cycles = bool(age and sheets.counts_cycles(table, age, settings))
+        marked = replace(whole, is_comparable=curve.is_usual, in_cycles=in_cycles)
+        for part in _by_pause(curve.rows, clock_h):
+            found.append(replace(marked.take(part, label), age_h=float(ages_h[part[0]])))
     return found
 
 
@@ -150,15 +137,8 @@ def repeated_sweeps(one: Pass) -> list[Pass]:
     cuts = _ends_of_sweeps(way)
     if not cuts:
         return []
-    sweeps = [
-        replace(
-            one,
-            readings=one.readings[:, rows],
-            times_h=one.times_h[rows],
-            label=f"{one.label}, sweep {n}",
-        )
-        for n, rows in enumerate(np.split(np.arange(len(amps)), cuts), 1)
-    ]
+    pieces = enumerate(np.split(np.arange(len(amps)), cuts), 1)
+    sweeps = [one.take(rows, f"{one.label}, sweep {number}") for number, rows in pieces]
     usual_h = np.median([np.ptp(sweep.times_h) for sweep in sweeps])
     whole = [_is_one_sweep(sweep, usual_h) for sweep in sweeps]
     return sweeps if all(whole[:-1]) and sum(whole) > 1 else []  # the last may be cut short
@@ -197,10 +177,9 @@ def _whole(
         )
     channels = join_channels([roles], settings)
     blank = np.full(len(columns[roles.names[0]]), np.nan)
-    read = fill_channels(blank, columns, roles, channels, settings, Tally(), set())
+    read = ChannelFiller(channels, settings.area_cm2, Tally())(blank, columns, roles)
     named = dict(zip(channels.names, read[VOLTAGE:], strict=True))
-    titled = {f"{name} {table.units[name]}": name for name in roles.sensors}
-    ohms = titled.get(resistance_column(titled) or "")
+    ohms = sheets.resistance_among(table, roles.sensors)
     area_cm2 = settings.area_cm2
     if not area_cm2 and roles.current and roles.density:
         area_cm2 = _area(read[CURRENT], named[roles.density])
@@ -209,9 +188,7 @@ def _whole(
         np.array([*readings, *(named[name] for name in roles.cells)]),
         table.label,
         table.label,
-        np.nan,
         blank,
-        False,
         roles,
         channels.current_unit,
         area_cm2,

@@ -8,10 +8,10 @@ import numpy as np
 
 from fcjax.data.curve import Curve, Curves
 from fcjax.data.health.derive import to_record
+from fcjax.data.logs.formats.sources import LogSource
 from fcjax.data.logs.log import Log
 from fcjax.data.logs.reading import read_log
 from fcjax.data.logs.settings import LogSettings
-from fcjax.data.logs.time.parts import LogSource
 from fcjax.data.record import Record
 from fcjax.errors import UserError
 from fcjax.studies.curves.read.cells import reconciled
@@ -67,7 +67,7 @@ def curves_in(
     """The curves that were over by `as_of_h`, aged in hours under load. None without any."""
     settings, channels = log.settings, log.channels
     curves = log.sweeps.curves(as_of_h if as_of_h <= log.last_h else np.inf)
-    curves = [c for c in curves if not any(a <= c.age_h < b for a, b in settings.exclude_h)]
+    curves = [c for c in curves if not settings.excludes(c.age_h)]
     if not curves or log.axis != "h":
         return None
     times_h = np.array([curve.age_h for curve in curves])
@@ -87,12 +87,11 @@ def curves_in(
         )
     offset_h = settings.age_offset_h or 0.0
     aged = [replace(c, age_h=float(age + offset_h)) for c, age in zip(curves, ages, strict=True)]
-    named = zip(channels.names, channels.roles, strict=True)
     resistance = log.sweeps.resistance_name
     found = Curves(
         sorted(aged, key=lambda curve: curve.age_h),
         log.current_unit,
-        tuple(name for name, role in named if role == "cell"),
+        tuple(channels.rows_of("cell")),
         settings.cells,
         record.area_cm2 if record else settings.area_cm2,
         resistance,

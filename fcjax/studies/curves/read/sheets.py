@@ -1,9 +1,7 @@
 """Small tables, read whole: what files of curves and of impedance spectra have in common."""
 
-import os
 import re
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -11,38 +9,17 @@ import pandas as pd
 from fcjax.blocks.arrays import Floats
 from fcjax.data.logs.columns.lookup import meanings_in, named_column, unit_of
 from fcjax.data.logs.columns.stacks import ONE_STACK, labels_of, names_a_device, stack_columns
-from fcjax.data.logs.formats.registry import table_openers
-from fcjax.data.logs.formats.sources import find_files
-from fcjax.data.logs.formats.table import STAMP_FORMS, ArrowColumn, NotALogError, RawTable
-from fcjax.data.logs.formats.typed_files import open_frame
+from fcjax.data.logs.formats.table import STAMP_FORMS, ArrowColumn, RawTable
 from fcjax.data.logs.grammar.names import size_of
 from fcjax.data.logs.grammar.units import plain_unit
 from fcjax.data.logs.settings import LogSettings
+from fcjax.data.logs.sweeps.resistance import resistance_column
 from fcjax.data.logs.time.numeric_times import CYCLES
-from fcjax.data.logs.time.parts import LogSource
 from fcjax.errors import UserError, listing
 
 MAX_VALUES = 10_000_000
 _AGE = re.compile(r"(?i)(?<![a-z])(age|age?ing|alter|life ?time)(?![a-z])|hours|stunden")
 _CYCLES = re.compile(r"(?i)cycles|zyklen")
-
-
-def tables_in(
-    source: LogSource, settings: LogSettings, refusals: list[UserError]
-) -> Iterator[tuple[RawTable, Path | None]]:
-    """Each file's tables, in natural order. What holds no table goes into `refusals`."""
-    if isinstance(source, pd.DataFrame | pd.Series):
-        yield open_frame(source, settings), None
-        return
-    files, notes = find_files(source)
-    refusals += [NotALogError(note.removeprefix("Not read: ")) for note in notes]
-    common = Path(os.path.commonpath([path.absolute().parent for path in files]))
-    for path in files:
-        for opener in table_openers(path, str(path.absolute().relative_to(common)), settings):
-            try:
-                yield opener(), path
-            except NotALogError as refusal:
-                refusals.append(refusal)
 
 
 def read_whole(table: RawTable, most_values: int = MAX_VALUES) -> dict[str, ArrowColumn] | None:
@@ -68,14 +45,11 @@ def age_column(
     still = [name for name in numbers if 1 <= rows[name].nunique() <= most]
     named = [name for name in still if _AGE.search(name)]
     meanings = meanings_in(table)
-    times = [name for name in still if meanings[name].quantity == "time"]
-    in_hours = [name for name in times if (size_of("time", unit_of(table, name)) or 0) >= 1]
+    times = [name for name in names if meanings[name].quantity == "time"]
+    long_times = [name for name in times if (size_of("time", unit_of(table, name)) or 0) >= 1]
+    in_hours = [name for name in long_times if name in still]
     # A count that goes up by one numbers the curves, and a running clock says more than a count.
-    timed = any(
-        table.forms[name] in STAMP_FORMS
-        or (meanings[name].quantity == "time" and (size_of("time", unit_of(table, name)) or 0) >= 1)
-        for name in names
-    )
+    timed = long_times or any(table.forms[name] in STAMP_FORMS for name in names)
     in_cycles = [
         name
         for name in still
@@ -106,6 +80,12 @@ def ages_in(table: RawTable, rows: pd.DataFrame, name: str | None, settings: Log
             "to h, d or cycles, or give the ages in polarisation.ages_h."
         )
     return rows[name].ffill().to_numpy(float) * size
+
+
+def resistance_among(table: RawTable, names: Iterable[str]) -> str | None:
+    """The column of high-frequency resistance, by its name or by the row of units."""
+    titled = {f"{name} {table.units[name]}": name for name in names}
+    return titled.get(resistance_column(titled) or "")
 
 
 def stacks_of(table: RawTable, columns: dict[str, ArrowColumn], settings: LogSettings) -> pd.Series:

@@ -25,18 +25,14 @@ def by_age(
     table: RawTable, rows: pd.DataFrame, settings: LogSettings, of_curves: bool = True
 ) -> dict[float, RawTable]:
     """For each age that the names give, a table of its own columns and the shared ones."""
-    aged = {
-        name: found
-        for name in table.units
-        if (found := cycles_in_name(name) or hours_in_name(name))
-    }
+    aged = {n: found for n in table.units if (found := cycles_in_name(n) or hours_in_name(n))}
     ages_h = sorted({age_h for age_h, _ in aged.values()})
     tables = {}
     for age_h in ages_h if len(ages_h) > 1 else ():
         names = {name: _header(name, table.units[name]) for name in table.units if name not in aged}
         for name, (hours, rest) in aged.items():
             if hours == age_h:
-                names[name] = _header(rest, table.units[name], "Voltage" * of_curves)
+                names[name] = _header(rest, table.units[name], "Voltage" if of_curves else "")
         tables[age_h] = _table_of(rows, names, table.label, settings)
     return tables
 
