@@ -7,7 +7,6 @@ from pathlib import Path
 
 import pandas as pd
 
-from fcjax.data.logs.columns.lookup import matching_columns, meanings_in, named_column
 from fcjax.data.logs.columns.stacks import labels_of
 from fcjax.data.logs.formats.sources import FileSet, LogSource, Tables, find_files
 from fcjax.data.logs.formats.table import NotALogError, RawTable
@@ -59,7 +58,7 @@ def _is_prose(file: Path) -> bool:
         tables = tables_in(file, LogSettings())
     except UserError as error:
         return isinstance(error, NotALogError)
-    return not any(meaning.quantity for table in tables for meaning in meanings_in(table).values())
+    return not any(meaning.quantity for table in tables for meaning in table.meanings.values())
 
 
 def _holds_logs(folder: Path) -> bool:
@@ -84,9 +83,9 @@ def split_by_stack(
     """Each stack's rows, by the column `settings.stack`, and its `group` if the table has one."""
     frames, labels = [], []
     for table in tables_in(source, settings):
-        stack = named_column(table, "stack", settings.stack or "")
+        stack = table.named_column("stack", settings.stack or "")
         naming = {"stack": stack}
-        if group_columns := matching_columns(table, "group"):
+        if group_columns := table.matching_columns("group"):
             naming["group"] = group_columns[0]
         columns = table.columns(list(table.forms), list(naming.values()))
         named = {key: pd.Categorical.from_codes(*labels_of(columns[naming[key]])) for key in naming}

@@ -12,7 +12,6 @@ from fcjax.blocks.arrays import Floats
 from fcjax.data.logs import summary
 from fcjax.data.logs.bookmarks import Bookmarks
 from fcjax.data.logs.columns.channels import TIME, join_channels
-from fcjax.data.logs.columns.lookup import says_none
 from fcjax.data.logs.formats.sources import LogSource
 from fcjax.data.logs.formats.table import Block
 from fcjax.data.logs.load_levels import holds_at_rest
@@ -20,7 +19,7 @@ from fcjax.data.logs.log import Log, Reduced
 from fcjax.data.logs.reduce.checksums import Checksums
 from fcjax.data.logs.reduce.part_reader import PartReader, blocks_of
 from fcjax.data.logs.reduce.reduction import Reducer
-from fcjax.data.logs.settings import LogSettings
+from fcjax.data.logs.settings import LogSettings, says_none
 from fcjax.data.logs.sweeps.finder import CurveFinder
 from fcjax.data.logs.tally import Tally
 from fcjax.data.logs.time.order import in_order

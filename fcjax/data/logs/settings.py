@@ -3,10 +3,10 @@
 import math
 from dataclasses import dataclass
 
+from fcjax.data.logs.grammar.stamps import DATE_ORDERS
 from fcjax.data.logs.grammar.units import HOURS_PER, plain_unit
 from fcjax.errors import UserError
 
-DATE_ORDERS = ("dmy", "mdy", "ymd")
 DECIMAL_MARKS = {"point": ".", "comma": ","}
 CONTROLS = ("current", "power", "voltage")
 DEVICES = ("fuel_cell", "electrolyser")
@@ -64,3 +64,8 @@ class LogSettings:
     def _require(self, name: str, holds: bool, expected: str) -> None:
         if not holds:
             raise UserError(f"data.{name} is {getattr(self, name)!r}, but must be {expected}.")
+
+
+def says_none(setting: str | None) -> bool:
+    """Whether a setting that names a column says that there is no such column."""
+    return (setting or "").lower() == NO_COLUMN

@@ -1,16 +1,13 @@
 """What a log shows of itself: its name, columns, load levels, notes and an overview."""
 
-import re
 from collections.abc import Sequence
-from itertools import takewhile
-from pathlib import Path
 
 import numpy as np
 
 from fcjax.blocks.arrays import Floats
 from fcjax.data.logs.columns.channels import CURRENT, TIME, VOLTAGE, Channels
-from fcjax.data.logs.columns.lookup import unit_of
 from fcjax.data.logs.formats.layout import UNNAMED
+from fcjax.data.logs.grammar.labels import shared_name
 from fcjax.data.logs.load_levels import find_levels, holds_at_rest
 from fcjax.data.logs.log import Column, Gap, LoadLevel, Overview, Reduced
 from fcjax.data.logs.reduce.reduction import Reducer
@@ -28,18 +25,6 @@ def name_of(parts: Sequence[LogPart]) -> str:
     return shared_name([path.name for path in paths], paths, r"(?i)[\W_]+(part)?[\W\d_]*$")
 
 
-def shared_name(names: Sequence[str], paths: Sequence[Path], counter: str) -> str:
-    """The file's name; for several, what they share before a `counter`, or else their folder's."""
-    stems = sorted({re.sub(r"(?i)\.\w+(\.gz)?(, sheet .*)?$", "", name) for name in names})
-    if len(stems) <= 1:
-        return stems[0] if paths else "table"
-    pairs = zip(stems[0], stems[-1], strict=False)  # sorted, so these two differ soonest
-    prefix = "".join(letter for letter, _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
-    shared = re.sub(counter, "", prefix)
-    is_name = len(shared) > 2 and any(map(str.isalpha, shared))  # and not the start of a date
-    return shared if is_name else paths[0].absolute().parent.name
-
-
 def columns_of(
     parts: Sequence[LogPart], channels: Channels, reducer: Reducer
 ) -> tuple[Column, ...]:
@@ -55,7 +40,7 @@ def columns_of(
             elif role == "sensor" and ranges.get(name) == 0:
                 role = "constant"
             role = role or ("text" if form == "text" else "unused")
-            columns[name] = Column(name, unit_of(part.table, name), role)
+            columns[name] = Column(name, part.table.unit_of(name), role)
     return tuple(columns.values())
 
 

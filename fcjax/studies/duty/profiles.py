@@ -7,7 +7,6 @@ from pathlib import Path
 import pandas as pd
 
 from fcjax.data.health.operation import under_load
-from fcjax.data.logs.columns.lookup import meanings_in
 from fcjax.data.logs.fleets import stack_paths, tables_in
 from fcjax.data.logs.formats.sources import FileSet
 from fcjax.data.logs.reading import read_log
@@ -26,7 +25,7 @@ ROWS_PER_GAP = 10  # at the least, in a log with a steady pace
 def _profile(path: FileSet, how: LogSettings, named: Sequence[str]) -> pd.DataFrame:
     """A profile needs no voltage, so its load, or else a stress, stands in as the target."""
     table = tables_in(path, how)[0]
-    loads = {n: m for n, m in meanings_in(table).items() if m.quantity in ("current", "density")}
+    loads = {n: m for n, m in table.meanings.items() if m.quantity in ("current", "density")}
     load = (how.current and column_named(how.current, table.units)) or min(
         loads, key=lambda name: (loads[name].quantity, loads[name].rank), default=None
     )

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from fcjax.data.logs.grammar.labels import hours_in_name
 from fcjax.errors import UserError
-from fcjax.studies.curves.read.labels import hours_in_name
 from fcjax.studies.curves.read.reading import read_curves
 from tests.studies.curves.tables import AGES_H, AMPS, cell_volts, curve, one_file_each, table
 

@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 import numpy as np
 
 from fcjax.blocks.arrays import Floats
-from fcjax.data.logs.columns.lookup import meanings_in, unit_of
 from fcjax.data.logs.columns.physics import equal, level
 from fcjax.data.logs.columns.sentinels import blank_sentinels
 from fcjax.data.logs.formats.table import RawTable, as_floats
-from fcjax.data.logs.grammar.names import Meaning, Rank, size_of
+from fcjax.data.logs.grammar.names import Meaning, Rank
+from fcjax.data.logs.grammar.units import size_of
 from fcjax.errors import UserError, listing
 
 Check = Callable[[str], bool | None]
@@ -23,7 +23,7 @@ class Candidates:
 
     def __init__(self, table: RawTable, free: Sequence[str], asked: Mapping[str, str]) -> None:
         self.table = table
-        named = meanings_in(table) | {name: Meaning(quantity) for name, quantity in asked.items()}
+        named = table.meanings | {name: Meaning(quantity) for name, quantity in asked.items()}
         self.meanings = {
             name: named[name] for name in free if named[name].quantity not in ("", "time", "cycles")
         }
@@ -39,7 +39,7 @@ class Candidates:
         return self._written[name] * self.scales[name]
 
     def stated_size(self, name: str) -> float | None:
-        return size_of(self.meanings[name].quantity, unit_of(self.table, name))
+        return size_of(self.meanings[name].quantity, self.table.unit_of(name))
 
     def rank(self, name: str) -> Rank:
         return self.meanings[name].rank

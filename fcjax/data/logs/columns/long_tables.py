@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fcjax.data.logs.columns.lookup import matching_columns, meanings_in, unit_of
 from fcjax.data.logs.columns.stacks import labels_of, names_stacks
 from fcjax.data.logs.formats.layout import UNNAMED, check_width
 from fcjax.data.logs.formats.signals import Signal, open_signals
@@ -27,11 +26,10 @@ Labels = tuple[NDArray[np.intp], list[str]]
 
 def by_channel(table: RawTable, settings: LogSettings) -> RawTable:
     """The table itself, unless it has one of those two shapes."""
-    meanings = meanings_in(table)
     times = [
         name
         for name, form in table.forms.items()
-        if form in STAMP_FORMS or (meanings[name].quantity == "time" and form == "number")
+        if form in STAMP_FORMS or (table.meanings[name].quantity == "time" and form == "number")
     ]
     reshaped = times and (_from_long(table, times, settings) or _from_pairs(table, times, settings))
     return reshaped or table
@@ -42,13 +40,13 @@ def _from_long(table: RawTable, times: Sequence[str], settings: LogSettings) -> 
     others = [name for name in others if not name.startswith(UNNAMED)]
     numbers = [name for name in others if table.forms[name] == "number"]
     values = [name for name in others if _VALUE.fullmatch(squash(split_unit(name)[0]))] or numbers
-    named = {meanings_in(table)[name].quantity for name in others if name not in values[:1]}
+    named = {table.meanings[name].quantity for name in others if name not in values[:1]}
     if len(values) != 1 or len(others) < 2 or named & {"voltage", "cell"}:
         return None
     value = values[0]
     is_named = meaning_of(value).quantity and meaning_of(value).rank != Rank.UNIT
     asked = (settings.voltage, None if settings.target in ("voltage", "power") else settings.target)
-    if is_named or any(matching_columns(table, name) for name in asked if name):
+    if is_named or any(table.matching_columns(name) for name in asked if name):
         return None
     stacks = [name for name in others if names_stacks(name, settings) or squash(name) == "stack"]
     tags = [n for n in others if n not in (value, *stacks) and not _NO_TAG.search(squash(n))]
@@ -62,7 +60,7 @@ def _from_long(table: RawTable, times: Sequence[str], settings: LogSettings) -> 
     check_width(table.label, len(labels[channel][1]))
     keys = {name: table.units[name] for name in (*times, *stacks)}
     # Units in the cells differ by channel, and are found again for each.
-    header_unit = split_unit(value)[1] and unit_of(table, value)
+    header_unit = split_unit(value)[1] and table.unit_of(value)
     unit_codes, unit_names = (unit[0], [*unit[1], header_unit]) if unit else (np.empty(0, int), [])
     signals = [
         Signal(

@@ -8,13 +8,12 @@ import numpy as np
 from fcjax.data.logs.columns import load
 from fcjax.data.logs.columns.candidates import Candidates
 from fcjax.data.logs.columns.cells import cell_series, cells_to_add, total
-from fcjax.data.logs.columns.lookup import named_column, says_none, unit_of
 from fcjax.data.logs.columns.physics import is_reversed
 from fcjax.data.logs.columns.voltage import check_size, choose_voltage
 from fcjax.data.logs.formats.layout import UNNAMED
 from fcjax.data.logs.formats.table import STAMP_FORMS, NoColumnError, RawTable
-from fcjax.data.logs.grammar.names import size_of
-from fcjax.data.logs.settings import LogSettings
+from fcjax.data.logs.grammar.units import size_of
+from fcjax.data.logs.settings import LogSettings, says_none
 from fcjax.errors import UserError, listing
 
 _BASE_UNITS = {"voltage": "V", "cell": "V", "current": "A", "density": "A/cm²", "power": "W"}
@@ -114,10 +113,10 @@ def _asked_for(table: RawTable, settings: LogSettings, free: Sequence[str]) -> d
     asked = {}
     for setting, value in given.items():
         if value and not says_none(value):
-            name = named_column(table, setting, value)
+            name = table.named_column(setting, value)
             if name not in free:
                 raise UserError(f"data.{setting} is {name!r}, but that column holds times.")
-            is_density = setting == "current" and size_of("density", unit_of(table, name))
+            is_density = setting == "current" and size_of("density", table.unit_of(name))
             asked["density" if is_density else setting] = name
     if "voltage" in asked and asked["voltage"] in (asked.get("current"), asked.get("density")):
         raise UserError(f"data.voltage and data.current both name {asked['voltage']!r}.")
@@ -149,7 +148,7 @@ def _conversion(found: Candidates, name: str) -> str:
     sign = ", with its sign reversed" if scale < 0 else ""
     if size := found.stated_size(name):
         return (
-            sign if size == 1 else f", converted from {unit_of(found.table, name)} to {base}{sign}"
+            sign if size == 1 else f", converted from {found.table.unit_of(name)} to {base}{sign}"
         )
     prefix = {-1: "m", 0: "", 1: "k"}[int(np.sign(np.log(abs(scale))))]
     return f", taken to be in {prefix}{base}{sign}"

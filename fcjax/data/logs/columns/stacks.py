@@ -11,10 +11,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from fcjax.blocks.arrays import Floats
-from fcjax.data.logs.columns.lookup import named_column, says_none
 from fcjax.data.logs.formats.table import BLANKS, ArrowColumn, RawTable, whole
 from fcjax.data.logs.grammar.names import meaning_of, squash
-from fcjax.data.logs.settings import LogSettings
+from fcjax.data.logs.settings import LogSettings, says_none
 from fcjax.errors import UserError, listing
 
 ONE_STACK = "If all of it is one stack's, set data.stack=none."
@@ -51,7 +50,7 @@ def stack_columns(table: RawTable, settings: LogSettings) -> dict[str, bool]:
     if says_none(settings.stack):
         return {}
     if settings.stack:
-        return {named_column(table, "stack", settings.stack): True}
+        return {table.named_column("stack", settings.stack): True}
     columns = {}
     for name, form in table.forms.items():
         key = squash(name)

@@ -14,7 +14,6 @@ from fcjax.data.logs.columns.cells import (
     joined,
     total,
 )
-from fcjax.data.logs.columns.lookup import unit_of
 from fcjax.data.logs.grammar.names import Rank
 from fcjax.errors import UserError
 
@@ -45,7 +44,7 @@ def check_size(found: Candidates, name: str) -> None:
     if too_low or (len(live) and live.min() > physics.MAX_STACK_VOLTS):
         raise UserError(
             f"Column {name!r} of {found.table.label} reads {usual:.4g} V by its unit, "
-            f"{unit_of(found.table, name) or 'V'}, which no stack gives. Set data.decimal to comma "
+            f"{found.table.unit_of(name) or 'V'}, which no stack gives. Set data.decimal to comma "
             "or point, whichever marks the decimals; or mend the unit in the header; or name the "
             "right column in data.voltage."
         )

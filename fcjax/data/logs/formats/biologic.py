@@ -1,8 +1,8 @@
 """BioLogic's text exports from EC-Lab and BT-Lab. The second line counts the header's lines."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -12,7 +12,7 @@ import pyarrow as pa
 from fcjax.data.logs.formats.delimited import split_line
 from fcjax.data.logs.formats.layout import is_readings
 from fcjax.data.logs.formats.table import RawTable
-from fcjax.data.logs.formats.text_files import RowPicker, open_rows, open_text
+from fcjax.data.logs.formats.text_files import open_rows, open_text
 from fcjax.data.logs.formats.text_streams import TextFile
 from fcjax.data.logs.grammar.names import Meaning
 from fcjax.data.logs.grammar.stamps import stamp_hours
@@ -34,18 +34,7 @@ def open_biologic(path: Path, label: str, settings: LogSettings) -> RawTable:
     if is_readings(names) or not any(name.startswith("time/") for name in names):
         # It was edited, and the count no longer holds.
         return _dated(open_text(path, label, settings), file.first_lines())
-
-    def new_picker() -> RowPicker:
-        left = count
-
-        def pick(lines: list[str]) -> Iterator[str]:
-            nonlocal left
-            skipped, left = left, max(left - len(lines), 0)
-            return filter(None, lines[skipped:])
-
-        return pick
-
-    table = open_rows(file, separator, names, [], new_picker, settings)
+    table = open_rows(file, separator, names, [], lambda: partial(filter, None), settings, count)
     bare = {split_unit(name)[0]: name for name in reversed(list(table.units))}
     declared = {
         bare[found]: Meaning(quantity)

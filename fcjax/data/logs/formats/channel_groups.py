@@ -14,8 +14,8 @@ from fcjax.data.logs.formats.layout import column_names
 from fcjax.data.logs.formats.signals import Signal, not_read, open_signals
 from fcjax.data.logs.formats.table import Opener, RawTable, as_floats
 from fcjax.data.logs.formats.typed_files import open_columns
-from fcjax.data.logs.grammar.names import Rank, meaning_of, seconds_per
-from fcjax.data.logs.grammar.units import split_unit
+from fcjax.data.logs.grammar.names import Rank, meaning_of
+from fcjax.data.logs.grammar.units import seconds_per, split_unit
 from fcjax.data.logs.settings import LogSettings
 
 _UNWRITTEN_SHARE = 0.1  # of a channel: a logger that is stopped may not write its last block

@@ -10,8 +10,9 @@ import pyarrow as pa
 from fcjax.data.logs.formats.table import NotALogError, RawTable
 from fcjax.data.logs.formats.text_files import open_rows
 from fcjax.data.logs.formats.text_streams import TextFile
-from fcjax.data.logs.grammar.names import Meaning, Rank, seconds_per
+from fcjax.data.logs.grammar.names import Meaning, Rank
 from fcjax.data.logs.grammar.stamps import stamp_hours
+from fcjax.data.logs.grammar.units import seconds_per
 from fcjax.data.logs.settings import LogSettings
 
 _X = "X_Value"

@@ -1,7 +1,7 @@
 """Finds the header, the units and the first readings among a table's first rows."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -35,15 +35,6 @@ class Layout(NamedTuple):
     units: dict[str, str]  # by column name, in the file's order
     cells: dict[str, list[str]]  # each column's first cells
 
-    def notation(self, label: str, settings: LogSettings) -> "Notation":
-        forms = {name: form_of(cells) for name, cells in self.cells.items()}
-        # The points of 03.05.2024 say nothing of the decimal mark.
-        numbers = {n: [] if forms[n] in STAMP_FORMS else cells for n, cells in self.cells.items()}
-        beside = {name: unit for name, cells in numbers.items() if (unit := unit_in(cells))}
-        units = {plain_unit(unit or split_unit(n)[1]) for n, unit in (self.units | beside).items()}
-        marks = decimal_marks(label, numbers, settings, milli=bool(units & {"mv", "ma"}))
-        return Notation(forms, marks, beside)
-
 
 class Notation(NamedTuple):
     """How each column's cells are written."""
@@ -54,6 +45,18 @@ class Notation(NamedTuple):
 
     def numbers(self, name: str, cells: pa.Array) -> pa.Array:
         return parse_numbers(cells, self.marks[name], self.units.get(name, ""))
+
+
+def notation_of(
+    label: str, units: Mapping[str, str], head: Mapping[str, list[str]], settings: LogSettings
+) -> Notation:
+    forms = {name: form_of(cells) for name, cells in head.items()}
+    # The points of 03.05.2024 say nothing of the decimal mark.
+    numbers = {n: [] if forms[n] in STAMP_FORMS else cells for n, cells in head.items()}
+    beside = {name: unit for name, cells in numbers.items() if (unit := unit_in(cells))}
+    plain = {plain_unit(unit or split_unit(n)[1]) for n, unit in {**units, **beside}.items()}
+    marks = decimal_marks(label, numbers, settings, milli=bool(plain & {"mv", "ma"}))
+    return Notation(forms, marks, beside)
 
 
 def is_value(cell: str) -> bool:

@@ -10,7 +10,8 @@ from fcjax.blocks.arrays import Floats
 from fcjax.data.logs.formats.libraries import read_apart, require
 from fcjax.data.logs.formats.signals import Signal, not_read, open_signals
 from fcjax.data.logs.formats.table import RawTable, check_fits_memory
-from fcjax.data.logs.grammar.names import Rank, meaning_of, seconds_per
+from fcjax.data.logs.grammar.names import Rank, meaning_of
+from fcjax.data.logs.grammar.units import seconds_per
 from fcjax.data.logs.settings import LogSettings
 from fcjax.errors import UserError
 

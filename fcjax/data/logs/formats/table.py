@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Generator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -11,10 +12,11 @@ import pyarrow as pa
 
 from fcjax.blocks.arrays import Floats
 from fcjax.data.logs.formats.numbers import is_number, unit_beside
-from fcjax.data.logs.grammar.names import Meaning
+from fcjax.data.logs.grammar.names import Meaning, meaning_of, squash
 from fcjax.data.logs.grammar.stamps import is_dotted_clock, stamp_form
+from fcjax.data.logs.grammar.units import split_unit
 from fcjax.data.logs.limits import MAX_VALUES_IN_MEMORY
-from fcjax.errors import UserError
+from fcjax.errors import UserError, listing
 
 SAMPLE_ROWS = 300
 STAMP_FORMS = ("datetime", "date", "clock")
@@ -61,13 +63,44 @@ class RawTable:
     notes: tuple[str, ...] = ()  # on what the file holds but the table does not
     is_scattered: bool = False  # each channel has rows of its own, one channel after another
 
+    def unit_of(self, name: str) -> str:
+        return self.units[name] or split_unit(name)[1]
+
+    @cached_property
+    def meanings(self) -> dict[str, Meaning]:
+        """By column. If the format names a quantity's column, no other column may hold it."""
+        fixed = {meaning.quantity for meaning in self.declared.values()} - {"time"}
+        by_name = {name: meaning_of(name, unit) for name, unit in self.units.items()}
+        open_ones = {name: Meaning("") if m.quantity in fixed else m for name, m in by_name.items()}
+        return {name: self.declared.get(name, meaning) for name, meaning in open_ones.items()}
+
+    def matching_columns(self, asked: str) -> list[str]:
+        """The columns named `asked`: exactly, or in any letter case, or without their unit."""
+        for matches in (
+            [name for name in self.units if name == asked.strip()],
+            [name for name in self.units if squash(name) == squash(asked)],
+            [name for name in self.units if squash(split_unit(name)[0]) == squash(asked)],
+        ):
+            if len(matches) == 1:
+                break
+        return matches
+
+    def named_column(self, setting: str, asked: str) -> str:
+        """The one column that a setting names."""
+        if len(matches := self.matching_columns(asked)) == 1:
+            return matches[0]
+        raise NoColumnError(
+            f"data.{setting} is {asked!r}, which is not the name of one column of {self.label}. "
+            f"Its columns are {listing(matches or self.units, 30)}."
+        )
+
     def sample_numbers(self, name: str) -> Floats:
         if self.forms[name] in STAMP_FORMS:
             return np.empty(0)
         return as_floats(self.sample[name])
 
     def survey(self, names: Sequence[str]) -> dict[str, ArrowColumn]:
-        """Enough of the first rows to check a reading on: a sample may show only a cold start."""
+        """Up to 50,000 first rows, to judge columns on. The sample may show only a start-up."""
         most = max(SAMPLE_ROWS, min(_SURVEY_ROWS, _SURVEY_VALUES // max(len(names), 1)))
         return self.columns(names, (), None if self.is_scattered else most) if names else {}
 

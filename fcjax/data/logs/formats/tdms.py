@@ -10,7 +10,8 @@ import pyarrow as pa
 from fcjax.data.logs.formats.channel_groups import Channel, Waveform, group_openers
 from fcjax.data.logs.formats.libraries import damage_reported, require
 from fcjax.data.logs.formats.table import Opener, check_fits_memory, chosen_sheets
-from fcjax.data.logs.grammar.names import meaning_of, seconds_per
+from fcjax.data.logs.grammar.names import meaning_of
+from fcjax.data.logs.grammar.units import seconds_per
 from fcjax.data.logs.settings import LogSettings
 
 _UNSET_BEFORE = np.datetime64("1971-01-01")  # a relative waveform starts in 1904

@@ -16,6 +16,7 @@ from fcjax.data.logs.formats.layout import (
     column_names,
     find_layout,
     is_readings,
+    notation_of,
 )
 from fcjax.data.logs.formats.table import (
     SAMPLE_ROWS,
@@ -59,12 +60,13 @@ def open_rows(
     units: Sequence[str],
     new_picker: Callable[[], RowPicker],
     settings: LogSettings,
+    skipped_lines: int = 0,
 ) -> RawTable:
     """A table whose header is known, and whose rows lie among other lines."""
 
     def chunks() -> Iterator[Chunk]:
         pick = new_picker()
-        for chunk in file.chunks(separator):
+        for chunk in file.chunks(separator, skipped_lines):
             rows = pick(chunk.text.split("\n")[:-1])
             # A picker has to have seen all the lines before.
             yield chunk._replace(text="".join(f"{row}\n" for row in rows), position=None)
@@ -88,7 +90,7 @@ def _table(
     chunks: Callable[..., Iterator[Chunk]],
     settings: LogSettings,
 ) -> RawTable:
-    notation = layout.notation(file.label, settings)
+    notation = notation_of(file.label, layout.units, layout.cells, settings)
 
     def read(wanted: Sequence[str], raw: Collection[str], start: _Place | None) -> Blocks:
         parser = start.parser if start else BlockParser(separator, header, notation, wanted, raw)

@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fcjax.data.logs.formats.layout import Layout, check_width, column_names
+from fcjax.data.logs.formats.layout import check_width, column_names, notation_of
 from fcjax.data.logs.formats.table import (
     SAMPLE_ROWS,
     STAMP_FORMS,
@@ -147,7 +147,7 @@ def typed_table(
     units = {n: "s" if pa.types.is_duration(head[n].type) else unit for n, unit in units.items()}
     head = {name: _plain(column) for name, column in head.items()}
     written = {name: _strings(column) for name, column in head.items()}
-    notation = Layout(0, 0, units, written).notation(label, settings)
+    notation = notation_of(label, units, written, settings)
     forms = {name: _form_of(column) or notation.forms[name] for name, column in head.items()}
 
     def convert(name: str, column: ArrowColumn, raw: Collection[str] = ()) -> pa.Array:

@@ -6,7 +6,7 @@ from enum import IntEnum
 from functools import lru_cache
 from typing import NamedTuple
 
-from fcjax.data.logs.grammar.units import SIZES, is_unit, plain_unit, quantity_of, split_unit
+from fcjax.data.logs.grammar.units import is_unit, quantity_of, split_unit
 from fcjax.data.logs.grammar.words import ELECTRICAL, Word
 
 _ELAPSED = "(?:elapsed|test|run|running|operating|operation|op|total|age?ing|rel|relative|log"
@@ -53,16 +53,6 @@ def names_an_hour_meter(header: str, beside_a_clock: bool) -> bool:
     return bool(
         _METER.fullmatch(key) and (beside_a_clock or re.search("operat|betrieb|meter", key))
     )
-
-
-def size_of(quantity: str, unit: str) -> float | None:
-    """The unit in hours, V, A, A/cm² or W; None if it does not measure that quantity."""
-    return SIZES["voltage" if quantity == "cell" else quantity].get(plain_unit(unit))
-
-
-def seconds_per(unit: str) -> float:
-    """0 if it is no unit of time."""
-    return round(3600 * (size_of("time", unit) or 0.0), 9)
 
 
 @lru_cache(maxsize=20_000)

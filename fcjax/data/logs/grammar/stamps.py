@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from fcjax.blocks.arrays import Floats
 
+DATE_ORDERS = ("dmy", "mdy", "ymd")
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _MONTH_NUMBERS = {name: n for n, name in enumerate(_MONTHS, 1)} | {"mai": 5, "okt": 10, "dez": 12}
 _ZONES = "Z UTC GMT WET=0 BST WEST CET MEZ=1 CEST MESZ EET=2 EEST=3 JST KST=9 AEST=10 AEDT=11"

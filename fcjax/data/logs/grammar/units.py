@@ -104,3 +104,13 @@ def split_unit(header: str) -> tuple[str, str]:
         return glued[1], glued[2]
     is_prefixed = re.fullmatch(r"[mkuµμ][VAW]|\w+(?i:volt|amp|watt)s?", header)
     return header, header if is_prefixed and quantity_of(header) else ""
+
+
+def size_of(quantity: str, unit: str) -> float | None:
+    """The unit in hours, V, A, A/cm² or W; None if it does not measure that quantity."""
+    return SIZES["voltage" if quantity == "cell" else quantity].get(plain_unit(unit))
+
+
+def seconds_per(unit: str) -> float:
+    """0 if it is no unit of time."""
+    return round(3600 * (size_of("time", unit) or 0.0), 9)

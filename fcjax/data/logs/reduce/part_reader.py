@@ -8,10 +8,9 @@ import numpy as np
 
 from fcjax.blocks.arrays import Floats
 from fcjax.data.logs.columns.channels import CURRENT, TARGET, TIME, ChannelFiller, Channels
-from fcjax.data.logs.columns.lookup import says_none
 from fcjax.data.logs.columns.stacks import StackWatch, check_not_interleaved
 from fcjax.data.logs.formats.table import Block, check_fits_memory
-from fcjax.data.logs.settings import LogSettings
+from fcjax.data.logs.settings import LogSettings, says_none
 from fcjax.data.logs.tally import Tally
 from fcjax.data.logs.time.alignment import Timed, aligned
 from fcjax.data.logs.time.hours import HourReader, Zone

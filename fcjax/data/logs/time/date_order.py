@@ -9,8 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fcjax.data.logs.formats.table import ArrowColumn, whole
-from fcjax.data.logs.grammar.stamps import DATE, day_number, stamp_fields
-from fcjax.data.logs.settings import DATE_ORDERS
+from fcjax.data.logs.grammar.stamps import DATE, DATE_ORDERS, day_number, stamp_fields
 from fcjax.errors import UserError
 
 # This many dates settle their order for good, if they settle it at all.

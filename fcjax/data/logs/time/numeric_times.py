@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from fcjax.blocks.arrays import Floats
-from fcjax.data.logs.columns.lookup import meanings_in, unit_of
 from fcjax.data.logs.formats.table import ArrowColumn, RawTable, as_floats
-from fcjax.data.logs.grammar.names import size_of, squash
+from fcjax.data.logs.grammar.names import squash
+from fcjax.data.logs.grammar.units import size_of
 from fcjax.data.logs.settings import LogSettings
 from fcjax.data.logs.time.hours import Decoder, TimeColumns
 from fcjax.errors import UserError, listing
@@ -42,7 +42,7 @@ def numeric_time(table: RawTable, name: str, settings: LogSettings) -> TimeColum
     sample = _first_numbers(table, name)
     stated = _stated_hours(table, name)
     given = squash(settings.time_unit or "")
-    is_count = meanings_in(table)[name].quantity == CYCLES or squash(unit_of(table, name)) == CYCLES
+    is_count = table.meanings[name].quantity == CYCLES or squash(table.unit_of(name)) == CYCLES
     if given.startswith("cycle") or (is_count and not given):
         description = f"Time is the count of cycles in {name!r}; one cycle stands for an hour."
         return TimeColumns((name,), "elapsed", description, (_scaled(1.0),), axis=CYCLES)
@@ -98,7 +98,7 @@ def _first_numbers(table: RawTable, name: str) -> Floats:
 def _stated_hours(table: RawTable, name: str) -> float | None:
     """From the unit, or from a name such as `Operating hours`."""
     spelt = re.search(r"hour|hrs|minute|(?:milli|micro|nano)?second|days", squash(name))
-    return size_of("time", unit_of(table, name) or (spelt[0] if spelt else name))
+    return size_of("time", table.unit_of(name) or (spelt[0] if spelt else name))
 
 
 def _scaled(hours_per: float, zero_h: float = 0.0) -> Decoder:

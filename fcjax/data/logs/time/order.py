@@ -1,22 +1,30 @@
 """Puts the parts of a log on one clock, and in the order in which they were logged."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
-from fcjax.data.logs.columns.lookup import says_none
-from fcjax.data.logs.columns.stacks import ONE_STACK
+from fcjax.data.logs.columns.stacks import ONE_STACK, SeveralStacksError
+from fcjax.data.logs.grammar.labels import (
+    DEVICE,
+    SERIAL,
+    date_hours,
+    dates_in,
+    remedy_for,
+    tags_in,
+    without_numbers,
+)
 from fcjax.data.logs.grammar.stamps import names_a_zone, stamp_hours
-from fcjax.data.logs.settings import LogSettings
-from fcjax.data.logs.time import part_names
+from fcjax.data.logs.settings import LogSettings, says_none
 from fcjax.data.logs.time.clock import is_near_zero, usual_interval
-from fcjax.data.logs.time.date_order import Days, days_in, one_order, order_of_each
+from fcjax.data.logs.time.date_order import Days, best_orders, days_in, one_order, order_of_each
 from fcjax.data.logs.time.hours import Zone
 from fcjax.data.logs.time.parts import LogPart
 from fcjax.data.record import YEAR_H
-from fcjax.errors import UserError
+from fcjax.errors import UserError, listing
 
 _UNSET_FOR_H = 24.0
 
@@ -33,14 +41,14 @@ def in_order(parts: list[LogPart], settings: LogSettings) -> tuple[list[LogPart]
     from_zero = [p for p in parts if is_near_zero(_start_h(p), usual_interval(p.first_times))]
     labels = [part.table.label for part in parts]
     if not says_none(settings.stack):
-        part_names.check_one_stack(labels, run_on=len(from_zero) < 2)
+        _check_one_stack(labels, run_on=len(from_zero) < 2)
     if len(from_zero) > 1 and (dated := _with_start_dates(parts, settings)):
         return sorted(dated, key=_start_h), notes
     if parts[0].time.kind != "clock" and len(from_zero) < 2:
         return sorted(parts, key=_start_h), notes
     if not says_none(settings.stack):
         _check_one_series(from_zero)
-    places = part_names.order_by_dates(labels, settings.date_order)
+    places = _order_by_dates(labels, settings.date_order)
     return [parts[place] for place in places] if places else parts, notes
 
 
@@ -59,7 +67,7 @@ def _check_one_clock(parts: Sequence[LogPart], settings: LogSettings) -> None:
             raise UserError(f"{clash} Set data.timezone to the zone of the local times.")
         raise UserError(
             f"{clash} Name a column that both have in data.time, or leave one out. "
-            + part_names.remedy_for(one, other)
+            + remedy_for(one, other)
         )
 
 
@@ -149,9 +157,32 @@ def _check_one_series(from_zero: Sequence[LogPart]) -> None:
     for part in from_zero[1:]:
         labels = from_zero[0].table.label, part.table.label
         shorter, longer = sorted(usual_interval(p.first_times) for p in (from_zero[0], part))
-        if len(set(map(part_names.without_numbers, labels))) > 1 and longer > 3 * shorter > 0:
+        if len(set(map(without_numbers, labels))) > 1 and longer > 3 * shorter > 0:
             raise UserError(
                 f"{labels[0]} and {labels[1]} both start at zero, but differ in name and in "
                 "logging rate, so one may not follow the other. "
-                f"{part_names.remedy_for(*labels)} {ONE_STACK}"
+                f"{remedy_for(*labels)} {ONE_STACK}"
             )
+
+
+def _check_one_stack(labels: Sequence[str], run_on: bool) -> None:
+    """stack_1.csv and stack_2.csv may be one test, if the second's time runs on from the first."""
+    numbered = len({re.sub(r"\d+", "", label, count=1) for label in labels}) == 1
+    for pattern in [SERIAL] if run_on and numbered else [SERIAL, DEVICE]:
+        stacks = [*{tags: label for label in labels if (tags := tags_in(label, pattern))}.values()]
+        if len(stacks) > 1:
+            raise SeveralStacksError(
+                f"By their names, {listing(stacks, 3)} come from different stacks. "
+                f"{remedy_for(*stacks[:2])} {ONE_STACK}"
+            )
+
+
+def _order_by_dates(labels: Sequence[str], order: str | None) -> list[int] | None:
+    """The places of the labels by the dates in them. None unless each has one."""
+    days = set(dates_in(labels))
+
+    def places(order: str) -> list[int] | None:
+        return np.argsort(date_hours(labels, order), kind="stable").tolist() or None
+
+    options = [places(option) for option in ([order] if order else best_orders(days))]
+    return options[0] if options.count(options[0]) == len(options) else places(one_order(days))

@@ -13,12 +13,12 @@ from fcjax.data.logs.columns.roles import Roles, choose_roles
 from fcjax.data.logs.columns.stacks import stack_columns
 from fcjax.data.logs.formats.sources import LogSource, Tables, passed_over
 from fcjax.data.logs.formats.table import NoColumnError, NotALogError, RawTable
+from fcjax.data.logs.grammar.labels import remedy_for, without_numbers
 from fcjax.data.logs.settings import LogSettings
 from fcjax.data.logs.time.alignment import needs_aligning
 from fcjax.data.logs.time.clock import usual_interval
 from fcjax.data.logs.time.hours import TimeColumns
 from fcjax.data.logs.time.numeric_times import numeric_time
-from fcjax.data.logs.time.part_names import remedy_for, without_numbers
 from fcjax.data.logs.time.time_columns import choose_time, hour_meter_in, other_times
 from fcjax.errors import UserError
 

@@ -8,7 +8,7 @@ import numpy as np
 from fcjax.blocks.arrays import Floats
 from fcjax.data.logs.columns.channels import CURRENT, VOLTAGE
 from fcjax.data.logs.columns.physics import MIN_STACK_VOLTS, level
-from fcjax.data.logs.time.part_names import remedy_for
+from fcjax.data.logs.grammar.labels import remedy_for
 from fcjax.data.logs.time.seams import Stretch
 from fcjax.errors import UserError
 

@@ -8,7 +8,7 @@ from fcjax.blocks.arrays import Floats
 from fcjax.data.logs.columns.channels import CURRENT, TARGET, TIME, VOLTAGE
 from fcjax.data.logs.columns.physics import level
 from fcjax.data.logs.columns.stacks import ONE_STACK, SeveralStacksError
-from fcjax.data.logs.time import part_names
+from fcjax.data.logs.grammar.labels import are_counted, are_sequels, name_other_stacks, remedy_for
 
 _CHANNELS = max(TIME, TARGET, VOLTAGE, CURRENT) + 1
 _FIRST_ROWS = 30
@@ -53,15 +53,14 @@ def check_sequels(stretches: list[Stretch]) -> None:
     counted, stepping = 0, []
     for earlier, later in pairwise(stretches):
         names = earlier.label, later.label
-        other_stacks = part_names.name_other_stacks(*names)
-        if not (later.restarted or other_stacks) or part_names.are_sequels(*names):
+        other_stacks = name_other_stacks(*names)
+        if not (later.restarted or other_stacks) or are_sequels(*names):
             continue
         if names[0] != names[1] and _is_copy(earlier.first_values, later.first_values):
             raise SeveralStacksError(
-                f"{names[1]} begins as a rounded copy of {names[0]}. "
-                f"{part_names.remedy_for(*names)}"
+                f"{names[1]} begins as a rounded copy of {names[0]}. {remedy_for(*names)}"
             )
-        if other_stacks or not part_names.are_counted(*names):
+        if other_stacks or not are_counted(*names):
             _check_only_sequel(earlier, later, stretches)
             continue
         counted += 1
@@ -99,7 +98,7 @@ def _no_sequel(earlier: Stretch, later: Stretch) -> SeveralStacksError:
 
 def _remedies(earlier: Stretch, later: Stretch) -> str:
     in_order = " Parts that start at zero then join in the order of their names."
-    remedy = part_names.remedy_for(earlier.label, later.label)
+    remedy = remedy_for(earlier.label, later.label)
     return f"{remedy} {ONE_STACK}{in_order if earlier.label != later.label else ''}"
 
 

@@ -7,7 +7,6 @@ from dataclasses import replace
 import numpy as np
 
 from fcjax.blocks.arrays import Floats
-from fcjax.data.logs.columns.lookup import meanings_in, named_column, says_none
 from fcjax.data.logs.formats.layout import UNNAMED
 from fcjax.data.logs.formats.table import (
     SAMPLE_ROWS,
@@ -17,7 +16,7 @@ from fcjax.data.logs.formats.table import (
     RawTable,
 )
 from fcjax.data.logs.grammar.names import Rank, names_an_hour_meter, squash
-from fcjax.data.logs.settings import LogSettings
+from fcjax.data.logs.settings import LogSettings, says_none
 from fcjax.data.logs.time.date_order import best_orders, days_in
 from fcjax.data.logs.time.hours import TimeColumns
 from fcjax.data.logs.time.numeric_times import CYCLES, no_unit, numeric_time, time_in_fields
@@ -33,14 +32,14 @@ Rows = Mapping[str, ArrowColumn]
 
 def other_times(table: RawTable) -> list[str]:
     """Every column that counts time. None of them is a sensor."""
-    return [name for name, meaning in meanings_in(table).items() if meaning == ("time", Rank.STACK)]
+    return [name for name, meaning in table.meanings.items() if meaning == ("time", Rank.STACK)]
 
 
 def hour_meter_in(table: RawTable, settings: LogSettings, clock: str) -> str | None:
     """The name proposes one, which may be the `clock` itself. Its readings are judged later."""
     if settings.hour_meter:
         asked = settings.hour_meter
-        return None if says_none(asked) else named_column(table, "hour_meter", asked)
+        return None if says_none(asked) else table.named_column("hour_meter", asked)
     numbers = [name for name, form in table.forms.items() if form == "number"]
     named = [name for name in numbers if names_an_hour_meter(name, name != clock)]
     return min(named, key=lambda n: (n == clock, not names_an_hour_meter(n, False)), default=None)
@@ -48,15 +47,14 @@ def hour_meter_in(table: RawTable, settings: LogSettings, clock: str) -> str | N
 
 def choose_time(table: RawTable, settings: LogSettings) -> TimeColumns:
     """Dates come first: an elapsed time may pause at a stop, or start again in each file."""
-    meanings = meanings_in(table)
-    asked = named_column(table, "time", settings.time) if settings.time else None
+    asked = table.named_column("time", settings.time) if settings.time else None
     stamps = [name for name, form in table.forms.items() if form in STAMP_FORMS]
     if not (asked or stamps) and (in_fields := time_in_fields(table)):
         return _spread(table, in_fields)
     numbers = [
         name
         for name, form in table.forms.items()
-        if form == "number" and meanings[name].quantity in ("time", CYCLES)
+        if form == "number" and table.meanings[name].quantity in ("time", CYCLES)
     ]
     if asked and asked not in stamps:
         is_date = "date" in squash(asked) and any(table.forms[n] == "clock" for n in stamps)
@@ -72,7 +70,9 @@ def choose_time(table: RawTable, settings: LogSettings) -> TimeColumns:
     if asked and options[asked]:
         groups.append([options[asked]])  # type: ignore[list-item]
     # A count of cycles, or a mere date, is no stand-in for a time whose unit is only missing.
-    unitless = [n for n in numbers if not options[n] and (asked or meanings[n].rank <= Rank.PLAIN)]
+    unitless = [
+        n for n in numbers if not options[n] and (asked or table.meanings[n].rank <= Rank.PLAIN)
+    ]
     for group in groups:
         moving = [option for option in group if _keeps_pace(option.hours(rows))]
         if moving and not (unitless and (moving[0].axis == CYCLES or _is_daily(moving[0], rows))):
@@ -96,7 +96,6 @@ def choose_time(table: RawTable, settings: LogSettings) -> TimeColumns:
 def _by_preference(
     table: RawTable, options: Mapping[str, TimeColumns | None], rows: Rows, settings: LogSettings
 ) -> Iterator[list[TimeColumns]]:
-    meanings = meanings_in(table)
     by_kind: dict[str, list[TimeColumns]] = {"dates": [], "elapsed": [], "clock": []}
     for name, option in options.items():
         if option:
@@ -106,7 +105,7 @@ def _by_preference(
 
     def named(kind: str, *ranks: Rank) -> list[TimeColumns]:
         wanted = [("time", rank) for rank in ranks]
-        return [option for option in by_kind[kind] if meanings[option.names[0]] in wanted]
+        return [option for option in by_kind[kind] if table.meanings[option.names[0]] in wanted]
 
     days = [option for option in by_kind["dates"] if _is_daily(option, rows)]
     moments = [option for option in by_kind["dates"] if option not in days]
@@ -123,7 +122,11 @@ def _by_preference(
     for group in (*plain, by_kind["clock"], vague):
         yield [option for option in group if _runs_forward(option.hours(rows))]
     yield from (*plain, by_kind["clock"], days)
-    yield [option for option in by_kind["elapsed"] if meanings[option.names[0]].quantity == CYCLES]
+    yield [
+        option
+        for option in by_kind["elapsed"]
+        if table.meanings[option.names[0]].quantity == CYCLES
+    ]
 
 
 def _steps(hours: Floats) -> Floats:

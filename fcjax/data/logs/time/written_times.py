@@ -7,8 +7,9 @@ import numpy as np
 import pyarrow as pa
 
 from fcjax.data.logs.formats.table import ArrowColumn, RawTable, whole
-from fcjax.data.logs.grammar.names import size_of, squash
+from fcjax.data.logs.grammar.names import squash
 from fcjax.data.logs.grammar.stamps import DAYS_FIRST, DOTTED_CLOCK, names_a_zone, stamp_hours
+from fcjax.data.logs.grammar.units import size_of
 from fcjax.data.logs.settings import LogSettings
 from fcjax.data.logs.time.clock import usual_interval
 from fcjax.data.logs.time.hours import TimeColumns

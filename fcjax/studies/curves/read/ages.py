@@ -6,19 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from fcjax.blocks.arrays import Floats
+from fcjax.data.logs.grammar.labels import cycles_in_name, hours_by_dates, hours_in_name
 from fcjax.data.logs.grammar.units import plain_unit
 from fcjax.data.logs.settings import LogSettings
 from fcjax.data.logs.sweeps.points import curve_of
 from fcjax.data.logs.time.numeric_times import CYCLES
-from fcjax.data.logs.time.part_names import hours_by_dates
 from fcjax.errors import UserError, listing
-from fcjax.studies.curves.read.labels import (
-    condition_in_names,
-    cycles_in_name,
-    hours_in_name,
-    numbers_in_names,
-)
 from fcjax.studies.curves.read.passes import Pass
+from fcjax.studies.curves.read.sheets import condition_in_names, numbers_in_names
 
 
 def share_a_clock(passes: Sequence[Pass]) -> bool:

@@ -11,8 +11,8 @@ import numpy as np
 from fcjax.data.curve import MIN_POINTS, Curve, Curves
 from fcjax.data.logs.formats.sources import LogSource, Tables, passed_over
 from fcjax.data.logs.formats.table import NotALogError
+from fcjax.data.logs.grammar.labels import shared_name
 from fcjax.data.logs.settings import LogSettings
-from fcjax.data.logs.summary import shared_name
 from fcjax.data.logs.sweeps.points import CELLS, curve_of
 from fcjax.errors import UserError, listing
 from fcjax.studies.curves.read import sheets

@@ -10,16 +10,15 @@ import pandas as pd
 
 from fcjax.blocks.arrays import Floats
 from fcjax.data.curve import Curves
-from fcjax.data.logs.columns.lookup import meanings_in, unit_of
 from fcjax.data.logs.formats.sources import LogSource, Tables, passed_over
 from fcjax.data.logs.formats.table import NotALogError, RawTable
-from fcjax.data.logs.grammar.names import size_of
-from fcjax.data.logs.grammar.units import quantity_of
+from fcjax.data.logs.grammar.labels import hours_in_name
+from fcjax.data.logs.grammar.units import quantity_of, size_of
 from fcjax.data.logs.settings import LogSettings
 from fcjax.data.logs.sweeps.resistance import ohms_per
 from fcjax.errors import UserError, listing
 from fcjax.studies.curves.read import sheets, spectra
-from fcjax.studies.curves.read.labels import condition_in_names, hours_in_name, numbers_in_names
+from fcjax.studies.curves.read.sheets import condition_in_names, numbers_in_names
 from fcjax.studies.curves.read.side_by_side import by_age
 
 _FEW_REPEATS = 5
@@ -92,7 +91,7 @@ def _resistances(table: RawTable, curves: Curves, stack: str | None) -> Iterator
         return
     numbers = rows[[name for name, form in table.forms.items() if form == "number"]]
     numbers = numbers.where(numbers.abs() < 1e30)
-    may_be_parts = [name for name in numbers if not quantity_of(unit_of(table, name))]
+    may_be_parts = [name for name in numbers if not quantity_of(table.unit_of(name))]
     spectrum = spectra.find_spectrum(numbers[may_be_parts])
     name = spectrum.first if spectrum else _resistance_column(table, numbers)
     parts = list(spectrum[:3]) if spectrum else [name]
@@ -116,7 +115,7 @@ def _resistances(table: RawTable, curves: Curves, stack: str | None) -> Iterator
             f"{name!r} is read, but not {listing(unread, 4)}; a name can give an age, as in 500 h"
         )
     what = "spectra" if spectrum else "resistances"
-    yield points.assign(unit=unit_of(table, name) or name, what=what, note=note)
+    yield points.assign(unit=table.unit_of(name) or name, what=what, note=note)
 
 
 def _other_spectra(numbers: pd.DataFrame, read: str) -> list[str]:
@@ -169,10 +168,9 @@ def _crossings(
 
 def _current(table: RawTable, rows: pd.DataFrame, curves: Curves) -> Floats:
     quantity = "current" if curves.current_unit == "A" else "density"
-    meanings = meanings_in(table)
-    loads = [name for name in rows if meanings[name].quantity == quantity]
-    if name := min(loads, key=lambda load: meanings[load].rank, default=None):
-        return np.abs(rows[name].to_numpy(float)) * (size_of(quantity, unit_of(table, name)) or 1)
+    loads = [name for name in rows if table.meanings[name].quantity == quantity]
+    if name := min(loads, key=lambda load: table.meanings[load].rank, default=None):
+        return np.abs(rows[name].to_numpy(float)) * (size_of(quantity, table.unit_of(name)) or 1)
     return np.full(len(rows), np.nan)
 
 

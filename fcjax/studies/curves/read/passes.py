@@ -13,9 +13,9 @@ import pandas as pd
 from fcjax.blocks.arrays import Floats
 from fcjax.data.curve import MIN_POINTS
 from fcjax.data.logs.columns.channels import CURRENT, VOLTAGE, ChannelFiller, join_channels
-from fcjax.data.logs.columns.lookup import unit_of
 from fcjax.data.logs.columns.roles import Roles, choose_roles
 from fcjax.data.logs.formats.table import ArrowColumn, NoColumnError, RawTable
+from fcjax.data.logs.grammar.labels import cycles_in_name
 from fcjax.data.logs.grammar.units import split_unit
 from fcjax.data.logs.settings import LogSettings
 from fcjax.data.logs.sweeps.finder import is_whole
@@ -24,7 +24,7 @@ from fcjax.data.logs.tally import Tally
 from fcjax.data.logs.time.time_columns import choose_time, other_times
 from fcjax.errors import UserError, listing
 from fcjax.studies.curves.read import sheets
-from fcjax.studies.curves.read.labels import condition_named, cycles_in_name
+from fcjax.studies.curves.read.sheets import condition_named
 from fcjax.studies.curves.read.side_by_side import by_age, by_column
 
 MAX_CURVES = 2_000
@@ -192,7 +192,7 @@ def _whole(
         roles,
         channels.current_unit,
         area_cm2,
-        (ohms, unit_of(table, ohms) or ohms) if ohms else None,
+        (ohms, table.unit_of(ohms) or ohms) if ohms else None,
     )
 
 

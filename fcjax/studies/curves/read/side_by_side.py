@@ -8,15 +8,15 @@ import numpy as np
 import pandas as pd
 
 from fcjax.data.curve import MIN_POINTS
-from fcjax.data.logs.columns.lookup import unit_of
 from fcjax.data.logs.formats.table import STAMP_FORMS, RawTable
 from fcjax.data.logs.formats.typed_files import open_frame
+from fcjax.data.logs.grammar.labels import cycles_in_name, hours_in_name
 from fcjax.data.logs.grammar.names import meaning_of
 from fcjax.data.logs.grammar.units import quantity_of, split_unit
 from fcjax.data.logs.grammar.words import ELECTRICAL
 from fcjax.data.logs.settings import LogSettings
 from fcjax.data.logs.sweeps.resistance import resistance_column
-from fcjax.studies.curves.read.labels import condition_in_names, cycles_in_name, hours_in_name
+from fcjax.studies.curves.read.sheets import condition_in_names
 
 _MAX_LEVEL_RATIO = 2.0  # between the voltages of two curves of one stack
 
@@ -72,7 +72,7 @@ def by_column(table: RawTable, rows: pd.DataFrame, settings: LogSettings) -> lis
 def _quantity(table: RawTable, name: str) -> str:
     if table.forms[name] != "number":
         return ""
-    meant = quantity_of(unit_of(table, name)) or meaning_of(name).quantity
+    meant = quantity_of(table.unit_of(name)) or meaning_of(name).quantity
     return "voltage" if meant == "cell" else meant
 
 
@@ -99,7 +99,7 @@ def _are_curves(rows: pd.DataFrame, pairs: Sequence[tuple[str, str]]) -> bool:
 
 
 def _titled(title: str, table: RawTable, name: str) -> str:
-    unit = unit_of(table, name)
+    unit = table.unit_of(name)
     return f"{title} ({unit})" if quantity_of(unit) else title
 
 

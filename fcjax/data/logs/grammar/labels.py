@@ -1,23 +1,32 @@
-"""What the names of two parts say: that one follows the other, or that they are two stacks."""
+"""What the label of a file, a sheet or a column says: a stack, a part, a date or an age."""
 
 import re
 from collections.abc import Sequence
+from itertools import takewhile
+from pathlib import Path
 
 import numpy as np
 
-from fcjax.data.logs.columns.stacks import ONE_STACK, SeveralStacksError
-from fcjax.data.logs.grammar.stamps import day_number
-from fcjax.data.logs.settings import DATE_ORDERS
-from fcjax.data.logs.time.date_order import best_orders, one_order
+from fcjax.data.logs.grammar.stamps import DATE_ORDERS, day_number
 from fcjax.errors import UserError, listing
 
-_SERIAL = r"(?:sn|serial)[ _-]?([a-z]{0,3}\d+)"
-_DEVICE = r"(?:fc|stack|cell|mea|unit|dut|sample|specimen)[ _-]?(\d{1,3}|[a-d])"
+SERIAL = r"(?:sn|serial)[ _-]?([a-z]{0,3}\d+)"
+DEVICE = r"(?:fc|stack|cell|mea|unit|dut|sample|specimen)[ _-]?(\d{1,3}|[a-d])"
 _PART = r"(?:part|teil|day|week|segment|seg|chunk|file|block)[ _-]?\d+"
 _YEARS_H = (20 * 8766, 130 * 8766)  # from 1990 to 2100, in hours since 1970
 _DATE = re.compile(
     r"(?<!\d)(\d{4}[-._]\d\d?[-._]\d\d?|\d{1,4}[-._](?:\d\d?|[a-z]{3})[-._]\d{2,4}|\d{8})"
     r"(?:[t_ -]+(\d\d?[-._]\d\d?[-._]\d\d?|\d\d[-._h]?\d\d(?:[-._]?\d\d)?))?(?!\d)"
+)
+_HOURS_IN_NAME = re.compile(r"(?i)(?<![\d.])(\d+(?:[.,]\d+)?) ?(?:h|hrs?|hours?)(?![a-z]|2(?!\d))")
+_CYCLES_IN_NAME = re.compile(
+    r"(?i)(?<![\d.,])(\d+(?:[.,]\d+)?) ?(k?)[ _-]?(?:cycles|cyc|zyklen)(?![a-z])"
+)
+# No age is named to a thousandth of an hour, so a mark before three digits groups thousands. After
+# a space they may be a number of their own, as in `Cell 1 500 h`, unless they begin with 0.
+_THOUSANDS = re.compile(
+    r"(?i)((?<![\d.,])[1-9]\d?(?=\D0)|(?<![^\W_])[1-9]\d?(?=[.,'\u2019\xa0\u202f])"
+    r"|(?:^|@ ?|\b(?:at|after|nach|après) )[1-9]\d?)[.,'\u2019\s](?=\d{3} ?h)"
 )
 
 
@@ -25,7 +34,7 @@ def _stem(label: str) -> str:
     return re.sub(r"\.[a-z]\w{1,6}(\.gz)?(?=, sheet |$)", "", label.lower())
 
 
-def _tags(label: str, pattern: str) -> tuple[str, ...]:
+def tags_in(label: str, pattern: str) -> tuple[str, ...]:
     return tuple(re.findall(rf"(?<![a-z]){pattern}(?![a-z\d])", _stem(label)))
 
 
@@ -34,7 +43,7 @@ def without_numbers(label: str) -> str:
 
 
 def name_other_stacks(first: str, second: str) -> bool:
-    tags = _tags(first, _DEVICE), _tags(second, _DEVICE)
+    tags = tags_in(first, DEVICE), tags_in(second, DEVICE)
     return all(tags) and tags[0] != tags[1]
 
 
@@ -59,46 +68,25 @@ def remedy_for(first: str, second: str) -> str:
     return "Name one in data.sheet." if in_one_file else "Narrow data.path to one test's files."
 
 
-def check_one_stack(labels: Sequence[str], run_on: bool) -> None:
-    """stack_1.csv and stack_2.csv may be one test, if the second's time runs on from the first."""
-    numbered = len({re.sub(r"\d+", "", label, count=1) for label in labels}) == 1
-    for pattern in [_SERIAL] if run_on and numbered else [_SERIAL, _DEVICE]:
-        stacks = [*{tags: label for label in labels if (tags := _tags(label, pattern))}.values()]
-        if len(stacks) > 1:
-            raise SeveralStacksError(
-                f"By their names, {listing(stacks, 3)} come from different stacks. "
-                f"{remedy_for(*stacks[:2])} {ONE_STACK}"
-            )
-
-
 def without_dates(label: str) -> str:
     """`FC1_10_500` has the form of a date, but is none."""
 
     def is_date(text: str) -> bool:
-        return any(_YEARS_H[0] < h < _YEARS_H[1] for o in DATE_ORDERS for h in _hours([text], o))
+        return any(
+            _YEARS_H[0] < h < _YEARS_H[1] for o in DATE_ORDERS for h in date_hours([text], o)
+        )
 
     return _DATE.sub(lambda found: "" if is_date(found[0]) else found[0], _stem(label))
 
 
-def order_by_dates(labels: Sequence[str], order: str | None) -> list[int] | None:
-    """The places of the labels by the dates in them. None unless each has one."""
-    days = set(_days(labels))
-
-    def places(order: str) -> list[int] | None:
-        return np.argsort(_hours(labels, order), kind="stable").tolist() or None
-
-    options = [places(option) for option in ([order] if order else best_orders(days))]
-    return options[0] if options.count(options[0]) == len(options) else places(one_order(days))
-
-
 def hours_by_dates(labels: Sequence[str], order: str | None) -> list[float]:
     """Hours since 1970, where each label has a date with its whole year."""
-    days = _days(labels)
+    days = dates_in(labels)
     if not days or not all(re.search(r"(19|20)\d\d", day) for day in days):
         return []
     # 01.02.2024 is day-first everywhere.
     orders = [order] if order else ["dmy"] if "." in days[0] else ["dmy", "mdy"]
-    options = {tuple(hours) for option in orders if (hours := _hours(labels, option))}
+    options = {tuple(hours) for option in orders if (hours := date_hours(labels, option))}
     if len(options) > 1:
         raise UserError(
             f"The dates in the names {listing(labels, 3)} can be read with the day or the month "
@@ -107,7 +95,7 @@ def hours_by_dates(labels: Sequence[str], order: str | None) -> list[float]:
     return list(options.pop()) if options else []
 
 
-def _days(labels: Sequence[str]) -> list[str]:
+def dates_in(labels: Sequence[str]) -> list[str]:
     """The date in each label, or none unless each has one."""
     days = [found[1].replace("_", "-") for label in labels if (found := _DATE.search(_stem(label)))]
     year_first = all(re.match(r"20\d\d(0\d|1[012])", day) for day in days)
@@ -115,10 +103,42 @@ def _days(labels: Sequence[str]) -> list[str]:
     return [re.sub(split, r"\1-\2-\3", day) for day in days] if len(days) == len(labels) else []
 
 
-def _hours(labels: Sequence[str], order: str) -> list[float]:
+def date_hours(labels: Sequence[str], order: str) -> list[float]:
     """Empty unless each label has a date that exists in this order."""
     hours = []
-    for label, day in zip(labels, _days(labels), strict=False):
+    for label, day in zip(labels, dates_in(labels), strict=False):
         clock = enumerate(re.findall(r"\d\d?", _DATE.findall(_stem(label))[0][1]))
         hours.append(24 * day_number(day, order) + sum(int(n) / 60**place for place, n in clock))
     return hours if np.isfinite(hours).all() else []
+
+
+def cycles_in_name(name: str) -> tuple[float, str] | None:
+    """The count in a name such as `after 30k cycles`, and the name without it."""
+    found = None if _HOURS_IN_NAME.search(name) else _CYCLES_IN_NAME.search(name)
+    if not found:
+        return None
+    count = (
+        1000 * float(found[1].replace(",", ".")) if found[2] else float(re.sub(r"\D", "", found[1]))
+    )
+    return count, f"{name[: found.start()]} {name[found.end() :]}"
+
+
+def hours_in_name(name: str) -> tuple[float, str] | None:
+    """The age in a name such as `U at 500 h (V)`, and the name without it."""
+    name = _THOUSANDS.sub(r"\1", name)
+    found = _HOURS_IN_NAME.search(name) or re.search(r"(?i)(?<![a-z])()bo[lt](?![a-z])", name)
+    if not found:
+        return None
+    return float(found[1].replace(",", ".") or 0), f"{name[: found.start()]} {name[found.end() :]}"
+
+
+def shared_name(names: Sequence[str], paths: Sequence[Path], counter: str) -> str:
+    """The file's name; for several, what they share before a `counter`, or else their folder's."""
+    stems = sorted({re.sub(r"(?i)\.\w+(\.gz)?(, sheet .*)?$", "", name) for name in names})
+    if len(stems) <= 1:
+        return stems[0] if paths else "table"
+    pairs = zip(stems[0], stems[-1], strict=False)  # sorted, so these two differ soonest
+    prefix = "".join(letter for letter, _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
+    shared = re.sub(counter, "", prefix)
+    is_name = len(shared) > 2 and any(map(str.isalpha, shared))  # and not the start of a date
+    return shared if is_name else paths[0].absolute().parent.name
