@@ -1,7 +1,7 @@
-"""Lets a reading go on from where an earlier one of the same log had nearly ended.
+"""Resumes the reading of a log that has grown.
 
-A bookmark is all that the reader held just before its last block. Blocks end at the same rows
-however far a file has grown since, so to go on from there gives exactly what a whole reading gives.
+A bookmark is the reader's whole state just before its last block. Blocks end at the same rows
+however far a file has grown since, so resuming gives exactly what a whole reading gives.
 """
 
 import contextlib
@@ -23,10 +23,10 @@ from fcjax.data.logs.time.parts import LogPart
 
 
 class Bookmarks:
-    """Goes with one reading: the bookmarks that it may go on from, and the one that it leaves."""
+    """The stored bookmarks that one reading may resume from, and the new one that it leaves."""
 
     def __init__(self, stored: Iterable[Path], code: str, marks: Iterable[FileMark] = ()) -> None:
-        """`code` is a hash of our own. `marks` spare the files that are untouched a checksum."""
+        """`code` is a hash of fcjax's source. A file with an unchanged mark is not summed again."""
         self._stored, self._code = list(stored), code
         self._marks = {mark.status: mark for mark in marks}
         self.left: IO[bytes] | None = None  # the new bookmark, until the run has a workdir
@@ -35,36 +35,36 @@ class Bookmarks:
         return [mark_of(path, self._marks) for path in paths]
 
     def _choices(self, parts: Sequence[LogPart], given: Sequence[Any]) -> str:
-        """A hash of all that was decided before the first block. More rows may decide otherwise."""
+        """A hash of the columns, units and clocks that were chosen, which new rows may change."""
         tables = [(part.table.label, part.table.units, part.table.forms) for part in parts]
         read_as = [(replace(p.time, decoders=()), p.roles, p.labels, p.streams) for p in parts]
         return hashlib.sha256(repr((self._code, given, tables, read_as)).encode()).hexdigest()
 
     def leave(self, state: Any, parts: Sequence[LogPart], begun: bool, given: Sequence) -> None:
-        """`state` has read all but the last of `parts`, and may have `begun` that one."""
+        """Stores `state`, which has read all parts but the last, and some of that if `begun`."""
         tree, arrays = flatten(state, [parts[-1].time, *given])
         about = {
             "parts": len(parts),
             "begun": begun,
             "choices": self._choices(parts, given),
-            "files": self.marks_of(_files(parts, begun)),
+            "files": self.marks_of(_files_read(parts, begun)),
         }
         named = {str(number): array for number, array in enumerate(arrays)}
         with contextlib.suppress(OSError):  # with no bookmark, the next reading only takes longer
             file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
             weakref.finalize(self, file.close)
-            np.savez(file, allow_pickle=False, about=_text(about), tree=_text(tree), **named)
+            np.savez(file, allow_pickle=False, about=_encoded(about), tree=_encoded(tree), **named)
             self.left = file
 
     def save(self, path: Path) -> None:
-        """Writes the one that was `left`."""
+        """Writes the new bookmark to `path`."""
         with path.open("wb") as file:
             if self.left:
                 self.left.seek(0)
                 shutil.copyfileobj(self.left, file)
 
     def find(self, parts: Sequence[LogPart], given: Sequence) -> Any:
-        """The state that a reading of these parts left, or None."""
+        """The stored reader's state from which these parts can be resumed, or None."""
         for path in self._stored:
             # However a file is damaged, the remedy is the same: to read the whole log.
             with contextlib.suppress(Exception), path.open("rb") as file:
@@ -77,15 +77,15 @@ class Bookmarks:
             about = json.loads(stored["about"].item())
             parts, marks = parts[: about["parts"]], list(map(FileMark._make, about["files"]))
             if about["choices"] != self._choices(parts, given) or not begin_with(
-                _files(parts, about["begun"]), marks, last_may_grow=about["begun"]
+                _files_read(parts, about["begun"]), marks, last_may_grow=about["begun"]
             ):
                 return None
             return rebuild(json.loads(stored["tree"].item()), stored, [parts[-1].time, *given])
 
 
-def _text(value: Any) -> np.ndarray:
+def _encoded(value: Any) -> np.ndarray:
     return np.array(json.dumps(value).encode())
 
 
-def _files(parts: Sequence[LogPart], with_last: bool) -> list[Path]:
+def _files_read(parts: Sequence[LogPart], with_last: bool) -> list[Path]:
     return list(dict.fromkeys(p.path for p in (parts if with_last else parts[:-1]) if p.path))

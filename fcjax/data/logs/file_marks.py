@@ -11,11 +11,11 @@ _PIECE_BYTES = 1 << 23
 
 class FileMark(NamedTuple):
     size: int
-    status: str  # a file that still has this is not opened
+    status: str  # inode, size and times: a file whose status is unchanged is not opened
     checksums: str  # one for each piece
 
 
-def _status(path: Path) -> tuple[int, str]:
+def _size_and_status(path: Path) -> tuple[int, str]:
     stat = path.stat()
     return stat.st_size, f"{stat.st_ino} {stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}"
 
@@ -34,16 +34,16 @@ def _checksums(path: Path, status: str, size: int) -> Iterator[str]:
 
 
 def mark_of(path: Path, known: Mapping[str, FileMark]) -> FileMark:
-    """`known` are earlier marks, by their status."""
-    size, status = _status(path)
+    """The file's size and checksums, taken from `known` (by status) if the file is unchanged."""
+    size, status = _size_and_status(path)
     return known.get(status) or FileMark(size, status, " ".join(_checksums(path, status, size)))
 
 
 def begin_with(paths: Sequence[Path], marks: Sequence[FileMark], last_may_grow: bool) -> bool:
-    """Whether the first of `paths` hold what the marked files held, in that order."""
+    """Whether each marked file still has its bytes, in order. Only the last may have grown."""
 
     def holds(path: Path, mark: FileMark, may_grow: bool) -> bool:
-        size, status = _status(path)
+        size, status = _size_and_status(path)
         if size < mark.size or (size > mark.size and not may_grow):
             return False
         found = _checksums(path, status, mark.size)

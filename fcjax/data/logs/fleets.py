@@ -19,9 +19,10 @@ _PART = re.compile(r"[ _-]*(?:(?<![^\W\d_])|(?=[A-Z][a-z]))(?i:part|teil|segment
 
 
 def stack_paths(pattern: str | os.PathLike[str], besides: Path | None = None) -> dict[str, FileSet]:
-    """A stack is a subfolder, a file, or the files that differ only in a part's number.
+    """The files of each stack that `pattern` matches, by its name, and without `besides`.
 
-    No file belongs to two.
+    A stack is a subfolder, a file, or the files that differ only in a part's number. No file
+    belongs to two stacks.
     """
     path = Path(pattern).expanduser()
     fixed = path if path.is_dir() else next((p for p in path.parents if p.is_dir()), Path())
@@ -51,7 +52,7 @@ def stack_paths(pattern: str | os.PathLike[str], besides: Path | None = None) ->
 
 
 def _is_prose(file: Path) -> bool:
-    """Any other file that cannot be read is a stack, which is listed with the reason."""
+    """Whether a file named readme or notes has no readings, and so is no stack to report on."""
     if not re.match("(?i)readme|notes", file.name):
         return False
     try:
@@ -62,7 +63,7 @@ def _is_prose(file: Path) -> bool:
 
 
 def _holds_logs(folder: Path) -> bool:
-    """A folder of earlier runs holds none."""
+    """False also for a folder that holds only the outputs of earlier runs."""
     try:
         return bool(find_files(folder)[0])
     except UserError:
@@ -91,7 +92,9 @@ def split_by_stack(
         named = {key: pd.Categorical.from_codes(*labels_of(columns[naming[key]])) for key in naming}
         labels.append(pd.DataFrame(named, dtype=object))
         rest = [name for name in columns if name not in naming.values()]
-        frames.append(pd.DataFrame({_header(table, n): columns[n].to_pandas() for n in rest}))
+        frames.append(
+            pd.DataFrame({_name_with_unit(table, n): columns[n].to_pandas() for n in rest})
+        )
     whole, names = (pd.concat(parts, ignore_index=True) for parts in (frames, labels))
     if unnamed := int((names["stack"].isna() & whole.notna().any(axis=1)).sum()):
         raise UserError(f"{unnamed:,} rows have no {settings.stack!r}. Fill it in on every row.")
@@ -103,7 +106,7 @@ def split_by_stack(
     return found
 
 
-def _header(table: RawTable, name: str) -> str:
-    """A unit from a row of units goes into the name, where a frame keeps it."""
+def _name_with_unit(table: RawTable, name: str) -> str:
+    """A DataFrame has no row of units, so the unit goes into the column's name."""
     unit = table.units[name]
     return f"{name} ({unit})" if unit and not split_unit(name)[1] else name

@@ -12,7 +12,7 @@ MIN_LEVEL_DISTANCE = 0.06
 
 
 def rest_current(holds: pd.DataFrame) -> float:
-    """Below this the stack is at rest, and the reading is the sensor's offset or noise."""
+    """The current below which the stack is at rest, and the sensor reads offset or noise."""
     return REST_CURRENT_SHARE * _peak_current(holds)
 
 
@@ -24,7 +24,7 @@ def _peak_current(holds: pd.DataFrame) -> float:
 
 
 def at_rest(current: pd.Series, volts: pd.Series, known: pd.DataFrame) -> pd.Series:
-    """Under the `known` holds' rest current, or a higher one where the voltage is gone too."""
+    """Whether each current is under 2 % of the peak in `known`, or 20 % with the voltage gone."""
     peak = _peak_current(known)
     working = known["voltage"][known["current"] > OFFSET_SHARE * peak].dropna().median()
     is_off = volts < REST_VOLTAGE_SHARE * working
@@ -32,7 +32,7 @@ def at_rest(current: pd.Series, volts: pd.Series, known: pd.DataFrame) -> pd.Ser
 
 
 def holds_at_rest(holds: pd.DataFrame, known: pd.DataFrame) -> pd.Series:
-    """Readings of zero volts have been set aside, so a hold of only those has none."""
+    """`at_rest` for each hold. One with no usable reading had only zeros, so it counts as 0 V."""
     return at_rest(holds["current"], holds["voltage"].where(holds["readings"] > 0, 0.0), known)
 
 

@@ -61,8 +61,8 @@ class Reduced(NamedTuple):
     repeats: pd.DataFrame
     noise: np.ndarray  # [repeats, sensor channels]: see `noise_of_means`
     samples: pd.DataFrame  # a few readings of each step, as logged: see `Repeats.samples`
-    # By step and wide band of current: step; the hours at that load, and their charge; and how
-    # many swings of the load had that size (swings), and their sum (swung).
+    # By step and wide band of current: step; the hours at that load, and their charge; and the
+    # count (swings) and sum (swung) of the load's swings of that size.
     exposure: pd.DataFrame
     spacing: Spacing
 

@@ -41,7 +41,7 @@ class _State:
     checksums: Checksums | None
     zero_h: float | None
     part: int = 0  # the one being read
-    place: Any = None  # of the block in it at which a bookmark lies
+    place: Any = None  # of the bookmarked block in that part
 
 
 def read_log(
@@ -129,7 +129,7 @@ def _reduce(
 ) -> bool:
     """Feeds the readings to every stage. Returns whether it stopped at `end_h`."""
     stages: list[Any] = [*filter(None, [state.checksums]), state.finder, state.reducer]
-    for readings in _joined(parts, state, progress, bookmarks):
+    for readings in _ordered_readings(parts, state, progress, bookmarks):
         state.zero_h = float(readings[TIME, 0]) if state.zero_h is None else state.zero_h
         readings[TIME] -= state.zero_h
         if rows := int(np.searchsorted(readings[TIME], end_h)):
@@ -141,7 +141,7 @@ def _reduce(
 
 
 def _zeros_at_rest(reduced: Reduced) -> int:
-    """The readings of the steps that have no voltage, and only an offset for a current."""
+    """How many readings lie in steps with no voltage and only a sensor's offset for a current."""
     holds, steps = reduced.holds, reduced.steps
     if not len(holds):
         return 0
@@ -150,6 +150,7 @@ def _zeros_at_rest(reduced: Reduced) -> int:
 
 
 def _check_most_are_kept(part: LogPart, tally: Tally, rows: int, parked: int) -> None:
+    """Refuses a log if over half its readings, the `parked` aside, are sentinels or zero."""
     lead = part.roles.lead
     if (lost := tally.rows["zero"] + tally.sentinels[lead] - parked) > max(10, rows / 2):
         raise UserError(
@@ -159,14 +160,15 @@ def _check_most_are_kept(part: LogPart, tally: Tally, rows: int, parked: int) ->
         )
 
 
-def _joined(
+def _ordered_readings(
     parts: Sequence[LogPart], state: _State, progress: ByteProgress, bookmarks: Bookmarks | None
 ) -> Iterator[Floats]:
+    """The readings of all parts on one timeline. Leaves a bookmark before the last block."""
     reader, timeline, first, start = state.reader, state.timeline, state.part, state.place
     ends = list(accumulate(part.table.size_bytes for part in parts))
 
     def blocks(index: int, place: Any) -> Iterator[Block]:
-        """When a block is asked for, every stage is done with the one before."""
+        """A part's blocks. By the time one is asked for, every stage is done with the last."""
         part, size = parts[index], parts[index].table.size_bytes
         for number, block in enumerate(blocks_of(part, place)):
             place = block.place if part.streams else None

@@ -18,7 +18,7 @@ _MAPPINGS = {kind.__name__: kind for kind in (dict, Counter)}
 
 
 def flatten(root: Any, given: Sequence[Any]) -> tuple[Any, list[np.ndarray]]:
-    """The `given` objects are only referred to, so `rebuild` needs them again."""
+    """`root` as a JSON tree and its arrays. Objects in `given` are stored as references only."""
     arrays: list[np.ndarray] = []
     numbers = {id(each): number for number, each in enumerate(given)}
 
@@ -59,7 +59,7 @@ def _our_class(module: str, name: str) -> type:
 
 
 def rebuild(tree: Any, arrays: Mapping[str, np.ndarray], given: Sequence[Any]) -> Any:
-    """`arrays` are named by their numbers."""
+    """The inverse of `flatten`, with the same `given`. An array's key is its number, as text."""
     known = list(given)
 
     def built(node: Any) -> Any:

@@ -21,6 +21,7 @@ _MAX_BREAKS = 500
 
 
 def name_of(parts: Sequence[LogPart]) -> str:
+    """The log's name: what its files' names share, without a part's number."""
     paths = [part.path for part in parts if part.path]
     return shared_name([path.name for path in paths], paths, r"(?i)[\W_]+(part)?[\W\d_]*$")
 
@@ -59,6 +60,7 @@ def notes_on(
 
 
 def levels_of(reduced: Reduced, channels: Channels) -> tuple[LoadLevel, ...]:
+    """The most used currents under load, in rising order."""
     holds = reduced.holds
     if not channels.current_unit or holds.empty:
         return ()
@@ -68,6 +70,7 @@ def levels_of(reduced: Reduced, channels: Channels) -> tuple[LoadLevel, ...]:
 
 
 def overview_of(sample: Floats, gaps: Sequence[Gap]) -> Overview:
+    """The sample for a plot, with NaN inserted to break the line at the longest gaps."""
     # Gaps shorter than the sample's own spacing would break the line everywhere.
     spacing_h = np.median(np.diff(sample[TIME])) if sample.shape[1] > 2 else 0.0
     longest = sorted(gaps, key=lambda gap: gap.start_h - gap.end_h)[:_MAX_BREAKS]

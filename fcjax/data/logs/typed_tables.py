@@ -26,7 +26,7 @@ def read_typed_table(path: Path, key: str) -> pd.DataFrame:
     # A title may hold that name too, but in a shorter row. Spaces part cells if nothing else does.
     headers = [
         ((sum(map(bool, row)) > 1 and not by_spaces, sum(map(bool, row))), rows[at:])
-        for rows, by_spaces in _readings(path)
+        for rows, by_spaces in _possible_grids(path)
         for at, row in enumerate(rows[:_MAX_TITLE_ROWS])
         if key in map(squash, row) and not any(map(is_number, row))
     ]
@@ -49,7 +49,7 @@ def read_typed_table(path: Path, key: str) -> pd.DataFrame:
 
 
 def with_decimal_points(label: str, cells: pd.DataFrame) -> pd.DataFrame:
-    """The cells that are numbers, written as Python reads them."""
+    """The table with each number rewritten with a decimal point and no thousands marks."""
     numbers = {name: list(filter(is_number, cells[name])) for name in cells}
     try:
         marks = decimal_marks(label, numbers, LogSettings(), milli=True)
@@ -66,8 +66,8 @@ def with_decimal_points(label: str, cells: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def _readings(path: Path) -> Iterator[tuple[list[list[str]], bool]]:
-    """The rows of each sheet, or those that each separator gives; and whether that is a space."""
+def _possible_grids(path: Path) -> Iterator[tuple[list[list[str]], bool]]:
+    """The cells of each sheet, or those under each separator; and whether that is a space."""
     if format_of(path, str(path)).openers is sheet_openers:
         for rows in read_sheets(path, str(path), LogSettings()).values():
             yield [list(map(_text_of, row)) for row in rows], False

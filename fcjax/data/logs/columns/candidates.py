@@ -19,7 +19,7 @@ _ROUNDING_SHARE = 1e-3
 
 
 class Candidates:
-    """Their first readings, in V, A, A/cm² and W."""
+    """The columns that may be electrical, with their first readings in V, A, A/cm² and W."""
 
     def __init__(self, table: RawTable, free: Sequence[str], asked: Mapping[str, str]) -> None:
         self.table = table
@@ -48,12 +48,12 @@ class Candidates:
         return [name for name, meaning in self.meanings.items() if meaning.quantity == quantity]
 
     def best(self, names: Sequence[str]) -> list[str]:
-        """`XY voltage` says no more than `XY (V)` does."""
+        """The names of the best rank. `XY voltage` and `XY (V)` rank as equals here."""
         ranks = {n: Rank.QUALIFIED if self.rank(n) == Rank.UNIT else self.rank(n) for n in names}
         return [name for name, rank in ranks.items() if rank == min(ranks.values())]
 
     def settle(self, quantity: str, names: Sequence[str], checks: Sequence[Check]) -> str | None:
-        """The best named column. Physics decides between equals, and may put it in doubt."""
+        """The best named column, with ties broken by `checks`. Raises if a rival is as likely."""
         tied = self.best(names)
         tied = [name for name in tied if level(self[name])] or tied
         if not tied:
@@ -76,11 +76,12 @@ class Candidates:
         )
 
     def _are_numbered_stacks(self, tied: Sequence[str]) -> bool:
-        """Physics cannot choose between stack 1 and stack 2, as each is a stack."""
+        """Whether the names differ only as stack 1 and stack 2 do, which no check can decide."""
         stems = {re.sub(r"\d+|\b[A-Z]\b", "", name.replace("_", " ")) for name in tied}
         return self.rank(tied[0]) == Rank.OF_STACK and len(stems) == 1
 
     def _challenges(self, rival: str, chosen: str, checks: Sequence[Check]) -> bool:
+        """Whether `rival`, though named less plainly, may be the stack's and not `chosen`."""
         theirs, ours = self.rank(rival), self.rank(chosen)
         if ours == Rank.STACK or not ours < theirs < Rank.SETPOINT or not level(self[rival]):
             return False

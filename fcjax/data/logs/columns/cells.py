@@ -25,31 +25,32 @@ CellSeries = list[str]  # columns whose names differ only in their last number
 
 
 def cell_series(found: Candidates) -> list[CellSeries]:
-    """The series that may be cells. A numbered voltage too high for one may be the stack's."""
+    """Groups the numbered voltages by name, without those too high to be one cell's."""
     by_stem: dict[str, CellSeries] = {}
     for name in found.of("cell"):
         if found.table.forms[name] != "text":
             stem = re.sub(r"\d+(?=\D*$)", "#", squash(split_unit(name)[0]))
             by_stem.setdefault(stem, []).append(name)
     for series in by_stem.values():
-        _find_scale(found, series)
-        for name in [name for name in series if _volts(found, name) > MAX_CELL_VOLTS]:
-            _demote(found, series, [name])
+        _scale_cells(found, series)
+        for name in [name for name in series if _cell_volts(found, name) > MAX_CELL_VOLTS]:
+            _count_as_voltages(found, series, [name])
         if len(series) > 2:
-            top = max(series, key=lambda name: _volts(found, name))
+            top = max(series, key=lambda name: _cell_volts(found, name))
             others = [name for name in series if name != top]
             if len(_live(found, others)) > 1 and equal(found[top], total(found, others)):
-                _demote(found, series, [top])
+                _count_as_voltages(found, series, [top])
     # One numbered input beside other voltages is as likely to be anything.
     voltages = found.of("voltage")
     for series in by_stem.values():
         is_alone = len(series) == 1 == len(by_stem) and not _says_cell(found, series)
         if is_alone and voltages and min(map(found.rank, voltages)) > Rank.PLAIN:
-            _demote(found, series, list(series))
+            _count_as_voltages(found, series, list(series))
     return [series for series in by_stem.values() if series]
 
 
 def total(found: Candidates, cells: Sequence[str]) -> Floats:
+    """The sum of the live cells on each row, or empty where their rows do not match."""
     columns = [found[name] for name in _live(found, cells)]
     return np.sum(columns, axis=0) if len(set(map(len, columns))) == 1 else np.empty(0)
 
@@ -60,7 +61,7 @@ def joined(found: Candidates, all_series: Sequence[CellSeries]) -> list[str]:
 
 
 def cells_beside(found: Candidates, all_series: list[CellSeries], stack: str) -> list[str]:
-    """Those that add up to the stack. A bench may also watch only some of its cells."""
+    """The cells that add up to the column `stack`; failing that, those that are named as cells."""
     for cells in (joined(found, all_series), *all_series):
         if equal(total(found, cells), found[stack]):
             return cells
@@ -68,15 +69,15 @@ def cells_beside(found: Candidates, all_series: list[CellSeries], stack: str) ->
 
 
 def cells_to_add(found: Candidates, all_series: list[CellSeries]) -> list[str]:
-    """With no stack voltage to check against, only one series of like cells may be added up."""
+    """The one series of like cells whose sum is the stack's voltage, where no column holds that."""
     live = [series for series in all_series if _live(found, series)] or all_series
     several = [series for series in live if len(series) > 1] or live
     likely = [series for series in several if _says_cell(found, series)] or several
     if not likely:
         return []
     cells = likely[0]
-    volts = [_volts(found, name) for name in _live(found, cells)] or [1.0]
-    lone_alike = [s for s in live if s not in several and _is_like(_volts(found, s[0]), volts)]
+    volts = [_cell_volts(found, name) for name in _live(found, cells)] or [1.0]
+    lone_alike = [s for s in live if s not in several and _is_like(_cell_volts(found, s[0]), volts)]
     if rivals := [*likely[1:], *lone_alike]:
         raise UserError(
             f"{found.table.label} has no stack voltage, and the columns like "
@@ -86,16 +87,16 @@ def cells_to_add(found: Candidates, all_series: list[CellSeries]) -> list[str]:
     unlike = max(volts) > _MAX_SPREAD * min(volts)
     two_stacks = len(volts) == 2 and min(volts) > _MAX_FUEL_CELL_VOLTS
     if not _says_cell(found, cells) and (unlike or two_stacks):
-        _demote(found, cells, list(cells))
+        _count_as_voltages(found, cells, list(cells))
     return cells
 
 
-def _volts(found: Candidates, name: str) -> float:
+def _cell_volts(found: Candidates, name: str) -> float:
     return level(found[name], LIVE_CELL_VOLTS)
 
 
 def _live(found: Candidates, names: Sequence[str]) -> list[str]:
-    return [name for name in names if _volts(found, name)]
+    return [name for name in names if _cell_volts(found, name)]
 
 
 def _says_cell(found: Candidates, series: CellSeries) -> bool:
@@ -106,16 +107,16 @@ def _is_like(volts: float, cells: Sequence[float]) -> bool:
     return 0.9 * min(cells) < volts < 1.1 * max(cells)
 
 
-def _demote(found: Candidates, series: CellSeries, names: Sequence[str]) -> None:
+def _count_as_voltages(found: Candidates, series: CellSeries, names: Sequence[str]) -> None:
     for name in names:
         series.remove(name)
         found.meanings[name] = Meaning("voltage", Rank.QUALIFIED)
 
 
-def _find_scale(found: Candidates, series: CellSeries) -> None:
-    """A cell gives about a volt, so some hundreds with no unit are millivolts."""
+def _scale_cells(found: Candidates, series: CellSeries) -> None:
+    """Mends swapped leads, and takes cells that read some hundreds with no unit for millivolts."""
     live = _live(found, series)
-    usual = np.median([_volts(found, name) for name in live]) if live else 0.0
+    usual = np.median([_cell_volts(found, name) for name in live]) if live else 0.0
     are_cells = _says_cell(found, series) or len(series) > 2
     in_millivolts = are_cells and 100 < usual < 1e3 * MAX_CELL_VOLTS
     sign = -1 if live and all(is_reversed(found[name]) for name in live) else 1

@@ -26,7 +26,7 @@ NamedColumns = Mapping[str, ArrowColumn | Floats]
 @dataclass(frozen=True)
 class Channels:
     names: tuple[str, ...]  # of the channels from VOLTAGE on
-    roles: tuple[str, ...]  # likewise
+    roles: tuple[str, ...]  # one for each name
     target: str  # "voltage", "power" or a column's name
     target_role: str
     has_voltage: bool
@@ -48,11 +48,13 @@ class Channels:
         return {name: row for row, (name, own) in others if own == role}
 
     def keys(self) -> dict[str, int]:
+        """The row of each channel in a matrix of readings, by its identity across parts."""
         others = enumerate(zip(self.names, self.roles, strict=True), VOLTAGE)
-        return {_key(name, role): row for row, (name, role) in others}
+        return {_identity(name, role): row for row, (name, role) in others}
 
 
-def _key(name: str, role: str) -> str:
+def _identity(name: str, role: str) -> str:
+    """What a column is matched by across parts: its role; for a cell or sensor, its name too."""
     if role not in ("cell", "sensor"):
         return role
     bare, unit = split_unit(name)
@@ -69,7 +71,7 @@ def join_channels(parts: Sequence[Roles], settings: LogSettings) -> Channels:
     for part in parts:
         for name in part.names:
             role = part.role_of(name) or ""
-            found.setdefault(_key(name, role), (name, role))
+            found.setdefault(_identity(name, role), (name, role))
     has_voltage = any(part.voltage or part.cells for part in parts)
     has_power, has_density = "power" in found, "density" in found
     in_amperes = any(part.current for part in parts) or (
@@ -108,7 +110,7 @@ class ChannelFiller:
     def __call__(self, time_h: Floats, columns: NamedColumns, roles: Roles) -> Floats:
         channels, area_cm2, tally = self._channels, self._area_cm2, self._tally
         keys = channels.keys()
-        rows = {name: keys[_key(name, roles.role_of(name) or "")] for name in roles.names}
+        rows = {name: keys[_identity(name, roles.role_of(name) or "")] for name in roles.names}
         readings = np.empty((VOLTAGE + len(channels.names), len(time_h)))
         readings[TIME] = time_h
         readings[[row for row in keys.values() if row not in rows.values()]] = np.nan
@@ -142,7 +144,7 @@ class ChannelFiller:
         return readings
 
     def _sum_cells(self, readings: Floats, rows: Sequence[int]) -> Floats:
-        """A channel counts from its first real reading on. After that, a blank spoils the sum."""
+        """The cells' sum. Each counts from its first live reading on; a later blank gives NaN."""
         in_use = self._cells_in_use
         total, any_read = np.zeros(readings.shape[1]), np.zeros(readings.shape[1], bool)
         for row in {*rows, *in_use}:

@@ -12,7 +12,7 @@ _LOOP_AMPERES = (0.0039, 0.0201)  # the range in which a transmitter sends any q
 
 
 def choose_density(found: Candidates) -> str | None:
-    """With no unit, a density that no cell gives in A/cm² is in mA/cm²."""
+    """The column of current density. With no unit, one too high for A/cm² is taken for mA/cm²."""
     name = next(iter(found.best(found.of("density"))), None)
     if name and not found.stated_size(name) and physics.level(found[name]):
         highest = np.nanquantile(np.abs(found[name]), 0.98)
@@ -26,7 +26,7 @@ def choose_density(found: Candidates) -> str | None:
 
 
 def choose_current(found: Candidates, volts: Floats, density: str | None) -> str | None:
-    """A column that is only vaguely named has to behave as the stack's current does."""
+    """The column of the stack's current. One with a vague name must also behave like it."""
     powers = [found[name] for name in found.of("power") if found.rank(name) <= Rank.OF_STACK]
 
     def gives_the_power(name: str) -> bool | None:
@@ -39,7 +39,7 @@ def choose_current(found: Candidates, volts: Floats, density: str | None) -> str
     checks: list[Check] = [
         gives_the_power,
         follows_the_density,
-        lambda name: physics.answers(volts, found[name]),
+        lambda name: physics.responds(volts, found[name]),
     ]
     names, doubtful = list[str](), list[str]()
     for name in found.of("current"):
@@ -60,11 +60,11 @@ def choose_current(found: Candidates, volts: Floats, density: str | None) -> str
 def choose_power(
     found: Candidates, volts: Floats, amperes: Floats | None, is_target: bool
 ) -> str | None:
-    """Likewise: a heater's power is not the product of the stack's voltage and current."""
+    """The column of the stack's power. One with a vague name must equal voltage times current."""
 
     def is_the_stacks(name: str) -> bool | None:
         if amperes is None:
-            return physics.answers(volts, found[name])
+            return physics.responds(volts, found[name])
         return physics.equal(found[name], physics.product(volts, amperes))
 
     names = [
@@ -81,7 +81,7 @@ def choose_power(
 def find_missing_unit(
     found: Candidates, voltage: str, current: str, power: str, power_is_target: bool
 ) -> None:
-    """Where one of the three has no unit, their product shows whether it is a thousandfold."""
+    """Rescales the one column with no unit, if voltage times current is 1000 times the power."""
     unstated = [name for name in (voltage, current, power) if not found.stated_size(name)]
     watts = physics.product(found[voltage], found[current])
     if len(unstated) == 1 and physics.equal(watts / 1e3, found[power]):
@@ -92,6 +92,7 @@ def find_missing_unit(
 
 
 def _is_loop_signal(found: Candidates, name: str) -> bool:
+    """Whether a column that is a current only by its unit stays within 4 to 20 mA."""
     amperes = found[name][np.isfinite(found[name])]
     within = (_LOOP_AMPERES[0] < amperes) & (amperes < _LOOP_AMPERES[1])
     return found.rank(name) == Rank.UNIT and bool(within.all())

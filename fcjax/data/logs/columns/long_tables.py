@@ -25,7 +25,7 @@ Labels = tuple[NDArray[np.intp], list[str]]
 
 
 def by_channel(table: RawTable, settings: LogSettings) -> RawTable:
-    """The table itself, unless it has one of those two shapes."""
+    """Reshapes a table with a row, or a time column, for each channel. Any other is unchanged."""
     times = [
         name
         for name, form in table.forms.items()
@@ -36,6 +36,7 @@ def by_channel(table: RawTable, settings: LogSettings) -> RawTable:
 
 
 def _from_long(table: RawTable, times: Sequence[str], settings: LogSettings) -> RawTable | None:
+    """Pivots a table of time, channel and value. None if the table has another shape."""
     others = [n for n, form in table.forms.items() if n not in times and form != "empty"]
     others = [name for name in others if not name.startswith(UNNAMED)]
     numbers = [name for name in others if table.forms[name] == "number"]
@@ -54,8 +55,10 @@ def _from_long(table: RawTable, times: Sequence[str], settings: LogSettings) -> 
     labels = {name: labels_of(columns[name]) for name in tags}
     labels = {n: found for n, found in labels.items() if 0 < 2 * len(found[1]) <= len(found[0])}
     unit = next((labels.pop(name) for name in list(labels) if _UNIT.fullmatch(squash(name))), None)
-    channel = max(labels, key=lambda name: _fit(name, labels[name][1]), default=None)
-    if channel is None or not any(_fit(channel, labels[channel][1])[:2]):
+    channel = max(
+        labels, key=lambda name: _channel_column_score(name, labels[name][1]), default=None
+    )
+    if channel is None or not any(_channel_column_score(channel, labels[channel][1])[:2]):
         return None
     check_width(table.label, len(labels[channel][1]))
     keys = {name: table.units[name] for name in (*times, *stacks)}
@@ -74,7 +77,7 @@ def _from_long(table: RawTable, times: Sequence[str], settings: LogSettings) -> 
     return open_signals(table.label, table.size_bytes, keys, signals, settings)
 
 
-def _fit(name: str, labels: Sequence[str]) -> tuple[int, bool, int]:
+def _channel_column_score(name: str, labels: Sequence[str]) -> tuple[int, bool, int]:
     quantities = {meaning_of(label).quantity for label in labels[:200]} - {""}
     return len(quantities), bool(_CHANNEL.search(squash(name))), len(labels)
 
@@ -101,7 +104,7 @@ def _groups(rows: NDArray[np.intp], codes: Sequence[NDArray[np.intp]]) -> list[N
 
 
 def _from_pairs(table: RawTable, times: Sequence[str], settings: LogSettings) -> RawTable | None:
-    """Time, voltage, time, current: each time column is that of the columns after it."""
+    """Joins columns such as time, voltage, time, current. None if the table has another shape."""
     names = list(table.units)
     starts = [names.index(name) for name in times]
     stems = {(re.sub(r"[ #.]+\d+$", "", name), table.forms[name]) for name in times}

@@ -15,19 +15,19 @@ _MIN_ANSWER_SHARE = 0.005
 
 
 def level(values: Floats, floor: float = 0.0) -> float:
-    """The usual size of the readings over `floor`, or 0 with none."""
+    """The upper quartile of the absolute values that exceed `floor`, or 0 with none."""
     sizes = np.abs(values[np.abs(values) > floor])
     return float(np.quantile(sizes, 0.75)) if len(sizes) else 0.0
 
 
 def is_reversed(volts: Floats) -> bool:
-    """Whether the leads were swapped. A cell that fails goes negative only for a while."""
+    """Whether over 90 % of the large readings are negative, as with swapped leads."""
     large = volts[np.abs(volts) > max(0.3 * level(volts), LIVE_CELL_VOLTS)]
     return bool((large < 0).sum() > 0.9 * len(large))
 
 
 def _paired(first: Floats, second: Floats) -> tuple[Floats, Floats]:
-    """The sizes of both, in the rows that have both."""
+    """The absolute values of two series, in the rows where both are finite."""
     if len(first) != len(second):
         return np.empty(0), np.empty(0)
     both = np.isfinite(first) & np.isfinite(second)
@@ -41,12 +41,13 @@ def _ratios(first: Floats, second: Floats) -> Floats:
 
 
 def ratio(first: Floats, second: Floats) -> float:
-    """The median of first over second while second is on; NaN if it never is."""
+    """The median of first / second where second is above 30 % of its level, or else NaN."""
     ratios = _ratios(first, second)
     return float(np.median(ratios)) if len(ratios) else np.nan
 
 
 def equal(first: Floats, second: Floats, share: float = SAME_SHARE) -> bool | None:
+    """Whether two series typically differ by less than `share`."""
     ratios = _ratios(first, second)
     return bool(np.median(np.abs(ratios - 1)) < share) if len(ratios) else None
 
@@ -56,7 +57,7 @@ def product(first: Floats, second: Floats) -> Floats:
 
 
 def proportional(first: Floats, second: Floats) -> bool | None:
-    """None if both are steady: any two steady readings are in proportion."""
+    """Whether first is a constant times second. None if second is steady, which proves nothing."""
     first, second = _paired(first, second)
     on = second > 0.05 * level(second)
     if on.sum() < _MIN_ROWS:
@@ -80,8 +81,8 @@ def move_together(first: Floats, second: Floats) -> bool:
     return bool(np.corrcoef(first, second)[0, 1] > 0.7)
 
 
-def answers(volts: Floats, load: Floats) -> bool | None:
-    """Whether the voltage is another at a high load than at a low one, either way round."""
+def responds(volts: Floats, load: Floats) -> bool | None:
+    """Whether the voltage at high load differs from that at low load, in either direction."""
     volts, load = _paired(volts, load)
     if len(load) < _MIN_ROWS or not _varies(load, 0.02):
         return None
@@ -100,5 +101,5 @@ def is_counter(values: Floats) -> bool:
 
 
 def best_verdict(verdicts: list[bool | None]) -> bool | None:
-    """A candidate fails only if it fails with every partner."""
+    """True if any verdict is, False if all are, and otherwise None."""
     return True if True in verdicts else None if None in verdicts or not verdicts else False

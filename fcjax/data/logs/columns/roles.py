@@ -57,7 +57,7 @@ class Roles:
 
 
 def choose_roles(table: RawTable, settings: LogSettings, times: Sequence[str]) -> Roles:
-    """Names propose the candidates, and their first readings decide. `times` are left out."""
+    """Each column's role, proposed by its name and checked on its readings. Skips `times`."""
     free = [n for n, form in table.forms.items() if n not in times and form not in STAMP_FORMS]
     asked = _asked_for(table, settings, free)
     target, wants_power = asked.pop("target", None), settings.target.lower() == "power"
@@ -144,6 +144,7 @@ def _notes(found: Candidates, chosen: dict[str, str | None], cells: Sequence[str
 
 
 def _conversion(found: Candidates, name: str) -> str:
+    """The end of a note on how a column was scaled, such as ", converted from mV to V"."""
     base, scale = _BASE_UNITS[found.meanings[name].quantity], found.scales[name]
     sign = ", with its sign reversed" if scale < 0 else ""
     if size := found.stated_size(name):

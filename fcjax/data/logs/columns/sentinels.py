@@ -13,7 +13,7 @@ _NEAR = 0.02
 
 
 def blank_sentinels(values: Floats, is_milliamps: bool = False) -> int:
-    """Sets them to NaN, and counts them. A reading that passes through such a number stays."""
+    """Sets sentinels to NaN in place, and counts them. One within 2 % of a neighbour stays."""
     low, high = values.min(initial=0), values.max(initial=0)
     if np.isnan(low):
         low, high = np.fmin.reduce(values, initial=0), np.fmax.reduce(values, initial=0)

@@ -65,7 +65,7 @@ def stack_columns(table: RawTable, settings: LogSettings) -> dict[str, bool]:
 
 
 def labels_of(column: ArrowColumn) -> tuple[NDArray[np.intp], list[str]]:
-    """Each row's place among the distinct labels, or -1. Spelling apart, labels are as written."""
+    """Each row's index among the distinct labels, or -1; and each label as first spelt."""
     encoded = whole(column.cast(pa.string())).fill_null("").dictionary_encode()
     written = [text.strip() for text in encoded.dictionary.to_pylist()]
     keys = ["" if text in BLANKS else spelling(text) for text in written]
@@ -85,7 +85,7 @@ def stacks_in(table: RawTable, name: str) -> list[str]:
 
 
 def spelling(label: str) -> str:
-    """One for `A1` and `a1`, and for `007` and the `7` that a spreadsheet makes of it."""
+    """A key that is equal for `A1` and `a1`, and for `007` and a spreadsheet's `7`."""
     label = " ".join(unicodedata.normalize("NFKC", label).casefold().split()).rstrip(".")
     return re.sub(r"^0*(\d+)(\.0+)?$", r"\1", label)
 
@@ -105,6 +105,7 @@ class StackWatch:
         columns: Mapping[str, ArrowColumn],
         time_h: Floats,
     ) -> None:
+        """Checks one block. `sure` says, by column, whether a second label proves two stacks."""
         steps = np.diff(time_h, prepend=self._last_h)
         self._last_h = time_h[-1]
         for name in sure:
@@ -157,7 +158,7 @@ def _start_again(changes: NDArray[np.bool_], steps: Floats, name: str, table: Ra
 def check_not_interleaved(
     label: str, time_h: Floats, values: Floats, current: Floats, shared_stamps: bool
 ) -> None:
-    """With no column to say so, two stacks show as a level that alternates from row to row."""
+    """Refuses values that alternate among levels from row to row, as those of several stacks do."""
 
     def change(series: Floats, lag: int) -> float:
         changes = np.abs(series[lag:] - series[:-lag])

@@ -25,14 +25,14 @@ def choose_voltage(found: Candidates, asked: str | None) -> tuple[str | None, li
     series = cell_series(found)
     added = total(found, joined(found, series))
     for name in found.of("voltage"):
-        _find_scale(found, name, added)
+        _scale_voltage(found, name, added)
     voltage = asked or _beside_cells(found, added)
     if not voltage:
         cells = cells_to_add(found, series)
         if len(total(found, cells)) or (cells and not found.of("voltage")):
             return None, cells
         series = [members for members in series if members]
-        voltage = found.settle("voltage", found.of("voltage"), _checks(found, np.empty(0)))
+        voltage = found.settle("voltage", found.of("voltage"), _voltage_checks(found, np.empty(0)))
     return voltage, cells_beside(found, series, voltage) if voltage else []
 
 
@@ -50,7 +50,8 @@ def check_size(found: Candidates, name: str) -> None:
         )
 
 
-def _find_scale(found: Candidates, name: str, added: Floats) -> None:
+def _scale_voltage(found: Candidates, name: str, added: Floats) -> None:
+    """Mends swapped leads, and takes a column with no unit for millivolts if its size says so."""
     if physics.is_reversed(found[name]):
         found.scales[name] *= -1
     too_high = physics.MAX_STACK_VOLTS < physics.level(found[name]) < 1e3 * physics.MAX_STACK_VOLTS
@@ -59,7 +60,7 @@ def _find_scale(found: Candidates, name: str, added: Floats) -> None:
 
 
 def _beside_cells(found: Candidates, added: Floats) -> str | None:
-    """The column that is the stack's in spite of the cells, if there are any."""
+    """The stack's voltage column, given the cells' sum `added`. None if the cells show none."""
     if not physics.level(added):
         return None
     names = [name for name in found.of("voltage") if np.isfinite(found[name]).any()]
@@ -67,7 +68,7 @@ def _beside_cells(found: Candidates, added: Floats) -> str | None:
     adding_up = [name for name in names if physics.equal(found[name], added)]
     best = found.best(names)
     if best and (found.rank(best[0]) <= Rank.PLAIN or _claims_more(found, best, shares)):
-        chosen = found.settle("voltage", names, _checks(found, added))
+        chosen = found.settle("voltage", names, _voltage_checks(found, added))
         if (
             chosen
             and found.rank(chosen) > Rank.STACK
@@ -83,10 +84,11 @@ def _beside_cells(found: Candidates, added: Floats) -> str | None:
         return next((name for name in adding_up if found.rank(name) == Rank.OUTPUT), None)
     # The cells may be a few of many. The stack's voltage is then higher, and moves as they do.
     above = [n for n in names if shares[n] > 1 and physics.move_together(found[n], added)]
-    return found.settle("voltage", above, _checks(found, added))
+    return found.settle("voltage", above, _voltage_checks(found, added))
 
 
 def _claims_more(found: Candidates, best: Sequence[str], shares: dict[str, float]) -> bool:
+    """Whether the `best` columns are named for a stack, and one reads at least the cells' sum."""
     named_for_it = found.rank(best[0]) == Rank.OF_STACK
     return named_for_it and not all(shares[name] < 1 - physics.SAME_SHARE for name in best)
 
@@ -95,23 +97,23 @@ def _loads(found: Candidates) -> list[Floats]:
     return [found[name] for name in found.best(found.of("current") or found.of("density"))]
 
 
-def _answers(found: Candidates, volts: Floats) -> bool | None:
-    return physics.best_verdict([physics.answers(volts, load) for load in _loads(found)])
+def _responds_to_load(found: Candidates, volts: Floats) -> bool | None:
+    return physics.best_verdict([physics.responds(volts, load) for load in _loads(found)])
 
 
 def _ignores_load(found: Candidates, volts: Floats, added: Floats) -> bool:
-    return _answers(found, volts) is False and bool(_answers(found, added))
+    return _responds_to_load(found, volts) is False and bool(_responds_to_load(found, added))
 
 
-def _checks(found: Candidates, added: Floats) -> list[Check]:
+def _voltage_checks(found: Candidates, added: Floats) -> list[Check]:
     powers = [name for name in found.of("power") if found.rank(name) <= Rank.OF_STACK]
     currents = found.best(found.of("current"))
 
     def is_a_stacks(name: str) -> bool | None:
-        """A shunt's voltage is small, and a transducer's is in proportion to the load."""
+        """Rules out a shunt's small voltage, and a transducer's, which is proportional to load."""
         if physics.level(found[name]) < physics.MIN_STACK_VOLTS:
             return False
-        verdict = _answers(found, found[name])
+        verdict = _responds_to_load(found, found[name])
         return verdict and not any(physics.proportional(found[name], i) for i in _loads(found))
 
     def gives_the_power(name: str) -> bool | None:

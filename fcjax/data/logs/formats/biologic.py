@@ -33,7 +33,7 @@ def open_biologic(path: Path, label: str, settings: LogSettings) -> RawTable:
     names = split_line(header.rstrip(f"{separator} "), separator)
     if is_readings(names) or not any(name.startswith("time/") for name in names):
         # It was edited, and the count no longer holds.
-        return _dated(open_text(path, label, settings), file.first_lines())
+        return _with_start_date(open_text(path, label, settings), file.first_lines())
     table = open_rows(file, separator, names, [], lambda: partial(filter, None), settings, count)
     bare = {split_unit(name)[0]: name for name in reversed(list(table.units))}
     declared = {
@@ -41,11 +41,11 @@ def open_biologic(path: Path, label: str, settings: LogSettings) -> RawTable:
         for quantity, options in _NAMES.items()
         if (found := next((option for option in options if option in bare), None))
     }
-    return _dated(replace(table, declared=declared), preamble)
+    return _with_start_date(replace(table, declared=declared), preamble)
 
 
-def _dated(table: RawTable, preamble: list[str]) -> RawTable:
-    """EC-Lab writes the month first. A file whose start shows otherwise was rewritten."""
+def _with_start_date(table: RawTable, preamble: list[str]) -> RawTable:
+    """Adds the header's start. EC-Lab's dates are month first, unless that start shows not."""
     found = re.search(r"Acquisition started on\s*:\s*(.+)", "\n".join(preamble))
     started = found[1].strip() if found else ""
     rewritten = started and np.isnan(stamp_hours(pa.array([started]), "mdy")[0])

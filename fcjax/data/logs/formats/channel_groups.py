@@ -56,8 +56,8 @@ class Channel(NamedTuple):
 def group_openers(
     label: str, size_bytes: int, groups: Mapping[str, list[Channel]], settings: LogSettings
 ) -> Iterator[Opener]:
-    """Groups with the same channels are parts of the log. Others hold channels of one table."""
-    signals = {name: _signals(name, channels) for name, channels in groups.items()}
+    """One table for each group, or one for all where the groups hold different channels."""
+    signals = {name: _timed_signals(name, channels) for name, channels in groups.items()}
     headers = {tuple(signal.name for signal in group) for group in signals.values()}
     together = [signal for group in signals.values() for signal in group]
     if len(headers) > 1 and len({s.keys[0].type for s in together if s.keys}) == 1:
@@ -71,17 +71,17 @@ def group_openers(
             yield partial(_open_plain, *own, groups[name], settings)
 
 
-def _signals(group: str, channels: Sequence[Channel]) -> list[Signal]:
-    """Times come from the group's channels of time, or else from each channel's waveform."""
+def _timed_signals(group: str, channels: Sequence[Channel]) -> list[Signal]:
+    """Gives each channel its times: from the group's time channels, or else from its waveform."""
     clocks = sorted((c for c in channels if c.is_clock), key=lambda clock: not clock.is_dated)
     usable = [clock for clock in clocks if clock.is_dated or clock.seconds_per]
-    one_length = all(_match(len(c.values), len(channels[0].values)) for c in channels)
+    one_length = all(_about_as_long(len(c.values), len(channels[0].values)) for c in channels)
     if clocks and (not usable or (one_length and usable[0].seconds_per not in (0, 1))):
         return [Signal(c.name, c.unit, c.values, [], group) for c in channels]  # a plain table
     signals = []
     for channel in (c for c in channels if not c.is_clock):
         rows = len(channel.values)
-        alike = [clock for clock in usable if _match(rows, len(clock.values))]
+        alike = [clock for clock in usable if _about_as_long(rows, len(clock.values))]
         clock = min(alike or usable, key=lambda c: len(c.values) != rows, default=None)
         times = _by_clock(channel, clock) if clock else _by_waveform(channel, None)
         keys = [] if times is None else [times[:rows]]
@@ -90,15 +90,15 @@ def _signals(group: str, channels: Sequence[Channel]) -> list[Signal]:
     return signals
 
 
-def _match(rows: int, other: int) -> bool:
+def _about_as_long(rows: int, other: int) -> bool:
     return abs(rows - other) <= 1 + _UNWRITTEN_SHARE * max(rows, other)
 
 
 def _by_clock(channel: Channel, clock: Channel) -> pa.Array | None:
-    """A stamp for each reading, or for each block of readings, or several for each reading."""
+    """A channel's times from a clock that stamps each reading, each block, or more often."""
     stamps = clock.values if clock.is_dated else pc.multiply(clock.values, clock.seconds_per)
     rows, wave = len(channel.values), channel.waveform
-    if _match(rows, len(stamps)):
+    if _about_as_long(rows, len(stamps)):
         return stamps
     block, stride = round(rows / len(stamps)), round(len(stamps) / rows)
     if block > 1 and len(stamps) > 1 and _fills(rows, block, len(stamps)):
@@ -106,7 +106,7 @@ def _by_clock(channel: Channel, clock: Channel) -> pa.Array | None:
         spread_s = float(np.median(np.diff(ticks))) / block
         step_s = min(wave.increment_s, spread_s) if wave and wave.is_paced else spread_s
         number, place = np.divmod(np.arange(block * len(stamps)), block)
-        return _later(stamps.take(number), step_s * place.astype(np.float64))
+        return _plus_seconds(stamps.take(number), step_s * place.astype(np.float64))
     if wave and wave.is_paced:
         return _by_waveform(channel, stamps[0])
     is_slower = stride > 1 and rows > 2 and _fills(len(stamps), stride, rows)
@@ -114,21 +114,22 @@ def _by_clock(channel: Channel, clock: Channel) -> pa.Array | None:
 
 
 def _fills(rows: int, block: int, blocks: int) -> bool:
-    """Whether the rows make so many blocks. The last may be cut short, unwritten or unstamped."""
+    """Whether `rows` fill `blocks` blocks of this size, of which the last may be incomplete."""
     return 0 <= block * blocks - rows <= block or rows == block * (blocks + 1)
 
 
 def _by_waveform(channel: Channel, first_stamp: pa.Scalar | None) -> pa.Array | None:
+    """A channel's evenly spaced times, from its own start or else from `first_stamp`."""
     if not (wave := channel.waveform) or not wave.is_paced:
         return None
     seconds = wave.offset_s + wave.increment_s * np.arange(len(channel.values), dtype=float)
     start = wave.start if first_stamp is None else first_stamp
     if wave.start is not None and start.type == wave.start.type:  # type: ignore[union-attr]
         start = wave.start
-    return pa.array(seconds) if start is None else _later(start, seconds)
+    return pa.array(seconds) if start is None else _plus_seconds(start, seconds)
 
 
-def _later(times: pa.Array | pa.Scalar, seconds: Floats) -> pa.Array:
+def _plus_seconds(times: pa.Array | pa.Scalar, seconds: Floats) -> pa.Array:
     if not pa.types.is_timestamp(times.type):
         return pc.add(times, seconds)
     microseconds = np.round(1e6 * np.nan_to_num(seconds).clip(-1e10, 1e10))
@@ -136,6 +137,7 @@ def _later(times: pa.Array | pa.Scalar, seconds: Floats) -> pa.Array:
 
 
 def _open_timed(label: str, size: int, signals: list[Signal], settings: LogSettings) -> RawTable:
+    """A table of the signals whose times are of one type, with a note on the others."""
     kind = next(signal.keys[0].type for signal in signals if signal.keys)
     timed = [s for s in signals if s.keys and s.keys[0].type == kind]
     others = [s.name for s in signals if not (s.keys and s.keys[0].type == kind)]
@@ -145,11 +147,13 @@ def _open_timed(label: str, size: int, signals: list[Signal], settings: LogSetti
 
 
 def _open_plain(label: str, size: int, channels: list[Channel], settings: LogSettings) -> RawTable:
-    """Rows as they stand. The general rules for time will judge them."""
+    """A table of the channels side by side, whose time column is chosen as in any other table."""
     clocks = [channel for channel in channels if channel.is_clock]
     longest = max(len(channel.values) for channel in clocks or channels)
-    kept = [channel for channel in channels if _match(len(channel.values), longest)]
-    others = [channel.name for channel in channels if not _match(len(channel.values), longest)]
+    kept = [channel for channel in channels if _about_as_long(len(channel.values), longest)]
+    others = [
+        channel.name for channel in channels if not _about_as_long(len(channel.values), longest)
+    ]
     rows = min(len(channel.values) for channel in kept)
     if not clocks and any(channel.waveform for channel in kept):  # data.time_unit may pace them
         kept = [Channel("Time", "", pa.array(np.arange(rows, dtype=float))), *kept]

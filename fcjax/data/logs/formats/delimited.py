@@ -1,4 +1,4 @@
-"""Turns lines of text into columns. Arrow parses; dirt costs time only where it lies."""
+"""Parses lines of text into columns with Arrow. Only a chunk with faults takes a slower path."""
 
 import csv
 import re
@@ -45,7 +45,7 @@ class BlockParser:
         self._names = list(forms)
         self._numbers = [n for n in wanted if forms[n] not in STAMP_FORMS and n not in raw]
         self._mark = max(".,", key=[marks[name] for name in self._numbers].count)
-        # Both grow as the file is read, so that dirt met once does not slow the chunks after it.
+        # Both grow as the file is read, so that a fault met once does not slow later chunks.
         self._error_words = frozenset(BLANKS)
         other_mark = [name for name in self._numbers if marks[name] != self._mark]
         self._as_text = frozenset([*other_mark, *notation.units])
@@ -66,7 +66,7 @@ class BlockParser:
             yield from self._parse_between_headers(text)
 
     def _parse_between_headers(self, text: str) -> Iterator[tuple[Columns, int]]:
-        """A bench that restarts writes its header again, perhaps with other columns."""
+        """Parses text that may repeat its header, perhaps with other columns, after a restart."""
         pieces, done, end = [], 0, 0
         for found in re.finditer(re.escape(self._wanted[0]), text):
             if found.start() < end:
@@ -84,6 +84,11 @@ class BlockParser:
         yield self._parse_dirty("".join(pieces) + text[done:])
 
     def _parse_dirty(self, text: str) -> tuple[Columns, int]:
+        """Columns and the count of broken lines, by the fastest way that the text allows.
+
+        First as it is, then with its lines evened out, and last as text. The last way remembers the
+        error words that it meets, so that later chunks parse at once.
+        """
         try:
             return self._parse_clean(text), 0
         except pa.ArrowInvalid:

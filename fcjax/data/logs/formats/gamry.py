@@ -19,7 +19,7 @@ _OPEN_CIRCUIT = "OCVCURVE"
 
 
 def open_gamry(path: Path, label: str, settings: LogSettings) -> RawTable:
-    """The experiment's curves as one table. The open-circuit delay has a clock of its own."""
+    """The experiment's curves as one table, without an open-circuit delay before them."""
     file = TextFile(path, label, settings)
     table = None
     for table in (found for chunk in file.chunks("\t") for found in _TABLE.finditer(chunk.text)):

@@ -39,25 +39,31 @@ def open_labview(path: Path, label: str, settings: LogSettings) -> RawTable:
     if _has_several_paces(tags):  # each channel is given an X of its own
         names, y_units = ([c for y in row[1:] for c in (row[0], y)] for row in (names, y_units))
     # A loop that writes single readings leaves Delta_X at 1, whatever its pace.
-    unpaced = (_first(tags, "X_Columns"), _number(tags, "Delta_X"), _number(tags, "Samples"))
-    x_unit = "" if unpaced == ("No", 1, 1) else _first(tags, "X_Unit_Label") or "s"
+    unpaced = (
+        _tag_text(tags, "X_Columns"),
+        _tag_number(tags, "Delta_X"),
+        _tag_number(tags, "Samples"),
+    )
+    x_unit = "" if unpaced == ("No", 1, 1) else _tag_text(tags, "X_Unit_Label") or "s"
     header = names
-    if (dimension := _first(tags, "X_Dimension")) not in ("Time", ""):
+    if (dimension := _tag_text(tags, "X_Dimension")) not in ("Time", ""):
         header = [dimension if name == _X else name for name in names]
-        x_unit = _first(tags, "X_Unit_Label")
+        x_unit = _tag_text(tags, "X_Unit_Label")
     units = [x_unit if name == _X else unit for name, unit in zip(names, y_units, strict=True)]
-    table = open_rows(file, separator, header, units, lambda: _Rows(separator, names), settings)
+    table = open_rows(
+        file, separator, header, units, lambda: _LabviewRows(separator, names), settings
+    )
     declared = {name: Meaning("time", Rank.PLAIN) for name in table.units if name.startswith(_X)}
-    return replace(table, declared=declared, started=_started(tags))
+    return replace(table, declared=declared, started=_segment_start(tags))
 
 
 def _has_several_paces(tags: Tags) -> bool:
-    """With no column of X, each channel has its own Delta_X, and one may be slower."""
+    """Whether the file has no column of X, and its channels differ in Delta_X."""
     deltas = {_float(cell) for cell in tags.get("Delta_X", []) if cell.strip()}
-    return _first(tags, "X_Columns") == "No" and len(deltas) > 1
+    return _tag_text(tags, "X_Columns") == "No" and len(deltas) > 1
 
 
-class _Rows:
+class _LabviewRows:
     """Picks the rows of all segments, and gives each its time since the first."""
 
     def __init__(self, separator: str, names: list[str]) -> None:
@@ -80,15 +86,16 @@ class _Rows:
                 yield self._separator.join(self._timed((cells + [""] * self._width)[: self._width]))
 
     def _timed(self, cells: list[str]) -> list[str]:
+        """The row with its X filled in from X0 and Delta_X, and shifted by its segment's offset."""
         if self._row == 0:
             self._is_counted = not cells[0].strip()
             self._paces = [
-                (_number(self._tags, "X0", place), _number(self._tags, "Delta_X", place))
+                (_tag_number(self._tags, "X0", place), _tag_number(self._tags, "Delta_X", place))
                 for place in range(len(self._x_columns))
             ]
         if self._is_counted:
             own = [x0 + self._row * delta for x0, delta in self._paces]
-            if len(own) > 1 and _first(self._tags, "X_Columns") == "No":
+            if len(own) > 1 and _tag_text(self._tags, "X_Columns") == "No":
                 cells = [cell for y in cells[1 : 1 + len(own)] for cell in ("", y)]
         else:
             own = [_float(cells[index]) for index in self._x_columns]
@@ -101,20 +108,20 @@ class _Rows:
         return cells
 
     def _begin_segment(self, own: float) -> None:
-        """Where X starts again, the segment's own date and time place it."""
-        per_hour = 3600 / (seconds_per(_first(self._tags, "X_Unit_Label")) or 1)
-        start = per_hour * stamp_hours(pa.array([_started(self._tags)]), "ymd")[0]
+        """Sets the offset of a segment whose X starts again, from the segment's date and time."""
+        per_hour = 3600 / (seconds_per(_tag_text(self._tags, "X_Unit_Label")) or 1)
+        start = per_hour * stamp_hours(pa.array([_segment_start(self._tags)]), "ymd")[0]
         if np.isnan(self._first_start):
             self._first_start = start - own
         elif own + self._offset <= self._last and np.isfinite(start):
             self._offset = round(start - self._first_start - own, 6)
 
 
-def _first(tags: Tags, tag: str) -> str:
+def _tag_text(tags: Tags, tag: str) -> str:
     return next(iter(tags.get(tag, [])), "").strip()
 
 
-def _number(tags: Tags, tag: str, channel: int = 0) -> float:
+def _tag_number(tags: Tags, tag: str, channel: int = 0) -> float:
     cell = "".join(tags.get(tag, [])[channel : channel + 1]).strip()
     return _float(cell or ("0" if tag == "X0" else ""))
 
@@ -126,5 +133,5 @@ def _float(cell: str) -> float:
         return np.nan
 
 
-def _started(tags: Tags) -> str:
-    return f"{_first(tags, 'Date')} {_first(tags, 'Time')[:15]}".strip()
+def _segment_start(tags: Tags) -> str:
+    return f"{_tag_text(tags, 'Date')} {_tag_text(tags, 'Time')[:15]}".strip()

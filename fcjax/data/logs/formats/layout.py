@@ -64,6 +64,7 @@ def is_value(cell: str) -> bool:
 
 
 def is_readings(row: Row) -> bool:
+    """Whether at least two of a row's cells, and 30 % of the filled ones, are numbers or stamps."""
     filled = [cell for cell in row[:40] if cell not in BLANKS]
     enough = max(2, 0.3 * len(filled))
     return any(count >= enough for count in accumulate(map(is_value, filled)))
@@ -141,7 +142,7 @@ def find_layout(label: str, first_rows: Iterable[Row], settings: LogSettings) ->
 
 
 def _header_of_ages(rows: Sequence[Row], readings: Sequence[int]) -> int:
-    """`I (A), 0 h, 48 h` over bare numbers is a header, though `48 h` could be a reading. Or -1."""
+    """The first row of `readings` if it is really a header such as `I (A), 0 h, 48 h`; else -1."""
     first, second = (rows[index] for index in (readings[0], readings[min(1, len(readings) - 1)]))
     pairs = [(cell, below) for cell, below in zip(first, second, strict=False) if is_value(cell)]
     return readings[0] if all(unit_beside(a) and is_number(b) for a, b in pairs) else -1
@@ -152,7 +153,7 @@ def _cell(row: Row, index: int) -> str:
 
 
 def _with_groups(header: Row, above: Row) -> Row:
-    """Equal names are told apart by the row above, where each label spans the columns after it."""
+    """Prefixes each repeated name with its label in the row above, which spans to the right."""
     if _is_units(above) or not any(above[1:]) or any(map(is_number, above)):
         return header
     counts, group, names = Counter(header), "", []
@@ -163,7 +164,7 @@ def _with_groups(header: Row, above: Row) -> Row:
 
 
 def _with_time_of_day(header: Row, row: Row) -> Row:
-    """Split at spaces, a stamp is two fields under one name."""
+    """Adds a name for the time of day, where splitting at spaces cut a stamp in two."""
     forms = list(map(stamp_form, row))
     for index in range(1, len(forms)):
         if forms[index - 1 : index + 1] == ["date", "clock"]:
@@ -177,6 +178,7 @@ def _is_units(row: Row) -> bool:
 
 
 def _header_fit(row: Row, settings: LogSettings) -> tuple[int, bool, int, int]:
+    """A sort key, highest for the row that is most like a header."""
     names = [name for name in column_names(row) if not name.startswith(UNNAMED)]
     asked_for = {settings.time, settings.voltage, settings.current} & set(names)
     meanings = [meaning_of(name) for name in names if not is_unit(name) or len(name) > 2]

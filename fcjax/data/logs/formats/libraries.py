@@ -35,7 +35,7 @@ def damage_reported(label: str) -> Iterator[None]:
 
 
 def read_apart(library: str, read: Callable[[Path, str], Result], path: Path, label: str) -> Result:
-    """In a process of its own, for a library that crashes or never returns on some damage."""
+    """Runs `read` in a second process, since `library` crashes or hangs on some damaged files."""
     from joblib.externals.loky import BrokenProcessPool
 
     worker = _worker(os.getpid())
@@ -54,13 +54,13 @@ def read_apart(library: str, read: Callable[[Path, str], Result], path: Path, la
 
 @cache
 def _worker(parent_id: int) -> Any:
-    """One for each process, which is kept from file to file."""
+    """The second process, kept from file to file. `parent_id` gives a forked process its own."""
     from joblib.externals.loky import ProcessPoolExecutor
 
-    return ProcessPoolExecutor(1, timeout=_IDLE_S, initializer=_silence)
+    return ProcessPoolExecutor(1, timeout=_IDLE_S, initializer=_discard_output)
 
 
-def _silence() -> None:
+def _discard_output() -> None:
     for stream in (1, 2):
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
 

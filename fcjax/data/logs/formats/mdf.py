@@ -20,7 +20,7 @@ _SYNC_TIME = 1  # the other kinds of master are an angle, a distance and an inde
 
 def open_mdf(path: Path, label: str, settings: LogSettings) -> RawTable:
     require("asammdf", "mdf", label)
-    signals, untimed, started = read_apart("asammdf", _read, path, label)
+    signals, untimed, started = read_apart("asammdf", _read_mdf, path, label)
     if untimed and not signals:
         raise UserError(
             f"{label} records its channels against a distance, an angle or an index, and has no "
@@ -31,8 +31,8 @@ def open_mdf(path: Path, label: str, settings: LogSettings) -> RawTable:
     return replace(table, started=started, notes=notes)
 
 
-def _read(path: Path, label: str) -> tuple[list[Signal], list[str], str]:
-    """The channels, the names of those with no times, and the start."""
+def _read_mdf(path: Path, label: str) -> tuple[list[Signal], list[str], str]:
+    """The channels, the names of those with no times, and the date on which recording began."""
     import asammdf
 
     signals, untimed, values = [], [], 0
@@ -59,7 +59,7 @@ def _read(path: Path, label: str) -> tuple[list[Signal], list[str], str]:
 
 
 def _clock_of(file: Any, index: int) -> tuple[str, Floats] | None:
-    """A group's channel of time and its seconds: the master, unless that counts something else."""
+    """A group's time channel and its seconds. It is the master, unless that is not a time."""
     channels, master = file.groups[index].channels, file.masters_db.get(index)
     if master is not None:
         unit = file.get_channel_unit(group=index, index=master)

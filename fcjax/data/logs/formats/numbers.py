@@ -40,7 +40,7 @@ def _grouped(mark: str) -> str:
 
 
 def _proven_mark(cells: Iterable[str]) -> str | None:
-    """The mark that most numbers can only be read with: `0,65` counts, but `1,234` does not."""
+    """The decimal mark that most cells prove: `0,65` proves a comma, but `1,234` nothing."""
     votes = {".": 0, ",": 0}
     for cell in (cell.strip("()-−") for cell in cells):
         last = max(".,", key=cell.rfind)
@@ -100,7 +100,7 @@ def parse_numbers(cells: pa.Array, mark: str, unit: str = "") -> pa.Array:
 
 
 def _parse_with_units(cells: pa.Array, mark: str, unit: str) -> pa.Array:
-    """Grafana writes `950 mV` and `1.02 V` in one column."""
+    """Numbers in `unit`, from cells that each have their own, such as `950 mV` and `1.02 V`."""
     fields = pc.extract_regex(pc.utf8_trim_whitespace(cells), _WITH_UNIT)
     written = pc.utf8_trim_whitespace(pc.struct_field(fields, "unit"))
     sizes = SIZES.get(quantity_of(unit)) or {plain_unit(unit): 1.0}

@@ -29,7 +29,7 @@ def open_signals(
     signals: Sequence[Signal],
     settings: LogSettings,
 ) -> RawTable:
-    """Signals with the same times share their rows. The others follow, each in rows of its own."""
+    """One table of all signals. Those with equal times share rows, and the others follow."""
     if not signals:
         raise NotALogError(f"{label} has no channel with readings and times.")
     check_width(label, len(signals))
@@ -56,6 +56,7 @@ def open_signals(
 
 
 def not_read(label: str, channels: Sequence[str], why: str) -> tuple[str, ...]:
+    """A note on the channels that were left out, if there are any."""
     return (f"Not read: {listing(channels, 6)} of {label}, as {why}.",) if channels else ()
 
 

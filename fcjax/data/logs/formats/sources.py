@@ -45,20 +45,20 @@ class Format(NamedTuple):
     openers: Openers
 
 
-def _one(open_table: Callable[[Path, str, LogSettings], RawTable]) -> Openers:
+def _single_table(open_table: Callable[[Path, str, LogSettings], RawTable]) -> Openers:
     return lambda path, label, settings: [partial(open_table, path, label, settings)]
 
 
 FORMATS = (
-    Format((b"EXPLAIN",), ".dta", _one(open_gamry)),
-    Format((b"EC-Lab ASCII", b"BT-Lab ASCII"), ".mpt", _one(open_biologic)),
-    Format((b"LabVIEW Measurement",), ".lvm", _one(open_labview)),
+    Format((b"EXPLAIN",), ".dta", _single_table(open_gamry)),
+    Format((b"EC-Lab ASCII", b"BT-Lab ASCII"), ".mpt", _single_table(open_biologic)),
+    Format((b"LabVIEW Measurement",), ".lvm", _single_table(open_labview)),
     Format((b"TDSm",), ".tdms", tdms_openers),
     Format((b"MATLAB 5.0 MAT", b"MATLAB 7.3 MAT"), ".mat", matlab_openers),
-    Format((b"MDF     ", b"UnFinMF "), ".mf4 .mdf", _one(open_mdf)),
-    Format((b"PAR1",), ".parquet .pq", _one(open_parquet)),
+    Format((b"MDF     ", b"UnFinMF "), ".mf4 .mdf", _single_table(open_mdf)),
+    Format((b"PAR1",), ".parquet .pq", _single_table(open_parquet)),
     Format((b"PK\x03\x04", b"\xd0\xcf\x11\xe0"), ".xlsx .xlsm .xlsb .xls .ods", sheet_openers),
-    Format((b"",), ".csv .tsv .tab .txt .dat .log .asc .fcd .gz", _one(open_text)),
+    Format((b"",), ".csv .tsv .tab .txt .dat .log .asc .fcd .gz", _single_table(open_text)),
 )
 SUFFIXES = frozenset(suffix for known in FORMATS for suffix in known.suffixes.split())
 
@@ -158,7 +158,7 @@ def natural_order(path: Path) -> list[list[str | int]]:
 
 
 def _other_endings(folder: Path, logs: list[Path]) -> list[str]:
-    """A note on files that are named like the logs, but are neither read nor a log's original."""
+    """A note on files that are named like the logs, but whose ending no format has."""
     stems = {log.stem for log in logs}
     series = {re.sub(r"\d+", "", stem) for stem in stems}
     others = (

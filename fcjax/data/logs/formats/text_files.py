@@ -115,7 +115,7 @@ def _unwrapped(lines: list[str]) -> tuple[list[str], list[int]]:
     while at < len(lines):
         end = at + 1
         if lines[at].count('"') % 2 and _OPEN_QUOTE.search(lines[at]):
-            for later, line in enumerate(takewhile(_is_words, lines[at + 1 :]), at + 2):
+            for later, line in enumerate(takewhile(_is_mostly_words, lines[at + 1 :]), at + 2):
                 if line.count('"') % 2:
                     end = later
                     break
@@ -125,11 +125,12 @@ def _unwrapped(lines: list[str]) -> tuple[list[str], list[int]]:
     return joined, numbers
 
 
-def _is_words(line: str) -> bool:
+def _is_mostly_words(line: str) -> bool:
     return 2 * sum(map(str.isdigit, line[:200])) <= len(line[:200])
 
 
 def _separator_of(lines: Sequence[str]) -> str:
+    """The first separator that splits enough of the lines into readings."""
     filled = [line for line in lines if line.strip()]
     probe = filled[:: 1 + len(filled) // 60] + filled[-5:]
     # Tabs that each stand beside a comma or a semicolon only pad the fields.
@@ -146,7 +147,7 @@ def _separator_of(lines: Sequence[str]) -> str:
 
 
 def _ends_in_a_table(lines: Sequence[str], separator: str) -> bool:
-    """Rows under a header of their own are the log, even where the preamble has more numbers."""
+    """Whether `separator` splits the last lines into readings under a header that is as wide."""
     rows = (split_line(line, separator) for line in reversed(lines))
     last_two = list(islice(rows, 2))
     if len(last_two) < 2 or not all(map(is_readings, last_two)):

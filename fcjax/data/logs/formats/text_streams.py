@@ -105,7 +105,7 @@ class TextFile:
         return match.encoding
 
     def _check_is_text(self, head: str) -> None:
-        """A logger may pad or frame its lines with control characters, but with few to a line."""
+        """Refuses a binary file. A logger's text may have up to three control characters a line."""
         if len(_CONTROLS.findall(head)) > 3 * (head.count("\n") + head.count("\r")):
             raise NotALogError(
                 f"{self.label} is a binary file, in a format that is not read. Export it as CSV "
@@ -121,6 +121,7 @@ class TextFile:
 
 
 def _with_whole_lines(chunk: Chunk, separator: str) -> Chunk:
+    """Ends a file's last line with a newline, or drops that line if it was cut short."""
     text = chunk.text
     cut_short = _is_cut_short(text.rsplit("\n", 21)[-21:], separator)
     text = text[: text.rfind("\n") + 1] if cut_short else text + "\n"
@@ -128,7 +129,7 @@ def _with_whole_lines(chunk: Chunk, separator: str) -> Chunk:
 
 
 def _is_cut_short(lines: list[str], separator: str) -> bool:
-    """With no line end, the bench may be in the middle of the last number, or of the line."""
+    """Whether the last line lacks fields or digits, going by the lines before it."""
     *earlier, last = (split_line(line, separator) or [""] for line in lines)
     earlier = [row for row in earlier if any(row)]
     if not earlier or len(last) < min(map(len, earlier)):

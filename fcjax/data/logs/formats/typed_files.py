@@ -27,7 +27,7 @@ Batches = Callable[[], Iterator[Sequence[ArrowColumn]]]
 
 
 def open_frame(data: pd.DataFrame | pd.Series, settings: LogSettings) -> RawTable:
-    """A Series with no name is taken for the voltage."""
+    """A pandas table, with the times in its index. A Series with no name is the voltage."""
     label = type(data).__name__ if isinstance(data, pd.Series) else "DataFrame"
     if isinstance(data, pd.Series):
         data = data.to_frame("Voltage" if data.name is None else data.name)
@@ -51,7 +51,7 @@ def open_columns(
     units: Mapping[str, str],
     settings: LogSettings,
 ) -> RawTable:
-    """`units` names the columns. Their notation is judged on their first cells that are filled."""
+    """A table of Arrow columns, which `units` names in order."""
     rows, length = block_rows(len(columns)), len(columns[0]) if columns else 0
 
     def batches() -> Iterator[Sequence[ArrowColumn]]:
@@ -67,7 +67,7 @@ def block_rows(columns: int) -> int:
 
 
 def _header_of(name: Any) -> str:
-    """Two levels of column names are a name and its unit, or a group and a name."""
+    """One name for a pandas column. Two levels are a name and its unit, or a group and a name."""
     if not isinstance(name, tuple):
         return str(name)
     first, last = str(name[0]), str(name[-1] or "")
@@ -80,7 +80,7 @@ def _header_of(name: Any) -> str:
 def _index_columns(
     data: pd.DataFrame, taken: Sequence[str], counts_time: bool
 ) -> dict[str, pd.Series]:
-    """The levels that have a name or hold times. Whole numbers do so only with a time unit."""
+    """The index levels that have a name or hold times. Integers are times if `counts_time`."""
     has_time = any(meaning_of(name).quantity in ("time", "cycles") for name in taken)
     columns = {}
     for level, name in enumerate(data.index.names):
@@ -95,7 +95,7 @@ def _index_columns(
 
 
 def array_of(cells: Any) -> pa.Array:
-    """Typed where the cells share a type, else text."""
+    """An Arrow array of the cells' type where they share one, and otherwise of text."""
     if isinstance(cells, tuple):
         cells = [None if cell == "" else cell for cell in cells]
     elif isinstance(cells.dtype, pd.PeriodDtype):
@@ -114,11 +114,11 @@ def _text_of(cell: Any) -> str:
     return f"{cell:.17e}" if isinstance(cell, float) else str(cell).strip()
 
 
-def _plain(column: ArrowColumn) -> pa.Array:
-    """Float64, text or timestamps."""
+def _simplified(column: ArrowColumn) -> pa.Array:
+    """The column as float64, text or timestamps. A duration becomes seconds."""
     column, kind = whole(column), column.type
     if pa.types.is_dictionary(kind):
-        return _plain(column.dictionary_decode())
+        return _simplified(column.dictionary_decode())
     if pa.types.is_timestamp(kind):
         return column
     if pa.types.is_duration(kind):
@@ -139,19 +139,20 @@ def typed_table(
     settings: LogSettings,
     filled: Sequence[ArrowColumn] = (),
 ) -> RawTable:
+    """A table from batches of typed columns. `filled` has their non-null cells, if known."""
     check_width(label, len(units))
     first = next(batches(), None)
     if not first or not len(first[0]):
         raise NotALogError(f"{label} has no rows of readings.")
     head = {n: column[:SAMPLE_ROWS] for n, column in zip(units, filled or first, strict=False)}
     units = {n: "s" if pa.types.is_duration(head[n].type) else unit for n, unit in units.items()}
-    head = {name: _plain(column) for name, column in head.items()}
-    written = {name: _strings(column) for name, column in head.items()}
+    head = {name: _simplified(column) for name, column in head.items()}
+    written = {name: _text_cells(column) for name, column in head.items()}
     notation = notation_of(label, units, written, settings)
-    forms = {name: _form_of(column) or notation.forms[name] for name, column in head.items()}
+    forms = {name: _typed_form(column) or notation.forms[name] for name, column in head.items()}
 
     def convert(name: str, column: ArrowColumn, raw: Collection[str] = ()) -> pa.Array:
-        column = _plain(column)
+        column = _simplified(column)
         if forms[name] in STAMP_FORMS:
             return column.cast(pa.string()) if pa.types.is_floating(column.type) else column
         is_text = pa.types.is_string(column.type) and name not in raw
@@ -168,16 +169,16 @@ def typed_table(
     return RawTable(label, size_bytes, units | notation.units, forms, read, sample)
 
 
-def _strings(column: pa.Array) -> list[str]:
-    """The written cells. A true number among them becomes one that shows no decimal mark."""
+def _text_cells(column: pa.Array) -> list[str]:
+    """A text column's cells. A float that was made text becomes 0, to suggest no decimal mark."""
     if not pa.types.is_string(column.type):
         return []
     cells = (cell.strip() for cell in column.drop_null().to_pylist())
     return ["0" if len(cell) > 20 and cell[-4:-2] in ("e+", "e-") else cell for cell in cells]
 
 
-def _form_of(column: pa.Array) -> str:
-    """Of a column that is not text."""
+def _typed_form(column: pa.Array) -> str:
+    """The form that a column's type gives it, or "" for text."""
     if pa.types.is_timestamp(column.type):
         ticks = column.drop_null()
         midnights = pc.all(pc.equal(ticks, pc.floor_temporal(ticks, unit="day"))).as_py()

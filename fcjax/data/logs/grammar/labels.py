@@ -35,6 +35,7 @@ def _stem(label: str) -> str:
 
 
 def tags_in(label: str, pattern: str) -> tuple[str, ...]:
+    """What `pattern` captures in a label where it stands as a word, such as the 2 of `FC2`."""
     return tuple(re.findall(rf"(?<![a-z]){pattern}(?![a-z\d])", _stem(label)))
 
 
@@ -61,7 +62,7 @@ def are_counted(first: str, second: str) -> bool:
 
 
 def remedy_for(first: str, second: str) -> str:
-    """How to read one of two parts alone."""
+    """A sentence on how to read only one of two parts."""
     in_one_file = first.split(", sheet ")[0] == second.split(", sheet ")[0]
     if first == second:
         return "Keep the rows of one."
@@ -69,7 +70,7 @@ def remedy_for(first: str, second: str) -> str:
 
 
 def without_dates(label: str) -> str:
-    """`FC1_10_500` has the form of a date, but is none."""
+    """The label without its dates. `FC1_10_500` keeps its numbers, which are no real date."""
 
     def is_date(text: str) -> bool:
         return any(
@@ -104,7 +105,7 @@ def dates_in(labels: Sequence[str]) -> list[str]:
 
 
 def date_hours(labels: Sequence[str], order: str) -> list[float]:
-    """Empty unless each label has a date that exists in this order."""
+    """Each label's date in hours since 1970. Empty unless every date exists in this order."""
     hours = []
     for label, day in zip(labels, dates_in(labels), strict=False):
         clock = enumerate(re.findall(r"\d\d?", _DATE.findall(_stem(label))[0][1]))
@@ -133,7 +134,7 @@ def hours_in_name(name: str) -> tuple[float, str] | None:
 
 
 def shared_name(names: Sequence[str], paths: Sequence[Path], counter: str) -> str:
-    """The file's name; for several, what they share before a `counter`, or else their folder's."""
+    """One name for several files: their common start without `counter`, or else their folder's."""
     stems = sorted({re.sub(r"(?i)\.\w+(\.gz)?(, sheet .*)?$", "", name) for name in names})
     if len(stems) <= 1:
         return stems[0] if paths else "table"

@@ -48,7 +48,7 @@ def squash(name: str) -> str:
 
 
 def names_an_hour_meter(header: str, beside_a_clock: bool) -> bool:
-    """As a log's only clock, `Run time` may as well count the stops."""
+    """Whether the name is an hour meter's. `Run time` is one only beside another clock."""
     key = squash(header)
     return bool(
         _METER.fullmatch(key) and (beside_a_clock or re.search("operat|betrieb|meter", key))
@@ -57,7 +57,7 @@ def names_an_hour_meter(header: str, beside_a_clock: bool) -> bool:
 
 @lru_cache(maxsize=20_000)
 def meaning_of(header: str, unit: str = "") -> Meaning:
-    """`unit` comes from a row of units, where the file has one."""
+    """The quantity that a column's name stands for. `unit` is from a row of units, if any."""
     name, own_unit = split_unit(header)
     if timed := _time_meaning(header, name, unit or own_unit):
         return timed
@@ -107,7 +107,7 @@ def _electrical_meaning(words: list[Word], unit: str) -> Meaning:
 
 
 def _quantity(words: list[Word], unit: str) -> str:
-    """By the unit where there is one, unless the words say otherwise."""
+    """The electrical quantity of the unit, if the words allow it; with no unit, of the words."""
     said = [word.kind for word in words if word.kind in _QUANTITIES and not word.is_symbol]
     if unit:
         quantity = quantity_of(unit)
@@ -128,6 +128,7 @@ def _quantity(words: list[Word], unit: str) -> str:
 
 
 def _rank(qualifiers: set[str], named: bool) -> Rank:
+    """The rank that a name's other words give it. `named` says that a word is the quantity."""
     if qualifiers & {"unknown", "channel"} and not named:
         return Rank.UNIT
     if "stack" in qualifiers and "cell" not in qualifiers:

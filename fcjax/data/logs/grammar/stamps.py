@@ -66,7 +66,7 @@ def _fields(cell: str) -> re.Match[str] | None:
 
 
 def _is_spelt_duration(cell: str) -> bool:
-    """`1d 2h 30m` or `PT2H`. `30 s` is a number with its unit."""
+    """True for `1d 2h 30m` or `PT2H`, but not for `30 s`, which is a number with its unit."""
     found = re.match(_SPELT_DURATION, cell)
     return bool(found and sum(map(bool, found.groups())) + cell.startswith("P") > 1)
 
@@ -87,7 +87,7 @@ def stamp_form(cell: str) -> str:
 
 
 def is_dotted_clock(cells: Sequence[str]) -> bool:
-    """Whether cells like 08.15.00 are times of day, going by what no date would do."""
+    """Whether cells like 08.15.00 are times of day, as shown by fields that fit no date."""
     found = [re.fullmatch(DOTTED_CLOCK[0], cell) for cell in cells]
     fields = np.array([match.groups() for match in found if match], int).reshape(-1, 3)
     if 2 * len(fields) <= len(cells) or (fields > [23, 59, 59]).any():
@@ -126,7 +126,7 @@ def day_number(text: str, order: str) -> float:
 
 
 def stamp_fields(stamps: pa.Array, *more: Respelling) -> pa.Array:
-    """A struct of the groups of _STAMP."""
+    """Each stamp split into day, hour, minute, second, AM or PM, and zone, as a struct."""
     stamps = stamps.fill_null("")
     spread = stamps[:: 1 + len(stamps) // 200]
     for pattern, replacement in (*_RESPELLINGS, *more):
@@ -154,8 +154,8 @@ def stamp_hours(stamps: pa.Array, order: str, *more: Respelling) -> Floats:
     return stamps.cast(pa.int64()).to_numpy(zero_copy_only=False) / (3600 * per_second)
 
 
-def _numbers(cells: pa.Array) -> Floats:
-    """0 for a field that a stamp leaves out."""
+def _numbers_or_zero(cells: pa.Array) -> Floats:
+    """Text as floats, with 0 for a field that a stamp leaves out."""
     filled = pc.if_else(pc.equal(cells, ""), "0", cells)
     return filled.cast(pa.float64()).to_numpy(zero_copy_only=False)
 
@@ -167,15 +167,15 @@ def _written_hours(fields: pa.Array, order: str) -> Floats:
     days, zones = text("day").dictionary_encode(), text("zone_name").dictionary_encode()
     numbers = [day_number(day, order) if day else 0.0 for day in days.dictionary.to_pylist()]
     offsets = [_ZONE_HOURS.get(name, 0.0) for name in zones.dictionary.to_pylist()]
-    hour = _numbers(text("hour"))
+    hour = _numbers_or_zero(text("hour"))
     half = pc.ascii_lower(text("half"))
     hour = np.where(pc.equal(half, ""), hour, hour % 12 + 12 * np.asarray(pc.equal(half, "pm")))
-    second = _numbers(
+    second = _numbers_or_zero(
         pc.replace_substring(pc.replace_substring(text("second"), ",", "."), ":", ".")
     )
-    zone = _numbers(text("zone")) + np.array(offsets)[zones.indices.to_numpy()]
-    zone = zone + np.copysign(_numbers(text("zone_minute")) / 60, zone)
+    zone = _numbers_or_zero(text("zone")) + np.array(offsets)[zones.indices.to_numpy()]
+    zone = zone + np.copysign(_numbers_or_zero(text("zone_minute")) / 60, zone)
     hours = 24 * np.array(numbers, float)[days.indices.to_numpy()] + hour - zone
-    hours += _numbers(text("minute")) / 60 + second / 3600
+    hours += _numbers_or_zero(text("minute")) / 60 + second / 3600
     blank = pc.and_(pc.equal(text("day"), ""), pc.equal(text("hour"), ""))
     return np.where(blank, np.nan, hours)

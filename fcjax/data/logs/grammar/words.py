@@ -27,7 +27,7 @@ class Vocabulary:
         self._compound = lru_cache(maxsize=20_000)(self._split_compound)
 
     def words_in(self, name: str) -> list[Word]:
-        """`Stack_Voltage`, `StackVoltage` and `Vstack` all come apart."""
+        """The words of a name. `Stack_Voltage`, `StackVoltage` and `Vstack` each give two."""
         name = re.sub(r"(?i)fuel[\W_]*cell", "fuelcell", unicodedata.normalize("NFKC", name))
         name = re.sub(r"(?i)\bwe\(\d\)", "we", name)  # Autolab numbers its working electrode
         words = []
@@ -81,7 +81,7 @@ ELECTRICAL = Vocabulary(
     "valve* dcdc* converter* inverter* grid* mains* ac shunt* coolant* pressure* temp* thermo* "
     "flow* volumen* massen*",
 )
-# Apart, since beside a voltage `anode` or `inlet` says nothing, and `in` would split `inv`.
+# A second vocabulary: `anode` says nothing of a voltage, and `in` would split `inverter`.
 CONDITIONS = Vocabulary(
     temperature="temp* 温度* t",
     pressure="press* druck* 压力* 背压*",

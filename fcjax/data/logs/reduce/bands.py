@@ -39,7 +39,7 @@ def _run_numbers(keys: Integers) -> Integers:
 
 
 def _stable_order(keys: Integers) -> NDArray[np.intp]:
-    """NumPy sorts 16-bit keys in linear time, so the keys are sorted 16 bits at a time."""
+    """A stable argsort, 16 bits at a time, since NumPy sorts 16-bit keys in linear time."""
     order = np.argsort(keys.astype(np.uint16), kind="stable")
     for shift in range(16, int(keys.max(initial=0)).bit_length(), 16):
         order = order[np.argsort((keys[order] >> shift).astype(np.uint16), kind="stable")]
@@ -138,7 +138,7 @@ def _final_spikes(
 def _screen(
     readings: Floats, rows: Integers, band: Integers, channels: Channels, tally: Tally
 ) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
-    """Marks the usable readings, and the spikes. At one current, voltage hardly moves."""
+    """Marks the usable readings, and the spikes: those over 5 % from their band's median."""
     zeros, spikes = np.zeros((2, len(rows)), bool)
     screened = [VOLTAGE] if channels.has_voltage else []
     if channels.target_is_output and channels.target != "voltage":

@@ -63,6 +63,7 @@ class ExposureCounter:
     def _swings(
         self, step: NDArray[np.int64], band: NDArray[np.int64], current: Floats
     ) -> tuple[NDArray[np.int64], Floats]:
+        """The step and the size of each swing of the load that ends among these readings."""
         change = np.diff(band, prepend=self.band)
         crossed = np.flatnonzero(change)
         edges = np.append(self.edge, band[crossed] + (change[crossed] < 0))

@@ -92,7 +92,10 @@ class Holds:
     def classes(
         self, time_h: Floats, log_current: Floats, wait_h: Floats, resumed: NDArray[np.bool_]
     ) -> NDArray[np.intp]:
-        """From 0, just after a load step, to SETTLED. `wait_h` is the interval before each."""
+        """Each reading's class of time since the last load step, from 0 to SETTLED.
+
+        `wait_h` is the interval before each reading, and `resumed` marks the first after a gap.
+        """
         since_h = np.full(len(time_h), np.inf)
         # Noise can flicker across the edge of a band, but not in two staggered sets of bands.
         for grid, shift in enumerate((0.0, 0.5)):

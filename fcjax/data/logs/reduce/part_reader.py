@@ -74,6 +74,7 @@ class PartReader:
             yield readings
 
     def _timed(self, part: LogPart, blocks: Iterator[Block]) -> Iterator[Timed]:
+        """Each block's hours and columns, without rows with no time. Raises if many are lost."""
         (kept, broken, timeless), table = self._counts, part.table
         for block in blocks:
             _check_header(part, block)

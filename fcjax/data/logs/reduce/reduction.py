@@ -91,10 +91,10 @@ class Reducer:
         return Reduced._make([*self._batches[0], self._spacing])
 
     def join_batches(self) -> None:
-        """Each table's pieces are let go of as soon as it is whole."""
+        """Concatenates the batches into one, a table at a time, to keep the peak of memory low."""
         if self._batches:
             tables, self._batches = list(zip(*self._batches, strict=True)), []
-            self._batches = [[_joined(tables.pop(0)) for _ in range(len(tables))]]
+            self._batches = [[_concatenated(tables.pop(0)) for _ in range(len(tables))]]
 
     @property
     def end_h(self) -> float:
@@ -106,6 +106,7 @@ class Reducer:
         return self._spacing.step_h
 
     def _place(self, readings: Floats, previous_h: float) -> None:
+        """Moves a sparse log's readings onto their steps, and records how late they were."""
         time_h = readings[TIME].copy()
         readings[TIME] = self._spacing.placed(time_h, previous_h)
         if self._spacing.sparse:
@@ -117,6 +118,7 @@ class Reducer:
         return pd.concat(self._late or [pd.Series(dtype=float)]).groupby(level=0).mean()
 
     def _find_pace(self) -> LoggingRate:
+        """On the first call, chooses the step and the logging rate from the readings so far."""
         if self._pace is None:
             readings = np.concatenate(self._pending, axis=1)
             self._spacing = choose_spacing(readings[TIME], self._settings.step_h, self._dated)
@@ -140,6 +142,7 @@ class Reducer:
             )
 
     def _reduce(self, readings: Floats, next_h: float) -> None:
+        """Adds one batch of every table of a Reduced. `next_h` is the next reading's time."""
         time_h, channels = readings[TIME], self._channels
         step = step_of(time_h, self._step_h)
         dwell, gap_follows = self._find_pace().dwell(time_h, next_h)
@@ -191,7 +194,7 @@ class Reducer:
             )
 
     def _activity(self, readings: Floats, wait_h: Floats) -> tuple[Floats, NDArray[np.bool_]]:
-        """What shows that the stack runs, carried over blanks; and where it is recent enough."""
+        """The current, or else the voltage, carried over blanks; and where it is still recent."""
         channels, time_h = self._channels, readings[TIME]
         if not channels.current_unit and not channels.has_voltage and not channels.target_is_output:
             return np.ones(len(time_h)), np.ones(len(time_h), bool)
@@ -219,7 +222,7 @@ class Reducer:
     def _is_loaded(
         self, activity: Floats, volts: Floats, step: NDArray[np.int64]
     ) -> NDArray[np.bool_]:
-        """Against each step's own peak. Steps wholly at rest are told apart later."""
+        """Marks readings above a share of their step's peak. Idle steps are found later."""
         starts = run_starts(step)
 
         def peak(values: Floats) -> Floats:
@@ -234,7 +237,7 @@ class Reducer:
         return activity > np.maximum(share * peak(activity), 1e-12)
 
 
-def _joined(batches: Sequence[Any]) -> pd.DataFrame | np.ndarray:
+def _concatenated(batches: Sequence[Any]) -> pd.DataFrame | np.ndarray:
     if isinstance(batches[0], np.ndarray):
         return np.concatenate(batches)
     columns = {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
@@ -249,6 +252,7 @@ def _spans(
     step: NDArray[np.int64],
     meter: Floats,
 ) -> Columns:
+    """The `spans` of a Reduced: these readings in runs that end with a step or at a stop."""
     end_h = time_h + dwell
     pauses = np.cumsum(time_h - np.roll(end_h, 1) > MIN_STOP_H)
     starts = run_starts(step + pauses)

@@ -11,8 +11,8 @@ from fcjax.data.logs.columns.channels import CURRENT, TARGET, TIME, VOLTAGE, Cha
 from fcjax.data.logs.reduce.bands import BAND_WIDTH, Columns, Integers, run_lengths, run_starts
 from fcjax.data.record import TIME_TOLERANCE
 
-_BLOCKS = 12  # to a step
-_SAMPLES = 6  # likewise
+_BLOCKS = 12  # in each step
+_SAMPLES = 6  # in each step
 _SAME_LEVEL = 0.05  # readings further apart are at two loads, and say nothing of the last digit
 _ROUND_OFF = 1e-6  # as a share of a value, which may have been stored in single precision
 
@@ -32,9 +32,10 @@ class Repeats:
         self._last: Floats | None = None  # the last reading, and the first of its step
 
     def by_step(self, readings: Floats, step: Integers) -> Columns:
-        """`target` and `row` count the repeats; `*_again` says if a step began as the last did.
+        """By step, how many readings repeat the one before: in the `target`, and in the `row`.
 
-        `turns` says whether the target both rose and fell within the step.
+        `*_again` says whether the step's first reading equals that of the step before, and `turns`
+        whether the target both rose and fell within the step.
         """
         starts = run_starts(step)
         moves = np.diff(readings[self._sampled["lead"]], prepend=np.nan)
@@ -77,7 +78,7 @@ class Lines:
         }
 
     def counts(self, names: Sequence[str], at_steady_load: bool = False) -> list[Floats]:
-        """How many are on a line in all those channels; how many zigzag; and how many are off."""
+        """By step, the samples on a line in all these channels, zigzagging, and off the line."""
         on_line = np.all([self._flags[name][0] for name in names], axis=0)
         zigzags = np.any([self._flags[name][1] for name in names], axis=0)
         if at_steady_load:
@@ -107,7 +108,7 @@ def _on_a_line(
     limit = max(dust, 0.99 * gaps.min()) if len(gaps) else dust
 
     def off_chord(lag: int) -> Floats:
-        """A line is drawn against the time, or against the row's number."""
+        """Each sample's distance from the chord between its neighbours, by time or by row."""
         first, middle, last = slice(-2 * lag), slice(lag, -lag), slice(2 * lag, None)
         rise, half = values[last] - values[first], values[middle] - values[first]
         by_time, by_row = (
@@ -128,7 +129,7 @@ def _on_a_line(
 
 
 def rounding_error(samples: pd.Series) -> float:
-    """The last digit, as a share, of a channel too coarse for its noise to average that out."""
+    """A channel's resolution as a share of its median, scaled down where noise dithers it."""
     shares = samples / (samples.dropna().median() or 1.0)
     shares = shares[(shares - 1).abs() < _SAME_LEVEL].to_numpy()
     digits = np.diff(np.unique(shares))
@@ -136,6 +137,7 @@ def rounding_error(samples: pd.Series) -> float:
 
 
 def _same_as_before(readings: Floats, last: Floats) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    """Whether each reading equals the one before: in the first channel, and in all channels."""
     target = readings[0] == np.append(last[0], readings[0, :-1])
     at = np.flatnonzero(target)
     for channel, carried in zip(readings[1:], last[1:], strict=True):

@@ -31,12 +31,12 @@ _MAX_HOLD_H = 1.25  # a load that is held for longer is no step of a curve
 _MIN_LEG_H = 1 / 60
 _MIN_LEVELS, _MIN_POINTS = 2.5, 6
 _MIN_SPAN = 0.6  # of the curve's highest current
-_MAX_GAP = 0.4  # between two of its points, likewise
+_MAX_GAP = 0.4  # between two points, as a share of the highest current
 _MAX_SWEEPS = 5_000
 
 
 class CurveFinder:
-    """Holds a few hours of thinned readings at most. No sweep depends on where a batch ends."""
+    """Finds sweeps in a stream, from a few hours of thinned readings, wherever its batches end."""
 
     def __init__(self, channels: Channels) -> None:
         sensors = channels.rows_of("sensor")
@@ -70,6 +70,7 @@ class CurveFinder:
         return CurrentSweeps(tuple(self._sweeps), np.hstack(self._legs), self._resistance or "")
 
     def _take_pending(self) -> None:
+        """Scans the waiting readings, in bands of current that widen with the peak so far."""
         known = self._held.shape[1]
         readings, self._pending = np.hstack([self._held, *self._pending]), []
         if readings.shape[1] == known:
@@ -116,6 +117,7 @@ class CurveFinder:
         self._held = self._held[:, needed:]
 
     def _close(self, legs: Floats, bounds_h: Floats, top: Floats) -> None:
+        """Records finished legs, and keeps as sweeps the slow, wide ones outside the load cycle."""
         self._legs.append(legs)
         likely = (legs[HOURS] >= _MIN_LEG_H) & (legs[LEVELS] >= _MIN_LEVELS)
         likely = np.flatnonzero(likely & (legs[SPAN] >= 0.8 * _MIN_SPAN * top))
@@ -132,6 +134,7 @@ class CurveFinder:
         return self._held[:, slice(*np.searchsorted(self._held[_CLOCK], [start_h, end_h]))]
 
     def _sweep(self, leg: Floats, since_h: float, until_h: float) -> list[CurrentSweep]:
+        """The leg as a list of one sweep, or of none if its readings make no whole curve."""
         readings = self._between(since_h, until_h)[:_CLOCK].copy()
         if not self._resistance:
             readings[OHMS] = np.nan
@@ -146,7 +149,7 @@ class CurveFinder:
 
 
 def _without_spikes(time_h: Floats, amps: Floats) -> Floats:
-    """In a fast log, one reading outside its two neighbours. In a slow one it may be a step."""
+    """The current through a median of three. Slow readings are spared: each may be a step."""
     before, after = amps[:-2], amps[2:]
     between = np.clip(amps[1:-1], np.minimum(before, after), np.maximum(before, after))
     fast = time_h[2:] - time_h[:-2] < 5 * _INTERVAL_H
@@ -154,7 +157,7 @@ def _without_spikes(time_h: Floats, amps: Floats) -> Floats:
 
 
 def is_whole(curve: Curve) -> bool:
-    """Whether it covers most currents, and its voltage follows them as a running stack's does."""
+    """Whether a curve spans most of its currents evenly, with a voltage that follows them."""
     amps, volts = curve.current, curve.voltage
     return bool(
         len(amps) >= _MIN_POINTS

@@ -36,7 +36,7 @@ def band_moves(bands: NDArray[np.int64]) -> tuple[NDArray[np.intp], NDArray[np.i
 
 
 def curve_of(readings: Floats, age_h: float, label: str) -> Curve | None:
-    """None with too few currents. A way up and a way down are averaged."""
+    """The settled points of one curve, with up and down averaged. None with too few currents."""
     readings = readings[:, np.isfinite(readings[AMPS]) & (readings[VOLTS] > 0)]
     if readings.shape[1] < MIN_POINTS or not readings[AMPS].max() > 0:
         return None
@@ -104,7 +104,7 @@ def _branches(points: Floats) -> list[Floats]:
 
 
 def _by_current(points: Floats) -> Floats:
-    """Sorted, and with repeats of one current made one point."""
+    """The points sorted by current, with repeats of one current averaged."""
     points = points[:, np.argsort(points[AMPS])]
     apart = np.diff(np.sqrt(points[AMPS] / points[AMPS, -1])) > 0.25 / _BANDS
     return np.column_stack([_mean(same) for same in np.split(points, np.flatnonzero(apart) + 1, 1)])
@@ -124,7 +124,7 @@ def mean_branch(branches: Sequence[Floats]) -> Floats:
 
 
 def _without_wild(points: Floats) -> Floats:
-    """A curve runs one way, so a point far outside its two neighbours is a bad reading."""
+    """Drops, worst first, the points that lie over 5 % outside their two neighbours' voltages."""
     volts = points[VOLTS]
     if len(volts) <= MIN_POINTS:
         return points
@@ -136,7 +136,7 @@ def _without_wild(points: Floats) -> Floats:
 
 
 def _open_circuit(volts: Floats, loaded: NDArray[np.bool_], curve: Floats) -> Floats:
-    """A stack that is shut down has no current either, but its voltage falls away."""
+    """The voltages at no load next to a fuel cell's curve, without those of a shut-down."""
     rows = np.flatnonzero(~loaded & (volts > curve[0]) & (volts < 1.5 * curve[0]))
     if not len(rows) or curve[0] < curve[-1]:
         return np.empty(0)

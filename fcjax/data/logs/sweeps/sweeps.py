@@ -53,14 +53,14 @@ def in_load_cycle(chosen: Floats, legs: Floats, ending: bool = False) -> np.ndar
 
 @dataclass(frozen=True, eq=False)
 class CurrentSweeps:
-    """What the reading of a log kept for its curves."""
+    """A log's sweeps of current, and all the legs among which its load cycle is recognised."""
 
     sweeps: tuple[CurrentSweep, ...] = ()
     legs: Floats = field(default_factory=lambda: np.empty((KNOWN + 1, 0)))
     resistance_name: str = ""
 
     def sessions(self, as_of_h: float = np.inf) -> list[list[CurrentSweep]]:
-        """The sweeps of each curve. Nothing from `as_of_h` on has a say."""
+        """The sweeps that were known before `as_of_h`, in one list for each curve."""
         known = [sweep for sweep in self.sweeps if sweep.leg[KNOWN] < as_of_h]
         if not known:
             return []
@@ -77,16 +77,18 @@ class CurrentSweeps:
         return sessions
 
     def curves(self, as_of_h: float = np.inf) -> list[Curve]:
-        return [_as_one([sweep.curve for sweep in session]) for session in self.sessions(as_of_h)]
+        return [
+            _mean_curve([sweep.curve for sweep in session]) for session in self.sessions(as_of_h)
+        ]
 
 
 def _slow_ramps(ramps: list[CurrentSweep]) -> list[CurrentSweep]:
-    """Those on the way down, if there are any: on the way up the stack may still be cold."""
+    """The slow downward ramps, or else the upward ones, in which the stack may still be cold."""
     slow = [ramp for ramp in ramps if ramp.leg[HOURS] >= _SLOW_RAMP_H]
     return [ramp for ramp in slow if ramp.leg[WAY] < 0] or slow
 
 
-def _as_one(passes: list[Curve]) -> Curve:
+def _mean_curve(passes: list[Curve]) -> Curve:
     branches = [
         np.vstack(
             [

@@ -40,7 +40,7 @@ def aligned(blocks: Iterable[Timed], table: RawTable, roles: Roles) -> Iterator[
             pieces[name].append(np.stack([time_h[filled], values[filled]]))
             check_fits_memory(table.label, held := held + int(filled.sum()))
     series = {name: np.concatenate(pieces.pop(name), axis=1) for name in roles.names}
-    _check_one_clock(table, series[roles.lead][0])
+    _check_no_restart(table, series[roles.lead][0])
     series = {name: pair[:, np.argsort(pair[0], kind="stable")] for name, pair in series.items()}
     time_h, lead = series.pop(roles.lead)
     intervals = {name: usual_interval(pair[0]) for name, pair in series.items()}
@@ -62,8 +62,8 @@ def aligned(blocks: Iterable[Timed], table: RawTable, roles: Roles) -> Iterator[
         yield at_h, columns
 
 
-def _check_one_clock(table: RawTable, time_h: Floats) -> None:
-    """Sorting would shuffle the stretches of a clock that restarts into one another."""
+def _check_no_restart(table: RawTable, time_h: Floats) -> None:
+    """Refuses a clock that restarts, since sorting would interleave its stretches."""
     steps = np.diff(time_h)
     leaps = np.flatnonzero(steps < -max(2.0, 10 * usual_interval(time_h)))
     in_stretches = 0 < len(leaps) < 0.05 * len(steps)

@@ -17,6 +17,7 @@ _REMEMBERED_RESTARTS = 20
 
 
 def usual_interval(time_h: Floats) -> float:
+    """The median of the nonzero intervals among the first 1000 times, or 0."""
     steps = np.abs(np.diff(time_h[:1000]))
     return float(np.median(steps[steps > 0])) if (steps > 0).any() else 0.0
 
@@ -25,13 +26,13 @@ def is_near_zero(time_h: Floats | float, interval_h: float) -> NDArray[np.bool_]
     return np.abs(time_h) <= max(1.5 * interval_h, 0.1)
 
 
-def _far(interval_h: float) -> float:
-    """A step back by more than this is no jitter, and no change from summer time."""
+def _least_leap_h(interval_h: float) -> float:
+    """The least step back in time that is neither jitter nor the end of summer time."""
     return max(2.0, _JITTER * interval_h)
 
 
 def wild_stamps(time_h: Floats) -> NDArray[np.bool_]:
-    """Marks lone stamps far from their neighbours. A stop is not one: time stays moved."""
+    """Marks runs of up to three stamps far from their neighbours. A lasting jump is not marked."""
     wild = np.zeros(len(time_h), bool)
     if len(time_h) <= 2 * _WILD_RUN + 1:
         return wild
@@ -64,16 +65,20 @@ class RunningClock:
     def stretches(
         self, readings: Floats, label: str, new_part: bool
     ) -> Iterator[tuple[Floats, bool, bool]]:
-        """Pieces on one clock; whether each starts a part or leaps back; and if it restarted."""
+        """Splits a block where time leaps back, and shifts each piece onto the running clock.
+
+        With each piece come two flags: whether it begins a part or follows a leap, and whether the
+        clock restarted from zero there.
+        """
         stamped = readings[TIME].copy()
         if self._last_h is None:
-            self._origins.append((_fingerprint(readings), 0.0))
+            self._origins.append((_opening_rows(readings), 0.0))
             self._last_h = stamped[0] - 1e-9
         own_interval = usual_interval(stamped)
         interval = self._interval_h = self._interval_h or own_interval
         steps = np.diff(stamped, prepend=self._last_h)
         self._last_h = stamped[-1]
-        suspects = leaps = steps < -_far(interval)
+        suspects = leaps = steps < -_least_leap_h(interval)
         if self._kind == "dates":
             self._note_summer_time(steps - interval, interval, label)
         else:
@@ -104,16 +109,16 @@ class RunningClock:
         return readings
 
     def _follow_restart(self, last_h: float, readings: Floats, interval: float, label: str) -> bool:
-        """Whether the clock has started again from zero."""
+        """Updates the offset after a step back in time. Returns whether the clock restarted."""
         first_h = readings[TIME, 0]
         from_zero = first_h <= max(1.5 * interval, 0.01 * last_h, min(0.1, 0.1 * last_h))
         for origin, offset_h in self._origins:
-            if _same_rows(origin, _fingerprint(readings)):  # a second export of what was read
+            if _same_rows(origin, _opening_rows(readings)):  # a second export of what was read
                 self._offset_h = offset_h
                 return False
         if from_zero:
             self._offset_h = self._latest_h + interval - first_h
-            self._origins.append((_fingerprint(readings), self._offset_h))
+            self._origins.append((_opening_rows(readings), self._offset_h))
             del self._origins[1:-_REMEMBERED_RESTARTS]
             self._tally.events.append(
                 f"The clock restarts in {label}; its time is carried on from "
@@ -125,7 +130,7 @@ class RunningClock:
         return bool(from_zero and not is_midnight)
 
 
-def _fingerprint(readings: Floats) -> Floats:
+def _opening_rows(readings: Floats) -> Floats:
     """The first rows, for as long as their time rises."""
     rising = np.diff(readings[TIME, :_FINGERPRINT_ROWS]) >= 0
     return readings[:, : 1 + int(np.append(rising, False).argmin())].copy()

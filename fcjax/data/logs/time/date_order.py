@@ -42,6 +42,7 @@ def best_orders(days: Collection[str]) -> list[str]:
 
 
 def one_order(days: Collection[str]) -> str:
+    """The order of day, month and year that these dates show. Raises if they fit several."""
     orders = best_orders(days)
     # Within one day the order makes no difference, and 01.02.2024 is day-first everywhere.
     if len(orders) == 1 or len(days) <= 1 or (orders[0] == "dmy" and "." in min(days)):
@@ -55,7 +56,10 @@ def one_order(days: Collection[str]) -> str:
 def order_of_each(
     first_days: Sequence[Days], more_days: Callable[[int], Iterator[Days]]
 ) -> list[str]:
-    """A part's own dates decide. Where they cannot, so do those of parts that are written alike."""
+    """Each part's date order: from its own dates, or else from those of parts written alike.
+
+    `more_days(n)` reads further dates of part n, where its first ones leave the order open.
+    """
     days = [set(found) for found in first_days]
     shapes = [re.sub(r"\d{1,2}", "0", min(found, default="")) for found in days]
     orders = [DATE_ORDERS[0]] * len(days)
@@ -85,6 +89,7 @@ def order_of_each(
 
 
 def _is_settled(days: Sequence[Days]) -> bool:
+    """Whether there are enough dates, and one order fits best both in all and in each part."""
     pooled = set().union(*days)
     best = best_orders(pooled)
     agreed = len(best) == 1 and all(best[0] in best_orders(own) for own in days)
@@ -92,6 +97,7 @@ def _is_settled(days: Sequence[Days]) -> bool:
 
 
 def _nearest(own: Days, options: Sequence[str], days: Sequence[Days], known: dict[int, str]) -> str:
+    """The order in `options` that puts the dates `own` nearest to those of the `known` parts."""
     others = np.array([day_number(day, order) for n, order in known.items() for day in days[n]])
 
     def distance(order: str) -> float:

@@ -30,12 +30,12 @@ class TimeColumns:
     rows_per_tick: int = 1
 
     def hours(self, columns: Mapping[str, ArrowColumn]) -> Floats:
-        """Of a part's first rows, as they are stamped."""
+        """The hours of these rows as stamped, with no time zone applied and no rows spread."""
         return HourReader(self).stamped(columns)
 
 
 class HourReader:
-    """Keeps what one block has to know of the one before."""
+    """Decodes successive blocks to hours, and carries dates and shared stamps between them."""
 
     def __init__(self, time: TimeColumns, zone: "Zone | None" = None) -> None:
         self._time, self._zone = time, zone if time.is_local else None
@@ -59,11 +59,11 @@ class HourReader:
         decoded = zip(time.decoders, time.names, strict=True)
         first, *rest = (decode(columns[name], time.date_order) for decode, name in decoded)
         if rest:
-            return self._carried(first, rest[0] % 24) + rest[0] % 24
+            return self._filled_dates(first, rest[0] % 24) + rest[0] % 24
         return first + time.start_h if time.start_h else first
 
-    def _carried(self, day_h: Floats, of_day_h: Floats) -> Floats:
-        """Some loggers write the date only once, or only when it changes."""
+    def _filled_dates(self, day_h: Floats, of_day_h: Floats) -> Floats:
+        """Fills blank dates from the last one written, with a day added at each midnight."""
         if not len(day_h):
             return day_h
         if np.isnan(day_h).any():
@@ -75,6 +75,7 @@ class HourReader:
         return day_h
 
     def _spread(self, hours: Floats) -> Floats:
+        """Spaces the rows that share a coarse stamp evenly over its resolution."""
         rows = np.arange(len(hours))
         begins = hours != np.append(self._tick_h, hours[:-1])
         place = rows - np.maximum.accumulate(np.where(begins, rows, -self._in_tick))
@@ -84,7 +85,7 @@ class HourReader:
 
 
 def _from_fields(fields: list[Floats]) -> Floats:
-    """Year, month and day; then hours, and minutes and seconds where there are any."""
+    """Hours since 1970, from year, month, day and hour, and perhaps minute and second."""
     year, month, day, *clock = fields
     known = (np.abs(year - 2000) < 200) & (np.abs(month - 6.5) < 6)
     months = np.where(known, 12 * (year - 1970) + month - 1, 0).astype(int).astype("datetime64[M]")
@@ -93,7 +94,7 @@ def _from_fields(fields: list[Floats]) -> Floats:
 
 
 class Zone:
-    """`data.timezone`. In autumn an hour comes twice: the second begins where time steps back."""
+    """Converts local times to UTC. Autumn's repeated hour is known by the step back in time."""
 
     def __init__(self, name: str) -> None:
         try:

@@ -38,14 +38,14 @@ _COMPACT = {14: "%Y%m%d%H%M%S", 12: "%Y%m%d%H%M", 8: "%Y%m%d"}  # by their numbe
 
 
 def numeric_time(table: RawTable, name: str, settings: LogSettings) -> TimeColumns | None:
-    """None where nothing tells the unit."""
+    """Reads a numeric column as cycles, a date or an elapsed time. None if its unit is unknown."""
     sample = _first_numbers(table, name)
     stated = _stated_hours(table, name)
     given = squash(settings.time_unit or "")
     is_count = table.meanings[name].quantity == CYCLES or squash(table.unit_of(name)) == CYCLES
     if given.startswith("cycle") or (is_count and not given):
         description = f"Time is the count of cycles in {name!r}; one cycle stands for an hour."
-        return TimeColumns((name,), "elapsed", description, (_scaled(1.0),), axis=CYCLES)
+        return TimeColumns((name,), "elapsed", description, (_linear_decoder(1.0),), axis=CYCLES)
     hours_per = size_of("time", given) if given else stated
     since, usual = f"Time is hours since the first row, by {name!r}", float(np.median(sample))
     for epoch in _EPOCHS:
@@ -54,7 +54,7 @@ def numeric_time(table: RawTable, name: str, settings: LogSettings) -> TimeColum
         else:
             fits = bool(np.isclose(hours_per, epoch.hours_per, atol=0))
         if fits and _PLAUSIBLE_H[0] < usual * epoch.hours_per - epoch.zero_h < _PLAUSIBLE_H[1]:
-            decoder = _scaled(epoch.hours_per, epoch.zero_h)
+            decoder = _linear_decoder(epoch.hours_per, epoch.zero_h)
             return TimeColumns(
                 (name,), "dates", f"{since}, {epoch.name}.", (decoder,), epoch.is_local
             )
@@ -67,11 +67,13 @@ def numeric_time(table: RawTable, name: str, settings: LogSettings) -> TimeColum
     if hours_per is None:
         return None
     how = "" if hours_per == stated else f", in {settings.time_unit} as data.time_unit says"
-    return TimeColumns((name,), "elapsed", f"Time is column {name!r}{how}.", (_scaled(hours_per),))
+    return TimeColumns(
+        (name,), "elapsed", f"Time is column {name!r}{how}.", (_linear_decoder(hours_per),)
+    )
 
 
 def time_in_fields(table: RawTable) -> TimeColumns | None:
-    """A column each for the year, the month, the day, the hour and so on."""
+    """The clock of a table that has a column each for year, month, day and hour; else None."""
     by_key = {squash(name): name for name, form in table.forms.items() if form == "number"}
     keys = takewhile(by_key.__contains__, ("year", "month", "day", "hour", "minute", "second"))
     if len(names := tuple(by_key[key] for key in keys)) < 4:
@@ -96,12 +98,12 @@ def _first_numbers(table: RawTable, name: str) -> Floats:
 
 
 def _stated_hours(table: RawTable, name: str) -> float | None:
-    """From the unit, or from a name such as `Operating hours`."""
+    """A column's unit in hours, from its header or from a name such as `Operating hours`."""
     spelt = re.search(r"hour|hrs|minute|(?:milli|micro|nano)?second|days", squash(name))
     return size_of("time", table.unit_of(name) or (spelt[0] if spelt else name))
 
 
-def _scaled(hours_per: float, zero_h: float = 0.0) -> Decoder:
+def _linear_decoder(hours_per: float, zero_h: float = 0.0) -> Decoder:
     def decode(column: ArrowColumn, _: str) -> Floats:
         with np.errstate(over="ignore"):
             return as_floats(column) * hours_per - zero_h

@@ -30,7 +30,7 @@ _UNSET_FOR_H = 24.0
 
 
 def in_order(parts: list[LogPart], settings: LogSettings) -> tuple[list[LogPart], list[str]]:
-    """The parts, and notes on how their times are read."""
+    """The parts in the order in which they were logged, and notes on how their times are read."""
     _check_one_clock(parts, settings)
     parts, notes = _with_date_orders(parts, settings)
     parts = _without_unset_clock(parts)
@@ -98,7 +98,7 @@ def _with_date_orders(
 
 
 def _without_unset_clock(parts: list[LogPart]) -> list[LogPart]:
-    """Until it is set, a logger's clock runs from some default date, years before the test."""
+    """Sets each part's `earliest_h`, to drop stamps from before the logger's clock was set."""
     if parts[0].time.kind != "dates" or not all(part.streams for part in parts):
         return parts
     hours = np.unique(np.concatenate([part.first_times for part in parts]))
@@ -112,7 +112,7 @@ def _without_unset_clock(parts: list[LogPart]) -> list[LogPart]:
 
 
 def _given_order(parts: Sequence[LogPart], settings: LogSettings) -> str:
-    """By the setting, or by a format that all parts have."""
+    """The date order from `data.date_order`, or from a format that all parts have; else ""."""
     declared = {part.table.date_order for part in parts}
     return settings.date_order or (declared.pop() if len(declared) == 1 else "")
 
@@ -123,7 +123,7 @@ def _order_note(dates: str, order: str) -> str:
 
 
 def _with_start_dates(parts: Sequence[LogPart], settings: LogSettings) -> list[LogPart] | None:
-    """An instrument starts each file's clock at zero, and says in the header when that was."""
+    """Dates parts that each count from zero by the starts in their headers. None without those."""
     written = [part.table.started for part in parts]
     if not all(written) or len(set(written)) == 1:
         return None
@@ -153,7 +153,7 @@ def _start_h(part: LogPart) -> float:
 
 
 def _check_one_series(from_zero: Sequence[LogPart]) -> None:
-    """A summary or a polarisation curve beside the log starts at zero too, but is no sequel."""
+    """Refuses parts that start at zero but differ in name and rate, as a summary and its log do."""
     for part in from_zero[1:]:
         labels = from_zero[0].table.label, part.table.label
         shorter, longer = sorted(usual_interval(p.first_times) for p in (from_zero[0], part))
@@ -166,7 +166,7 @@ def _check_one_series(from_zero: Sequence[LogPart]) -> None:
 
 
 def _check_one_stack(labels: Sequence[str], run_on: bool) -> None:
-    """stack_1.csv and stack_2.csv may be one test, if the second's time runs on from the first."""
+    """Refuses labels that name several stacks. stack_1 and stack_2 pass if their times `run_on`."""
     numbered = len({re.sub(r"\d+", "", label, count=1) for label in labels}) == 1
     for pattern in [SERIAL] if run_on and numbered else [SERIAL, DEVICE]:
         stacks = [*{tags: label for label in labels if (tags := tags_in(label, pattern))}.values()]
@@ -178,7 +178,7 @@ def _check_one_stack(labels: Sequence[str], run_on: bool) -> None:
 
 
 def _order_by_dates(labels: Sequence[str], order: str | None) -> list[int] | None:
-    """The places of the labels by the dates in them. None unless each has one."""
+    """The indices that sort the labels by the dates in them. None unless each has a date."""
     days = set(dates_in(labels))
 
     def places(order: str) -> list[int] | None:

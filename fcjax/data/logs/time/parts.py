@@ -50,7 +50,7 @@ class LogPart:
         return not self.needs_aligning and self.is_oldest_first
 
     def time_range(self) -> tuple[float, float]:
-        """Reads all of its times."""
+        """The earliest and the latest time, which takes a pass over the whole table."""
         hours = [self.time.hours(b.columns) for b in self.table.read(self.time.names, (), None)]
         ends = np.array([f.reduce(h, initial=np.nan) for h in hours for f in (np.fmin, np.fmax)])
         return np.fmin.reduce(ends, initial=np.inf), np.fmax.reduce(ends, initial=-np.inf)
@@ -73,6 +73,7 @@ class _Refusal(NamedTuple):
 
 
 def _refusal(path: Path | None, label: str, table: RawTable | None, error: UserError) -> _Refusal:
+    """Records why a table was not read. `table` is None if it could not even be opened."""
     error = error.with_traceback(None)
     if table:
         error.args = (" ".join([str(error), *table.notes]),)
@@ -92,7 +93,7 @@ def open_parts(
         table = None
         try:
             table = opener()
-            opened.append(_timed(table, path, settings))
+            opened.append(_with_time(table, path, settings))
         except UserError as error:
             refusals.append(_refusal(path, label, table, error))
     parts = _with_roles(opened, refusals, settings)
@@ -109,7 +110,8 @@ def open_parts(
     return [part for part in parts if part not in summaries], notes, unread
 
 
-def _timed(table: RawTable, path: Path | None, settings: LogSettings) -> _Timed:
+def _with_time(table: RawTable, path: Path | None, settings: LogSettings) -> _Timed:
+    """Chooses the table's time and its columns of labels, and drops the rest of its sample."""
     table = by_channel(table, settings)
     try:
         time = choose_time(table, settings)
@@ -129,7 +131,7 @@ def _timed(table: RawTable, path: Path | None, settings: LogSettings) -> _Timed:
 def _meter_for_check_ups(
     table: RawTable, time: TimeColumns, settings: LogSettings
 ) -> TimeColumns | None:
-    """The dates of rows that lie days apart say nothing of how long the stack ran between."""
+    """The hour meter as the clock, where dated rows lie too far apart to show the hours run."""
     meter = hour_meter_in(table, settings, time.names[0]) if time.kind == "dates" else None
     if not meter or settings.time or usual_interval(time.hours(table.sample)) < _CHECK_UPS_H:
         return None
@@ -139,7 +141,7 @@ def _meter_for_check_ups(
 def _with_roles(
     opened: Sequence[_Timed], refusals: list[_Refusal], settings: LogSettings
 ) -> list[LogPart]:
-    """Parts with one header get one reading. The largest decides: a small one may be idle."""
+    """Chooses roles once for each header, on its largest part, since a small one may be idle."""
     readings: dict[tuple, tuple[Roles, bool]] = {}
     parts: dict[RawTable, LogPart] = {}
     for table, path, time, labels, with_blanks in sorted(
@@ -167,7 +169,7 @@ def _with_roles(
 
 
 def _check_none_is_a_part(refusals: Sequence[_Refusal], parts: Sequence[LogPart]) -> None:
-    """Passing over a table that is named like the parts, or outweighs them, would lose readings."""
+    """Raises if a refused table is named like the parts or is larger, as it may hold readings."""
     largest_first = sorted(refusals, key=lambda refusal: -refusal.size_bytes)
     if not parts:
         raise largest_first[0].error
@@ -189,7 +191,7 @@ def _check_none_is_a_part(refusals: Sequence[_Refusal], parts: Sequence[LogPart]
 
 
 def _is_summary(part: LogPart, parts: Sequence[LogPart]) -> bool:
-    """A sheet with far fewer rows for hours that another sheet covers."""
+    """Whether the part is a sheet with far fewer rows, for hours that another sheet covers."""
     interval_h = usual_interval(part.first_times)
     for other in parts if ", sheet " in part.table.label else ():
         alike = without_numbers(other.table.label) == without_numbers(part.table.label)

@@ -16,7 +16,7 @@ _MIN_ROWS = 5
 _MAX_LEVEL_RATIO = 1.4  # ageing, a failed cell or a cold start move a stack by less
 
 
-class _Usual(NamedTuple):
+class _OperatingPoint(NamedTuple):
     label: str
     amperes: float  # 0 with no current
     volts: Floats  # at about that current
@@ -28,14 +28,14 @@ class _Usual(NamedTuple):
 
 
 def check_parts_share_a_scale(stretches: list[Stretch], one_stack: bool) -> None:
-    """Another unit, swapped leads, a dead sensor or more cells. `one_stack` rules out the last."""
+    """Refuses parts whose voltages differ in unit, sign or, unless `one_stack`, count of cells."""
     if len({stretch.label for stretch in stretches}) < 2:
         return
-    usuals = list(map(_usual, stretches))
+    usuals = list(map(_operating_point, stretches))
     peak = max(usual.amperes for usual in usuals)
     running = [u for u in usuals if len(u.volts) >= _MIN_ROWS]
     for first, second in pairwise(running):
-        if first.label != second.label and _differ(first, second, peak, one_stack):
+        if first.label != second.label and _differ_in_scale(first, second, peak, one_stack):
             at = [f" at {usual.amperes:.4g} A" if peak else "" for usual in (first, second)]
             raise UserError(
                 f"{first.label} reads {first.level:.4g} V{at[0]}, but {second.label} reads "
@@ -44,15 +44,17 @@ def check_parts_share_a_scale(stretches: list[Stretch], one_stack: bool) -> None
             )
 
 
-def _usual(stretch: Stretch) -> _Usual:
+def _operating_point(stretch: Stretch) -> _OperatingPoint:
     volts, amperes = stretch.rows[[VOLTAGE, CURRENT]]
     usual = level(amperes)
-    return _Usual(
+    return _OperatingPoint(
         stretch.label, usual, volts[abs(amperes - usual) <= 0.2 * usual] if usual else volts
     )
 
 
-def _differ(first: _Usual, second: _Usual, peak: float, one_stack: bool) -> bool:
+def _differ_in_scale(
+    first: _OperatingPoint, second: _OperatingPoint, peak: float, one_stack: bool
+) -> bool:
     low, high = sorted((first.level, second.level))
     least, most = sorted((first.amperes, second.amperes))
     if not peak:  # with no current, a part may be all rest or open circuit
@@ -69,7 +71,7 @@ def _differ(first: _Usual, second: _Usual, peak: float, one_stack: bool) -> bool
 
 
 def check_one_unit(label: str, sample: Floats) -> None:
-    """Within one file, the voltage may turn from V to mV."""
+    """Refuses a log whose voltage under load changes by a factor of about 1000, as from V to mV."""
     volts = sample[VOLTAGE, sample[CURRENT] > 0.3 * level(sample[CURRENT])]
     volts = volts[volts > MIN_STACK_VOLTS]
     low, high = np.quantile(volts, [0.1, 0.9]) if len(volts) > 4 * _MIN_ROWS else (1, 1)

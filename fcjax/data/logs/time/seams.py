@@ -49,7 +49,7 @@ class Stretch(EvenSample):
 
 
 def check_sequels(stretches: list[Stretch]) -> None:
-    """Where a clock starts again, only names and levels say that the same stack ran on."""
+    """Refuses stretches whose names and levels do not show one stack running on past a restart."""
     counted, stepping = 0, []
     for earlier, later in pairwise(stretches):
         names = earlier.label, later.label
@@ -65,19 +65,23 @@ def check_sequels(stretches: list[Stretch]) -> None:
             continue
         counted += 1
         lengths = earlier.hours, later.hours
-        if min(lengths) > max(_MIN_TEST_H, 0.98 * max(lengths)) and _step(earlier, later):
+        if min(lengths) > max(_MIN_TEST_H, 0.98 * max(lengths)) and _level_step(earlier, later):
             stepping.append((earlier, later))
     # Among files that each cover the same hours, a step now and then is a recovery.
     if 2 * len(stepping) > counted:
-        raise _no_sequel(*stepping[0])
+        raise _level_step_error(*stepping[0])
 
 
 def _check_only_sequel(earlier: Stretch, later: Stretch, stretches: list[Stretch]) -> None:
-    if _step(earlier, later):
-        raise _no_sequel(earlier, later)
+    """Refuses `later` unless its level continues `earlier`, and no other order fits as well."""
+    if _level_step(earlier, later):
+        raise _level_step_error(earlier, later)
     starts = {stretch.label: stretch for stretch in reversed(stretches)}
     rivals = [start for label, start in starts.items() if label not in (earlier.label, later.label)]
-    fit_too = [not _step(later, starts[earlier.label]), *(not _step(earlier, s) for s in rivals)]
+    fit_too = [
+        not _level_step(later, starts[earlier.label]),
+        *(not _level_step(earlier, s) for s in rivals),
+    ]
     if later.restarted and any(fit_too):
         raise SeveralStacksError(
             f"{earlier.label} and {later.label} both start at zero, and neither their names nor "
@@ -85,11 +89,11 @@ def _check_only_sequel(earlier: Stretch, later: Stretch, stretches: list[Stretch
         )
 
 
-def _no_sequel(earlier: Stretch, later: Stretch) -> SeveralStacksError:
+def _level_step_error(earlier: Stretch, later: Stretch) -> SeveralStacksError:
     what = f"{later.label} does not take up where {earlier.label} ends"
     if earlier.label == later.label:
         what = f"The clock in {later.label} runs through the same hours twice"
-    before, after = _step(earlier, later) or (np.nan, np.nan)
+    before, after = _level_step(earlier, later) or (np.nan, np.nan)
     return SeveralStacksError(
         f"{what}: the level steps from {before:.4g} to {after:.4g}, as it would between two "
         f"stacks. {_remedies(earlier, later)}"
@@ -102,7 +106,7 @@ def _remedies(earlier: Stretch, later: Stretch) -> str:
     return f"{remedy} {ONE_STACK}{in_order if earlier.label != later.label else ''}"
 
 
-def _step(earlier: Stretch, later: Stretch) -> tuple[float, float] | None:
+def _level_step(earlier: Stretch, later: Stretch) -> tuple[float, float] | None:
     """The levels on either side at one current, if they differ by more than either wanders."""
     amperes, edges = level(earlier.rows[CURRENT]), []
     for rows in (earlier.rows[:, ::-1], later.rows):

@@ -11,7 +11,7 @@ _SPARSE_H = 1.25
 _FINEST_DIVISION = 12
 _FEW, _MOST_STEPS = 16, 5000
 _MAX_MISFIT = 0.005  # of the span of the first readings
-# A reading this share of a step early is on time. It is odd, so no schedule falls on it.
+# A reading this share of a step early is on time. No round schedule falls on 0.37.
 _EARLY = 0.37
 
 
@@ -22,7 +22,7 @@ class Spacing(NamedTuple):
     snaps: bool = False  # whether each reading is moved to the start of its own step
 
     def placed(self, time_h: Floats, previous_h: float) -> Floats:
-        """Check-ups never come quite on time, and two of them would then share a step."""
+        """Moves each lone check-up to the start of its step, so that no two share a step."""
         if not self.snaps:
             return time_h
         alone = np.diff(time_h, prepend=previous_h) > self.step_h / 2
@@ -31,7 +31,7 @@ class Spacing(NamedTuple):
 
 
 def choose_spacing(time_h: Floats, asked_h: float | None, dated: bool) -> Spacing:
-    """From the first readings' times. `dated` clocks run on while the stack stands still."""
+    """The step for a log with these first times. A `dated` clock runs on through stops."""
     time_h = time_h[:FIRST_READINGS]
     intervals = np.diff(time_h)
     pace_h = float(np.quantile(intervals, 0.5, method="lower")) if len(intervals) else 0.0

@@ -25,18 +25,18 @@ from fcjax.errors import UserError, listing
 
 _AGREEMENT_H = 0.02
 _MINUTE_H = 1.001 / 60
-_GARBLED = re.compile("[\x80-\xff]{2}")  # a name in another encoding may say that it is a step's
+_GARBLED = re.compile("[\x80-\xff]{2}")  # a name in a wrong encoding, which may mean a step's time
 
 Rows = Mapping[str, ArrowColumn]
 
 
 def other_times(table: RawTable) -> list[str]:
-    """Every column that counts time. None of them is a sensor."""
+    """Every column that is plainly named as a time, and so is no sensor."""
     return [name for name, meaning in table.meanings.items() if meaning == ("time", Rank.STACK)]
 
 
 def hour_meter_in(table: RawTable, settings: LogSettings, clock: str) -> str | None:
-    """The name proposes one, which may be the `clock` itself. Its readings are judged later."""
+    """The column that is named as an hour meter, which may be the `clock` itself."""
     if settings.hour_meter:
         asked = settings.hour_meter
         return None if says_none(asked) else table.named_column("hour_meter", asked)
@@ -46,11 +46,11 @@ def hour_meter_in(table: RawTable, settings: LogSettings, clock: str) -> str | N
 
 
 def choose_time(table: RawTable, settings: LogSettings) -> TimeColumns:
-    """Dates come first: an elapsed time may pause at a stop, or start again in each file."""
+    """The table's clock. Dates are preferred, as an elapsed time may pause or start again."""
     asked = table.named_column("time", settings.time) if settings.time else None
     stamps = [name for name, form in table.forms.items() if form in STAMP_FORMS]
     if not (asked or stamps) and (in_fields := time_in_fields(table)):
-        return _spread(table, in_fields)
+        return _with_tick(table, in_fields)
     numbers = [
         name
         for name, form in table.forms.items()
@@ -76,11 +76,11 @@ def choose_time(table: RawTable, settings: LogSettings) -> TimeColumns:
     for group in groups:
         moving = [option for option in group if _keeps_pace(option.hours(rows))]
         if moving and not (unitless and (moving[0].axis == CYCLES or _is_daily(moving[0], rows))):
-            return _spread(table, _agreed(table, moving, rows))
+            return _with_tick(table, _agreed(table, moving, rows))
     if unitless:
         raise no_unit(table, unitless[0])
     if groups:
-        return _spread(table, groups[0][0])
+        return _with_tick(table, groups[0][0])
     if unread := other_times(table):
         raise UserError(
             f"Column {unread[0]!r} of {table.label} holds neither plain numbers nor dates such as "
@@ -96,6 +96,7 @@ def choose_time(table: RawTable, settings: LogSettings) -> TimeColumns:
 def _by_preference(
     table: RawTable, options: Mapping[str, TimeColumns | None], rows: Rows, settings: LogSettings
 ) -> Iterator[list[TimeColumns]]:
+    """Groups of possible clocks, from the most trusted to the least."""
     by_kind: dict[str, list[TimeColumns]] = {"dates": [], "elapsed": [], "clock": []}
     for name, option in options.items():
         if option:
@@ -144,7 +145,7 @@ def _runs_forward(hours: Floats) -> bool:
 
 
 def _tick(hours: Floats) -> tuple[float, int]:
-    """The resolution of stamps that successive readings share, and their number. Else (0, 1)."""
+    """The resolution of stamps that several rows share, and the rows to a stamp. Else (0, 1)."""
     steps = _steps(hours)
     moves = np.flatnonzero(steps)
     if not (steps > 0).any() or len(moves) > 0.75 * len(steps):
@@ -157,11 +158,13 @@ def _tick(hours: Floats) -> tuple[float, int]:
 
 
 def _keeps_pace(hours: Floats) -> bool:
+    """Whether the time moves on at least 30 % of the rows, or is a coarse stamp that rows share."""
     steps = _steps(hours)
     return bool((steps != 0).sum() >= 0.3 * len(steps) > 0 or _tick(hours)[0])
 
 
-def _spread(table: RawTable, time: TimeColumns) -> TimeColumns:
+def _with_tick(table: RawTable, time: TimeColumns) -> TimeColumns:
+    """Notes the resolution of stamps that rows share, so that the rows can be spread within it."""
     steps = _steps(time.hours(table.sample))
     if table.is_scattered or (steps == 0).sum() <= 0.25 * len(steps):
         return time
@@ -170,7 +173,7 @@ def _spread(table: RawTable, time: TimeColumns) -> TimeColumns:
 
 
 def _agreed(table: RawTable, options: Sequence[TimeColumns], rows: Rows) -> TimeColumns:
-    """The finest of several columns, if they all tell the same time, or some pause at stops."""
+    """The finest of several clocks that agree, or the one that runs on where the others pause."""
     if len(options) == 1:
         return options[0]
     hours = [option.hours(rows) for option in options]
@@ -196,6 +199,7 @@ def _agreed(table: RawTable, options: Sequence[TimeColumns], rows: Rows) -> Time
 
 
 def _only_pauses(hours: Floats, reference: Floats) -> bool:
+    """Whether `hours` starts with `reference` and keeps its pace, except when standing still."""
     steps = np.diff(hours)
     alike = np.isclose(steps, np.diff(reference), 0.05, 0) | (steps == 0)
     return bool(abs(hours[0] - reference[0]) <= _AGREEMENT_H and alike.mean() > 0.9)

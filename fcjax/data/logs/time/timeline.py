@@ -24,9 +24,10 @@ _MAX_LOST_SHARE = 0.25
 
 
 class Timeline:
-    """Rows that come too late to be passed on in order are kept in `late`.
+    """Sorts a stream of readings by time, and drops repeated and wild rows.
 
-    A second reading is given them as `known_late`, and puts each in its place.
+    Rows that arrive after their time was passed on are collected in `late`. A second pass over the
+    log takes them as `known_late`, and puts each in its place.
     """
 
     def __init__(self, kind: str, tally: Tally, one_stack: bool, known_late: list[Floats]) -> None:
@@ -91,6 +92,7 @@ class Timeline:
         check_one_unit(label, self.sample.rows[:, self.sample.rows[TIME] < until_h])
 
     def _add(self, readings: Floats) -> Iterator[Floats]:
+        """Sets late and overlapping rows aside, sorts the rest, and holds the newest back."""
         if readings[TIME].min() < self._latest_h:
             is_late = np.isin(readings[TIME], np.hstack([[], *(r[TIME] for r in self.known_late)]))
             in_hole = np.searchsorted(self._holes_h, readings[TIME]) % 2 == 1
@@ -108,12 +110,13 @@ class Timeline:
             self._tally.rows["backward"] += backward
             readings = np.concatenate([held, readings], axis=1)
             readings = readings[:, np.argsort(readings[TIME], kind="stable")]
-        else:  # which spares a copy of the block
+        else:  # already in order, so the block need not be copied
             yield from self._pass_on(held)
         self._held = readings[:, -_HELD_ROWS:].copy()
         yield from self._pass_on(readings[:, :-_HELD_ROWS])
 
     def _pass_on(self, readings: Floats) -> Iterator[Floats]:
+        """Yields sorted rows, with any late rows that are due and without repeated times."""
         if self._waiting is not None and readings.size:
             is_due = self._waiting[TIME] < readings[TIME, -1]
             readings = np.hstack([readings, self._waiting[:, is_due]])
@@ -133,6 +136,7 @@ class Timeline:
             yield readings
 
     def _note_holes(self, time_h: Floats) -> None:
+        """Records the gaps between these times, to which rows that arrive later may belong."""
         steps, interval = np.diff(time_h), usual_interval(time_h[1:])
         at = np.flatnonzero(np.isfinite(steps) & (steps > _HOLE_INTERVALS * interval))
         ends_h = np.column_stack([time_h[at] + _SAME_TIME_H, time_h[at + 1] - _SAME_TIME_H])
@@ -162,7 +166,7 @@ class _Overlap:
         return behind
 
     def check(self) -> str | None:
-        """A note where a whole part was read already."""
+        """Raises if the overlap has other readings. Returns a note if all of it was a repeat."""
         difference = np.median(self._differences) if len(self._differences) >= 5 else np.nan
         differs, share = difference > _MAX_DISAGREEMENT, self._behind / max(self._rows, 1)
         if not self._is_part and (differs or self._unseen > 10):

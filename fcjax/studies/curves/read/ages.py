@@ -17,7 +17,7 @@ from fcjax.studies.curves.read.sheets import condition_in_names, numbers_in_name
 
 
 def share_a_clock(passes: Sequence[Pass]) -> bool:
-    """Whether their times lie on one clock, and do not each start again."""
+    """Whether the passes follow one another on one clock, and do not each start again."""
     spans = np.array(sorted(one.clock_h for one in passes))
     alike = len({one.dated for one in passes}) == 1
     return bool(alike and np.isfinite(spans).all() and (spans[1:, 0] > spans[:-1, 1]).all())
@@ -31,7 +31,7 @@ def axis_of(passes: Sequence[Pass], settings: LogSettings) -> str:
 
 
 def by_cycles_in_names(passes: list[Pass]) -> list[Pass]:
-    """Aged by their files' names, if each of those gives a count of cycles or a fresh stack."""
+    """The passes aged by their files' names, if each gives a count of cycles or a fresh stack."""
     found = [cycles_in_name(one.table) for one in passes]
     fresh = [(hours_in_name(one.table) or (1, ""))[0] == 0 for one in passes]
     named = all(count or is_new for count, is_new in zip(found, fresh, strict=True))
@@ -47,13 +47,13 @@ def ages_of(
     """Each pass's age, and notes on how it was found."""
     tables = list(dict.fromkeys(one.table for one in passes))
     if len(given_h):
-        return _given(passes, tables, np.array(given_h, float))
+        return _given_ages(passes, tables, np.array(given_h, float))
     stated = np.array([one.age_h for one in passes])
     if np.isfinite(stated).all():
         return stated, []
     if len(passes) == 1:
         return np.zeros(1), ["The curve's age is taken as 0 h; polarisation.ages_h changes that."]
-    names = _names(passes)
+    names = _names_to_show(passes)
     starts = [one.clock_h[0] for one in passes] if share_a_clock(passes) else None
     if starts and not passes[0].dated:
         return np.array(starts), []
@@ -76,16 +76,19 @@ def ages_of(
     )
 
 
-def _names(passes: Sequence[Pass]) -> list[str]:
+def _names_to_show(passes: Sequence[Pass]) -> list[str]:
     tables = list(dict.fromkeys(one.table for one in passes))
     return tables if len(tables) > 1 else [one.label for one in passes]
 
 
-def _given(passes: Sequence[Pass], tables: list[str], given_h: Floats) -> tuple[Floats, list[str]]:
+def _given_ages(
+    passes: Sequence[Pass], tables: list[str], given_h: Floats
+) -> tuple[Floats, list[str]]:
+    """Each pass's age from `polarisation.ages_h`, given by pass or by table; and any warning."""
     if not (np.isfinite(given_h) & (given_h >= 0)).all():
         raise UserError("polarisation.ages_h must be hours of zero or more.")
     if len(given_h) not in (len(passes), len(tables)):
-        names = _names(passes)
+        names = _names_to_show(passes)
         raise UserError(
             f"polarisation.ages_h has {len(given_h)} ages, but there are {len(names)} curves: "
             f"{listing(names, 20)}. Give one age for each, in that order, or narrow data.path."
@@ -106,7 +109,8 @@ def _given(passes: Sequence[Pass], tables: list[str], given_h: Floats) -> tuple[
 
 
 def _proposal(passes: Sequence[Pass]) -> str:
-    names = _names(passes)
+    """A sentence for an error on how to set the ages, from the names' numbers if they fit."""
+    names = _names_to_show(passes)
     numbers = numbers_in_names(names)
     if numbers is None:
         return (
@@ -125,7 +129,7 @@ def _proposal(passes: Sequence[Pass]) -> str:
 
 
 def _improves(first: Pass, last: Pass) -> bool:
-    """Whether a fuel cell's voltage rises from one to the other, or an electrolyser's falls."""
+    """Whether a fuel cell's voltage rises from `first` to `last`, or an electrolyser's falls."""
     before, after = (curve_of(one.readings, 0.0, "") for one in (first, last))
     if not before or not after:
         return False

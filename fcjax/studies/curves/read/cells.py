@@ -16,7 +16,10 @@ _MAX_FUEL_CELL_VOLTS = 1.0
 
 
 def reconciled(found: Curves, voltage_name: str) -> Curves:
-    """With one source of voltage for all ages, since a change of source would pass for ageing."""
+    """The curves with their count of cells, and with the sounder of stack column and cells' sum.
+
+    One of the two is used at all ages, since a change of source would pass for ageing.
+    """
     found = _without_idle_channels(found)
     if not found.cell_names:
         return _scaled_to_stack(found, voltage_name)
@@ -26,7 +29,7 @@ def reconciled(found: Curves, voltage_name: str) -> Curves:
         return _scaled_to_stack(found, voltage_name)
     count, nearest = len(found.cell_names), ratios[np.nanargmin(np.abs(ratios - 1))]
     if abs(nearest * count - 1) < SAME_SHARE and count > 1:  # the column is the cells' mean
-        return reconciled(_times(found, count), voltage_name)
+        return reconciled(_voltage_times(found, count), voltage_name)
     if (cells := cells_in_stack(nearest, count)) != count:
         cells = found.cells or cells
         note = f"The {count} cell columns are not the whole stack, which is taken to have {cells}."
@@ -78,7 +81,7 @@ def _without_idle_channels(found: Curves) -> Curves:
     )
 
 
-def _times(found: Curves, cells: int) -> Curves:
+def _voltage_times(found: Curves, cells: int) -> Curves:
     curves = [
         replace(curve, voltage=cells * curve.voltage, open_circuit=cells * curve.open_circuit)
         for curve in found.curves
@@ -87,11 +90,12 @@ def _times(found: Curves, cells: int) -> Curves:
 
 
 def _scaled_to_stack(found: Curves, voltage_name: str) -> Curves:
+    """Multiplies one cell's voltage by the count of cells, and refuses an implausible count."""
     usual = float(np.median([np.median(curve.voltage) for curve in found.curves]))
     is_one_cell = usual < (_MAX_FUEL_CELL_VOLTS if found.sign > 0 else MAX_CELL_VOLTS)
     if is_one_cell and (found.cells or 1) > 1:
         note = f"Column {voltage_name!r} is one cell's, so it is multiplied by {found.cells}."
-        return replace(_times(found, found.cells or 1), notes=(*found.notes, note))
+        return replace(_voltage_times(found, found.cells or 1), notes=(*found.notes, note))
     if found.cells and not _CELL_VOLTS[0] < usual / found.cells < _CELL_VOLTS[1]:
         raise UserError(
             f"data.cells is {found.cells}, but the voltage of {usual:.4g} V would then be "

@@ -33,7 +33,7 @@ _STACK_IN_NAME = re.compile(r"(?i)(?<![a-z])(?:fc|stack|mea)[ _-]?(?:\d{1,3}|[a-
 def read_curve_files(
     source: LogSource, settings: LogSettings, ages_h: Sequence[float] = (), stack: str | None = None
 ) -> Curves | None:
-    """None where `source` is a log, whose curves have to be found inside it."""
+    """The curves in files of their own. None where `source` is a log that has to be searched."""
     passes: list[Pass] = []
     paths: list[Path] = []
     tables, room = Tables(source, settings), sheets.MAX_VALUES
@@ -75,12 +75,14 @@ def _is_too_long(one: Pass) -> bool:
 
 
 def _is_log(passes: Sequence[Pass]) -> bool:
+    """Whether the passes are too many, or mostly cycle or hold their load, as a log's would."""
     running = share_a_clock(passes) and len(passes) > 1
     unlike = [one.turns_often or (running and one.holds_one_load) for one in passes]
     return bool(np.mean(unlike) > 0.5 or len(passes) > MAX_CURVES)
 
 
 def _of_one_stack(passes: list[Pass], asked: str | None) -> list[Pass]:
+    """The passes of the stack that is `asked` for, where the files' names show several."""
     named = [_STACK_IN_NAME.search(one.table) for one in passes]
     stacks = [found[0].upper() if found else "" for found in named]
     # In stack_0.csv, stack_100.csv and so on, the number is the age.
@@ -94,6 +96,7 @@ def _of_one_stack(passes: list[Pass], asked: str | None) -> list[Pass]:
 def _assembled(
     passes: list[Pass], ages_h: np.ndarray, settings: LogSettings, paths: list[Path], notes: list
 ) -> Curves:
+    """The passes as Curves by rising age, without those that are excluded or too short."""
     first = passes[0]
     area_cm2 = next((one.area_cm2 for one in passes if one.area_cm2), None)
     if other := next((one for one in passes if one.current_unit != first.current_unit), None):
@@ -139,11 +142,11 @@ def _assembled(
         axis=axis_of(passes, settings),
         age_offset_h=settings.age_offset_h or 0.0,
     )
-    return reconciled(_with_any_load(found), first.roles.voltage or "voltage")
+    return reconciled(_without_reversed(found), first.roles.voltage or "voltage")
 
 
-def _with_any_load(found: Curves) -> Curves:
-    """Without curves that run the wrong way, which are faults of the bench."""
+def _without_reversed(found: Curves) -> Curves:
+    """Drops the curves whose voltage moves the wrong way with load, as faults of the bench."""
     sound = [found.sign * (c.voltage[0] - c.voltage[-1]) > 0 for c in found.curves]
     if not any(sound):
         raise UserError("The voltage does not change with the current. Check data.voltage.")

@@ -37,7 +37,7 @@ class Resistances(NamedTuple):
 
 
 def read_resistances(source: LogSource, curves: Curves, stack: str | None = None) -> Resistances:
-    """From spectra, or a table of resistances, taken on the stack of `curves`."""
+    """The high-frequency resistances of the stack of `curves`, from spectra or from a table."""
     offset_h = curves.age_offset_h  # which the ages in these files lack, as the curves' did
     stated = [replace(one, age_h=round(one.age_h - offset_h, 9)) for one in curves.curves]
     curves = replace(curves, curves=stated) if offset_h else curves
@@ -66,13 +66,15 @@ def read_resistances(source: LogSource, curves: Curves, stack: str | None = None
     for note in filter(None, rows["note"].unique()):
         labels = [label for label, own in found.items() if note in set(own["note"])]
         notes.append(f"In {listing(labels, 3)}, {note}.")
-    values = rows["value"] * rows["unit"].map({own: _ratio(own, unit) for own in set(rows["unit"])})
+    values = rows["value"] * rows["unit"].map(
+        {own: _unit_factor(own, unit) for own in set(rows["unit"])}
+    )
     what = f"the {len(rows)} {' and '.join(rows['what'].unique())} in polarisation.impedance"
     age_h, current = rows[["age_h", "current"]].to_numpy(float).T
     return Resistances(age_h + offset_h, current, values.to_numpy(), unit, what, tuple(notes))
 
 
-def _ratio(unit: str, other: str) -> float:
+def _unit_factor(unit: str, other: str) -> float:
     own, common = ohms_per(unit), ohms_per(other)
     if own and common and own[1] != common[1]:
         raise UserError(f"polarisation.impedance mixes {unit} and {other}. Give all in one unit.")
@@ -80,7 +82,7 @@ def _ratio(unit: str, other: str) -> float:
 
 
 def _resistances(table: RawTable, curves: Curves, stack: str | None) -> Iterator[pd.DataFrame]:
-    """A row for each: age_h, current, value, unit, what it came from, and a note."""
+    """A table's resistances, as rows of age_h, current, value, unit, what (the source), note."""
     columns, settings = sheets.read_whole(table), LogSettings()
     if columns is None:
         raise UserError(f"{table.label} is past the limit of {sheets.MAX_VALUES:,} values.")
@@ -100,7 +102,7 @@ def _resistances(table: RawTable, curves: Curves, stack: str | None) -> Iterator
     stacks = sheets.stacks_of(table, columns, settings)
     usable = stacks == _own_stack(table.label, stacks, ages_h, curves, stack)
     usable &= numbers[parts].notna().all(axis=1) & (numbers[parts[0]] > 0)
-    amps = _current(table, numbers.drop(columns=parts), curves)
+    amps = _currents_of_rows(table, numbers.drop(columns=parts), curves)
     points = pd.DataFrame({"age_h": ages_h, "current": amps, "value": numbers[name]})[usable]
     if spectrum:
         points = pd.DataFrame(_crossings(spectrum, numbers[usable], points), columns=points.columns)
@@ -119,13 +121,13 @@ def _resistances(table: RawTable, curves: Curves, stack: str | None) -> Iterator
 
 
 def _other_spectra(numbers: pd.DataFrame, read: str) -> list[str]:
-    """The columns that are named for the same part, but not for that of an admittance."""
+    """The other columns named for the same part of an impedance as `read`, without admittances."""
     alike = [name for name in numbers if spectra.part_named(name) == spectra.part_named(read)]
     return [name for name in alike if name != read and not re.search(r"\bY\b", name)]
 
 
 def _resistance_column(table: RawTable, numbers: pd.DataFrame) -> str:
-    """Of a table with no sweep of frequency. At one frequency, the real part is a resistance."""
+    """The resistance in a table with no sweep of frequency, such as one frequency's real part."""
     named = {spectra.part_named(name): name for name in reversed(numbers.columns)}
     name = named.get("real") or sheets.resistance_among(table, numbers)
     if "frequency" in named:
@@ -139,6 +141,7 @@ def _resistance_column(table: RawTable, numbers: pd.DataFrame) -> str:
 
 
 def _are_points_of_a_spectrum(points: pd.DataFrame) -> bool:
+    """Whether the values at one age and current are too many and too spread to be repeats."""
     alike = points.groupby(["age_h", "current"], dropna=False)["value"]
     spread = (alike.quantile(0.9) - alike.quantile(0.1)) / alike.median()
     return bool(((alike.size() > _FEW_REPEATS) & (spread > _MAX_SPREAD)).mean() > 0.5)
@@ -166,7 +169,7 @@ def _crossings(
                 yield age_h, current, value
 
 
-def _current(table: RawTable, rows: pd.DataFrame, curves: Curves) -> Floats:
+def _currents_of_rows(table: RawTable, rows: pd.DataFrame, curves: Curves) -> Floats:
     quantity = "current" if curves.current_unit == "A" else "density"
     loads = [name for name in rows if table.meanings[name].quantity == quantity]
     if name := min(loads, key=lambda load: table.meanings[load].rank, default=None):
@@ -177,7 +180,7 @@ def _current(table: RawTable, rows: pd.DataFrame, curves: Curves) -> Floats:
 def _own_stack(
     label: str, stacks: pd.Series, ages_h: Floats, curves: Curves, asked: str | None
 ) -> str:
-    """The one that is asked for, or named in the curves' files, or was measured at their ages."""
+    """The stack that is `asked` for, or named in the curves' files, or measured at their ages."""
     names = list(stacks.dropna().unique())
     words = re.sub(r"[\W_]+", " ", f" {curves.name} ").casefold()
     named = [name for name in names if re.sub(r"[\W_]+", " ", f" {name} ").casefold() in words]
@@ -187,6 +190,7 @@ def _own_stack(
 
 
 def _ages_of_files(labels: list[str], curves: Curves, notes: list[str]) -> list[float]:
+    """Each file's age: from its name, or else that of the curve in the same place in order."""
     named = numbers_in_names(labels)
     if named and (np.isin(named, curves.ages_h).all() or all(map(hours_in_name, labels))):
         return named

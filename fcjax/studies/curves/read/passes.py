@@ -89,6 +89,7 @@ class Pass:
 def passes_in(
     table: RawTable, columns: dict[str, ArrowColumn], settings: LogSettings, stack: str | None
 ) -> list[Pass]:
+    """The readings of each curve in a table, split by age, column, label and pause."""
     rows = sheets.as_frame(columns)
 
     def passes_of(own: RawTable) -> list[Pass]:
@@ -105,7 +106,7 @@ def passes_in(
     column = f"Column {stacks.name!r} of {table.label}"
     chosen = sheets.choose_stack(column, list(stacks.dropna().unique()), stack)
     not_readings = [*filter(None, [age, stacks.name]), *other_times(table)]
-    whole = _whole(table, columns, settings, not_readings)
+    whole = _table_as_pass(table, columns, settings, not_readings)
     ages_h = sheets.ages_in(table, rows, age, settings)
     clock_h, dated = _clock(table, columns, settings) if age is None else (ages_h * np.nan, False)
     kept = np.flatnonzero((stacks == chosen) & (np.isfinite(ages_h) | np.isnan(ages_h).all()))
@@ -128,7 +129,7 @@ def passes_in(
 
 
 def repeated_sweeps(one: Pass) -> list[Pass]:
-    """The curves of a pass that holds nothing but one sweep after another. Else none."""
+    """Splits a pass that holds nothing but successive sweeps. Empty for any other pass."""
     amps = pd.Series(one.readings[AMPS]).ffill().bfill()
     low, high = amps.quantile([0.01, 0.99])
     if np.isfinite(one.age_h) or np.isnan(one.times_h).any() or not high > low:
@@ -145,7 +146,7 @@ def repeated_sweeps(one: Pass) -> list[Pass]:
 
 
 def _ends_of_sweeps(way: pd.Series) -> list[int]:
-    """`way` runs from 0, where the first sweep begins, to 1. Each ends on coming back to 0."""
+    """The rows at which sweeps end. `way` is the current, scaled from 0 at their start to 1."""
     is_away = (way > 0.7).astype(float).where((way > 0.7) | (way < 0.1)).ffill()
     returns, ends = (is_away.diff() < 0).cumsum(), []
     for _, back in way.groupby(returns) if returns.max() <= MAX_CURVES else ():
@@ -165,7 +166,7 @@ def _is_one_sweep(one: Pass, usual_h: float) -> bool:
     return bool(curve and is_whole(curve))
 
 
-def _whole(
+def _table_as_pass(
     table: RawTable, columns: dict[str, ArrowColumn], settings: LogSettings, times: Sequence[str]
 ) -> Pass:
     settings = replace(settings, target="voltage", reference_current=None)
@@ -197,6 +198,7 @@ def _whole(
 
 
 def _area(amps: Floats, density: Floats) -> float | None:
+    """The active area in cm², as the median of current over density under load."""
     loaded = (density > 0.2 * np.nanmax(density, initial=0)) & (amps > 0)
     return float(f"{np.median(amps[loaded] / density[loaded]):.4g}") if loaded.any() else None
 
@@ -204,7 +206,7 @@ def _area(amps: Floats, density: Floats) -> float | None:
 def _clock(
     table: RawTable, columns: dict[str, ArrowColumn], settings: LogSettings
 ) -> tuple[Floats, bool]:
-    """Each row's time, and whether it is a date. A curve needs none, so none is no mistake."""
+    """Each row's time, or NaN since a curve needs none; and whether the times are dates."""
     try:
         time = choose_time(table, settings)
         hours = np.asarray(time.hours(columns))
@@ -214,10 +216,10 @@ def _clock(
 
 
 def _by_label(labels: pd.DataFrame, group: np.ndarray, amps: Floats) -> list[Marked]:
-    """The rows of each curve, by all the columns that number or mark them.
+    """Splits the rows in `group` into curves, by every column that numbers or marks them.
 
-    Where most of the table has one mark, a second curve with another was taken some other way.
-    So were those at another temperature or pressure than the commonest.
+    A curve is unusual if its mark differs from the one that most of the table has, or if its
+    temperature or pressure is not the commonest.
     """
     wide = 0.6 * (np.fmax.reduce(amps[group]) - np.fmin.reduce(amps[group]))
     best = [Marked(group, {})]
@@ -262,6 +264,7 @@ def _series_column(by_age: Sequence[list[Marked]]) -> str | None:
 
 
 def _by_pause(rows: np.ndarray, clock_h: Floats) -> list[np.ndarray]:
+    """The rows in time order, split wherever the clock pauses for long."""
     if np.isnan(clock_h[rows]).all():
         return [rows]
     rows = rows[np.isfinite(clock_h[rows])]

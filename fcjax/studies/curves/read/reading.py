@@ -76,11 +76,11 @@ def curves_in(
             f"polarisation.ages_h has {len(ages_h)} ages, but {log.name} holds {len(curves)} "
             f"curves, at {', '.join(f'{time_h:.0f}' for time_h in times_h[:20])} h. Unset it."
         )
-    ages, how = (ages_h, "from polarisation.ages_h") if len(ages_h) else _ages(times_h, record)
+    ages, how = (ages_h, "from polarisation.ages_h") if len(ages_h) else _ages_at(times_h, record)
     notes = [f"The ages of the polarisation curves are {how}."]
     if record and len(effect := (known := record.as_of(as_of_h)).condition_effect):
         volts = effect.take(known.row_at(times_h), mode="clip")
-        curves = list(map(_less, curves, volts))
+        curves = list(map(_lowered, curves, volts))
         notes.append(
             "The curves are corrected to the conditions that run now, as health is, by up to "
             f"{1e3 * np.abs(volts).max():.0f} mV."
@@ -105,15 +105,16 @@ def curves_in(
     return reconciled(found, channels.names[0])
 
 
-def _less(curve: Curve, volts: float) -> Curve:
-    """Lower by the same at every current, of which each cell takes its share."""
+def _lowered(curve: Curve, volts: float) -> Curve:
+    """The curve with `volts` taken off at every current, and off each cell in proportion."""
     cells = curve.cell_voltages
     if cells.size:
         cells = cells - volts * np.nan_to_num(np.median(cells / curve.voltage, axis=1))[:, None]
     return replace(curve, voltage=curve.voltage - volts, cell_voltages=cells)
 
 
-def _ages(times_h: np.ndarray, record: Record | None) -> tuple[Sequence[float], str]:
+def _ages_at(times_h: np.ndarray, record: Record | None) -> tuple[Sequence[float], str]:
+    """The stack's ages at these times of its log, and words for what they count."""
     if record is not None:
         rows = np.minimum(record.row_at(times_h), len(record) - 1)
         within = np.clip(times_h - record.time_h[rows], 0, record.load_h[rows])

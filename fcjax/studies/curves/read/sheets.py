@@ -46,7 +46,7 @@ def as_frame(columns: dict[str, ArrowColumn]) -> pd.DataFrame:
 def age_column(
     table: RawTable, rows: pd.DataFrame, settings: LogSettings, stands_still: bool = True
 ) -> str | None:
-    """The column of ages, which in a table of curves or spectra stands still during each."""
+    """The column of ages, if any. With `stands_still`, each age must span several rows."""
     names = [table.named_column("time", settings.time)] if settings.time else list(table.units)
     numbers = [name for name in names if table.forms[name] == "number"]
     most = max(len(rows) / 2, 1) if stands_still else len(rows)
@@ -74,7 +74,7 @@ def counts_cycles(table: RawTable, name: str, settings: LogSettings) -> bool:
 
 
 def ages_in(table: RawTable, rows: pd.DataFrame, name: str | None, settings: LogSettings) -> Floats:
-    """In hours or cycles. A spreadsheet often gives the age on a curve's first row only."""
+    """Each row's age in hours or cycles. Blanks take the age above, as spreadsheets leave them."""
     if not name:
         return np.full(len(rows), np.nan)
     if counts_cycles(table, name, settings):
@@ -96,7 +96,7 @@ def resistance_among(table: RawTable, names: Iterable[str]) -> str | None:
 
 
 def stacks_of(table: RawTable, columns: dict[str, ArrowColumn], settings: LogSettings) -> pd.Series:
-    """Each row's stack, named for its column; "" throughout where no column says."""
+    """Each row's stack, in a Series named for its column; "" throughout where no column says."""
     found = stack_columns(table, settings)
     name = next((name for name in found if found[name] or names_a_device(name)), None)
     codes, labels = labels_of(columns[name]) if name else (np.empty(0, int), [])
@@ -124,7 +124,7 @@ def condition_named(name: str, unit: str = "") -> str:
 
 
 def numbers_in_names(labels: Sequence[str]) -> list[float] | None:
-    """What may be each one's age: its hours, or else a bare number that tells them apart."""
+    """Each label's likely age: its hours, or else a bare number in which the labels differ."""
     stated = [hours_in_name(label) for label in labels]
     if all(stated):
         return [found[0] for found in stated if found]
@@ -135,12 +135,12 @@ def numbers_in_names(labels: Sequence[str]) -> list[float] | None:
 
 
 def condition_in_names(labels: Sequence[str]) -> str:
-    """What they differ in, if that is a condition."""
+    """The operating condition in which the labels differ, such as "temperature", or ""."""
     return next((what for _, what in _varying(labels) if what not in ("", _UNKNOWN)), "")
 
 
 def _varying(labels: Sequence[str]) -> list[tuple[list[float], str]]:
-    """The numbers that tell the names apart, from the last; and what each is, unless a time."""
+    """Each number in which the labels differ, last first, and what it measures ("" for age)."""
     found = [_NUMBER.findall(without_dates(label))[::-1] for label in labels]
     varying = []
     for place in zip(*found, strict=False):
@@ -153,6 +153,7 @@ def _varying(labels: Sequence[str]) -> list[tuple[list[float], str]]:
 
 
 def _measured_by(suffix: str) -> str:
+    """What a unit after a number measures: "" for hours or for no unit."""
     if size_of("time", suffix) == 1:
         return ""
     if suffix == "k" or suffix.startswith("cyc") or size_of("time", suffix):  # 30k counts cycles

@@ -29,10 +29,12 @@ def by_age(
     ages_h = sorted({age_h for age_h, _ in aged.values()})
     tables = {}
     for age_h in ages_h if len(ages_h) > 1 else ():
-        names = {name: _header(name, table.units[name]) for name in table.units if name not in aged}
+        names = {
+            name: _clean_header(name, table.units[name]) for name in table.units if name not in aged
+        }
         for name, (hours, rest) in aged.items():
             if hours == age_h:
-                names[name] = _header(rest, table.units[name], "Voltage" if of_curves else "")
+                names[name] = _clean_header(rest, table.units[name], "Voltage" if of_curves else "")
         tables[age_h] = _table_of(rows, names, table.label, settings)
     return tables
 
@@ -55,7 +57,10 @@ def by_column(table: RawTable, rows: pd.DataFrame, settings: LogSettings) -> lis
         if others or (first.quantity == "cell" and not condition_in_names(volts)):
             return []
     # A voltage goes with the load whose name is most like its own, or else by their order.
-    named = [max(loads, key=lambda load: len(_words(load) & _words(name))) for name in volts]
+    named = [
+        max(loads, key=lambda load: len(_words_of_name(load) & _words_of_name(name)))
+        for name in volts
+    ]
     pairs = list(zip(named if set(named) == set(loads) else loads, volts, strict=True))
     if not (_are_alike(volts) and _are_alike(loads) and _are_curves(rows, pairs)):
         return []
@@ -76,19 +81,19 @@ def _quantity(table: RawTable, name: str) -> str:
     return "voltage" if meant == "cell" else meant
 
 
-def _words(name: str) -> set[str]:
+def _words_of_name(name: str) -> set[str]:
     return {word.text for word in ELECTRICAL.words_in(split_unit(name)[0])}
 
 
 def _are_alike(names: Sequence[str]) -> bool:
-    """`Stack voltage` and `Load voltage` are two places, and not two curves."""
+    """Whether all names mean one place, unlike `Stack voltage` and `Load voltage`."""
     places = {"stack", "cell", "load", "output", "mean", "setpoint", "applied"}
     kinds = ({word.kind for word in ELECTRICAL.words_in(name)} & places for name in names)
     return len(set(map(frozenset, kinds))) == 1
 
 
 def _are_curves(rows: pd.DataFrame, pairs: Sequence[tuple[str, str]]) -> bool:
-    """Each voltage follows its load, all the same way and at about one level."""
+    """Whether each voltage follows its load, all in one direction and at about one level."""
     points = [rows[list(pair)].dropna().abs() for pair in pairs]
     if min(own.nunique().min() for own in points) < MIN_POINTS:
         return False
@@ -109,8 +114,8 @@ def _table_of(
     return replace(open_frame(rows[list(names)].rename(columns=names), settings), label=label)
 
 
-def _header(text: str, unit: str, default: str = "") -> str:
-    """A name with its unit. `default` stands for one that held nothing but an age."""
+def _clean_header(text: str, unit: str, default: str = "") -> str:
+    """A name with its unit, after its age was cut out. `default` replaces one that says nothing."""
     name, own_unit = split_unit(re.sub(r"(?i)\b(at|after)\b|\(\s*\)|@", "", text).strip(" _"))
     unit = own_unit or unit
     if default and not meaning_of(name, unit).quantity and not resistance_column([text]):

@@ -93,7 +93,7 @@ def spans_decades(frequency: Floats) -> bool:
 
 
 def split_spectra(frequency: Floats) -> list[NDArray[np.intp]]:
-    """The rows of each spectrum: a new one leaps back, or in sorted rows repeats a frequency."""
+    """The rows of each spectrum. One begins where the frequency leaps back, or repeats."""
     steps = np.diff(np.log(frequency), prepend=np.log(frequency[:1]))
     onward = steps * np.sign(np.sign(steps).sum())
     number = np.cumsum(onward < -0.5 * np.ptp(np.log(frequency)))
@@ -103,7 +103,7 @@ def split_spectra(frequency: Floats) -> list[NDArray[np.intp]]:
 
 
 def find_spectrum(rows: pd.DataFrame) -> SpectrumColumns | None:
-    """Names propose. Where they say nothing, or are wrong, the pair that is an impedance wins."""
+    """The columns of a spectrum: by their names, or else those that best pass Kramers-Kronig."""
     parts = {name: part_named(name) for name in rows if rows[name].nunique() > 1}
     named = {part: name for name, part in reversed(parts.items())}
     options = [named["frequency"]] if "frequency" in named else list(parts)[:_MAX_COLUMNS]
@@ -130,7 +130,10 @@ def find_spectrum(rows: pd.DataFrame) -> SpectrumColumns | None:
 def _misfits(
     rows: pd.DataFrame, frequency: str, others: list[str]
 ) -> Iterator[tuple[SpectrumColumns, float]]:
-    """The linear Kramers-Kronig test: any impedance is an inductor and a chain of RC elements."""
+    """For each pair of columns, the relative residual of a linear Kramers-Kronig fit.
+
+    The fit is a resistor, an inductor and a chain of RC elements, which suits any impedance.
+    """
     hertz = rows[frequency].to_numpy(float)
     count = min(int(2 * np.ptp(np.log10(hertz))) + 2, len(hertz) // 2, 30)
     elements = 1 / (1 + 1j * hertz[:, None] / np.geomspace(hertz.min(), hertz.max(), count))
