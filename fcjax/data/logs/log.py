@@ -9,7 +9,7 @@ import pandas as pd
 from fcjax.blocks.arrays import Floats
 from fcjax.data.logs.columns.channels import Channels
 from fcjax.data.logs.settings import LogSettings
-from fcjax.data.logs.sweeps.sweeps import CurrentSweeps
+from fcjax.data.logs.sweeps.finder import CurrentSweeps
 from fcjax.data.logs.time.spacing import Spacing
 
 

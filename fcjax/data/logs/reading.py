@@ -1,4 +1,4 @@
-"""Reads a log from end to end: parts, one timeline, and the reduction."""
+"""Reads a log from end to end, and sums it up as a Log."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -9,25 +9,30 @@ import numpy as np
 import pyarrow as pa
 
 from fcjax.blocks.arrays import Floats
-from fcjax.data.logs import summary
 from fcjax.data.logs.bookmarks import Bookmarks
-from fcjax.data.logs.columns.channels import TIME, join_channels
+from fcjax.data.logs.columns.channels import CURRENT, TIME, VOLTAGE, Channels, join_channels
+from fcjax.data.logs.formats.layout import UNNAMED
 from fcjax.data.logs.formats.sources import LogSource
 from fcjax.data.logs.formats.table import Block
-from fcjax.data.logs.load_levels import holds_at_rest
-from fcjax.data.logs.log import Log, Reduced
-from fcjax.data.logs.reduce.checksums import Checksums
+from fcjax.data.logs.grammar.labels import shared_name
+from fcjax.data.logs.load_levels import find_levels, holds_at_rest
+from fcjax.data.logs.log import Column, Gap, LoadLevel, Log, Overview, Reduced
 from fcjax.data.logs.reduce.part_reader import PartReader, blocks_of
 from fcjax.data.logs.reduce.reduction import Reducer
+from fcjax.data.logs.reduce.traces import Checksums
 from fcjax.data.logs.settings import LogSettings, says_none
 from fcjax.data.logs.sweeps.finder import CurveFinder
 from fcjax.data.logs.tally import Tally
 from fcjax.data.logs.time.order import in_order
 from fcjax.data.logs.time.parts import LogPart, open_parts
 from fcjax.data.logs.time.timeline import Timeline
-from fcjax.errors import UserError
+from fcjax.errors import UserError, listing
 
 ByteProgress = Callable[[int, int], None]
+
+_MAX_LEVELS = 12
+_MIN_LEVEL_SHARE = 0.005
+_MAX_BREAKS = 500
 
 
 @dataclass
@@ -91,11 +96,11 @@ def read_log(
         parked = _zeros_at_rest(reduced) if channels.current_unit else 0
         _check_most_are_kept(parts[0], tally, reducer.rows, parked)
     progress(*[sum(part.table.size_bytes for part in parts)] * 2)
-    columns = summary.columns_of(parts, channels, reducer)
+    columns = _columns_of(parts, channels, reducer)
     sample = timeline.sample.rows.copy()
     sample[TIME] -= zero_h or 0.0
     return Log(
-        name=summary.name_of(parts),
+        name=_name_of(parts),
         settings=settings,
         files=tuple(dict.fromkeys(str(part.path) for part in parts if part.path)),
         rows=reducer.rows + sum(tally.rows[why] for why in ("wild", "repeated", "overlap")),
@@ -103,10 +108,10 @@ def read_log(
         end_h=reducer.end_h,
         last_h=reducer.last_h,
         columns=columns,
-        notes=summary.notes_on(parts, notes, columns, tally),
+        notes=_notes_on(parts, notes, columns, tally),
         gaps=tuple(reducer.gaps),
-        levels=summary.levels_of(reduced, channels),
-        overview=summary.overview_of(sample[:, sample[TIME] < end_h], reducer.gaps),
+        levels=_levels_of(reduced, channels),
+        overview=_overview_of(sample[:, sample[TIME] < end_h], reducer.gaps),
         without_numbers=frozenset(compress(channels.names, np.isnan(reducer.lowest))),
         channels=channels,
         reduced=reduced,
@@ -187,3 +192,64 @@ def _ordered_readings(
         yield from timeline.add(part.table.label, reader.readings(part, blocks(index, start)))
         start = None
     yield from timeline.flush()
+
+
+def _name_of(parts: Sequence[LogPart]) -> str:
+    """The log's name: what its files' names share, without a part's number."""
+    paths = [part.path for part in parts if part.path]
+    return shared_name([path.name for path in paths], paths, r"(?i)[\W_]+(part)?[\W\d_]*$")
+
+
+def _columns_of(
+    parts: Sequence[LogPart], channels: Channels, reducer: Reducer
+) -> tuple[Column, ...]:
+    ranges = dict(zip(channels.names, reducer.highest - reducer.lowest, strict=True))
+    columns: dict[str, Column] = {}
+    for part in parts:
+        for name, form in part.table.forms.items():
+            if name in columns or (name.startswith(UNNAMED) and form == "empty"):
+                continue
+            role = "time" if name in part.time.names else part.roles.role_of(name)
+            if role in ("sensor", "cell") and np.isnan(ranges.get(name, 1.0)):
+                role = "empty"
+            elif role == "sensor" and ranges.get(name) == 0:
+                role = "constant"
+            role = role or ("text" if form == "text" else "unused")
+            columns[name] = Column(name, part.table.unit_of(name), role)
+    return tuple(columns.values())
+
+
+def _notes_on(
+    parts: Sequence[LogPart], found: Sequence[str], columns: Sequence[Column], tally: Tally
+) -> tuple[str, ...]:
+    notes = [note for part in parts for note in (part.time.description, *part.roles.notes)]
+    if len(parts) > 1:
+        labels = listing((part.table.label for part in parts), 6)
+        notes.append(f"{len(parts)} parts are joined, in this order: {labels}.")
+    dead = [column.name for column in columns if column.role in ("constant", "empty")]
+    notes += [*found, *tally.sentences(ignoring=dead)]
+    if dead:
+        notes.append(f"Dropped as constant or empty: {listing(dead, 6)}.")
+    return tuple(dict.fromkeys(notes))
+
+
+def _levels_of(reduced: Reduced, channels: Channels) -> tuple[LoadLevel, ...]:
+    """The most used currents under load, in rising order."""
+    holds = reduced.holds
+    if not channels.current_unit or holds.empty:
+        return ()
+    levels = find_levels(holds[~holds_at_rest(holds, holds)])
+    least = _MIN_LEVEL_SHARE * sum(level.hours for level in levels)
+    return tuple(sorted(level for level in levels[:_MAX_LEVELS] if level.hours >= least))
+
+
+def _overview_of(sample: Floats, gaps: Sequence[Gap]) -> Overview:
+    """The sample for a plot, with NaN inserted to break the line at the longest gaps."""
+    # Gaps shorter than the sample's own spacing would break the line everywhere.
+    spacing_h = np.median(np.diff(sample[TIME])) if sample.shape[1] > 2 else 0.0
+    longest = sorted(gaps, key=lambda gap: gap.start_h - gap.end_h)[:_MAX_BREAKS]
+    middles = sorted(sum(gap) / 2 for gap in longest if gap.end_h - gap.start_h > spacing_h)
+    breaks = np.full((len(sample), len(middles)), np.nan)
+    breaks[TIME] = middles
+    sample = np.insert(sample, np.searchsorted(sample[TIME], middles), breaks, axis=1)
+    return Overview(sample[TIME], sample[VOLTAGE], sample[CURRENT])

@@ -13,7 +13,7 @@ from fcjax.data.logs.formats.layout import column_names
 from fcjax.data.logs.formats.numbers import decimal_marks, is_number, parse_numbers
 from fcjax.data.logs.formats.sources import format_of
 from fcjax.data.logs.formats.text_streams import TextFile
-from fcjax.data.logs.formats.workbooks import read_sheets, sheet_openers
+from fcjax.data.logs.formats.typed_files import read_sheets, sheet_openers
 from fcjax.data.logs.grammar.names import squash
 from fcjax.data.logs.settings import LogSettings
 from fcjax.errors import UserError

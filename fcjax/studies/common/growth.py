@@ -9,8 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from fcjax.data.logs.bookmarks import Bookmarks
-from fcjax.data.logs.file_marks import FileMark, begin_with
+from fcjax.data.logs.bookmarks import Bookmarks, FileMark, begin_with
 from fcjax.data.logs.log import Log
 from fcjax.data.record import Record
 from fcjax.errors import UserError

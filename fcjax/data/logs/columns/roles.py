@@ -7,9 +7,14 @@ import numpy as np
 
 from fcjax.data.logs.columns import load
 from fcjax.data.logs.columns.candidates import Candidates
-from fcjax.data.logs.columns.cells import cell_series, cells_to_add, total
 from fcjax.data.logs.columns.physics import is_reversed
-from fcjax.data.logs.columns.voltage import check_size, choose_voltage
+from fcjax.data.logs.columns.voltage import (
+    cell_series,
+    cells_to_add,
+    check_size,
+    choose_voltage,
+    total,
+)
 from fcjax.data.logs.formats.layout import UNNAMED
 from fcjax.data.logs.formats.table import STAMP_FORMS, NoColumnError, RawTable
 from fcjax.data.logs.grammar.units import size_of

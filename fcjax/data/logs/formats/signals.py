@@ -1,17 +1,33 @@
-"""Channels that each have times of their own, as one table."""
+"""Channels that each have times of their own: finds those times, and makes one table."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from fcjax.blocks.arrays import Floats
 from fcjax.data.logs.formats.layout import check_width, column_names
-from fcjax.data.logs.formats.table import ArrowColumn, NotALogError, RawTable, whole
+from fcjax.data.logs.formats.table import (
+    ArrowColumn,
+    NotALogError,
+    Opener,
+    RawTable,
+    as_floats,
+    whole,
+)
 from fcjax.data.logs.formats.typed_files import open_columns
+from fcjax.data.logs.grammar.names import Rank, meaning_of
+from fcjax.data.logs.grammar.units import seconds_per, split_unit
 from fcjax.data.logs.settings import LogSettings
 from fcjax.errors import listing
+
+_UNWRITTEN_SHARE = 0.1  # of a channel: a logger that is stopped may not write its last block
+_NO_TIMES = "no channel of time fits their number of readings"
 
 
 class Signal(NamedTuple):
@@ -62,3 +78,143 @@ def not_read(label: str, channels: Sequence[str], why: str) -> tuple[str, ...]:
 
 def _same(first: ArrowColumn, second: ArrowColumn) -> bool:
     return first is second or (len(first) == len(second) and whole(first).equals(whole(second)))
+
+
+class Waveform(NamedTuple):
+    """Evenly spaced times."""
+
+    offset_s: float
+    increment_s: float
+    start: pa.TimestampScalar | None
+    is_paced: bool  # false where the increment is a default that says nothing
+
+
+class Channel(NamedTuple):
+    name: str
+    unit: str
+    values: pa.Array
+    waveform: Waveform | None = None
+
+    @property
+    def is_dated(self) -> bool:
+        return pa.types.is_timestamp(self.values.type)
+
+    @property
+    def is_clock(self) -> bool:
+        quantity, rank = meaning_of(self.name, self.unit)
+        return self.is_dated or (quantity == "time" and rank <= Rank.PLAIN)
+
+    @property
+    def seconds_per(self) -> float:
+        """0 for a channel that holds no numbers in a unit of time."""
+        unit = self.unit or split_unit(self.name)[1]
+        return seconds_per(unit) if self.values.type == "double" else 0.0
+
+
+def group_openers(
+    label: str, size_bytes: int, groups: Mapping[str, list[Channel]], settings: LogSettings
+) -> Iterator[Opener]:
+    """One table for each group, or one for all where the groups hold different channels."""
+    signals = {name: _timed_signals(name, channels) for name, channels in groups.items()}
+    headers = {tuple(signal.name for signal in group) for group in signals.values()}
+    together = [signal for group in signals.values() for signal in group]
+    if len(headers) > 1 and len({s.keys[0].type for s in together if s.keys}) == 1:
+        yield partial(_open_timed, label, size_bytes, together, settings)
+        return
+    for name, group in signals.items():
+        own = label if len(groups) == 1 else f"{label}, sheet {name}", size_bytes // len(groups)
+        if any(signal.keys for signal in group):
+            yield partial(_open_timed, *own, group, settings)
+        else:
+            yield partial(_open_plain, *own, groups[name], settings)
+
+
+def _timed_signals(group: str, channels: Sequence[Channel]) -> list[Signal]:
+    """Gives each channel its times: from the group's time channels, or else from its waveform."""
+    clocks = sorted((c for c in channels if c.is_clock), key=lambda clock: not clock.is_dated)
+    usable = [clock for clock in clocks if clock.is_dated or clock.seconds_per]
+    one_length = all(_about_as_long(len(c.values), len(channels[0].values)) for c in channels)
+    if clocks and (not usable or (one_length and usable[0].seconds_per not in (0, 1))):
+        return [Signal(c.name, c.unit, c.values, [], group) for c in channels]  # a plain table
+    signals = []
+    for channel in (c for c in channels if not c.is_clock):
+        rows = len(channel.values)
+        alike = [clock for clock in usable if _about_as_long(rows, len(clock.values))]
+        clock = min(alike or usable, key=lambda c: len(c.values) != rows, default=None)
+        times = _by_clock(channel, clock) if clock else _by_waveform(channel, None)
+        keys = [] if times is None else [times[:rows]]
+        rows = len(keys[0]) if keys else rows
+        signals.append(Signal(channel.name, channel.unit, channel.values[:rows], keys, group))
+    return signals
+
+
+def _about_as_long(rows: int, other: int) -> bool:
+    return abs(rows - other) <= 1 + _UNWRITTEN_SHARE * max(rows, other)
+
+
+def _by_clock(channel: Channel, clock: Channel) -> pa.Array | None:
+    """A channel's times from a clock that stamps each reading, each block, or more often."""
+    stamps = clock.values if clock.is_dated else pc.multiply(clock.values, clock.seconds_per)
+    rows, wave = len(channel.values), channel.waveform
+    if _about_as_long(rows, len(stamps)):
+        return stamps
+    block, stride = round(rows / len(stamps)), round(len(stamps) / rows)
+    if block > 1 and len(stamps) > 1 and _fills(rows, block, len(stamps)):
+        ticks = as_floats(stamps.cast(pa.int64())) / 1e6 if clock.is_dated else as_floats(stamps)
+        spread_s = float(np.median(np.diff(ticks))) / block
+        step_s = min(wave.increment_s, spread_s) if wave and wave.is_paced else spread_s
+        number, place = np.divmod(np.arange(block * len(stamps)), block)
+        return _plus_seconds(stamps.take(number), step_s * place.astype(np.float64))
+    if wave and wave.is_paced:
+        return _by_waveform(channel, stamps[0])
+    is_slower = stride > 1 and rows > 2 and _fills(len(stamps), stride, rows)
+    return stamps[::stride] if is_slower else None
+
+
+def _fills(rows: int, block: int, blocks: int) -> bool:
+    """Whether `rows` fill `blocks` blocks of this size, of which the last may be incomplete."""
+    return 0 <= block * blocks - rows <= block or rows == block * (blocks + 1)
+
+
+def _by_waveform(channel: Channel, first_stamp: pa.Scalar | None) -> pa.Array | None:
+    """A channel's evenly spaced times, from its own start or else from `first_stamp`."""
+    if not (wave := channel.waveform) or not wave.is_paced:
+        return None
+    seconds = wave.offset_s + wave.increment_s * np.arange(len(channel.values), dtype=float)
+    start = wave.start if first_stamp is None else first_stamp
+    if wave.start is not None and start.type == wave.start.type:  # type: ignore[union-attr]
+        start = wave.start
+    return pa.array(seconds) if start is None else _plus_seconds(start, seconds)
+
+
+def _plus_seconds(times: pa.Array | pa.Scalar, seconds: Floats) -> pa.Array:
+    if not pa.types.is_timestamp(times.type):
+        return pc.add(times, seconds)
+    microseconds = np.round(1e6 * np.nan_to_num(seconds).clip(-1e10, 1e10))
+    return pc.add(times, microseconds.astype("timedelta64[us]"))
+
+
+def _open_timed(label: str, size: int, signals: list[Signal], settings: LogSettings) -> RawTable:
+    """A table of the signals whose times are of one type, with a note on the others."""
+    kind = next(signal.keys[0].type for signal in signals if signal.keys)
+    timed = [s for s in signals if s.keys and s.keys[0].type == kind]
+    others = [s.name for s in signals if not (s.keys and s.keys[0].type == kind)]
+    unit = "" if pa.types.is_timestamp(kind) else "s"
+    table = open_signals(label, size, {"Time": unit}, timed, settings)
+    return replace(table, notes=not_read(label, others, _NO_TIMES))
+
+
+def _open_plain(label: str, size: int, channels: list[Channel], settings: LogSettings) -> RawTable:
+    """A table of the channels side by side, whose time column is chosen as in any other table."""
+    clocks = [channel for channel in channels if channel.is_clock]
+    longest = max(len(channel.values) for channel in clocks or channels)
+    kept = [channel for channel in channels if _about_as_long(len(channel.values), longest)]
+    others = [
+        channel.name for channel in channels if not _about_as_long(len(channel.values), longest)
+    ]
+    rows = min(len(channel.values) for channel in kept)
+    if not clocks and any(channel.waveform for channel in kept):  # data.time_unit may pace them
+        kept = [Channel("Time", "", pa.array(np.arange(rows, dtype=float))), *kept]
+    units = dict(zip(column_names([c.name for c in kept]), (c.unit for c in kept), strict=True))
+    table = open_columns(label, size, [channel.values[:rows] for channel in kept], units, settings)
+    return replace(table, notes=not_read(label, others, _NO_TIMES))

@@ -15,18 +15,12 @@ from typing import NamedTuple, TypeAlias
 
 import pandas as pd
 
-from fcjax.data.logs.formats.biologic import open_biologic
-from fcjax.data.logs.formats.gamry import open_gamry
-from fcjax.data.logs.formats.labview import open_labview
-from fcjax.data.logs.formats.matlab import matlab_openers
-from fcjax.data.logs.formats.mdf import open_mdf
-from fcjax.data.logs.formats.parquet import open_parquet
+from fcjax.data.logs.formats.channel_files import matlab_openers, open_mdf, tdms_openers
+from fcjax.data.logs.formats.instrument_text import open_biologic, open_gamry, open_labview
 from fcjax.data.logs.formats.table import NotALogError, Opener, RawTable
-from fcjax.data.logs.formats.tdms import tdms_openers
 from fcjax.data.logs.formats.text_files import open_text
 from fcjax.data.logs.formats.text_streams import bytes_of
-from fcjax.data.logs.formats.typed_files import open_frame
-from fcjax.data.logs.formats.workbooks import sheet_openers
+from fcjax.data.logs.formats.typed_files import open_frame, open_parquet, sheet_openers
 from fcjax.data.logs.limits import MAX_FILES
 from fcjax.data.logs.settings import LogSettings
 from fcjax.errors import UserError, listing

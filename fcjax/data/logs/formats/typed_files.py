@@ -1,13 +1,25 @@
-"""Tables whose cells have types: DataFrames, and what workbooks and binary files become."""
+"""Tables whose cells have types: DataFrames, Arrow columns, workbooks and Parquet files."""
 
+import zipfile
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from python_calamine import CalamineWorkbook
 
-from fcjax.data.logs.formats.layout import check_width, column_names, notation_of
+from fcjax.data.logs.formats.layout import (
+    UNNAMED,
+    check_width,
+    column_names,
+    find_layout,
+    notation_of,
+)
+from fcjax.data.logs.formats.libraries import damage_reported
 from fcjax.data.logs.formats.table import (
     SAMPLE_ROWS,
     STAMP_FORMS,
@@ -15,15 +27,21 @@ from fcjax.data.logs.formats.table import (
     Block,
     Blocks,
     NotALogError,
+    Opener,
     RawTable,
+    chosen_sheets,
     whole,
 )
 from fcjax.data.logs.grammar.names import meaning_of
+from fcjax.data.logs.limits import MAX_PREAMBLE_LINES, MAX_WORKBOOK_BYTES
 from fcjax.data.logs.settings import LogSettings
+from fcjax.errors import UserError
 
 BLOCK_VALUES = 1_500_000
 
 Batches = Callable[[], Iterator[Sequence[ArrowColumn]]]
+
+SheetRows = list[list[Any]]
 
 
 def open_frame(data: pd.DataFrame | pd.Series, settings: LogSettings) -> RawTable:
@@ -186,3 +204,55 @@ def _typed_form(column: pa.Array) -> str:
     if pa.types.is_string(column.type):
         return ""
     return "number" if column.null_count < len(column) else "empty"
+
+
+def sheet_openers(path: Path, label: str, settings: LogSettings) -> Iterator[Opener]:
+    sheets = {name: rows for name, rows in read_sheets(path, label, settings).items() if rows}
+    cells = {name: len(rows) * len(rows[0]) for name, rows in sheets.items()}
+    for name, rows in sheets.items():
+        size_bytes = path.stat().st_size * cells[name] // max(sum(cells.values()), 1)
+        sheet_label = label if len(sheets) == 1 else f"{label}, sheet {name}"
+        yield partial(_open_sheet, rows, sheet_label, size_bytes, settings)
+
+
+def read_sheets(path: Path, label: str, settings: LogSettings) -> dict[str, SheetRows]:
+    """The rows of each sheet, or of the one that `data.sheet` names."""
+    try:
+        size = path.stat().st_size
+        if zipfile.is_zipfile(path):
+            with zipfile.ZipFile(path) as archive:
+                size = sum(member.file_size for member in archive.infolist())
+        if size > MAX_WORKBOOK_BYTES:
+            raise UserError(
+                f"{label} unpacks to {size / 1e6:,.0f} MB, and the limit for a workbook is "
+                f"{MAX_WORKBOOK_BYTES / 1e6:,.0f} MB. Export it as CSV, which has no limit."
+            )
+        with CalamineWorkbook.from_path(path) as workbook:
+            chosen = chosen_sheets(label, workbook.sheet_names, settings.sheet)
+            return {name: workbook.get_sheet_by_name(name).to_python() for name in chosen}
+    except (UserError, KeyboardInterrupt, SystemExit):
+        raise
+    except BaseException as error:  # a panic in the Rust reader is not an Exception
+        raise UserError(f"{label} is not a readable workbook: {error}. Save it again.") from error
+
+
+def _open_sheet(rows: SheetRows, label: str, size_bytes: int, settings: LogSettings) -> RawTable:
+    head = rows[: MAX_PREAMBLE_LINES + SAMPLE_ROWS]
+    layout = find_layout(label, ([str(cell).strip() for cell in row] for row in head), settings)
+    columns = [array_of(cells) for cells in zip(*rows[layout.first_row :], strict=True)]
+    return typed_table(
+        label, size_bytes, layout.units, lambda: iter([columns]), len(columns[0]), settings
+    )
+
+
+def open_parquet(path: Path, label: str, settings: LogSettings) -> RawTable:
+    def batches() -> Iterator[Sequence[pa.Array]]:
+        with damage_reported(label), pq.ParquetFile(path, pre_buffer=False) as file:
+            for batch in file.iter_batches(block_rows(len(names))):
+                batch.validate(full=True)
+                yield batch.columns
+
+    with damage_reported(label), pq.ParquetFile(path) as file:
+        names, rows = file.schema_arrow.names, file.metadata.num_rows
+    units = dict.fromkeys(column_names([n.replace("__index_level_", UNNAMED) for n in names]), "")
+    return typed_table(label, path.stat().st_size, units, batches, rows, settings)

@@ -1,18 +1,28 @@
-"""Reads each part's rows into channels."""
+"""Reads each part's rows into channels, and aligns those that were logged at different times."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from fcjax.blocks.arrays import Floats
-from fcjax.data.logs.columns.channels import CURRENT, TARGET, TIME, ChannelFiller, Channels
+from fcjax.data.logs.columns.channels import (
+    CURRENT,
+    TARGET,
+    TIME,
+    ChannelFiller,
+    Channels,
+    NamedColumns,
+)
+from fcjax.data.logs.columns.roles import Roles
 from fcjax.data.logs.columns.stacks import StackWatch, check_not_interleaved
-from fcjax.data.logs.formats.table import Block, check_fits_memory
+from fcjax.data.logs.formats.table import Block, RawTable, as_floats, check_fits_memory
+from fcjax.data.logs.formats.typed_files import block_rows
 from fcjax.data.logs.settings import LogSettings, says_none
 from fcjax.data.logs.tally import Tally
-from fcjax.data.logs.time.alignment import Timed, aligned
+from fcjax.data.logs.time.clock import usual_interval
 from fcjax.data.logs.time.hours import HourReader, Zone
 from fcjax.data.logs.time.parts import LogPart
 from fcjax.errors import UserError
@@ -20,6 +30,11 @@ from fcjax.errors import UserError
 _MAX_TIME_H = 1e12  # anything larger is garbage, and would overflow a count of steps
 _MAX_LOST_SHARE = 0.2
 _PATTERN_ROWS = 2000
+
+_MAX_SKEW_H = 1 / 60
+_STALE_INTERVALS = 3
+
+Timed = tuple[Floats, NamedColumns]  # hours, and the columns for those rows
 
 
 def blocks_of(part: LogPart, place: Any) -> Iterator[Block]:
@@ -110,3 +125,50 @@ def _check_header(part: LogPart, block: Block) -> None:
             f"{part.table.label} repeats its header without {min(filter(None, lost))!r}, so the "
             "rows after that would be lost. Split the file there."
         )
+
+
+def aligned(blocks: Iterable[Timed], table: RawTable, roles: Roles) -> Iterator[Timed]:
+    """Each reading of the target, with every other channel's latest one."""
+    pieces: dict[str, list[Floats]] = {name: [np.empty((2, 0))] for name in roles.names}
+    held = 0
+    for time_h, columns in blocks:
+        for name in roles.names:
+            values = as_floats(columns[name])
+            filled = ~np.isnan(values)
+            pieces[name].append(np.stack([time_h[filled], values[filled]]))
+            check_fits_memory(table.label, held := held + int(filled.sum()))
+    series = {name: np.concatenate(pieces.pop(name), axis=1) for name in roles.names}
+    _check_no_restart(table, series[roles.lead][0])
+    series = {name: pair[:, np.argsort(pair[0], kind="stable")] for name, pair in series.items()}
+    time_h, lead = series.pop(roles.lead)
+    intervals = {name: usual_interval(pair[0]) for name, pair in series.items()}
+    others = {
+        name: pd.DataFrame(series.pop(name).T, columns=["own_h", "value"]) for name in intervals
+    }
+    rows, pace_h = block_rows(len(roles.names)), usual_interval(time_h)
+    for start in range(0, len(time_h), rows):
+        at_h = time_h[start : start + rows]
+        columns = {roles.lead: lead[start : start + rows]}
+        for name, own in others.items():
+            # One scan may read this channel just after the target.
+            skew_h = min(0.4 * pace_h, 0.4 * intervals[name], _MAX_SKEW_H)
+            asked = pd.DataFrame({"h": at_h + skew_h})
+            latest = pd.merge_asof(asked, own, left_on="h", right_on="own_h")
+            # A load may be logged only when it changes.
+            stale = at_h - latest["own_h"] > _STALE_INTERVALS * intervals[name]
+            columns[name] = latest["value"].mask(stale & (name != roles.load)).to_numpy()
+        yield at_h, columns
+
+
+def _check_no_restart(table: RawTable, time_h: Floats) -> None:
+    """Refuses a clock that restarts, since sorting would interleave its stretches."""
+    steps = np.diff(time_h)
+    leaps = np.flatnonzero(steps < -max(2.0, 10 * usual_interval(time_h)))
+    in_stretches = 0 < len(leaps) < 0.05 * len(steps)
+    for row in leaps if in_stretches else ():
+        earlier, later = time_h[: row + 1], time_h[row + 1 :][:10]
+        if len(later) == 10 and ((earlier.min() <= later) & (later < time_h[row])).all():
+            raise UserError(
+                f"The time in {table.label} goes back, and its channels have rows of their own, so "
+                "they cannot be matched. Split the file there, or name another data.time."
+            )

@@ -1,4 +1,4 @@
-"""What a step's mean would hide: readings that repeat or lie on a line, and a sensor's noise."""
+"""What a step's mean would hide: repeats, straight lines, a sensor's noise, and checksums."""
 
 from collections.abc import Sequence
 
@@ -165,3 +165,19 @@ def noise_of_means(
     pairs = np.add.reduceat(np.isfinite(change), firsts, axis=1, dtype=float)
     squares = np.add.reduceat(np.nan_to_num(change) ** 2, firsts, axis=1)
     return (squares / (2 * np.where(pairs, pairs, np.nan) * (pairs + 1))).T.astype(np.float32)
+
+
+class Checksums:
+    def __init__(self) -> None:
+        self._hours, self._sums = np.empty(0, np.int64), np.empty(0, np.int64)
+
+    def add(self, readings: Floats) -> None:
+        hour = np.floor(readings[TIME]).astype(np.int64)
+        rounded = readings.astype(np.float32)  # two exports may differ in their last bits
+        rounded[np.isnan(rounded)] = 0  # so a column that only later files have changes nothing
+        starts, by_row = run_starts(hour), rounded.view(np.uint32).sum(0, np.uint32)
+        self._hours = np.append(self._hours, hour[starts])
+        self._sums = np.append(self._sums, np.add.reduceat(by_row, starts, dtype=np.int64))
+
+    def by_hour(self) -> pd.Series:
+        return pd.Series(self._sums).groupby(self._hours).sum()

@@ -1,6 +1,6 @@
 """Opens the parts of a log, and learns each one's time and columns."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -12,13 +12,11 @@ from fcjax.data.logs.columns.long_tables import by_channel
 from fcjax.data.logs.columns.roles import Roles, choose_roles
 from fcjax.data.logs.columns.stacks import stack_columns
 from fcjax.data.logs.formats.sources import LogSource, Tables, passed_over
-from fcjax.data.logs.formats.table import NoColumnError, NotALogError, RawTable
+from fcjax.data.logs.formats.table import NoColumnError, NotALogError, RawTable, as_floats
 from fcjax.data.logs.grammar.labels import remedy_for, without_numbers
 from fcjax.data.logs.settings import LogSettings
-from fcjax.data.logs.time.alignment import needs_aligning
 from fcjax.data.logs.time.clock import usual_interval
-from fcjax.data.logs.time.hours import TimeColumns
-from fcjax.data.logs.time.numeric_times import numeric_time
+from fcjax.data.logs.time.hours import TimeColumns, numeric_time
 from fcjax.data.logs.time.time_columns import choose_time, hour_meter_in, other_times
 from fcjax.errors import UserError
 
@@ -156,7 +154,7 @@ def _with_roles(
                 if meter and meter != roles.target:
                     sensors = tuple(name for name in roles.sensors if name != meter)
                     roles = replace(roles, meter=meter, sensors=sensors)
-                readings[header] = roles, needs_aligning(table, roles, with_blanks)
+                readings[header] = roles, _needs_aligning(table, roles, with_blanks)
             roles, scattered = readings[header]
             others = {name: sure for name, sure in labels.items() if name not in roles.scales}
             others.pop(roles.target or "", None)
@@ -166,6 +164,16 @@ def _with_roles(
         except UserError as error:
             refusals.append(_refusal(path, table.label, table, error))
     return [parts[found.table] for found in opened if found.table in parts]
+
+
+def _needs_aligning(table: RawTable, roles: Roles, with_blanks: Collection[str]) -> bool:
+    """Whether most of the rows that have the target lack the load or the other cells."""
+    partner = roles.load or next(iter(roles.cells), roles.lead)
+    if table.is_scattered or partner == roles.lead or partner not in with_blanks:
+        return table.is_scattered
+    rows = table.survey([roles.lead, partner])
+    has_lead, has_partner = (np.isfinite(as_floats(rows[name])) for name in (roles.lead, partner))
+    return bool(has_partner.any() and 2 * (has_lead & has_partner).sum() < has_lead.sum())
 
 
 def _check_none_is_a_part(refusals: Sequence[_Refusal], parts: Sequence[LogPart]) -> None:

@@ -18,9 +18,16 @@ from fcjax.data.logs.formats.table import (
 from fcjax.data.logs.grammar.names import Rank, names_an_hour_meter, squash
 from fcjax.data.logs.settings import LogSettings, says_none
 from fcjax.data.logs.time.date_order import best_orders, days_in
-from fcjax.data.logs.time.hours import TimeColumns
-from fcjax.data.logs.time.numeric_times import CYCLES, no_unit, numeric_time, time_in_fields
-from fcjax.data.logs.time.written_times import COUNTS_FROM_START, paired, written_time
+from fcjax.data.logs.time.hours import (
+    COUNTS_FROM_START,
+    CYCLES,
+    TimeColumns,
+    no_unit,
+    numeric_time,
+    paired,
+    time_in_fields,
+    written_time,
+)
 from fcjax.errors import UserError, listing
 
 _AGREEMENT_H = 0.02

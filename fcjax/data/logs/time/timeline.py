@@ -10,8 +10,13 @@ from fcjax.data.logs.columns.stacks import SeveralStacksError
 from fcjax.data.logs.grammar.labels import remedy_for
 from fcjax.data.logs.tally import Tally
 from fcjax.data.logs.time.clock import RunningClock, usual_interval, wild_stamps
-from fcjax.data.logs.time.scales import check_one_unit, check_parts_share_a_scale
-from fcjax.data.logs.time.seams import EvenSample, Stretch, check_sequels
+from fcjax.data.logs.time.seams import (
+    EvenSample,
+    Stretch,
+    check_one_unit,
+    check_parts_share_a_scale,
+    check_sequels,
+)
 from fcjax.errors import UserError
 
 _SAME_TIME_H = 1e-8

@@ -18,8 +18,7 @@ from fcjax.data.logs.settings import LogSettings
 from fcjax.data.logs.sweeps.resistance import ohms_per
 from fcjax.errors import UserError, listing
 from fcjax.studies.curves.read import sheets, spectra
-from fcjax.studies.curves.read.sheets import condition_in_names, numbers_in_names
-from fcjax.studies.curves.read.side_by_side import by_age
+from fcjax.studies.curves.read.sheets import by_age, condition_in_names, numbers_in_names
 
 _FEW_REPEATS = 5
 _MAX_SPREAD = 0.2  # of the resistances at one age and current; a spectrum's points spread further

@@ -24,8 +24,7 @@ from fcjax.data.logs.tally import Tally
 from fcjax.data.logs.time.time_columns import choose_time, other_times
 from fcjax.errors import UserError, listing
 from fcjax.studies.curves.read import sheets
-from fcjax.studies.curves.read.sheets import condition_named
-from fcjax.studies.curves.read.side_by_side import by_age, by_column
+from fcjax.studies.curves.read.sheets import by_age, by_column, condition_named
 
 MAX_CURVES = 2_000
 MAX_CURVE_H = 12.0

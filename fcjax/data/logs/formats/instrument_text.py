@@ -1,26 +1,111 @@
-"""LabVIEW measurement files (.lvm): a file header, then segments that may each have a header."""
+"""Text files that instruments' own programs write: Gamry, BioLogic and LabVIEW."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
+from fcjax.data.logs.formats.delimited import split_line
+from fcjax.data.logs.formats.layout import is_readings
 from fcjax.data.logs.formats.table import NotALogError, RawTable
-from fcjax.data.logs.formats.text_files import open_rows
+from fcjax.data.logs.formats.text_files import RowPicker, open_rows, open_text
 from fcjax.data.logs.formats.text_streams import TextFile
 from fcjax.data.logs.grammar.names import Meaning, Rank
 from fcjax.data.logs.grammar.stamps import stamp_hours
-from fcjax.data.logs.grammar.units import seconds_per
+from fcjax.data.logs.grammar.units import seconds_per, split_unit
 from fcjax.data.logs.settings import LogSettings
+
+# Vu, Sig and Ach are also in volts: the uncompensated drop, the signal and an auxiliary input.
+_GAMRY_QUANTITIES = {"T": "time", "Time": "time", "Vf": "voltage", "Vdc": "voltage"}
+_GAMRY_QUANTITIES |= {"Im": "current", "Idc": "current", "Pwr": "power"}
+_GAMRY_TABLE = re.compile(r"^(\w+?)\d*\tTABLE.*\n\t(.*)\n\t(.*)", re.MULTILINE)
+_OPEN_CIRCUIT = "OCVCURVE"
+
+# In order of preference. Ece is the counter electrode, and |Ewe| an amplitude.
+_BIOLOGIC_NAMES = {"time": ("time",), "voltage": ("Ecell", "Ewe"), "current": ("I",)}
 
 _X = "X_Value"
 
 Tags = dict[str, list[str]]  # a segment's tag has a cell for each column after the first
 
 
+def open_gamry(path: Path, label: str, settings: LogSettings) -> RawTable:
+    """A .DTA file's curves as one table, without an open-circuit delay before them.
+
+    The file has tagged lines, and tables whose lines each start with a tab.
+    """
+    file = TextFile(path, label, settings)
+    table = None
+    for table in (
+        found for chunk in file.chunks("\t") for found in _GAMRY_TABLE.finditer(chunk.text)
+    ):
+        if table[1] != _OPEN_CIRCUIT:
+            break
+    if not table:
+        raise NotALogError(f"{label} is a Gamry file with no table of readings.")
+    tag, names, units = table[1], table[2].split("\t"), table[3].split("\t")
+    counts_rows = names[0] == "Pt"
+
+    def new_picker() -> RowPicker:
+        rows_in = -1  # lines since the tag of a table that is wanted
+
+        def pick(lines: list[str]) -> Iterator[str]:
+            nonlocal rows_in
+            for line in lines:
+                if line.strip() and not line.startswith("\t"):
+                    rows_in = 0 if re.match(rf"{tag}\d*\tTABLE", line) else -1
+                elif line.strip() and rows_in >= 0 and (rows_in := rows_in + 1) > 2:
+                    yield line.split("\t", 1 + counts_rows)[-1]
+
+        return pick
+
+    units = ["" if unit == "#" else unit for unit in units[counts_rows:]]
+    opened = open_rows(file, "\t", names[counts_rows:], units, new_picker, settings)
+    declared = {
+        name: Meaning(_GAMRY_QUANTITIES[name]) for name in opened.units if name in _GAMRY_QUANTITIES
+    }
+    tags = dict(re.findall(r"(?m)^(DATE|TIME)\tLABEL\t([^\t\n]+)", "\n".join(file.first_lines())))
+    started = f"{tags['DATE']} {tags['TIME']}" if len(tags) == 2 else ""
+    return replace(opened, declared=declared, started=started)
+
+
+def open_biologic(path: Path, label: str, settings: LogSettings) -> RawTable:
+    """An export from EC-Lab or BT-Lab, whose second line counts the header's lines."""
+    file = TextFile(path, label, settings)
+    counted = re.search(r"Nb header lines\s*:\s*(\d{1,6})", "\n".join(file.first_lines()[:3]))
+    count = int(counted[1]) if counted else 0
+    lines = (line for chunk in file.chunks("\t") for line in chunk.text.split("\n")[:-1])
+    *preamble, header = list(islice(lines, count)) or [""]
+    separator = max("\t;,", key=header.count)
+    names = split_line(header.rstrip(f"{separator} "), separator)
+    if is_readings(names) or not any(name.startswith("time/") for name in names):
+        # It was edited, and the count no longer holds.
+        return _with_start_date(open_text(path, label, settings), file.first_lines())
+    table = open_rows(file, separator, names, [], lambda: partial(filter, None), settings, count)
+    bare = {split_unit(name)[0]: name for name in reversed(list(table.units))}
+    declared = {
+        bare[found]: Meaning(quantity)
+        for quantity, options in _BIOLOGIC_NAMES.items()
+        if (found := next((option for option in options if option in bare), None))
+    }
+    return _with_start_date(replace(table, declared=declared), preamble)
+
+
+def _with_start_date(table: RawTable, preamble: list[str]) -> RawTable:
+    """Adds the header's start. EC-Lab's dates are month first, unless that start shows not."""
+    found = re.search(r"Acquisition started on\s*:\s*(.+)", "\n".join(preamble))
+    started = found[1].strip() if found else ""
+    rewritten = started and np.isnan(stamp_hours(pa.array([started]), "mdy")[0])
+    return replace(table, started=started, date_order="" if rewritten else "mdy")
+
+
 def open_labview(path: Path, label: str, settings: LogSettings) -> RawTable:
+    """An .lvm file: a header, and then segments that may each have a header of their own."""
     file = TextFile(path, label, settings)
     lines = file.first_lines()
     separator = "," if any(line.startswith("Separator,") for line in lines[:20]) else "\t"
