@@ -21,7 +21,7 @@ def level(values: Floats, floor: float = 0.0) -> float:
 
 
 def is_reversed(volts: Floats) -> bool:
-    """Whether over 90 % of the large readings are negative, as with swapped leads."""
+    """Whether the leads were swapped: over 90 % read negative, which a failing cell's do not."""
     large = volts[np.abs(volts) > max(0.3 * level(volts), LIVE_CELL_VOLTS)]
     return bool((large < 0).sum() > 0.9 * len(large))
 

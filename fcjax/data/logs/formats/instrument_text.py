@@ -35,15 +35,14 @@ Tags = dict[str, list[str]]  # a segment's tag has a cell for each column after 
 
 
 def open_gamry(path: Path, label: str, settings: LogSettings) -> RawTable:
-    """A .DTA file's curves as one table, without an open-circuit delay before them.
+    """A .DTA file's curves as one table, without the open-circuit delay, whose clock is its own.
 
     The file has tagged lines, and tables whose lines each start with a tab.
     """
     file = TextFile(path, label, settings)
     table = None
-    for table in (
-        found for chunk in file.chunks("\t") for found in _GAMRY_TABLE.finditer(chunk.text)
-    ):
+    tables = (found for chunk in file.chunks("\t") for found in _GAMRY_TABLE.finditer(chunk.text))
+    for table in tables:
         if table[1] != _OPEN_CIRCUIT:
             break
     if not table:
@@ -66,9 +65,7 @@ def open_gamry(path: Path, label: str, settings: LogSettings) -> RawTable:
 
     units = ["" if unit == "#" else unit for unit in units[counts_rows:]]
     opened = open_rows(file, "\t", names[counts_rows:], units, new_picker, settings)
-    declared = {
-        name: Meaning(_GAMRY_QUANTITIES[name]) for name in opened.units if name in _GAMRY_QUANTITIES
-    }
+    declared = {n: Meaning(_GAMRY_QUANTITIES[n]) for n in opened.units if n in _GAMRY_QUANTITIES}
     tags = dict(re.findall(r"(?m)^(DATE|TIME)\tLABEL\t([^\t\n]+)", "\n".join(file.first_lines())))
     started = f"{tags['DATE']} {tags['TIME']}" if len(tags) == 2 else ""
     return replace(opened, declared=declared, started=started)

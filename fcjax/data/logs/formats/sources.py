@@ -152,7 +152,7 @@ def natural_order(path: Path) -> list[list[str | int]]:
 
 
 def _other_endings(folder: Path, logs: list[Path]) -> list[str]:
-    """A note on files that are named like the logs, but whose ending no format has."""
+    """A note on files named like the logs but with another ending, other than a log's original."""
     stems = {log.stem for log in logs}
     series = {re.sub(r"\d+", "", stem) for stem in stems}
     others = (

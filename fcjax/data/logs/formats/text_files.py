@@ -139,6 +139,7 @@ def _separator_of(lines: Sequence[str]) -> str:
         SEPARATORS[1:] if tabs and not any("\t" in line for line in tabs[-5:]) else SEPARATORS
     )
     fits = {s: sum(is_readings(split_line(line, s)) for line in probe) for s in separators}
+    # Rows under a header of their own are the log, even where the preamble has more numbers.
     # A date and its time are two values when split at spaces, so spaces come last.
     for separator in separators[:-1]:
         if 2 * fits[separator] > max(fits.values()) or _ends_in_a_table(filled, separator):

@@ -129,7 +129,7 @@ def _with_whole_lines(chunk: Chunk, separator: str) -> Chunk:
 
 
 def _is_cut_short(lines: list[str], separator: str) -> bool:
-    """Whether the last line lacks fields or digits, going by the lines before it."""
+    """Whether the last line lacks fields or digits, as when a bench is still writing it."""
     *earlier, last = (split_line(line, separator) or [""] for line in lines)
     earlier = [row for row in earlier if any(row)]
     if not earlier or len(last) < min(map(len, earlier)):

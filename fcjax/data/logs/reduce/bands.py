@@ -138,7 +138,7 @@ def _final_spikes(
 def _screen(
     readings: Floats, rows: Integers, band: Integers, channels: Channels, tally: Tally
 ) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
-    """Marks the usable readings, and the spikes: those over 5 % from their band's median."""
+    """Marks the usable readings, and the spikes: at one current, voltage never moves by 5 %."""
     zeros, spikes = np.zeros((2, len(rows)), bool)
     screened = [VOLTAGE] if channels.has_voltage else []
     if channels.target_is_output and channels.target != "voltage":

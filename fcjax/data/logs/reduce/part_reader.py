@@ -22,7 +22,7 @@ from fcjax.data.logs.formats.table import Block, RawTable, as_floats, check_fits
 from fcjax.data.logs.formats.typed_files import block_rows
 from fcjax.data.logs.settings import LogSettings, says_none
 from fcjax.data.logs.tally import Tally
-from fcjax.data.logs.time.clock import usual_interval
+from fcjax.data.logs.time.clock import least_leap_h, usual_interval
 from fcjax.data.logs.time.hours import HourReader, Zone
 from fcjax.data.logs.time.parts import LogPart
 from fcjax.errors import UserError
@@ -163,7 +163,7 @@ def aligned(blocks: Iterable[Timed], table: RawTable, roles: Roles) -> Iterator[
 def _check_no_restart(table: RawTable, time_h: Floats) -> None:
     """Refuses a clock that restarts, since sorting would interleave its stretches."""
     steps = np.diff(time_h)
-    leaps = np.flatnonzero(steps < -max(2.0, 10 * usual_interval(time_h)))
+    leaps = np.flatnonzero(steps < -least_leap_h(usual_interval(time_h)))
     in_stretches = 0 < len(leaps) < 0.05 * len(steps)
     for row in leaps if in_stretches else ():
         earlier, later = time_h[: row + 1], time_h[row + 1 :][:10]

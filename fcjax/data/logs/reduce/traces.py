@@ -168,6 +168,8 @@ def noise_of_means(
 
 
 class Checksums:
+    """A checksum of each hour's readings, whichever files, format and blocks they came in."""
+
     def __init__(self) -> None:
         self._hours, self._sums = np.empty(0, np.int64), np.empty(0, np.int64)
 

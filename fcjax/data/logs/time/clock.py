@@ -12,7 +12,7 @@ from fcjax.data.logs.tally import Tally
 
 _WILD_RUN = 3  # at most this many wild stamps in a row
 _JITTER = 10  # a row that is fewer intervals late is only out of order
-_FINGERPRINT_ROWS = 200
+_OPENING_ROWS = 200
 _REMEMBERED_RESTARTS = 20
 
 
@@ -26,7 +26,7 @@ def is_near_zero(time_h: Floats | float, interval_h: float) -> NDArray[np.bool_]
     return np.abs(time_h) <= max(1.5 * interval_h, 0.1)
 
 
-def _least_leap_h(interval_h: float) -> float:
+def least_leap_h(interval_h: float) -> float:
     """The least step back in time that is neither jitter nor the end of summer time."""
     return max(2.0, _JITTER * interval_h)
 
@@ -78,7 +78,7 @@ class RunningClock:
         interval = self._interval_h = self._interval_h or own_interval
         steps = np.diff(stamped, prepend=self._last_h)
         self._last_h = stamped[-1]
-        suspects = leaps = steps < -_least_leap_h(interval)
+        suspects = leaps = steps < -least_leap_h(interval)
         if self._kind == "dates":
             self._note_summer_time(steps - interval, interval, label)
         else:
@@ -132,7 +132,7 @@ class RunningClock:
 
 def _opening_rows(readings: Floats) -> Floats:
     """The first rows, for as long as their time rises."""
-    rising = np.diff(readings[TIME, :_FINGERPRINT_ROWS]) >= 0
+    rising = np.diff(readings[TIME, :_OPENING_ROWS]) >= 0
     return readings[:, : 1 + int(np.append(rising, False).argmin())].copy()
 
 

@@ -147,7 +147,10 @@ class _OperatingPoint(NamedTuple):
 
 
 def check_parts_share_a_scale(stretches: list[Stretch], one_stack: bool) -> None:
-    """Refuses parts whose voltages differ in unit, sign or, unless `one_stack`, count of cells."""
+    """Refuses parts whose voltages differ in unit, sign or, unless `one_stack`, count of cells.
+
+    A part on another scale would otherwise be dropped later, as implausible.
+    """
     if len({stretch.label for stretch in stretches}) < 2:
         return
     usuals = list(map(_operating_point, stretches))
