@@ -5,7 +5,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fcjax.blocks.arrays import Floats
-from fcjax.blocks.robust import Z_90
+from fcjax.blocks.robust import quantile_sd
 
 # The standard deviation, as a share of a difference, at which a 90 % interval spans both ends.
 SPANNING = 0.75
@@ -47,20 +47,15 @@ def jumps_by_sensor(one: Floats, other: Floats, resumed: NDArray[np.bool_]) -> F
     """
     level = pd.Series(one - other).rolling(5, center=True, min_periods=1).median().to_numpy()
     gaps, moves = np.diff(level, prepend=level[0]), np.diff([one, other], prepend=np.nan)
-    jumped = np.abs(gaps) > _JUMP * _scatter(np.diff(one - other)) + 1e-6
+    jumped = np.abs(gaps) > _JUMP * quantile_sd(np.diff(one - other)) + 1e-6
     errors = np.zeros((2, len(one)))
     for is_like in (resumed, ~resumed):
         usual = moves[0, is_like & ~jumped & np.isfinite(moves[0])]
         if len(usual) < 2:
             continue
-        centre, scatter = np.median(usual), _scatter(usual) * (1 + 3 / len(usual))
+        centre, scatter = np.median(usual), quantile_sd(usual) * (1 + 3 / len(usual))
         for row in np.flatnonzero(is_like & jumped):
             surprises = np.hypot(moves[:, row] - centre, scatter)
             errors[0, row] = gaps[row] * at_fault(*surprises)
             errors[1, row] = -gaps[row] * at_fault(*surprises[::-1])
     return errors.cumsum(axis=1)
-
-
-def _scatter(values: Floats) -> float:
-    """A standard deviation that a few jumps do not move, and coarse rounding does not zero."""
-    return float(np.quantile(np.abs(values - np.median(values)), 0.9)) / Z_90

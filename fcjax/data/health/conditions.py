@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fcjax.blocks.arrays import Floats
+from fcjax.blocks.robust import mad
 from fcjax.data.health.condition_names import choose_conditions, on_natural_scale, sensed_by
 from fcjax.data.logs.grammar.names import squash
 from fcjax.data.logs.grammar.units import split_unit
@@ -189,7 +190,7 @@ def lasting_change(values: Floats, step_h: float) -> Change | None:
     moves = values[lag:] - values[:-lag]
     if len(moves) < 3:
         return None
-    wander = 1.05 * float(np.median(np.abs(moves - np.median(moves))))
+    wander = 1.05 * mad(moves)
     wander *= 1 + 6 * lag / len(values)  # a short record may not have shown all of it
     found = None
     for window_h, factor in _WINDOWS:

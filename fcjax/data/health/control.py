@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from fcjax.blocks.arrays import Floats
+from fcjax.blocks.robust import mad
 from fcjax.data.logs.log import Log
 from fcjax.errors import UserError
 
@@ -42,8 +43,7 @@ def find_control(log: Log, known: pd.DataFrame) -> str | None:
     if len(changes) < blocks / 2:
         return "current"
     drift = np.median(changes, axis=0)
-    steps = np.diff(series, axis=1)
-    noise = np.median(np.abs(steps - np.median(steps, axis=1, keepdims=True)), axis=1)
+    noise = np.array([mad(np.diff(each)) for each in series])
     error = 1.85 * noise * np.sqrt(blocks / len(current))  # of a difference of two medians
     if drift[0] < max(_MIN_DRIFT, _CLEAR * error[0]):
         return "current"

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from fcjax.blocks.arrays import Floats
 from fcjax.blocks.regression import Covariance, Regression
+from fcjax.blocks.robust import winsorised_size
 
 # The residual is a wander plus white noise, which settles to ARMA(1, 1).
 _ARMA = [
@@ -19,7 +20,7 @@ _FIRST_ARMA = (0.995, 0.3)
 _ROUNDS, _REWEIGHTINGS = 3, 3
 _FREEDOM = 4.0  # of the innovations' t distribution
 _MIN_SCATTER = 1e-6
-_MEAN_DEVIATION_TO_SD = 1.2533
+_SIZE_TO_SD = 1.05 * 1.2533  # for the clipping, and for the mean size of a normal error
 
 
 class Weighted(NamedTuple):
@@ -66,10 +67,8 @@ def weigh(
 
 
 def scatter_of(errors: Floats) -> float:
-    """Coarse readings repeat, which leaves a median deviation of zero; a trimmed mean stays."""
-    sizes = np.abs(errors)
-    trimmed = np.minimum(sizes, np.quantile(sizes, 0.9)).mean()
-    return max(1.05 * _MEAN_DEVIATION_TO_SD * float(trimmed), _MIN_SCATTER)
+    """A robust standard deviation of errors that are centred on zero. It is never zero itself."""
+    return max(_SIZE_TO_SD * winsorised_size(errors), _MIN_SCATTER)
 
 
 def _variances(

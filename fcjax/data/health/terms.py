@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fcjax.blocks.arrays import Floats
+from fcjax.blocks.robust import winsorised_size
 from fcjax.data.health.conditions import Condition, Normal
 from fcjax.data.loss_terms import Design, Points, Shape, reversible
 
@@ -178,5 +179,5 @@ def _jumps_of(values: Floats) -> Floats:
     level = pd.Series(values).rolling(5, center=True, min_periods=1).median()
     steady = np.diff(level, prepend=level[0])
     sizes = np.abs(moves)
-    limit = _JUMP * 1.3 * np.minimum(sizes, np.quantile(sizes, 0.9)).mean()
+    limit = _JUMP * 1.3 * winsorised_size(moves)
     return np.cumsum(np.where((sizes > limit) & (np.abs(steady) > sizes / 2), moves, 0.0))
