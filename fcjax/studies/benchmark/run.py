@@ -23,10 +23,11 @@ from fcjax.runtime.workdir import plain
 from fcjax.studies.benchmark.lives import PROGNOSIS, answers, life_standings, lives_table, questions
 from fcjax.studies.benchmark.settings import BenchmarkSettings
 from fcjax.studies.common.cache import Cache
-from fcjax.studies.common.identity import digest, fingerprint, identity_of, short_hash
+from fcjax.studies.common.identity import digest, identity_of, short_hash
 from fcjax.studies.common.job import Job, make_job, tune
 from fcjax.studies.common.record_list import Entry, read_entries
 from fcjax.studies.common.resume import PlannedRun
+from fcjax.studies.common.same_data import fingerprint
 from fcjax.studies.common.source import Inputs, LoadedData
 
 FORECAST_KEYS = ["record", "device", "origin_h", "horizon_h"]

@@ -19,7 +19,7 @@ def library_versions() -> dict[str, str]:
 
 
 def code_digest() -> str:
-    """Of our code and weights, and of the libraries that compute with them."""
+    """A hash of the package's code and weights, and of its numerical libraries' versions."""
     return digest([package_digest(), library_versions()])
 
 
@@ -28,10 +28,10 @@ def _line(key: str, result: Any) -> str:
 
 
 class Cache:
-    """A result for each piece of work. `needs` gives all that one depends on, besides our code.
+    """The result of each piece of `work`, with a line in the workdir's cache for each finished one.
 
-    Where that cannot be known it gives None, and the piece is done anew by every run. The file
-    has a line for each other. Opening it drops those that this run has no use for.
+    `needs(piece)` gives all that the piece depends on, besides our code. If it gives None, every
+    run does the piece anew. Opening the cache drops the lines that no piece of `work` matches.
     """
 
     def __init__(self, workdir: Path | None, work: Sequence, needs: Callable[[Any], Any]) -> None:
@@ -49,7 +49,7 @@ class Cache:
         self.waiting = [index for index, result in enumerate(self.results) if result is None]
 
     def add(self, index: int, result: Any, failed: bool) -> None:
-        """Takes plain data. A failure is not stored, so that a rerun tries again."""
+        """Sets a piece's result, as plain data. A failure is not stored, so a rerun tries again."""
         self.results[index] = result
         if self._path and self._keys[index] and not failed:
             with self._path.open("a", encoding="utf-8") as file:

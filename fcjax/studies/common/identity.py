@@ -1,4 +1,7 @@
-"""What makes two runs, or two pieces of work, the same."""
+"""Hashes of settings and of code, which tell whether two runs or pieces of work are the same.
+
+Whether their data is the same is for `same_data` to tell.
+"""
 
 import dataclasses
 import functools
@@ -15,15 +18,13 @@ import pandas as pd
 
 from fcjax.config.catalogue import setting_named
 from fcjax.config.settings import Settings
-from fcjax.data.record import Record
 from fcjax.forecast.registry import OURS, build, code_version, stored_sizes
 from fcjax.runtime.workdir import plain
-from fcjax.studies.common.source import LoadedData
 
 Identity = dict[str, Any]
 
-# Where things are, and what runs them, changes no result.
-_PLACES = (
+# Prefixes of the settings that are no part of a run's identity, such as paths and devices.
+_IGNORED = (
     *("runtime.", "data.path", "model.path", "model.weights"),
     *("sweep.records", "benchmark.records", "fleet.", "finetune."),
     "data.changes",  # a test's list of them grows with its log
@@ -33,26 +34,30 @@ _PLACES = (
 
 
 def settings_that_matter(settings: Settings) -> dict[str, Any]:
-    return plain({key: value for key, value in settings.items() if not key.startswith(_PLACES)})
+    """The value of each setting that can be part of a run's identity, as plain data."""
+    return plain({key: value for key, value in settings.items() if not key.startswith(_IGNORED)})
 
 
 def identity_of(settings: Settings, **contents: Any) -> Identity:
-    """The settings that differ from their defaults, so that a release may add new ones."""
+    """The settings that differ from their defaults, hashes of a user's model, and `contents`.
+
+    Defaults are left out so that a stored identity still matches after a release adds a setting.
+    """
     chosen = {
         key: value
         for key, value in settings.items()
-        if not key.startswith(_PLACES) and (key == "preset" or value != setting_named(key).default)
+        if not key.startswith(_IGNORED) and (key == "preset" or value != setting_named(key).default)
     }
     if (name := settings.model.name) not in OURS:
         parts = build(name).fit, build(name).predict, build(name)
-        chosen["model code"] = _code_digest(*parts, *filter(None, [code_version(name)]))
+        chosen["model code"] = _user_model_digest(*parts, *filter(None, [code_version(name)]))
     if path := settings.model.weights:
         chosen["model.weights"] = stored_sizes(build("pretrained", weights=path))["weights"]
     return plain({**chosen, **contents})
 
 
-def _code_digest(*parts: Any) -> str:
-    """Of a user's own model: its functions' files, their code, and the values that they hold."""
+def _user_model_digest(*parts: Any) -> str:
+    """A hash of a model's parts: each one's repr, and a function's code, closure and file."""
     texts = [repr(parts)]
     for function in filter(inspect.isfunction, parts):
         code = function.__code__
@@ -64,6 +69,7 @@ def _code_digest(*parts: Any) -> str:
 
 
 def _as_json(value: Any) -> Any:
+    """A stand-in for a value that `json` cannot encode, which changes when the value does."""
     if isinstance(value, pd.DataFrame | pd.Series):
         frame = pd.DataFrame(value)
         rows = pd.util.hash_pandas_object(frame, categorize=False).to_numpy()
@@ -86,29 +92,9 @@ def short_hash(identity: Identity) -> str:
     return digest(identity)[:10]
 
 
-def input_digest(source: LoadedData) -> str:
-    """A hash of the files, table or Record as given, which no change to our code can alter."""
-    hashes = []
-    for path in source.files:
-        with Path(path).open("rb") as file:
-            hashes.append(hashlib.file_digest(file, "sha256").hexdigest())
-    return digest(hashes or (source.origin if source.log else source.content))
-
-
-def fingerprint(record: Record) -> str:
-    """Names a run's data, whatever its files' names and form. Workdirs store it, so it is fixed."""
-    hashed = hashlib.sha256(repr((record.unit, record.cells, record.simulated)).encode())
-    columns = {**record.sensors, **record.cell_voltages}
-    hashed.update(repr(list(columns)).encode())
-    for array in (record.time_h, record.values, record.load_h, record.rests_h, *columns.values()):
-        # Rounded, since the order of a sum may change its last bits.
-        hashed.update(array.astype("float32").tobytes())
-    return hashed.hexdigest()
-
-
 @functools.cache
 def package_digest() -> str:
-    """A hash of our code and of what it has learnt, on which every stored result depends."""
+    """A hash of the package's source files, weights and learnt priors."""
     files = sorted(Path(__file__).parents[2].rglob("*.*"))
     texts = [file.read_bytes() for file in files if file.suffix in (".py", ".npz", ".json")]
     return hashlib.sha256(b"".join(texts)).hexdigest()

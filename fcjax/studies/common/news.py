@@ -8,7 +8,7 @@ from fcjax.data.findings import Finding
 from fcjax.data.logs.reduce.bands import BAND_WIDTH
 from fcjax.data.quantities import figure
 from fcjax.errors import listing
-from fcjax.studies.common.growth import Extent
+from fcjax.studies.common.same_data import Extent
 
 LOG_CHANGED = (
     "This is another stack's log, so its rate and its life are not compared with the last."

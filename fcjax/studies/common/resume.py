@@ -16,13 +16,13 @@ from fcjax.errors import UserError
 from fcjax.runtime.devices import from_everyone, is_chief
 from fcjax.runtime.progress import Progress
 from fcjax.runtime.workdir import Marker, read_marker
-from fcjax.studies.common.growth import Extent, extent_of, has_grown_from, is_same_stack
-from fcjax.studies.common.identity import (
-    Identity,
-    digest,
+from fcjax.studies.common.identity import Identity, digest, settings_that_matter, short_hash
+from fcjax.studies.common.same_data import (
+    Extent,
+    extent_of,
+    has_grown_from,
     input_digest,
-    settings_that_matter,
-    short_hash,
+    is_same_stack,
 )
 from fcjax.studies.common.source import Inputs, LoadedData
 

@@ -19,9 +19,10 @@ from fcjax.forecast.tuning.fine_tuning import (
 from fcjax.forecast.tuning.search import Search
 from fcjax.runtime.progress import Progress
 from fcjax.runtime.workdir import plain
-from fcjax.studies.common.identity import fingerprint, identity_of, short_hash
+from fcjax.studies.common.identity import identity_of, short_hash
 from fcjax.studies.common.record_list import Entry, read_entries
 from fcjax.studies.common.resume import PlannedRun
+from fcjax.studies.common.same_data import fingerprint
 from fcjax.studies.common.saved import store
 from fcjax.studies.common.search_plan import plan_search
 from fcjax.studies.common.source import Inputs

@@ -13,8 +13,9 @@ from fcjax.data.record import Record
 from fcjax.data.schedule import schedule_of
 from fcjax.errors import UserError
 from fcjax.runtime.progress import Progress
-from fcjax.studies.common.identity import fingerprint, identity_of
+from fcjax.studies.common.identity import identity_of
 from fcjax.studies.common.resume import PlannedRun
+from fcjax.studies.common.same_data import fingerprint
 from fcjax.studies.common.source import Inputs, LoadedData, read_source
 from fcjax.studies.curves.run import curves_beside
 

@@ -6,9 +6,9 @@ import numpy as np
 
 from fcjax.ageing.life.prospects import RECORD_LENGTHS
 from fcjax.ageing.life.result import Life
-from fcjax.studies.common.growth import about_log
 from fcjax.studies.common.history import ALONE
 from fcjax.studies.common.news import Answer, Ending
+from fcjax.studies.common.same_data import about_log
 from fcjax.studies.prognosis.result import Assessment
 
 

@@ -18,10 +18,10 @@ from fcjax.forecast.scoring.evaluation import evaluate
 from fcjax.runtime.checkpoint import can_store
 from fcjax.runtime.progress import Progress
 from fcjax.runtime.workdir import BOOKMARKS, read_marker
-from fcjax.studies.common.growth import bookmarks_in, keep_bookmark
-from fcjax.studies.common.identity import fingerprint, identity_of, package_digest
+from fcjax.studies.common.identity import identity_of, package_digest
 from fcjax.studies.common.job import make_job, tune
 from fcjax.studies.common.resume import PlannedRun
+from fcjax.studies.common.same_data import bookmarks_in, fingerprint, keep_bookmark
 from fcjax.studies.common.saved import load_model, save_model
 from fcjax.studies.common.source import Inputs, LoadedData, read_source
 from fcjax.studies.curves.run import curves_beside

@@ -24,7 +24,9 @@ from fcjax.data.logs.formats.sources import find_files
 from fcjax.data.record import Record
 from fcjax.errors import UserError, suggestion
 from fcjax.runtime.workdir import BOOKMARKS, plain
-from fcjax.studies.common.growth import (
+from fcjax.studies.common.history import RunHistory
+from fcjax.studies.common.identity import identity_of, short_hash
+from fcjax.studies.common.same_data import (
     Extent,
     about_log,
     bookmarks_in,
@@ -32,8 +34,6 @@ from fcjax.studies.common.growth import (
     is_same_stack,
     keep_bookmark,
 )
-from fcjax.studies.common.history import RunHistory
-from fcjax.studies.common.identity import identity_of, short_hash
 from fcjax.studies.common.source import (
     Data,
     Inputs,

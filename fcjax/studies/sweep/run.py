@@ -16,9 +16,10 @@ from fcjax.runtime.devices import is_lost_process
 from fcjax.runtime.progress import Progress
 from fcjax.runtime.workdir import plain, read_marker
 from fcjax.studies.common.cache import Cache
-from fcjax.studies.common.identity import digest, fingerprint, identity_of, short_hash
+from fcjax.studies.common.identity import digest, identity_of, short_hash
 from fcjax.studies.common.job import Job, make_job, tune
 from fcjax.studies.common.resume import PlannedRun
+from fcjax.studies.common.same_data import fingerprint
 from fcjax.studies.common.source import Inputs, LoadedData, log_settings, read_source
 from fcjax.studies.prognosis.result import persistence_scores, succeeded
 from fcjax.studies.sweep.cases import Case, expand, named_records
