@@ -35,6 +35,7 @@ setup(
         "matplotlib>=3.10.0",
         "ml-collections>=1.1.0",
         "ml-dtypes>=0.5.0,!=0.7.0",  # that release adds most of a second to every start
+        "msgspec>=0.21.0",
         "numpy>=2.2.0",
         "optax>=0.2.8",
         "orbax-checkpoint>=0.12.0",

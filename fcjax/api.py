@@ -136,6 +136,22 @@ def _write(done: Run, folder: Path) -> None:
         done.history.write(folder)
 
 
+def _plan(
+    study: Study, settings: Settings, data: Inputs, progress: Progress, workdir: Any, under: Any
+) -> tuple[PlannedRun, Path | None]:
+    """The planned run and its folder: `workdir`, an old or new folder in `under`, or None."""
+    if workdir is None and under is None:
+        return study.plan(settings, data, progress), None
+    named = workdir is not None
+    given = Path(workdir if named else under).expanduser()
+    folders = [given] if named else list(given.glob("*"))
+    plan: Callable[..., PlannedRun] = study.plan
+    if study.follows_log:
+        plan = functools.partial(plan, workdirs=folders)
+    planned, resumed = plan_resumed(plan, settings, data, progress, folders, named)
+    return planned, given if named else resumed or planned.new_workdir(given)
+
+
 def run(
     data: Inputs = None,
     config: str | ConfigDict = "prognosis",
@@ -165,26 +181,16 @@ def run(
         The finished Run.
     """
     resolved = resolve(config, settings)
-    wanted = resolved.runtime.devices, resolved.runtime.coordinator is not None
-    if (wanted[0] and wanted[0] != len(jax.local_devices(backend="cpu"))) or (
-        wanted[1] and not jax.distributed.is_initialized()
-    ):
+    devices, in_cluster = resolved.runtime.devices, resolved.runtime.coordinator is not None
+    has_devices = not devices or devices == len(jax.local_devices(backend="cpu"))
+    if not has_devices or (in_cluster and not jax.distributed.is_initialized()):
         raise UserError("runtime.* settings are the command's. In Python, call use_all_cores().")
     study = _study_of(resolved.preset)
-    folders = [Path(workdir).expanduser()] if workdir else []
-    if under is not None and workdir is None:
-        folders = list(Path(under).expanduser().glob("*"))
-    plan: Callable[..., PlannedRun] = study.plan
-    if study.follows_log and (workdir is not None or under is not None):
-        plan = functools.partial(plan, workdirs=folders)
-    planned, resumed = plan_resumed(plan, resolved, data, progress, folders, bool(workdir))
-    if under is not None and workdir is None:
-        workdir = resumed or planned.new_workdir(Path(under).expanduser(), resolved.preset)
+    planned, chosen = _plan(study, resolved, data, progress, workdir, under)
     held: contextlib.AbstractContextManager[Path | None] = contextlib.nullcontext()
-    if workdir is not None and is_chief():
-        beside = filter(None, (resolved[key] for key in _TABLES))
-        inputs = [*planned.files, *(str(Path(path).expanduser()) for path in beside)]
-        held = claim(Path(workdir).expanduser(), planned.marker, inputs, planned.follows)
+    if chosen and is_chief():
+        tables = [str(Path(resolved[key]).expanduser()) for key in _TABLES if resolved[key]]
+        held = claim(chosen, planned.marker, [*planned.files, *tables], planned.follows)
     with held as folder, ThreadPoolExecutor(1) as aside:
         keeps_history = planned.growing or resolved.preset == "fleet"
         earlier = RunHistory.read(folder) if folder and study.answers and keeps_history else None

@@ -23,6 +23,7 @@ from fcjax.runtime.workdir import plain, replacing
 
 FORMAT = 2
 KEPT_STEPS = 2
+# The files that we or orbax write in a stored tree's folder.
 _OURS = re.compile(
     r"manifest\.json|arrays/(_[A-Z_]+|_sharding|commit_success\.txt|array_metadatas/process_\d+"
     r"|(ocdbt\.process_\d+/)?(manifest\.ocdbt|d/[0-9a-f]{32}))"
@@ -34,6 +35,7 @@ class DamagedError(UserError):
 
 
 def _checkpointer() -> Any:
+    """An orbax checkpointer for this process alone."""
     import orbax.checkpoint as ocp  # slow to import, and a run without a workdir needs none
 
     # In a cluster only one process stores anything, so it must not wait for the others.
@@ -45,6 +47,7 @@ def _checkpointer() -> Any:
 
 
 def _names(folder: Path, ours: bool = True) -> list[str]:
+    """The relative paths of the stored tree's files in `folder` or, if not `ours`, of the rest."""
     names = [path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()]
     return sorted(name for name in names if bool(_OURS.fullmatch(name)) == ours)
 
@@ -56,15 +59,16 @@ def _copy(names: list[str], source: Path, target: Path) -> None:
 
 
 def _digest(folder: Path, about: Any, version: int) -> str:
+    """The checksum of `about` and the array files. From format 2 it covers their names too."""
     digest = hashlib.sha256(json.dumps(about, sort_keys=True).encode())
     for name in _names(folder):
         if name != "manifest.json":
-            digest.update(name.encode() * (version > 1) + (folder / name).read_bytes())
+            digest.update((name.encode() if version > 1 else b"") + (folder / name).read_bytes())
     return digest.hexdigest()
 
 
 def can_store(tree: Any) -> bool:
-    """Whether it is numbers and arrays in dicts and lists, which come back as they went."""
+    """Whether `tree` is only numbers and non-empty arrays in dicts and lists, as orbax needs."""
     if type(tree) in (dict, list):
         return all(map(can_store, tree.values() if isinstance(tree, dict) else tree))
     return isinstance(tree, int | float | np.number | np.ndarray | jax.Array) and np.size(tree) > 0
@@ -97,12 +101,11 @@ def load_tree(folder: Path) -> tuple[Any, dict[str, Any]]:
     try:
         manifest = json.loads((folder / "manifest.json").read_text(encoding="utf-8"))
         version = manifest["format"]
-        whole = version > FORMAT or manifest["sha256"] == _digest(
-            folder, manifest["about"], version
-        )
+        is_newer = version > FORMAT
+        whole = is_newer or manifest["sha256"] == _digest(folder, manifest["about"], version)
     except (OSError, ValueError, KeyError, TypeError):
         raise DamagedError(f"{folder} is damaged: its manifest.json is unreadable.") from None
-    if version > FORMAT:
+    if is_newer:
         raise UserError(
             f"{folder} has format {version}, from a newer fcjax; this one reads up to "
             f"format {FORMAT}. Upgrade fcjax."
@@ -122,7 +125,7 @@ def load_tree(folder: Path) -> tuple[Any, dict[str, Any]]:
 
 
 def load_model_tree(path: str | os.PathLike) -> tuple[Any, dict[str, Any]]:
-    """That of a `model/` folder, or of the workdir that holds one."""
+    """The tree and manifest of a `model/` folder, given that folder or its workdir."""
     folder = Path(path).expanduser()
     folder = folder / "model" if (folder / "model").is_dir() else folder
     if not any((folder / name).exists() for name in ("manifest.json", "arrays")):
@@ -134,6 +137,7 @@ def load_model_tree(path: str | os.PathLike) -> tuple[Any, dict[str, Any]]:
 
 
 def _steps(folder: Path) -> list[Path]:
+    """The checkpoints in `folder`, newest first."""
     return sorted(folder.glob("[0-9]" * 6), reverse=True)
 
 
@@ -152,7 +156,7 @@ def save_step(folder: Path, step: int, tree: Mapping[str, Any]) -> None:
 
 
 def load_newest_step(folder: Path, like: Mapping[str, Any]) -> dict[str, Any] | None:
-    """The newest whole checkpoint, or None."""
+    """The newest undamaged checkpoint, or None. Its arrays must have the shapes of `like`."""
     for path in _steps(folder):
         try:
             tree, _ = load_tree(path)

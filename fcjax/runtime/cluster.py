@@ -21,6 +21,7 @@ FAREWELL_S = 3600
 
 
 def _address(host: str) -> str:
+    """The coordinator's IP address. One that other nodes could not reach is refused."""
     try:
         address = socket.gethostbyname(host)
     except OSError:
@@ -50,7 +51,7 @@ def _share_gpus(processes: int, index: int) -> None:
 
 
 def join_cluster(coordinator: str, processes: int | None, index: int | None) -> None:
-    """`coordinator` is host:port or "auto". What is not given is asked of Slurm or MPI."""
+    """Connects to `coordinator`, host:port or "auto". What is not given comes from Slurm or MPI."""
     given = None if coordinator == "auto" else coordinator
     if None in (given, processes, index):
         given, processes, index, _ = clusters.ClusterEnv.auto_detect_unset_distributed_params(
@@ -75,7 +76,7 @@ def join_cluster(coordinator: str, processes: int | None, index: int | None) -> 
     )
     _share_gpus(processes, index)
     with socket.socket(type=socket.SOCK_DGRAM) as route:
-        route.connect((address, int(port)))  # sends nothing; it picks our side of that network
+        route.connect((address, int(port)))  # sends nothing, but picks our address on that network
         here = route.getsockname()[0]
     if jax.config.values["jax_cpu_collectives_implementation"] == "gloo":
         gloo = _jax.make_gloo_tcp_collectives(distributed.global_state.client, hostname=here)

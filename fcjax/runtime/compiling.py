@@ -16,7 +16,7 @@ ONCE = (BRIEF[0], ("xla_backend_optimization_level", 0))
 
 @functools.cache
 def compiler_options(wanted: tuple) -> dict[str, Any]:
-    """Those that this release of XLA knows, and none on an accelerator."""
+    """The `wanted` options that this release of XLA accepts. On an accelerator, none."""
     known = {}
     for name, value in wanted if jax.default_backend() == "cpu" else ():
         with contextlib.suppress(jax.errors.JaxRuntimeError):

@@ -20,9 +20,9 @@ CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 
 def usable_cores() -> int:
     """The cores that this process may run on, within its container's quota."""
-    cores = (
-        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    )
+    cores = os.cpu_count() or 1
+    if hasattr(os, "sched_getaffinity"):
+        cores = len(os.sched_getaffinity(0))
     with contextlib.suppress(OSError, ValueError):  # no such file, or a quota of "max"
         quota, period = CPU_QUOTA.read_text().split()
         cores = min(cores, max(1, round(int(quota) / int(period))))
@@ -37,10 +37,8 @@ def use_all_cores(devices: int | None = None) -> None:
     Args:
         devices: How many to make. Unset: one for each core, or the count that JAX was given.
     """
-    chosen = jax.config.values["jax_num_cpu_devices"] > 0 or "device_count" in os.environ.get(
-        "XLA_FLAGS", ""
-    )
-    if devices or not chosen:
+    by_flag = "device_count" in os.environ.get("XLA_FLAGS", "")
+    if devices or not (by_flag or jax.config.values["jax_num_cpu_devices"] > 0):
         jax.config.update("jax_num_cpu_devices", devices or usable_cores())
     # Each device calls SciPy's LAPACK, whose own threads would then fight over the same cores.
     importlib.import_module("scipy.linalg")
@@ -71,7 +69,7 @@ def use_compile_cache() -> None:
 
 
 def describe() -> dict[str, str | int]:
-    """What runs the computations."""
+    """The backend, and the kind and number of devices and processes, for summary.json."""
     return {
         "backend": jax.default_backend(),
         "device_kind": jax.devices()[0].device_kind,
@@ -86,7 +84,7 @@ def is_chief() -> bool:
 
 
 def is_lost_process(error: Exception) -> bool:
-    """That is no model's fault, and must stop the run."""
+    """Whether `error` may mean that another process of the cluster is lost, which ends the run."""
     return jax.process_count() > 1 and isinstance(error, jax.errors.JaxRuntimeError)
 
 

@@ -14,6 +14,7 @@ from jax.sharding import Mesh, PartitionSpec
 CPU_CHUNK_BYTES = 2**19
 # The share of an accelerator's memory for one chunk. The rest covers XLA's own copies.
 ACCELERATOR_SHARE = 0.2
+_SPLIT, _COPIED = PartitionSpec("population"), PartitionSpec()
 
 
 def chunk_size(member_bytes: int, device: Any) -> int:
@@ -30,6 +31,7 @@ def stack(trees: Sequence[Any]) -> Any:
 
 
 def member(tree: Any, index: Any) -> Any:
+    """A stacked tree with each leaf indexed along its leading axis."""
     return jax.tree.map(lambda leaf: leaf[index], tree)
 
 
@@ -68,18 +70,19 @@ class PopulationMap:
         self.chunk = math.ceil(share / chunks)
         self.places = chunks * self.chunk  # on each device
         self._function = function
-        split = PartitionSpec("population")
+        self._mesh = Mesh(np.array(self.devices), ("population",))
         self._call = jax.jit(
             jax.shard_map(
                 self._on_one_device,
-                mesh=Mesh(np.array(self.devices), ("population",)),
-                in_specs=(split, split, PartitionSpec()),
-                out_specs=split,
+                mesh=self._mesh,
+                in_specs=(_SPLIT, _SPLIT, _COPIED),
+                out_specs=_SPLIT,
                 check_vma=False,
             )
         )
 
     def _on_one_device(self, members: Any, count: jax.Array, shared: Any) -> Any:
+        """The results of a device's first `count[0]` members, computed chunk by chunk."""
         # The compiler of JAX 0.11.2 crashes if an empty input, such as no sensors, is read.
         members, shared = jax.tree.map(
             lambda leaf: leaf if leaf.size else jnp.zeros(leaf.shape, leaf.dtype), (members, shared)
@@ -120,23 +123,18 @@ class PopulationMap:
         dealt = np.arange(devices * self.places).reshape(self.places, devices).T
         counts = (dealt < count).sum(axis=1, dtype=np.int32)
         seated = member(members, np.minimum(dealt.ravel(), count - 1))
-        mesh_results = self._call(*self._placed(seated, counts, shared))
+        split = self._placed((seated, counts), _SPLIT)
+        mesh_results = self._call(*split, self._placed(shared, _COPIED))
         if len({device.process_index for device in self.devices}) > 1:
             mesh_results = multihost_utils.process_allgather(mesh_results, tiled=True)
         return member(jax.device_get(mesh_results), np.argsort(dealt.ravel())[:count])
 
-    def _placed(self, members: Any, counts: np.ndarray, shared: Any) -> Any:
-        mesh = Mesh(np.array(self.devices), ("population",))
-
-        def place(tree: Any, spec: PartitionSpec) -> Any:
-            sharding = jax.NamedSharding(mesh, spec)
-            return jax.tree.map(
-                lambda leaf: jax.make_array_from_callback(
-                    np.shape(leaf), sharding, np.asarray(leaf).__getitem__
-                ),
-                tree,
-            )
-
-        return *place((members, counts), PartitionSpec("population")), place(
-            shared, PartitionSpec()
+    def _placed(self, tree: Any, spec: PartitionSpec) -> Any:
+        """`tree` on the devices. Every process has it whole, and supplies its own devices' part."""
+        sharding = jax.NamedSharding(self._mesh, spec)
+        return jax.tree.map(
+            lambda leaf: jax.make_array_from_callback(
+                np.shape(leaf), sharding, np.asarray(leaf).__getitem__
+            ),
+            tree,
         )

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 
-# one log, or several by name
 # (what is being done, how much of it is done, out of how much)
 Progress = Callable[[str, int, int], None]
 

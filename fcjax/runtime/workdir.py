@@ -11,12 +11,13 @@ from pathlib import Path
 from typing import Any
 
 import filelock
+import msgspec
 import numpy as np
 import pandas as pd
 
 from fcjax.errors import UserError
 
-# It also tells the log reader which of the folder's files are not input.
+# Besides describing the run, the marker lists its outputs, which the log reader then skips.
 MARKER = "fcjax-run.json"
 FORMAT = 3
 CACHE = "cache.jsonl"
@@ -38,10 +39,12 @@ class Marker:
     """What a workdir says of its run. Formats 1 and 2 have only the identity."""
 
     identity: dict[str, Any]  # the settings that the user changed, and a hash of the record
-    settings: dict[str, Any] = field(default_factory=dict)  # also the defaults of that release
-    input_digests: list[str] | None = None  # of what a search's records were derived from
+    settings: dict[str, Any] = field(
+        default_factory=dict
+    )  # all of them, with that release's defaults
+    input_digests: list[str] | None = None  # hashes of the input that a search was scored on
     format: int = FORMAT
-    extent: dict[str, Any] | None = None  # of its log, if a longer one may go on here
+    extent: dict[str, Any] | None = None  # how much of a log that may grow was read
 
 
 def plain(value: Any) -> Any:
@@ -110,16 +113,16 @@ def write_csv(path: Path, table: pd.DataFrame) -> None:
 
 
 def read_marker(folder: Path) -> Marker | None:
-    with contextlib.suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
-        stored = json.loads((folder / MARKER).read_text(encoding="utf-8"))
-        settings, digests = dict(stored.get("settings", {})), stored.get("input_digests")
-        identity, extent = dict(stored["identity"]), stored.get("extent")
-        identity.pop("data.changes", None)  # which format 3 at first counted
-        return Marker(identity, settings, digests, int(stored["format"]), extent)
+    """A workdir's marker, or None if that is missing or damaged."""
+    with contextlib.suppress(OSError, ValueError):
+        marker = msgspec.json.decode((folder / MARKER).read_bytes(), type=Marker)
+        marker.identity.pop("data.changes", None)  # early markers of format 3 included it
+        return marker
     return None
 
 
-def _check_ours(folder: Path, stored: Marker | None, identity: Mapping[str, Any]) -> None:
+def _refuse_other_results(folder: Path, stored: Marker | None, identity: Mapping[str, Any]) -> None:
+    """Raises if `folder` holds outputs, unless its `stored` marker has this `identity`."""
     if not any((folder / name).exists() for name in OUTPUTS):
         return
     if stored is None:
@@ -146,7 +149,7 @@ def claim(
 ) -> Iterator[Path]:
     """Holds `folder` for the run that `marker` describes. The lock dies with the process.
 
-    `follows` is that of the run, on a shorter log, which this one takes up.
+    `follows` is the marker of an earlier run, on a shorter log, that may be overwritten.
     """
     if any(
         folder.resolve() in Path(file).resolve().parents for file in inputs if Path(file).is_file()
@@ -162,7 +165,7 @@ def claim(
         ) from None
     try:
         stored = read_marker(folder)
-        _check_ours(folder, stored, (follows or marker).identity)
+        _refuse_other_results(folder, stored, (follows or marker).identity)
         if stored and (stored.format, stored.identity.get("preset")) == (2, "fleet"):
             (folder / "stacks.json").unlink(missing_ok=True)  # that format's cache
         write_json(folder / MARKER, {**vars(marker), "outputs": OUTPUTS})

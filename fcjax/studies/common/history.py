@@ -1,12 +1,14 @@
 """A workdir's history: what has been told of each stack, and a row for each earlier answer."""
 
 import dataclasses
+import functools
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 import pandas as pd
 
@@ -14,7 +16,8 @@ from fcjax.data.findings import Finding
 from fcjax.errors import UserError
 from fcjax.runtime.workdir import HISTORY, HISTORY_ROWS, plain, replacing, write_text
 from fcjax.studies.common.identity import digest
-from fcjax.studies.common.news import Answer, Ending, Event, Told, news_of
+from fcjax.studies.common.migrations import answers_by_update
+from fcjax.studies.common.news import Answer, Told, news_of
 
 FORMAT = 2
 ALONE = ""  # the name of a stack that is in no fleet
@@ -24,19 +27,20 @@ _AGES = ("end_age_q05_h", "end_age_q50_h", "end_age_q95_h")
 
 
 def _key(name: str) -> str:
-    """A stack that leaves a fleet leaves no name behind, yet finds its history if it returns."""
+    """A hash of a stack's name, so a stack that left is not named, yet is known if it returns."""
     return digest(name)[:16]
 
 
 def _row(update: int, key: str, one: Answer, news: Sequence[Finding]) -> dict[str, Any]:
-    ages_h = np.array(one.endings[0].ages_h if one.endings else [None] * 3, float)
+    """One answer as a row of the history's table, with the ages at its first threshold."""
+    ages_h = one.endings[0].ages_h if one.endings else (None, None, None)
     return {
         "update": update,
         "stack": key,
         "end_h": one.end_h,
         "age_h": one.age_h,
         "reference_current": one.reference_current or np.nan,
-        **dict(zip((*_RATE, *_AGES), (*one.rate, *ages_h), strict=True)),
+        **dict(zip((*_RATE, *_AGES), np.array([*one.rate, *ages_h], float), strict=True)),
         "findings": " ".join(found.kind for found in one.findings),
         "news": " ".join(each.kind for each in news),
         "simulated": one.simulated,
@@ -45,9 +49,11 @@ def _row(update: int, key: str, one: Answer, news: Sequence[Finding]) -> dict[st
 
 @dataclass(frozen=True, eq=False)
 class RunHistory:
+    """What the runs in one workdir have answered, and the news of the last update."""
+
     told: Mapping[str, Told] = field(default_factory=dict)  # by `_key`
     rows: pd.DataFrame = field(default_factory=pd.DataFrame)
-    updates: int = 0  # the runs that had new data or news
+    updates: int = 0  # the number of runs that had new data or news
     names: Sequence[str] = ()  # of the last update's stacks
     latest: Mapping[str, Sequence[Finding]] = field(default_factory=dict)  # its news, by `_key`
     gone: Sequence[str] = ()  # the stacks whose going was among that news
@@ -56,26 +62,31 @@ class RunHistory:
         return self.told.get(_key(name), Told()).answer
 
     def after(self, answers: Mapping[str, Answer | str]) -> "RunHistory":
-        """A run with no new data and no news is no update, and keeps the last one's news."""
+        """The history after a run that gave each stack, by name, an answer or a reason for none."""
         gone = [name for name in self.names if name not in answers]
-        told, latest, rows = dict(self.told), dict[str, list[Finding]](), []
-        for name, now in {**answers, **dict.fromkeys(gone, GONE)}.items():
-            was = told.get(key := _key(name), Told())
+        by_name = {**answers, **dict.fromkeys(gone, GONE)}
+        new = self._updated({_key(name): now for name, now in by_name.items()})
+        is_update = new.updates > self.updates
+        return replace(new, names=list(answers), gone=gone if is_update else self.gone)
+
+    def _updated(self, by_key: Mapping[str, Answer | str]) -> "RunHistory":
+        """With these answers added. Without new data or news, the last update stays the latest."""
+        told, latest, rows = dict(self.told), {}, []
+        for key, now in by_key.items():
+            was = told.get(key, Told())
             told[key], news = news_of(was, now)
-            latest |= {key: news} if news and self.updates else {}
-            is_new = isinstance(now, Answer) and not (was.answer and was.answer.data == now.data)
-            if isinstance(now, Answer) and (is_new or news):
+            if news and self.updates:  # nothing in a first run is news
+                latest[key] = news
+            if isinstance(now, Answer) and (news or not was.answer or was.answer.data != now.data):
                 rows.append(_row(self.updates, key, now, latest.get(key, ())))
         if not (rows or latest):
-            return replace(self, told=told, names=list(answers))
-        table = pd.concat(
-            [self.rows, pd.DataFrame(rows)] if rows else [self.rows], ignore_index=True
-        )
-        return RunHistory(told, table, self.updates + 1, list(answers), latest, gone)
+            return replace(self, told=told)
+        table = pd.concat([self.rows, pd.DataFrame(rows)], ignore_index=True) if rows else self.rows
+        return RunHistory(told, table, self.updates + 1, latest=latest)
 
     @property
     def news(self) -> list[Finding]:
-        """That of the latest update. In a fleet its subject is the stack."""
+        """The news of the latest update. In a fleet, each item's subject is its stack."""
         return [
             each if name == ALONE else replace(each, subject=name, text=f"{name}: {each.text}")
             for name in dict.fromkeys((*self.names, *self.gone))
@@ -104,43 +115,17 @@ class RunHistory:
             if stored["format"] > FORMAT:
                 raise UserError(f"{path} was written by a newer fcjax. Upgrade fcjax.")
             if stored["format"] == 1:
-                return _from_format_1(stored)
-            told = {key: _told(**each) for key, each in stored["told"].items()}
-            latest = {
-                key: [Finding(**one) for one in news] for key, news in stored["latest"].items()
-            }
+                return functools.reduce(cls._updated, answers_by_update(stored), cls())
+            # With every field required, since a default would silently empty the history.
+            fields = {each.name: stored[each.name] for each in dataclasses.fields(cls)}
+            history = msgspec.convert(fields | {"rows": pd.DataFrame()}, cls)
             # A kill may have come between the writing of the two files.
-            rows = pd.read_parquet(
-                path := workdir / HISTORY_ROWS, filters=[("update", "<", stored["updates"])]
-            )
-            return cls(told, rows, stored["updates"], stored["names"], latest, stored["gone"])
+            finished = [("update", "<", history.updates)]
+            path = workdir / HISTORY_ROWS
+            return replace(history, rows=pd.read_parquet(path, filters=finished))
         except UserError:
             raise
-        except (ValueError, FileNotFoundError, KeyError, TypeError, AttributeError):
+        except (ValueError, LookupError, TypeError, AttributeError, FileNotFoundError):
             raise UserError(
                 f"{path} is damaged. Restore it, or move {HISTORY} away to begin a new history."
             ) from None
-
-
-def _answer(endings: list[dict], findings: list[dict], rate: list, **rest: Any) -> Answer:
-    ends, found = [Ending(**one) for one in endings], [Finding(**one) for one in findings]
-    # JSON has null for NaN.
-    return Answer(endings=ends, findings=found, rate=np.array(rate, float).tolist(), **rest)
-
-
-def _told(answer: dict | None, events: list[dict], **rest: Any) -> Told:
-    return Told(_answer(**answer) if answer else None, [Event(**each) for each in events], **rest)
-
-
-def _from_format_1(stored: dict) -> RunHistory:
-    """That format kept every answer whole, so the news is worked out again from them."""
-    told, latest, rows = {}, dict[str, list[Finding]](), []
-    for key, track in stored["stacks"].items():
-        told[key] = Told()
-        for entry in track["entries"]:
-            answer = _answer(**entry["answer"] | {"extent": track["extent"]})
-            told[key], news = news_of(told[key], answer)
-            rows.append(_row(entry["update"], key, answer, news if entry["update"] else ()))
-            latest |= {key: news} if 0 < entry["update"] == stored["updates"] - 1 else {}
-    table = pd.DataFrame(rows).sort_values("update", kind="stable", ignore_index=True)
-    return RunHistory(told, table, int(stored["updates"]), latest=latest)

@@ -23,7 +23,7 @@ from fcjax.forecast.protocol import Forecaster
 from fcjax.forecast.registry import build, code_version
 from fcjax.forecast.scoring.evaluation import Task
 from fcjax.forecast.tuning.population import Population, Tuning
-from fcjax.forecast.tuning.resumable import repeats_losses, run_searches
+from fcjax.forecast.tuning.resumable import run_searches
 from fcjax.forecast.tuning.search import Search
 from fcjax.forecast.tuning.sensors import rank_sensors
 from fcjax.forecast.tuning.validation import MIN_SEARCH_ROWS, make_validation
@@ -65,10 +65,6 @@ class Job:
     @property
     def search(self) -> Search | None:
         return self.tuning.search if self.tuning else None
-
-    def repeats_losses(self, folder: Path) -> bool:
-        """Whether the search stored in `folder` gets the same losses on this job's record."""
-        return bool(self.tuning and repeats_losses(self.forecaster, self.tuning, folder))
 
     def task(self) -> Task:
         """Each fit with the best that its search found. Where all failed, the defaults stand."""

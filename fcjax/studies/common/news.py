@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from fcjax.data.findings import Finding
 from fcjax.data.logs.reduce.bands import BAND_WIDTH
 from fcjax.data.quantities import figure
@@ -26,7 +28,7 @@ class Ending:
     verdict: str | None = None
 
     def has_left(self, last: "Ending") -> bool:
-        """Whether its median is known to be outside the interval of the last."""
+        """Whether this ending's median is known to lie outside the 90 % interval of `last`."""
         (low, _, high), median = last.ages_h, self.ages_h[1]
         if median is None:
             return high is not None and high < self.reach_h
@@ -43,12 +45,12 @@ class Answer:
     unit: str
     axis: str
     reference_current: float | None
-    rate: Sequence[float]  # the irreversible one, and its 90 % interval
+    rate: Sequence[float | None]  # the irreversible rate and its 90 % interval; NaN reads as None
     endings: Sequence[Ending]
     findings: Sequence[Finding]
     simulated: bool = False
     extent: Extent | None = None
-    past_changed: bool = False  # in a fleet, whether the log is another stack's than before
+    past_changed: bool = False  # in a fleet, whether the log is now a different stack's
     zero_h: float | None = None  # the date of its hour 0, which a late or a deleted file moves
     unread: Sequence[str] = ()  # its files that could not be read
 
@@ -68,13 +70,13 @@ class Told:
     """All that has been told of one stack."""
 
     answer: Answer | None = None  # the latest
-    events: Sequence[Event] = ()  # on that one's clock
-    ended: Sequence[int] = ()  # the thresholds that were reached, by their places
+    events: Sequence[Event] = ()  # on the clock of that answer
+    ended: Sequence[int] = ()  # the indices of the endings that were reached
     silence: str | None = None  # why the last run had no answer, if it had none
 
 
 def news_of(told: Told, now: Answer | str) -> tuple[Told, list[Finding]]:
-    """What has been told once the news has. `now` is the answer, or why there is none."""
+    """`told` brought up to date, and the news. `now` is an answer, or why there is none."""
     if isinstance(now, str):
         silent = Finding("no_readings", told.answer.end_h if told.answer else 0.0, None, now)
         return replace(told, silence=now), [silent] if now != told.silence else []
@@ -95,21 +97,18 @@ def news_of(told: Told, now: Answer | str) -> tuple[Told, list[Finding]]:
             ended.append(at)
             text = f"The stack has reached {ending.limit}."
             found.append(Finding("life_ended", now.end_h, None, text))
-    moves = [] if is_another else _moves(was, now)
-    return Told(now, events, ended), [
-        *news,
-        *found,
-        *(Finding(k, now.end_h, None, t) for k, t in moves),
-    ]
+    if not is_another:
+        found += [Finding(kind, now.end_h, None, text) for kind, text in _moves(was, now)]
+    return Told(now, events, ended), news + found
 
 
 def _matched(
     told: Sequence[Event], answer: Answer, grown_h: float
 ) -> tuple[list[Event], list[Finding]]:
-    """The events so far, and the findings that are none of those `told`.
+    """Pairs an answer's findings with the events `told`. Gives all events, and the new findings.
 
-    A finding may be an event of its kind and subject if it began before that was first found, or
-    has moved no further than the log has grown. The nearest pair up first.
+    A finding can pair with an event of its kind and subject if it began before the event was first
+    found, or is later than the event by at most `grown_h`. The nearest in time pair up first.
     """
     pairs = sorted(
         (abs(found.time_h - event.time_h), place, number)
@@ -128,27 +127,27 @@ def _matched(
 
 
 def _moves(was: Answer, now: Answer) -> Iterator[tuple[str, str]]:
-    """The kind and the text of each figure that has moved."""
+    """The kind and text of news for each load, verdict, life or rate that has clearly changed."""
     loads = was.reference_current or 0.0, now.reference_current or 0.0
     if not (same_load := math.isclose(*loads, rel_tol=BAND_WIDTH)):
         before, after = (f"{figure(load)} A" if load else "another load" for load in loads)
-        yield (
-            "reference_moved",
-            f"The rate and the life are now read at {after}, and were at {before}.",
-        )
+        text = f"The rate and the life are now read at {after}, and were at {before}."
+        yield "reference_moved", text
     for then, ending in zip(was.endings, now.endings, strict=False):
         if then.verdict and ending.verdict and then.verdict != ending.verdict:
             text = f"The target life, to {ending.limit}, is now {ending.verdict}."
             yield "verdict_changed", f"{text} It was {then.verdict}."
         if same_load and not (then.has_ended or ending.has_ended) and ending.has_left(then):
             yield "life_moved", _life_text(then, ending, now.axis)
-    if same_load and (now.rate[0] < was.rate[1] or now.rate[0] > was.rate[2]):
-        rate, _, low, high = (figure(1e3 * x) for x in (now.rate[0], *was.rate))
-        text = f"The irreversible rate is now {rate} {now.unit} per 1,000 {now.axis}"
-        yield "rate_moved", f"{text}, outside the last 90 % interval of {low} to {high}."
+    rate, low, high = np.array([now.rate[0], *was.rate[1:]], float)
+    if same_load and (rate < low or rate > high):
+        text = f"The irreversible rate is now {figure(1e3 * rate)} {now.unit} per 1,000 {now.axis}"
+        interval = f"{figure(1e3 * low)} to {figure(1e3 * high)}"
+        yield "rate_moved", f"{text}, outside the last 90 % interval of {interval}."
 
 
 def _life_text(was: Ending, now: Ending, axis: str) -> str:
+    """The sentences that give the new median age at end of life, and the last interval."""
     low, _, high, middle = (h and f"{figure(h)} {axis}" for h in (*was.ages_h, now.ages_h[1]))
     expected = f"is now expected at an age of {middle}" if middle else "is no longer in reach"
     last = f"The last 90 % interval was {low} to {high or 'not reached'}"

@@ -7,16 +7,16 @@ import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fcjax.config.resolve import read_setting
 from fcjax.config.settings import Settings
-from fcjax.data.record import Record
 from fcjax.errors import UserError
 from fcjax.runtime.devices import from_everyone, is_chief
 from fcjax.runtime.progress import Progress
 from fcjax.runtime.workdir import Marker, read_marker
 from fcjax.studies.common.identity import Identity, digest, settings_that_matter, short_hash
+from fcjax.studies.common.migrations import is_known_by_losses, settings_of_search
 from fcjax.studies.common.same_data import (
     Extent,
     extent_of,
@@ -25,6 +25,9 @@ from fcjax.studies.common.same_data import (
     is_same_stack,
 )
 from fcjax.studies.common.source import Inputs, LoadedData
+
+if TYPE_CHECKING:
+    from fcjax.studies.common.job import Job
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,12 +38,12 @@ class PlannedRun:
     identity: Identity
     files: Sequence[str]
     execute: Callable[[Path | None], Any]  # from the workdir to the outcome
-    searched: Sequence[LoadedData] = ()  # what its searches, if it has any, are scored on
-    # Whether the searches stored in a workdir get the same losses on this run's data.
-    repeats_losses: Callable[[Path], bool] = lambda workdir: False
-    early: Any = None  # the part of the outcome that is known already
+    searched: Sequence[LoadedData] = ()  # the data that its searches, if any, are scored on
+    # From a workdir, the jobs whose searches may have begun there, each with its folder.
+    begun_searches: Callable[[Path], Iterable[tuple["Job", Path]]] = lambda workdir: ()
+    early: Any = None  # the part of the outcome that is known before `execute`
     growing: LoadedData | None = None  # its log, if a longer one may go on in its workdir
-    follows: Marker | None = None  # the stored run, on the same log or less of it, that it takes up
+    follows: Marker | None = None  # of the stored run, on the same log or less, that it takes up
 
     @functools.cached_property
     def input_digests(self) -> list[str]:
@@ -48,14 +51,13 @@ class PlannedRun:
 
     @property
     def marker(self) -> Marker:
-        settings, extent = settings_that_matter(self.settings), None
-        if self.growing:
-            extent = extent_of(self.growing)
+        extent = extent_of(self.growing) if self.growing else None
+        settings = settings_that_matter(self.settings)
         return Marker(self.identity, settings, self.input_digests, extent=extent)
 
-    def new_workdir(self, under: Path, preset: str) -> Path:
-        """Named for its settings and data, unless that one has gone on with a longer log."""
-        name = f"{preset}-{short_hash(self.identity)}"
+    def new_workdir(self, under: Path) -> Path:
+        """A folder named for the run's identity, and numbered if a longer log has taken that."""
+        name = f"{self.settings.preset}-{short_hash(self.identity)}"
         for number in itertools.count(1):
             folder = under / (name if number == 1 else f"{name}-{number}")
             marker = read_marker(folder)
@@ -67,22 +69,8 @@ class PlannedRun:
 Planner = Callable[[Settings, Inputs, Progress], PlannedRun]
 
 
-def _began_with(marker: Marker, data: Inputs) -> dict[str, Any]:
-    """The stored search's settings. Formats 1 and 2 stored only those that the user changed."""
-    if marker.format > 1:
-        return marker.settings
-    then: dict[str, Any] = {"data.conditions": [], "search.caution": 0.0}
-    given = data.values() if isinstance(data, Mapping) else [data]
-    if not all(isinstance(each, Record) for each in given):
-        then["data.step_h"] = 1.0
-    method = marker.identity.get("search.method", "ensaco").lower()
-    if method == "ensaco" or marker.identity["preset"] == "sweep":
-        then |= {"search.beta": 0.14, "search.phi": 0.51, "search.eta": 2.41}
-    return {key: value for key, value in then.items() if key not in marker.identity}
-
-
 def _runs_like(identity: Identity, folders: Iterable[Path]) -> dict[Path, Marker]:
-    """The workdirs that hold a run with these settings, on any data."""
+    """The marker of each folder whose run has this identity, apart from its data."""
     markers = {folder: read_marker(folder) for folder in sorted(folders)}
     return {
         folder: marker
@@ -91,20 +79,46 @@ def _runs_like(identity: Identity, folders: Iterable[Path]) -> dict[Path, Marker
     }
 
 
-def _going_on_in(source: LoadedData, stored: Mapping[Path, Marker], named: bool) -> Path | None:
-    """Of the workdirs that follow this stack, that which had the most of its log.
+def _workdir_of_stack(
+    source: LoadedData, stored: Mapping[Path, Marker], named: bool
+) -> Path | None:
+    """Among `stored`, the workdir that has read the most of this stack's log, if any has.
 
-    One that the user has not `named` is not taken over by a part of its log from elsewhere.
+    If the user has not `named` the workdir and the log's path is new, the log must hold all that
+    was read. Otherwise a copy of part of a log would take over the whole log's workdir.
     """
     extents = {folder: marker.extent for folder, marker in stored.items() if marker.extent}
     here = digest(source.place) if source.place else None
 
     def follows(extent: Extent) -> bool:
-        may_differ = named or extent.get("place", here) == here
-        return (is_same_stack if may_differ else has_grown_from)(source, extent)
+        if named or extent.get("place", here) == here:
+            return is_same_stack(source, extent)
+        return has_grown_from(source, extent)
 
     found = [folder for folder, extent in extents.items() if follows(extent)]
     return max(found, key=lambda folder: extents[folder]["last_h"], default=None)
+
+
+def _workdir_of_search(
+    stored: Mapping[Path, Marker], plan_like: Callable[[Marker], PlannedRun]
+) -> Path | None:
+    """Among `stored`, a workdir with checkpoints of a search on the same data, if any has them.
+
+    `plan_like` plans the present run with the settings that a marker's search began with.
+    """
+    searches = {at: marker for at, marker in stored.items() if any(at.rglob("checkpoints"))}
+    # A release may derive a slightly different record from the same log, so the later tests
+    # recognise the log itself.
+    for is_same_data in (
+        lambda run, marker, at: run.identity["data"] == marker.identity.get("data"),
+        lambda run, marker, at: run.searched and run.input_digests == marker.input_digests,
+        lambda run, marker, at: is_known_by_losses(at, marker, run.begun_searches),
+    ):
+        for at, marker in searches.items():
+            with contextlib.suppress(UserError):  # its settings do not suit this data
+                if is_same_data(plan_like(marker), marker, at):
+                    return at
+    return None
 
 
 def plan_resumed(
@@ -115,7 +129,11 @@ def plan_resumed(
     folders: Iterable[Path],
     named: bool,
 ) -> tuple[PlannedRun, Path | None]:
-    """The run, and which of `folders` it goes on in, if any."""
+    """The planned run, and which of `folders` it goes on in, if any.
+
+    A stored search goes on with the settings that it began with. `named` is whether the user chose
+    the folder.
+    """
     present = settings_that_matter(settings)
 
     @functools.cache
@@ -124,29 +142,18 @@ def plan_resumed(
         return planner(settings | changed, data, progress)
 
     def changes_for(marker: Marker) -> str:
-        then = _began_with(marker, data)
+        """The settings in which a stored search differs from this run, as JSON."""
+        then = settings_of_search(marker, data)
         return json.dumps({key: v for key, v in then.items() if present.get(key, v) != v})
-
-    def find(stored: dict[Path, Marker]) -> Path | None:
-        # A release may derive a slightly different record from the same log. So the log itself
-        # is known too or, in the formats that did not note it, the losses that it gave.
-        for is_same_data in (
-            lambda run, marker, folder: run.identity["data"] == marker.identity.get("data"),
-            lambda run, marker, folder: run.searched and run.input_digests == marker.input_digests,
-            lambda run, marker, folder: marker.format < 3 and run.repeats_losses(folder),
-        ):
-            for folder, marker in stored.items():
-                with contextlib.suppress(UserError):  # its settings do not suit this data
-                    if is_same_data(plan_with(changes_for(marker)), marker, folder):
-                        return folder
-        return None
 
     fresh = plan_with("{}")
     stored = _runs_like(fresh.identity, folders) if is_chief() else {}
-    folder = find({at: marker for at, marker in stored.items() if any(at.rglob("checkpoints"))})
+    folder = _workdir_of_search(stored, lambda marker: plan_with(changes_for(marker)))
     planned = plan_with(from_everyone(changes_for(stored[folder]) if folder else "{}")[0])
     if folder:
         return replace(planned, identity=stored[folder].identity), folder
-    folder = next((at for at, one in stored.items() if one.identity == planned.identity), None)
-    folder = _going_on_in(planned.growing, stored, named) if planned.growing else folder
+    if planned.growing:
+        folder = _workdir_of_stack(planned.growing, stored, named)
+    else:
+        folder = next((at for at, one in stored.items() if one.identity == planned.identity), None)
     return replace(planned, follows=stored[folder] if folder else None), folder

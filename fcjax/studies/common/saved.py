@@ -18,6 +18,7 @@ from fcjax.forecast.scoring.evaluation import Evaluation, assess, evaluate
 from fcjax.forecast.signatures import runs_of, same_hour, signatures_of
 from fcjax.runtime import checkpoint
 from fcjax.studies.common.job import Job, default_origin, horizon_steps
+from fcjax.studies.common.migrations import about_model
 from fcjax.studies.common.source import LoadedData
 
 
@@ -30,7 +31,11 @@ def store(
     state: Any,
     about: dict[str, Any],
 ) -> None:
-    """A model that does not train is fitted anew, so all that it stores is weights of its own."""
+    """Saves a model in `folder`, with `about` and what the model needs to be used again.
+
+    A model that does not train is fitted anew at each use, so of its arrays only fine-tuned
+    weights are stored.
+    """
     about = about | {
         "kind": "model",
         "model": settings.model.name,
@@ -49,6 +54,7 @@ def store(
 
 
 def save_model(folder: Path, job: Job, evaluation: Evaluation) -> None:
+    """Saves a run's fitted model, with its scaling, calibration and signatures of its record."""
     fitted, horizon_h = evaluation.fitted, job.steps * job.record.step_h
     about = {
         "hyperparameters": fitted.hyperparameters,
@@ -64,6 +70,8 @@ def save_model(folder: Path, job: Job, evaluation: Evaluation) -> None:
 
 @dataclass(frozen=True, eq=False)
 class SavedModel:
+    """A model as `store` saved it: its arrays, its description and their checksum."""
+
     state: Any
     about: dict[str, Any]
     sha256: str
@@ -91,7 +99,7 @@ class SavedModel:
         return settings | {**own, "model.name": about["model"]}
 
     def job(self, settings: Settings, source: LoadedData) -> tuple[Job, bool]:
-        """The job, and whether its record is the stack that the model was trained on."""
+        """The job of forecasting `source`, and whether the model was trained on that stack."""
         whole, model = source.record(), self.forecaster
         origin_h = default_origin(settings, whole, model)
         seen_h = same_hour(source.as_logged(), self.about["signatures"], self.about["origin_h"])
@@ -112,32 +120,34 @@ class SavedModel:
         chosen, inputs = self.about["hyperparameters"], list(dict(self.about["inputs"]))
         fit = FitJob(record, origin_h, settings.data.recoveries, chosen, inputs, self.about["seed"])
         # Hindcasts of the hours that it was trained on would flatter it.
-        its_own = seen_h is not None and model.trains
-        early = None if its_own else early_job(model, fit)
+        trained_on_it = seen_h is not None and model.trains
+        early = None if trained_on_it else early_job(model, fit)
         steps = horizon_steps(record, settings.forecast.horizon_h or self.about["horizon_h"])
-        return Job(settings, source, self.about["shape"], steps, fit, early), its_own
+        return Job(settings, source, self.about["shape"], steps, fit, early), trained_on_it
 
-    def applied(self, job: Job, its_own: bool) -> Evaluation | Exception:
-        """Another stack may be of another size and noise, so it has its own scale and band."""
+    def applied(self, job: Job, trained_on_it: bool) -> Evaluation | Exception:
+        """The model's forecasts for `job`, or the error that stopped them.
+
+        A stack that it was not trained on may differ in size and noise, so the model's scale and
+        the width of its band are set anew for that stack.
+        """
         if not job.forecaster.trains:  # it stores only settings
             return evaluate(job.forecaster, [job.task()])[0]
         about, ratio = self.about, 1.0
-        if about["target"] in ("voltage", "power") and not its_own:
+        if about["target"] in ("voltage", "power") and not trained_on_it:
             ratio = abs(runs_of(job.record)[0, 1] / about["signatures"][0][1])
         scaling = Scaling(about["scale"] * ratio, dict(about["inputs"]))
         fitted = Fitted(
             job.forecaster, about["hyperparameters"], self.state, scaling, about["seed"]
         )
-        stored = Calibration(**about["calibration"]) if its_own else None
+        stored = Calibration(**about["calibration"]) if trained_on_it else None
         return assess(job.task(), fitted, fitted, stored)
 
 
 def load_model(path: str | Path) -> SavedModel:
     """Opens a `model/` folder, or the workdir that holds one."""
     state, manifest = checkpoint.load_model_tree(path)
-    about = manifest["about"]
-    if "seen" in about:
+    about = about_model(manifest)
+    if "seen" in about:  # it has weights of its own, which `build` loads by their path
         about = {**about, "shape": {**about["shape"], "weights": path}}
-    if manifest["format"] == 1:  # it signed only its first readings, and corrected for nothing
-        about = {**about, "signatures": [about["signature"]], "conditions": []}
     return SavedModel(state, about, manifest["sha256"])

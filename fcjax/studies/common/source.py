@@ -25,6 +25,7 @@ from fcjax.runtime.progress import Progress, no_progress
 Data: TypeAlias = str | os.PathLike | pd.DataFrame | pd.Series | Record | None
 Inputs: TypeAlias = Data | Mapping[str, Data]
 
+# The data settings that also apply to a Record, which has been read already.
 _OF_ANY_RECORD = {"data.recoveries", "data.changes", "data.cell_groups"}
 
 
@@ -39,7 +40,7 @@ class LoadedData:
 
     content: Log | Record
     origin: Any = None  # what the log was read from
-    bookmarks: Bookmarks | None = None  # with which it was
+    bookmarks: Bookmarks | None = None  # those that the log was read with
 
     @property
     def log(self) -> Log | None:
@@ -57,7 +58,7 @@ class LoadedData:
         return self.content if isinstance(self.content, Record) else to_record(self.content)
 
     def as_logged(self) -> Record:
-        """With nothing left out or corrected, so that any reading of one log gives the same."""
+        """The record with no hours excluded and no correction, whatever the settings asked for."""
         if not (log := self.log):
             return self.record()
         bare = dataclasses.replace(log.settings, exclude_h=(), conditions=())
@@ -66,11 +67,12 @@ class LoadedData:
         return to_record(dataclasses.replace(log, settings=bare))
 
     def notes(self, record: Record) -> list[str]:
-        """What was inferred, and what was set aside."""
+        """Sentences on what the reader inferred from the log, and what it left out."""
         return [*self.log.notes, *describe(self.log, record)] if self.log else []
 
 
 def _simulated_log(kind: str, how: LogSettings) -> tuple[pd.DataFrame, LogSettings]:
+    """The log of a simulated "cycle" or stack, and the settings to read it with."""
     from fcjax.simulate import cycle, stack  # SciPy's filters take a second to import
 
     if kind == "cycle":  # its log has no cell columns to count
@@ -90,6 +92,7 @@ def _simulated_log(kind: str, how: LogSettings) -> tuple[pd.DataFrame, LogSettin
 
 
 def log_settings(settings: Settings) -> LogSettings:
+    """The `data.*` settings in the form that the reader takes."""
     given = {
         field.name: settings[f"data.{field.name}"] for field in dataclasses.fields(LogSettings)
     }
@@ -97,7 +100,7 @@ def log_settings(settings: Settings) -> LogSettings:
 
 
 def refuse_beside(data: Inputs, settings: Settings, *keys: str) -> None:
-    """Data that is given in Python leaves no use for the settings that choose data."""
+    """Raises if `data` was given in Python while one of `keys`, which choose data, is set too."""
     if data is not None and (given := asked(settings, *keys)):
         raise UserError(f"The run was given data, so unset {given[0]}.")
 
@@ -134,7 +137,7 @@ def read_source(
 
 
 def changes_h(settings: Settings, record: Record) -> list[float]:
-    """`data.changes` on the log's clock."""
+    """The dates or hours of `data.changes` as hours on the log's clock, checked to be within it."""
     found = []
     for given in settings.data.changes:
         span = f"{record.time_h[0]:g} to {record.time_h[-1]:g} {record.axis}"
@@ -162,6 +165,7 @@ def changes_h(settings: Settings, record: Record) -> list[float]:
 
 
 def choose_origin(record: Record, origin_h: float | None, train_fraction: float) -> float:
+    """The hour to forecast from: `origin_h` on the grid, or else after that share of the rows."""
     if origin_h is None:
         rows = round(train_fraction * len(record))
         return float(record.time_h[rows]) if rows < len(record) else record.end_h
@@ -179,6 +183,7 @@ def choose_origin(record: Record, origin_h: float | None, train_fraction: float)
 def data_summary(
     source: LoadedData, record: Record | None, recoveries_h: np.ndarray
 ) -> dict[str, Any]:
+    """The `data` section of summary.json."""
     log = source.log
     read = {
         "name": source.content.name,

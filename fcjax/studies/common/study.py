@@ -26,11 +26,11 @@ class Study:
     # that can be drawn while the rest is worked out.
     early_answer: Callable[[Any], Report | None] = lambda _: None
     early_plots: Callable[[Any], Iterator[Plot]] = lambda _: iter(())
-    # What the history keeps of an outcome, or of its early part, by each stack's name.
+    # From an outcome or its early part: each stack's answer for the history, by the stack's name.
     answers: Callable[[Any], dict[str, Answer | str]] | None = None
     follows_log: bool = False  # whether its planner takes the `workdirs` in which it may go on
 
 
 def marked(tables: dict[str, pd.DataFrame], simulated: bool) -> dict[str, pd.DataFrame]:
-    """Simulated ones say so in a last column."""
+    """The tables, each with a last column `simulated` if their data is simulated."""
     return {name: t.assign(simulated=True) if simulated else t for name, t in tables.items()}

@@ -35,6 +35,7 @@ class Inspection:
 
 
 def _inspected(settings: Settings, source: LoadedData) -> Inspection:
+    """The record, recoveries and findings of a log, or the reason why it gives no record."""
     try:
         record = source.record()
     except UserError as error:
@@ -42,7 +43,7 @@ def _inspected(settings: Settings, source: LoadedData) -> Inspection:
         return Inspection(settings, source, None, np.empty(0), (*read, str(error)))
     recoveries_h = schedule_of(record, record.end_h, settings.data.recoveries).past_h
     findings = record.findings
-    with contextlib.suppress(UserError):  # too short for rates, and for what they show
+    with contextlib.suppress(UserError):  # too short for the findings that need rates
         findings = status_at(record, record.end_h, recoveries_h.tolist()).findings
     return Inspection(settings, source, record, recoveries_h, tuple(source.notes(record)), findings)
 

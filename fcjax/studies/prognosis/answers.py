@@ -13,6 +13,7 @@ from fcjax.studies.prognosis.result import Assessment
 
 
 def ending_of(life: Life, age_h: float, unit: str) -> Ending:
+    """A remaining life as ages of the stack, which is now `age_h` old, for the history."""
     limit = f"{life.threshold:.4g} {unit}"
     if life.failed:
         limit = f"its end by a failure ({life.failed})"
@@ -26,6 +27,7 @@ def ending_of(life: Life, age_h: float, unit: str) -> Ending:
 
 
 def stack_answers(known: Assessment) -> dict[str, Answer | str]:
+    """The history's entry for a stack that is in no fleet."""
     record, status = known.job.record, known.status
     lives = known.outlook.life if known.outlook else ()
     answer = Answer(

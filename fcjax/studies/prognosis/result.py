@@ -34,7 +34,7 @@ ALL_DIVERGED = "Every candidate of the search diverged, so the model's defaults 
 
 @dataclass(frozen=True, eq=False)
 class Assessment:
-    """What an engineer asks. None of it waits for the forecasts."""
+    """A stack's rates, recoveries, findings and life: all that is known before any forecast."""
 
     job: Job
     status: Status  # as known at the origin
@@ -56,6 +56,8 @@ class Assessment:
 
 @dataclass(frozen=True, eq=False)
 class Result(Assessment):
+    """An assessment, with the fitted model and its forecasts."""
+
     evaluation: Evaluation
 
     @functools.cached_property
@@ -73,11 +75,12 @@ class Result(Assessment):
 
 
 def persistence_scores(evaluation: Evaluation) -> dict[str, float]:
+    """The errors of holding the last value, on the same hours as the forecasts."""
     return metrics.point_scores(*evaluation.forecasts[["measured", "persistence"]].to_numpy().T)
 
 
 def succeeded(job: Job, outcome: Evaluation | Exception) -> Evaluation:
-    """Raises where a forecast failed."""
+    """`outcome`, if it is an evaluation in which no forecast diverged. Otherwise it raises."""
     if isinstance(outcome, Exception):
         raise outcome
     if len(failed_h := outcome.forecasts["issued_h"][outcome.forecasts["forecast"].isna()]):
@@ -95,6 +98,7 @@ def _end_of_life(job: Job) -> EndOfLife:
 
 
 def _notes(job: Job, schedule: Schedule, ahead: Outlook | None) -> list[str]:
+    """The reader's notes on the log, and what the forecasts assume."""
     notes, record = job.source.notes(job.record), job.record
     if job.steps > 1 and job.forecaster.uses_recoveries and not ahead:  # an outlook says so itself
         unplanned = len(schedule.future_h(job.steps * record.step_h)) > len(schedule.planned_h)
@@ -111,10 +115,12 @@ def _notes(job: Job, schedule: Schedule, ahead: Outlook | None) -> list[str]:
 
 
 def _recoveries(status: Status | None) -> tuple[Recovery, ...]:
+    """The recoveries of `status`, after those of the stacks that it replaced."""
     return (*_recoveries(status.earlier), *status.rates.recoveries) if status else ()
 
 
 def _outlook(job: Job, status: Status, fitted: Fitted | None = None) -> Outlook | None:
+    """The remaining life, or None if the run is no prognosis and sets no `life.*` setting."""
     if not (is_prognosis(job.settings, job.forecaster) or asked(job.settings, "life.")):
         return None
     other = job.settings.life.other_recoveries
@@ -122,12 +128,10 @@ def _outlook(job: Job, status: Status, fitted: Fitted | None = None) -> Outlook 
 
 
 def assess_stack(job: Job, curves: "Polarisation | None" = None) -> Assessment:
-    """It comes before any training, so that a threshold in the wrong unit is refused at once."""
+    """Assesses the job's stack at its origin. It trains nothing, so a bad threshold fails early."""
     record, settings = job.record, job.settings
-    groups, changed_h = (
-        groups_of_cells(record, settings.data.cell_groups),
-        changes_h(settings, record),
-    )
+    groups = groups_of_cells(record, settings.data.cell_groups)
+    changed_h = changes_h(settings, record)
     whole = status = status_at(
         record,
         job.origin_h,
@@ -151,8 +155,10 @@ def assess_stack(job: Job, curves: "Polarisation | None" = None) -> Assessment:
 
 
 def conclude(known: Assessment, evaluation: Evaluation, *notes: str) -> Result:
-    job, ahead = known.job, known.outlook
-    notes = (*known.notes, *notes, *[ALL_DIVERGED] * bool(job.search and job.search.best is None))
-    if job.forecaster.levels:  # the model's own level sets the pace
+    """Joins an assessment with the forecasts, and with any further notes."""
+    job, ahead, notes = known.job, known.outlook, (*known.notes, *notes)
+    if job.search and job.search.best is None:
+        notes += (ALL_DIVERGED,)
+    if job.forecaster.levels:  # the life then follows the fitted model's own trend
         ahead = _outlook(job, known.status, evaluation.fitted)
     return Result(**vars(replace(known, outlook=ahead, notes=notes)), evaluation=evaluation)

@@ -1,6 +1,5 @@
 """The runs that forecast one record: with a model that is fitted now, or with a saved one."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -39,6 +38,7 @@ Workdirs = Sequence[Path] | None  # those in which a run might go on; None if it
 
 
 def _read(settings: Settings, data: Inputs, progress: Progress, workdirs: Workdirs) -> LoadedData:
+    """Reads the log, going on from a bookmark in one of `workdirs` if any fits."""
     if workdirs is None:
         return read_source(settings, data, progress)
     extents = [marker.extent for marker in map(read_marker, workdirs) if marker]
@@ -67,11 +67,12 @@ def _under_a_duty(known: Assessment) -> Assessment:
 def plan_forecast(
     settings: Settings, data: Inputs, progress: Progress, workdirs: Workdirs = None
 ) -> PlannedRun:
+    """Plans a run that tunes, fits and saves a model, and forecasts one record with it."""
     job = make_job(settings, _read(settings, data, progress, workdirs))
     known = assess_stack(job, curves_beside(settings, job.source, job.record, job.origin_h))
     if plans_a_duty(settings):
         known = _under_a_duty(known)
-    # A search, or a model that is fitted for its own sake, belongs to its data.
+    # Only an untuned prognosis goes on as its log grows. Longer data must not replace a model.
     growing = job.source if known.outlook and not job.search else None
 
     def execute(workdir: Path | None) -> Result:
@@ -86,32 +87,29 @@ def plan_forecast(
         progress("Forecasting", 1, 1)
         return conclude(known, evaluation, *unsaved)
 
-    def repeats_losses(workdir: Path) -> bool:
-        """A finished run also says which log it read, so a like one never overwrites it."""
-        if (summary := workdir / "summary.json").exists():
-            read, log = json.loads(summary.read_bytes())["data"], job.source.log
-            rows = log.rows if log else len(job.record)
-            if (read["name"], read["rows"]) != (job.source.content.name, rows):
-                return False
-        return job.repeats_losses(workdir)
-
-    identity = identity_of(settings, data=fingerprint(job.record))
-    searched = [job.source] if job.search else []
-    early = None if job.forecaster.levels else known
     return PlannedRun(
-        settings, identity, job.source.files, execute, searched, repeats_losses, early, growing
+        settings,
+        identity_of(settings, data=fingerprint(job.record)),
+        job.source.files,
+        execute,
+        searched=[job.source] if job.search else [],
+        begun_searches=lambda workdir: [(job, workdir)],
+        early=None if job.forecaster.levels else known,
+        growing=growing,
     )
 
 
 def plan_apply(
     settings: Settings, data: Inputs, progress: Progress, workdirs: Workdirs = None
 ) -> PlannedRun:
+    """Plans a run that forecasts one record with the saved model at `model.path`."""
     saved = load_model(str(settings.model.path))
-    own = saved.completed(settings)
-    job, its_own = saved.job(own, _read(own, data, progress, workdirs))
-    evaluation = succeeded(job, saved.applied(job, its_own))
-    own = own | {"data.conditions": settings.data.conditions}
-    identity = identity_of(own, data=fingerprint(job.record), model=saved.sha256)
+    completed = saved.completed(settings)
+    job, trained_on_it = saved.job(completed, _read(completed, data, progress, workdirs))
+    evaluation = succeeded(job, saved.applied(job, trained_on_it))
+    # Conditions that only the model sets are no part of the identity.
+    identifying = completed | {"data.conditions": settings.data.conditions}
+    identity = identity_of(identifying, data=fingerprint(job.record), model=saved.sha256)
 
     def execute(workdir: Path | None) -> Result:
         if workdir:
@@ -122,7 +120,7 @@ def plan_apply(
 
 
 def own_prognosis(stack: "Stack") -> Result:
-    """One stack of a fleet, from its own record alone."""
+    """The prognosis of one stack of a fleet, from its own record alone."""
     own = stack.settings | {
         **PRESETS["prognosis"].values,
         "preset": "prognosis",

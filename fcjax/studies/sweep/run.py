@@ -1,6 +1,7 @@
 """Runs a sweep's cases in batches that keep the devices full. A case that fails stops no other."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -95,12 +96,11 @@ def plan_sweep(settings: Settings, data: Inputs, progress: Progress) -> PlannedR
     sources = [one.source for one in dict.fromkeys(cases.values())]
     loaded = [source for source in sources if isinstance(source, LoadedData)]
 
-    def repeats_losses(workdir: Path) -> bool:
-        """Of one search for each record, in a sweep that was stopped."""
+    def begun_searches(workdir: Path) -> Iterator[tuple[Job, Path]]:
+        """For each record, one job that has a checkpoint in `workdir`, and the job's folder."""
         folders = _search_folders(cases, workdir)
         begun = {cases[case]: case for case in cases if (folders[case] / "checkpoints").exists()}
-        agree = (_job(case, read).repeats_losses(folders[case]) for read, case in begun.items())
-        return bool(begun) and not (workdir / "summary.json").exists() and all(agree)
+        return ((_job(case, read), folders[case]) for read, case in begun.items())
 
     return PlannedRun(
         settings,
@@ -108,7 +108,7 @@ def plan_sweep(settings: Settings, data: Inputs, progress: Progress) -> PlannedR
         [file for source in loaded for file in source.files],
         lambda workdir: _gather(settings, cases, _run(cases, workdir, progress)),
         loaded,
-        repeats_losses,
+        begun_searches,
     )
 
 

@@ -279,3 +279,14 @@ def test_a_stored_history_opens_and_an_unreadable_one_is_kept(tmp_path):
         path.write_text(text)
         with pytest.raises(fcjax.UserError, match=why):
             RunHistory.read(tmp_path)
+
+
+def test_a_history_reads_back_as_it_was_written_also_with_no_rate(tmp_path):
+    days = answer(1000, rate=(np.nan,) * 3), answer(1024, ("step", 500), rate=(np.nan,) * 3)
+    assert kinds_of_news(tmp_path, *days) == ["step"]
+    written = (tmp_path / "history.json").read_text()
+    RunHistory.read(tmp_path).write(tmp_path)
+    assert json.loads((tmp_path / "history.json").read_text()) == json.loads(written)
+    (tmp_path / "history.json").write_text(written.replace('"end_h": 1024', '"end_h": "soon"'))
+    with pytest.raises(fcjax.UserError, match=r"history\.json is damaged"):
+        RunHistory.read(tmp_path)
