@@ -12,7 +12,7 @@ from simulated_programme import Rig
 
 import fcjax
 from fcjax.ageing.changes import effects_of
-from fcjax.ageing.life.remaining import EndOfLife, lives_at
+from fcjax.ageing.life.remaining import lives_at
 from fcjax.ageing.status import status_at
 from fcjax.runtime.devices import use_compile_cache
 
@@ -38,11 +38,11 @@ def verdicts(weeks: int, seed: int) -> dict:
     """The target lies within a factor of 1.5 of the true life, by the recovered level."""
     record, truth, rng = simulated(seed, LONGEST_H)
     life_h = 0.1 * truth.initial / truth.irreversible_per_h
-    end = EndOfLife(target_h=life_h * 1.5 ** rng.uniform(-1, 1))
+    target_h = life_h * 1.5 ** rng.uniform(-1, 1)
     wrong = "missed" if life_h >= end.target_h else "met"
 
     def asked(time_h: float) -> object:
-        return lives_at(status_at(record, time_h), end).life_recovered[0]
+        return lives_at(status_at(record, time_h), target_h=target_h).life_recovered[0]
 
     lives = {WEEK_H * week: asked(WEEK_H * week) for week in range(2, weeks + 2)}
     row = {"ever wrong": any(life.verdict == wrong for life in lives.values())}

@@ -1,4 +1,5 @@
 # The public API. __init__.py loads each of these names on first use.
+from .ageing.foresight import size_test as size_test
 from .ageing.life.crossing import (
     Recoveries as Recoveries,
     levels_ahead as levels_ahead,
@@ -11,7 +12,6 @@ from .ageing.priors import AgeingPriors as AgeingPriors
 from .ageing.rates import degradation_rates as degradation_rates
 from .ageing.result import Posterior as Posterior
 from .ageing.sampling import sample_record as sample_record
-from .ageing.sizing import size_test as size_test
 from .ageing.status import initial_value as initial_value
 from .api import Run as Run, run as run
 from .blocks.arrays import QUANTILES as QUANTILES

@@ -1,6 +1,6 @@
 """How each cell differs from the rest of its stack."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -18,12 +18,14 @@ NOTABLE_VOLTAGE, NOTABLE_RATE = 0.015, 0.1
 APART = 5.0  # the gap between two clusters, over the scatter within them
 
 
-class Cells(NamedTuple):
-    uv_per_h: dict[str, float]
-    errors: dict[str, float]  # of each one's difference from the rest
-    weakest: str | None = None
-    fastest: str | None = None
-    faster: tuple[str, ...] = ()  # the upper cluster, where the rates plainly fall into two
+@dataclass(frozen=True)
+class CellRates:
+    cell_uv_per_h: dict[str, float]  # each cell's irreversible rate
+    cell_errors: dict[str, float]  # the standard error of its difference from the other cells'
+    faster_cells: tuple[str, ...] = ()  # the upper cluster, where the cells plainly fall into two
+    # The one whose voltage is worst now, and the one that ages fastest, where they stand out.
+    weakest_cell: str | None = None
+    fastest_cell: str | None = None
 
 
 def cell_levels(past: Record, rows: NDArray[np.intp], blocks: int) -> pd.DataFrame:
@@ -41,12 +43,15 @@ def cell_sign(past: Record) -> float:
     return -1.0 if is_electrolyser(past) else 1.0
 
 
-def compare_cells(past: Record, rows: NDArray[np.intp], stack_uv_per_h: float | None) -> Cells:
-    """Cells share the stack's recoveries and conditions, so only their differences are fitted."""
+def compare_cells(past: Record, rows: NDArray[np.intp], stack_uv_per_h: float | None) -> CellRates:
+    """Each cell's rate: the stack's, plus the slope of the cell's distance from the median cell.
+
+    Cells share the stack's recoveries and conditions, so those drop out of the differences.
+    """
     levels = cell_levels(past, rows, BLOCKS) if past.cell_voltages else pd.DataFrame()
     levels = levels.loc[:, levels.count() >= 3]
     if levels.empty:
-        return Cells({}, {})
+        return CellRates({}, {})
     sign, usual = cell_sign(past), levels.median(axis=1)
     slopes, errors = _slopes(-1e6 * sign * levels.sub(usual, axis=0))
     if stack_uv_per_h is None:
@@ -54,13 +59,13 @@ def compare_cells(past: Record, rows: NDArray[np.intp], stack_uv_per_h: float | 
     else:
         usual_rate = stack_uv_per_h - slopes.mean()
     rates = {str(name): float(rate) for name, rate in (usual_rate + slopes).items()}
-    own = {str(name): float(error) for name, error in errors.items()}
+    standard_errors = {str(name): float(error) for name, error in errors.items()}
     if len(rates) < 2:
-        return Cells(rates, own)
+        return CellRates(rates, standard_errors)
 
     fastest = slopes.idxmax()
-    chance = -stdtrit(levels[fastest].count() - 2, FALSE_ALARM_SHARE / len(rates))
-    noise = chance * max(errors[fastest], errors.median())
+    critical_t = -stdtrit(levels[fastest].count() - 2, FALSE_ALARM_SHARE / len(rates))
+    noise = critical_t * max(errors[fastest], errors.median())
     faster = slopes[fastest] - slopes.drop(fastest).median()
     newest = np.flatnonzero(np.isfinite(past.values))[-min(NEWEST_ROWS, len(rows) // 4) :]
     now = sign * cell_levels(past, newest, 1).iloc[-1]
@@ -70,10 +75,11 @@ def compare_cells(past: Record, rows: NDArray[np.intp], stack_uv_per_h: float | 
         weakest = str(now.idxmin()) if lower > NOTABLE_VOLTAGE * abs(now.median()) else None
     stands_out = faster > max(noise, NOTABLE_RATE * abs(usual_rate), 1e-6)
     cluster = _upper_cluster(usual_rate + slopes, float(errors.median()))
-    return Cells(rates, own, weakest, str(fastest) if stands_out else None, cluster)
+    return CellRates(rates, standard_errors, cluster, weakest, str(fastest) if stands_out else None)
 
 
 def _upper_cluster(rates: pd.Series, error: float) -> tuple[str, ...]:
+    """The cells above the widest gap in the rates, if that gap is far beyond their scatter."""
     ordered = np.sort(rates)
     if len(ordered) < 6:
         return ()

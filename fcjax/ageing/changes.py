@@ -14,7 +14,7 @@ from fcjax.data.loss_terms import Design
 # A change is real once it is this likely to have moved the rate by this share. A user who asks
 # again every week then gets a false one in about one test of fifty.
 LIKELY, NOTABLE = 0.8, 0.15
-CLEARLY = 3.4  # the standard errors at which four tests in five get that far
+DETECTABLE = 3.4  # the standard errors at which four tests in five call a change real
 WORTH_KNOWING = 0.25  # of the rate: a test should be able to show a change of this share
 SURE = 0.99  # that one of two changes, and not its neighbour, moved the rate
 TOGETHER = 0.02  # of the record: changes this close have no rate between them, and act as one
@@ -27,11 +27,12 @@ class ChangeEffect:
     step: Estimate  # a loss is positive
     before: Rate  # since the change before it, or the start
     after: Rate  # until the next, or the end
-    differ: bool
-    more_h: float | None  # until it can be told; 0 if it can, and None if no longer test will tell
+    differ: bool  # whether the change clearly moved the rate
+    more_h: float | None  # of testing until `differ` is settled: 0 if it is, None if never
 
 
 def _is_clear(effect: Floats, rate: Floats, chance: float = LIKELY) -> bool:
+    """Whether more than `chance` of the draws move the rate notably, all in one direction."""
     least = NOTABLE * np.abs(rate)
     return bool(max(np.mean(effect > least), np.mean(effect < -least)) > chance)
 
@@ -46,12 +47,13 @@ def _rates_between(fit: Fit, groups: list[np.ndarray]) -> tuple[Floats, Floats]:
 
 
 def effects_of(events: Events, fit: Fit) -> tuple[ChangeEffect, ...]:
+    """The effect of each change made on purpose. Changes too close to tell apart share one."""
     series, found = fit.series, list[ChangeEffect]()
     apart = np.flatnonzero(np.diff(series.changes_h, prepend=-np.inf) > TOGETHER * series.span_h)
     groups = np.split(np.arange(len(series.changes_h)), apart)[1:]
     edges_h, rates = _rates_between(fit, groups)
     # Only a change's own term counts for it. The stack's path may bend by itself.
-    effects = series.scale * fit.draws[fit.design.terms == "change_rates"] / fit.shape.span_h
+    effects = series.scale * fit.coefficients("change_rates") / fit.shape.span_h
     # Where too few hours lie between two changes to say which one moved the rate, both did.
     for at in reversed(range(len(groups) - 1)):
         first, second = (effects[group].sum(axis=0) for group in groups[at : at + 2])
@@ -59,7 +61,7 @@ def effects_of(events: Events, fit: Fit) -> tuple[ChangeEffect, ...]:
         if _is_clear(first + second, rates[2 * at]) and not told_apart:
             groups[at : at + 2] = [np.concatenate(groups[at : at + 2])]
             edges_h, rates = _rates_between(fit, groups)
-    steps = series.scale * fit.draws[fit.design.terms == "change_steps"]
+    steps = series.scale * fit.coefficients("change_steps")
     for at, group in enumerate(groups):
         before, after, load_h = rates[2 * at], rates[2 * at + 2], edges_h[2 * at + 2]
         effect = effects[group].sum(axis=0)
@@ -67,7 +69,7 @@ def effects_of(events: Events, fit: Fit) -> tuple[ChangeEffect, ...]:
         gap, error = abs(np.mean(if_any)), np.std(if_any)
         differ, sought = _is_clear(effect, before), WORTH_KNOWING * abs(before.mean())
         # The gap seen so far is partly chance, so less is counted on.
-        needed = CLEARLY * error / (max(gap - error, sought) or 1e-100)
+        needed = DETECTABLE * error / (max(gap - error, sought) or 1e-100)
         more_h: float | None = 0.0 if differ or needed <= 1 else None
         if more_h is None and at == len(groups) - 1:
             hours = series.span_h * np.geomspace(0.01, 20, 14)

@@ -1,15 +1,18 @@
-"""The choices that are not linear in the model, and the shape that follows from them."""
+"""The choices that are not linear in the model, the shape that follows, and its evidence."""
 
-from collections.abc import Iterator
-from dataclasses import replace
-from typing import NamedTuple
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.ndimage import uniform_filter1d
 
 from fcjax.ageing.priors import AgeingPriors
-from fcjax.ageing.series import MIN_POINTS, LossSeries
+from fcjax.ageing.series import MIN_POINTS, LossSeries, dips
 from fcjax.blocks.arrays import Floats
-from fcjax.data.loss_terms import NUDGE, Shape, Shift
+from fcjax.blocks.regression import Noise, Regression, Solution, climb
+from fcjax.data.loss_terms import NUDGE, Design, Shape, Shift
 
 MOST_BENDS, POINTS_PER_BEND = 7, 4
 DRIFT_STEPS = 12
@@ -17,11 +20,8 @@ SPARSE_BREAK_IN = 0.03  # its time constant, as a share of a record of a few che
 MOST_GROUPS, POINTS_PER_GROUP, MOST_PARTIAL = 32, 8, 24
 # Reversible loss is a sum of parts that settle with time constants this far apart.
 TIME_CONSTANT_RATIO, FASTEST_H, SLOWEST_SETTLING_H = 3.3, 8.0, 100.0
-# Starts can be told from hours once their count strays this far from a steady pace.
-MIN_UNEVEN_STARTS = 1.5
-KEPT_SHARES = (0.15, 0.35, 0.55, 0.7, 0.85, 0.94, 0.98, 1.0)
-THOROUGH_REST_H = 3.0  # where every stop was shorter, none may have been a full recovery
-MIN_POINTS_BETWEEN = 2.5  # between full recoveries, for the loss that builds up to show
+# Real stacks stray further than the noise model says. That is measured in means over so many hours.
+STRAYING_H = 50.0
 
 
 class Choice(NamedTuple):
@@ -39,62 +39,23 @@ class Choice(NamedTuple):
 
 
 def spacing_h(series: LossSeries, choice: Choice) -> float:
-    """The length of the stretch between full recoveries in which the usual hour lies."""
+    """The mean length of the runs between full recoveries, each weighted by its length."""
     lengths = np.diff([0.0, *series.stops.operating_h[choice.full], series.points.hours[-1]])
     # With partial recoveries only, slower parts than this would pass for irreversible loss.
     runs = 2 if choice.recovers and not choice.full.any() else 1
     return float(np.sum(lengths**2) / np.sum(lengths) / runs)
 
 
-def possible_recoveries(series: LossSeries, priors: AgeingPriors) -> Iterator[tuple[Choice, float]]:
-    """Which stops may be the full recoveries, each with the logarithm of its prior odds.
-
-    First come the recoveries that were given. Then the longer stops, and those that gained most.
-    """
-    stops, for_partial = series.stops, priors.log_odds["partial_recovery"]
-    unseen, lengths = np.isnan(stops.length_h), np.nan_to_num(stops.length_h)
-    first = stops.recovery if stops.recovery.any() else lengths > lengths.max(initial=0) / 2
-    choices = [(first, 0.0)]
-    if len(series) < MIN_POINTS and not stops.recovery.any():
-        choices, lengths = [], np.zeros(len(lengths))
-    ordered = np.unique(np.append(0, lengths[lengths > 0]))
-    for at in np.argsort(ordered[:-1] / ordered[1:])[:3]:
-        if ordered[at + 1] > 1.25 * ordered[at]:
-            choices.append((unseen | (lengths >= ordered[at + 1]), 0.0))
-    if stops.recovery.sum() > 1:
-        for share in (0.35, 0.55):
-            large = first & (stops.gain > share * np.quantile(stops.gain[first], 0.85))
-            choices.append((large, for_partial * (1 + np.sum(first & ~large))))
-    tried, none = set(), np.zeros(len(lengths), bool)
-    for full, odds in choices:
-        shows = spacing_h(series, Choice(full)) >= MIN_POINTS_BETWEEN * series.gap_h
-        if shows and full.any() and full.tobytes() not in tried:
-            tried.add(full.tobytes())
-            shares = (1.0,) if full.all() else KEPT_SHARES
-            yield from ((Choice(full, kept), odds - np.log(len(shares))) for kept in shares)
-    if tried and stops.recovery.sum() > 1 and np.all(stops.length_h < THOROUGH_REST_H):
-        yield from ((Choice(none, kept), 2 * for_partial) for kept in KEPT_SHARES[1:-2])
-    if not tried:
-        yield Choice(none), 0.0
-
-
-def separable_starts(series: LossSeries) -> Floats | None:
-    """The share of all starts before each stretch; None where they keep step with the hours."""
-    hours, starts = series.points.hours, series.starts[series.points.stretch]
-    if starts[-1] < 4 * MIN_UNEVEN_STARTS or len(series) < MIN_POINTS:
-        return None
-    uneven = np.std(starts - np.polynomial.Polynomial.fit(hours, starts, 1)(hours))
-    return series.starts / series.starts[-1] if uneven > MIN_UNEVEN_STARTS else None
-
-
-def shape_of(series: LossSeries, choice: Choice, starts: Floats | None) -> Shape:
+def shape_of(series: LossSeries, choice: Choice) -> Shape:
+    """The shape that the search fits, in which a line with bends stands in for the path."""
     spacing, constants = spacing_h(series, choice), []
     slowest = spacing / 2 if choice.recovers else min(spacing / 4, SLOWEST_SETTLING_H)
     fastest = max(min(spacing / 20, FASTEST_H), series.gap_h)
     if (choice.recovers or choice.settles) and slowest > fastest:
         count = int(np.log(slowest / fastest) / np.log(TIME_CONSTANT_RATIO) + 1.5)
         constants = list(np.geomspace(slowest, fastest, count))
-    constants += [1e9 * spacing] * choice.recovers  # a part that keeps growing
+    if choice.recovers:
+        constants.append(1e9 * spacing)  # a part that keeps growing
     return Shape(
         first_h=series.points.hours[0],
         span_h=series.span_h,
@@ -103,7 +64,7 @@ def shape_of(series: LossSeries, choice: Choice, starts: Floats | None) -> Shape
         time_constants_h=np.array(constants),
         spacing_h=spacing,
         break_in_h=choice.break_in_h,
-        starts=starts,
+        starts=series.start_shares,
         bends=int(np.clip(len(series) // POINTS_PER_BEND - 1, 0, MOST_BENDS)),
         shifts=choice.shifts,
         turns_h=choice.turns_h,
@@ -113,15 +74,16 @@ def shape_of(series: LossSeries, choice: Choice, starts: Floats | None) -> Shape
 
 
 def groups_between(series: LossSeries, divides: np.ndarray) -> Floats:
-    """[stretches, groups]: the runs between the stops in `divides`, or neighbouring runs."""
+    """[stretches, groups] indicators of the runs between the stops `divides`, pooled if many."""
     runs = int(divides.sum()) + 1
     groups = min(runs, MOST_GROUPS, len(series) // POINTS_PER_GROUP)
     run = np.append(0, np.cumsum(divides))
     return (run[:, None] * groups // runs == np.arange(groups)).astype(float)
 
 
-def in_full(series: LossSeries, choice: Choice, shape: Shape, fit: dict[str, Floats]) -> Shape:
-    """With a path, and the terms that say how far the chosen shape and its `fit` may be off."""
+def final_shape(series: LossSeries, choice: Choice, fit: dict[str, Floats]) -> Shape:
+    """The search's shape with a path, a drift, and terms linearised about a first `fit` by term."""
+    shape = shape_of(series, choice)
     ramp_h, stops_h = series.span_h / DRIFT_STEPS, series.stops.operating_h[choice.full]
     ramps = [Shift(shape.first_h + ramp_h * step, ramp_h) for step in range(DRIFT_STEPS)]
     steps = map(Shift, stops_h[:: 1 + len(stops_h) // DRIFT_STEPS])
@@ -149,3 +111,104 @@ def _kept_shares(series: LossSeries, choice: Choice) -> Floats:
     if timed.any():
         relative[timed] = lengths[timed] / np.median(lengths[timed])
     return np.where(choice.full, 0.0, choice.kept**relative)
+
+
+class LinearFit(NamedTuple):
+    design: Design
+    regression: Regression
+    solution: Solution
+
+    def coefficients(self, term: str) -> Floats:
+        return self.solution.mean[self.design.terms == term]
+
+
+@dataclass(frozen=True, eq=False)
+class Hypothesis:
+    """One account of a record: what happened in it, its noise, and the points that count."""
+
+    whole: LossSeries  # every point
+    priors: AgeingPriors
+    choice: Choice
+    noise: Noise
+    settled: np.ndarray  # [points] False for the warm-up and spikes
+    used: np.ndarray  # [points] False for dips too
+    shift_log_priors: Mapping[Shift, float] = field(default_factory=dict)
+
+    @functools.cached_property
+    def series(self) -> LossSeries:
+        return self.whole.only(self.used)
+
+    def choosing(self, **changes: Any) -> "Hypothesis":
+        return replace(self, choice=self.choice._replace(**changes))
+
+    def with_shifts(self, more: Mapping[Shift, float]) -> "Hypothesis":
+        """With `more` shifts, each mapped to the logarithm of its prior chance."""
+        shifted = self.choosing(shifts=tuple(dict.fromkeys([*self.choice.shifts, *more])))
+        return replace(shifted, shift_log_priors={**self.shift_log_priors, **more})
+
+    def without_dips(self) -> "Hypothesis":
+        return replace(self, used=self.settled & ~dips(self.whole, self.residuals()))
+
+    @property
+    def shifts_log_prior(self) -> float:
+        return sum(self.shift_log_priors[shift] for shift in self.choice.shifts)
+
+    def design(self) -> Design:
+        return Design(shape_of(self.whole, self.choice), self.series.points)
+
+    def fit(
+        self, design: Design | None = None, noise: Noise | None = None, **sizes: float
+    ) -> LinearFit:
+        """The regression on the points in use. `sizes` replace the priors' for some terms."""
+        series, design = self.series, design or self.design()
+        regression = Regression(design.columns, series.loss, series.covariance(noise or self.noise))
+        scales = self.priors.scales(design.terms, **sizes)
+        return LinearFit(design, regression, regression.solve(scales))
+
+    def with_best_noise(self, *strides: int, **sizes: float) -> tuple[float, "Hypothesis"]:
+        """The log evidence under the best noise model nearby, and the hypothesis with that one."""
+        design = self.design()
+
+        @functools.cache
+        def score(noise: Noise) -> float:
+            if np.isinf(prior := self.whole.noise_log_prior(noise)):
+                return prior
+            return prior + self.fit(design, noise, **sizes).solution.log_evidence
+
+        best = climb(score, self.noise, strides or (2,))[0]
+        return score(best), replace(self, noise=best)
+
+    def evidence(self, severity: Floats | None = None) -> float:
+        """The log evidence; -inf where a break-in would be a loss, or a reversible loss a gain."""
+        design = self.design()
+        if severity is not None:
+            design.add("severity", severity)
+        trial = self.fit(design)
+        if self.choice.break_in_h and trial.coefficients("break_in")[0] <= 0:
+            return -np.inf
+        if self.choice.settles and design.of("reversible")[-1] @ trial.solution.mean <= 0:
+            return -np.inf
+        return trial.solution.log_evidence
+
+    def severity(self) -> Floats:
+        """Columns that scale the reversible loss of each stretch between recoveries."""
+        design, _, solution = self.fit()
+        groups = groups_between(self.whole, self.whole.stops.recovery)[self.series.points.stretch]
+        return (design.of("reversible") @ solution.mean)[:, None] * groups
+
+    def residuals(self) -> Floats:
+        """The loss less the fit, at every point, used or not."""
+        columns = Design(shape_of(self.whole, self.choice), self.whole.points).columns
+        return self.whole.loss - columns @ self.fit().solution.mean
+
+    def straying(self) -> float:
+        """The standard deviation of a running mean of the residuals, dips included."""
+        width = max(round(STRAYING_H / self.whole.gap_h), 1)
+        return float(uniform_filter1d(self.residuals()[self.settled], width).std())
+
+
+def likeliest(
+    options: list[tuple[Hypothesis, float]], severity: Floats | None = None
+) -> Hypothesis:
+    """The most probable of some hypotheses, each given with its log prior odds."""
+    return max(options, key=lambda option: option[0].evidence(severity) + option[1])[0]

@@ -20,10 +20,12 @@ CYCLE_ROWS = 100  # in a cycle the level moves from day to day, and a new one mu
 NEW_PATTERN_NOISE, NEW_PATTERN_SHARE = 3.0, 0.4
 # Without cells, a stack must have lost this share for good, and then be back within this of it.
 WORN_SHARE, BACK_SHARE = 0.01, 0.3
-LONGER, LAY_UP_H = 3.0, 100.0  # a lay-up: so many times any earlier rest or, with none, so long
+LONGER, LAY_UP_H = 3.0, 100.0  # a lay-up: so many times any earlier rest; with none, so long
 
 
 class LevelShift(NamedTuple):
+    """A shift of level as it is reported, in the target's unit."""
+
     time_h: float  # on the log's clock
     size: float  # a loss is positive
     left: float  # the part that stays
@@ -43,6 +45,7 @@ class Events:
 
 
 def find_events(past: Record, recoveries_h: ArrayLike, changes_h: ArrayLike, given: bool) -> Events:
+    """The newest stack's part of a record, with its stops. `given`: the recoveries are certain."""
     earlier, (first, lay_ups) = None, _newest_stack(past, stops_of(past, recoveries_h), given)
     if first:
         earlier, past = past.rows(0, first), replace(past.rows(first, len(past)), age_offset_h=0.0)
@@ -68,19 +71,20 @@ def find_events(past: Record, recoveries_h: ArrayLike, changes_h: ArrayLike, giv
 
 
 def _newest_stack(past: Record, stops: Stops, given: bool) -> tuple[int, list[int]]:
-    """The first row of the newest stack, and those after stops that leave a new one in doubt."""
+    """The first row of the newest stack, and of each run that may or may not be another new one."""
     read = np.flatnonzero(np.isfinite(past.values))
     if not (len(stops.rows) and is_output(past)):
         return 0, []
-    health, first, fresh, lay_ups = health_sign(past) * past.values[read], 0, [0], []
+    health, first, recovered_at, lay_ups = health_sign(past) * past.values[read], 0, [0], []
 
     def level(start: int, rows: int = LEVEL_ROWS) -> float:
         return float(np.median(health[start : start + rows]))
 
     def is_back(at: int, rows: int, length_h: float) -> bool:
-        """From the level after the last recovery. In a cycle, each stop is one."""
-        first_lay_up = fresh[-1] == first and length_h > LAY_UP_H
-        last = max(at - rows, first) if past.in_a_cycle or first_lay_up else fresh[-1]
+        """Whether the stack was worn before reading `at`, and is nearly as new from there on."""
+        first_lay_up = recovered_at[-1] == first and length_h > LAY_UP_H
+        # Wear is read just after the last recovery. In a cycle, each stop is one.
+        last = max(at - rows, first) if past.in_a_cycle or first_lay_up else recovered_at[-1]
         new, worn = level(first, rows), level(first, rows) - level(last, rows)
         return worn > WORN_SHARE * abs(new) and new - level(at, rows) < BACK_SHARE * worn
 
@@ -89,7 +93,7 @@ def _newest_stack(past: Record, stops: Stops, given: bool) -> tuple[int, list[in
         if gain > 0 and min(at - first, len(read) - at) >= MIN_READINGS:
             new, before, after = level(first), level(max(at - LEVEL_ROWS, first)), level(at)
             if after - before > (new - before) / 2:
-                replaced = _new_pattern(past, read, [at - LEVEL_ROWS, first, fresh[-1]], at)
+                replaced = _new_pattern(past, read, [at - LEVEL_ROWS, first, recovered_at[-1]], at)
                 if replaced is None and not (given and recovery):  # the user may know of a rest
                     rows = CYCLE_ROWS if past.in_a_cycle else LEVEL_ROWS
                     back = is_back(at, LEVEL_ROWS, length_h) and is_back(at, rows, length_h)
@@ -98,12 +102,16 @@ def _newest_stack(past: Record, stops: Stops, given: bool) -> tuple[int, list[in
                     replaced = back and bool(length_h <= LONGER * rested_h)
                     lay_ups += [row] if back and length_h > LONGER * rested_h else []
                 first = at if replaced else first
-        fresh += [at] * bool(recovery or first == at)
+        if recovery or first == at:
+            recovered_at.append(at)
     return int(read[first]) if first else 0, lay_ups
 
 
 def _new_pattern(past: Record, read: np.ndarray, earlier: list[int], at: int) -> bool | None:
-    """Whether the cells stand to each other as at none of the `earlier` readings, if they show."""
+    """Whether the cells' offsets from their mean at `at` differ from those at all of `earlier`.
+
+    Both count among the rows `read`. None where the cells are too few or too alike to tell.
+    """
     if len(past.cell_voltages) < 3:
         return None
 

@@ -46,7 +46,7 @@ class Paths(NamedTuple):
         return Paths._make(trait[index] for trait in self)
 
     def loss(self, ages: Floats) -> Floats:
-        """[ages, paths], from `ages` [ages] or [ages, paths]."""
+        """[ages, paths]: each path's lasting loss at `ages`, which is [ages] or [ages, paths]."""
         x, width = ages.reshape(len(ages), -1), self.knee_width * self.knee_age
         main = ((x + self.delay) ** self.power - self.delay**self.power) / self._main_so_far()
         since = np.maximum(x - self.knee_age, 0) / width
@@ -54,6 +54,7 @@ class Paths(NamedTuple):
         return self.steady_share * x + (1 - self.steady_share) * main + knee
 
     def present_rate(self) -> Floats:
+        """The slope of each path's `loss` at the present age, which is 1."""
         since = np.maximum(1 / self.knee_age - 1, 0) / self.knee_width
         return self._rate_without_knee(1.0) + self._knee_rate() * since**2 / (1 + since**2)
 
@@ -65,6 +66,7 @@ class Paths(NamedTuple):
         return self.steady_share + (1 - self.steady_share) * main
 
     def _knee_rate(self) -> Floats:
+        """The rate that the knee adds once it has fully set in."""
         return self.knee_size * self._rate_without_knee(np.minimum(self.knee_age, 1))
 
 
@@ -80,7 +82,7 @@ class Kind(NamedTuple):
 
 
 def evenly(count: int, dimensions: int) -> Floats:
-    """[dimensions, count] points in the unit cube. Any first few fill it evenly too."""
+    """[dimensions, count]: a low-discrepancy (Kronecker) sequence in the unit cube."""
     primes = np.array([2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37])[:dimensions]
     return np.outer(np.sqrt(primes), np.arange(count) + 0.5) % 1
 
@@ -112,7 +114,8 @@ class PathPrior:
     units: int = 0
     steady_below: float = 0.0
 
-    def _at(self, kind: np.ndarray, shares: Floats, first_knee: float = 0.0) -> Paths:
+    def _at_quantiles(self, kind: np.ndarray, shares: Floats, first_knee: float = 0.0) -> Paths:
+        """Paths of each `kind`, whose traits lie at the quantiles `shares` [traits, paths]."""
         values = np.empty(shares.shape)
         for number, (_, traits) in enumerate(self.kinds.values()):
             own = kind == number
@@ -122,7 +125,7 @@ class PathPrior:
         return Paths(kind, *values)
 
     def chances(self, stack_rate: float = np.inf) -> Floats:
-        """Of the kinds; for a stack's output, given its loss in percent per 1,000 h."""
+        """Each kind's chance. For a stack's output, given its loss in percent per 1,000 h."""
         steady = self.steady_below / (self.steady_below + max(stack_rate, 1e-9))
         own = np.array([kind.chance for kind in self.kinds.values()])
         return (1 - steady) * own / own.sum() + steady * (np.arange(len(own)) == 0)
@@ -139,24 +142,24 @@ class PathPrior:
             Their traits, and their `loss` at any ages.
         """
         kind = rng.choice(len(self.kinds), count, p=self.chances(stack_rate))
-        return self._at(kind, rng.uniform(size=(len(TRAITS), count)))
+        return self._at_quantiles(kind, rng.uniform(size=(len(TRAITS), count)))
 
     @functools.cached_property
     def library(self) -> Paths:
-        """Paths that fill each kind evenly, but for knees that have begun.
+        """A fixed quasi-random sample of paths, which stands for the prior.
 
-        Those are rare, and yet a record that shows one needs many to choose from. So they get a
-        fixed share of the paths, and `library_weights` makes up for that.
+        Knees that have begun are rare, yet a record that shows one needs many to choose from. So
+        they are oversampled, and `library_weights` are the importance weights.
         """
         number, kind = np.divmod(np.arange(LIBRARY), len(self.kinds))
-        shares, begun = evenly(LIBRARY, len(TRAITS))[:, number], self._begun[kind]
+        shares, begun = evenly(LIBRARY, len(TRAITS))[:, number], self._knee_chances[kind]
         knee = shares[TRAITS.index("knee_age")]
         early, late = knee / BEGUN_SHARE, (knee - BEGUN_SHARE) / (1 - BEGUN_SHARE)
         knee[:] = np.where(early < 1, begun * early, begun + (1 - begun) * late)
-        return self._at(kind, shares)
+        return self._at_quantiles(kind, shares)
 
     @property
-    def _begun(self) -> Floats:
+    def _knee_chances(self) -> Floats:
         """For each kind, the chance that a knee has begun."""
         knees = (np.array(kind.traits["knee_age"]) for kind in self.kinds.values())
         return np.array([each[each[:, 0] < 1, 2].sum() / each[:, 2].sum() for each in knees])
@@ -164,14 +167,13 @@ class PathPrior:
     def library_weights(self, stack_rate: float = np.inf) -> Floats:
         """The chance of each path in the `library`."""
         kind, has_begun = self.library.kind, self.library.knee_age < 1
-        chances = self.chances(stack_rate)[kind] * np.where(
-            has_begun, self._begun[kind], 1 - self._begun[kind]
-        )
+        begun = self._knee_chances[kind]
+        chances = self.chances(stack_rate)[kind] * np.where(has_begun, begun, 1 - begun)
         return chances / np.bincount(2 * kind + has_begun)[2 * kind + has_begun]
 
     def with_fresh_futures(self, paths: Paths) -> Paths:
         """Draws anew the traits that no record shows, since many draws may share one path."""
-        fresh = self._at(paths.kind, evenly(len(paths.kind), len(TRAITS)), first_knee=1.0)
+        fresh = self._at_quantiles(paths.kind, evenly(len(paths.kind), len(TRAITS)), first_knee=1.0)
         knee = {
             trait: np.where(paths.knee_age < 1, getattr(paths, trait), getattr(fresh, trait))
             for trait in _UNSEEN_BEFORE_A_KNEE
@@ -207,6 +209,7 @@ def read_prior(source: str | os.PathLike) -> PathPrior:
 
 @functools.lru_cache(maxsize=8)
 def _parsed(text: bytes) -> PathPrior:
+    """The prior in a file's JSON. Cached, since its library of paths is slow to build."""
     stored = json.loads(text)
     if stored["format"] != FORMAT:
         raise ValueError(f"format {stored['format']}")
@@ -228,7 +231,8 @@ class Pace(NamedTuple):
 
     Attributes:
         ahead_h: [times] hours under load from now, rising from 0.
-        worth_h: [times, draws] the hours at the present rate that would cost as much.
+        worth_h: [times, draws] equivalent hours: the loss by each of `ahead_h`, over the present
+            rate. It equals `ahead_h` while the rate holds, and exceeds it once ageing speeds up.
     """
 
     ahead_h: Any
@@ -240,19 +244,18 @@ def pace_of(paths: Paths, age_h: float, level: Floats | float, rate: Floats) -> 
     speeds = np.exp(np.outer(np.sqrt(np.log1p((AHEAD[1:] + AHEAD[:-1]) / 2)), paths.tilt))
     ages = 1 + np.cumsum(np.pad(np.diff(AHEAD)[:, None] * speeds, ((1, 0), (0, 0))), axis=0)
     loss = paths.loss(ages)
-    worth_h = age_h * (loss - loss[0]) / paths.present_rate()
+    equivalent_h = age_h * (loss - loss[0]) / paths.present_rate()
     # Only a health that falls towards zero has shares to lose.
     share_per_h = np.divide(rate, level, out=np.zeros(len(rate)), where=(rate > 0) & (level > 0))
-    fed = (worth_h * share_per_h * np.abs(paths.feedback)).clip(1e-9)
+    fed = (equivalent_h * share_per_h * np.abs(paths.feedback)).clip(1e-9)
     gain = np.where(
         paths.feedback > 0, np.expm1(fed.clip(max=20)) / fed.clip(max=20), np.log1p(fed) / fed
     )
-    gains_h = np.maximum(
-        np.diff(worth_h * gain, axis=0), np.outer(age_h * np.diff(AHEAD), paths.floor)
-    )
+    least_h = np.outer(age_h * np.diff(AHEAD), paths.floor)
+    gains_h = np.maximum(np.diff(equivalent_h * gain, axis=0), least_h)
     return Pace(age_h * AHEAD, np.cumsum(np.pad(gains_h, ((1, 0), (0, 0))), axis=0))
 
 
 def steady_pace(unit_h: float) -> Pace:
-    """The present rate, for a thousand times `unit_h`."""
+    """The pace at which the present rate holds, for a thousand times `unit_h`."""
     return Pace(unit_h * AHEAD, np.repeat(unit_h * AHEAD[:, None], DRAWS, axis=1))

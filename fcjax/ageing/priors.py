@@ -91,7 +91,7 @@ class AgeingPriors:
         noise: The least and the most white noise. Its logarithm is uniform between them.
         shifts_per_record: How many shifts of level a record is expected to hold.
         shift_forms: The chance of each form, given a shift.
-        log_odds: Of the discrete readings of a record, each against its plain alternative.
+        log_odds: Of the search's discrete choices, each against its plain alternative.
         unseen_after_settling: With no full recovery, the chance that some of a fall which began
             fast is reversible; and the length of test, in hours, by which that chance has halved.
         unseen_on_a_line: The same for a straight fall.
@@ -138,7 +138,7 @@ class AgeingPriors:
         return resized(np.full(len(terms), WIDE), terms, {**self.sizes, **chosen})
 
     def alternatives(self, terms: np.ndarray) -> list[Options]:
-        """Independent sets of sizes to choose from, for those of `terms` that have such."""
+        """For those of `terms` whose size is uncertain, independent sets of possible sizes."""
         turns = {0.0: 1 - self.turned, self.size_of("turns"): self.turned}
         uneven = [
             ({"severity": severity, "leftover": leftover, "carried": leftover}, np.log(chance))
@@ -161,6 +161,7 @@ GivenPriors = AgeingPriors | PathPrior | str | os.PathLike | None
 
 
 def shipped_prior(target: str, unit: str) -> PathPrior:
+    """The prior for fuel cells if the health column's name or unit is a fuel cell's."""
     is_fuel_cell = is_electric(unit) or _FUEL_CELL_HEALTH.search(target)
     return read_prior("fuel_cell" if is_fuel_cell else "general")
 

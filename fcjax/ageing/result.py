@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from fcjax.ageing.cells import CellRates
 from fcjax.ageing.events import Events
 from fcjax.ageing.paths import Pace, Paths, pace_of
 from fcjax.ageing.posterior import Fit
@@ -18,6 +19,7 @@ CELL_T_90 = 1.76  # Student's t, for the 16 levels on which a cell's rate rests
 class _WithInterval:
     @classmethod
     def of(cls, draws: Floats) -> Self:
+        """The median and the 90 % interval of the draws. Adding zero turns -0.0 into 0.0."""
         return cls(*(np.quantile(draws, QUANTILES) + 0.0).tolist())
 
     def times(self, factor: float) -> Self:
@@ -82,13 +84,13 @@ class Posterior(NamedTuple):
         return pace_of(paths, age_h, self.sign * self.level, self.rate)
 
     def first(self, count: int) -> "Posterior":
-        """So many of the draws."""
+        """The posterior with only its first `count` draws."""
         drawn = ("level", "rate", "reversible", "reversible_rate", "severity")
         return self._replace(**{name: getattr(self, name)[:count] for name in drawn})
 
 
-@dataclass(frozen=True)
-class Rates:
+@dataclass(frozen=True, kw_only=True)
+class Rates(CellRates):
     """In the target's unit, except where a name says µV."""
 
     irreversible: Rate  # over the record, from all causes
@@ -100,21 +102,14 @@ class Rates:
     without_starts: Rate | None
     # `rate.times(cell_uv_factor)` is in µV/h per cell. None where that has no meaning.
     cell_uv_factor: float | None
-    cell_uv_per_h: dict[str, float]  # each cell's irreversible rate
-    cell_errors: dict[str, float]  # the standard error of its difference from the other cells'
-    faster_cells: tuple[str, ...]  # the upper cluster, where the cells plainly fall into two
-    # The one whose voltage is worst now, and the one that ages fastest, where they stand out.
-    weakest_cell: str | None
-    fastest_cell: str | None
     recoveries: tuple[Recovery, ...]
-    full_recoveries_h: Floats = field(
-        compare=False
-    )  # the stops that cleared all reversible loss, even where there was little
+    # The stops that cleared all reversible loss, even where there was little.
+    full_recoveries_h: Floats = field(compare=False)
     constant: bool  # False where the present rate clearly differs from the whole record's
     early: Rate | None  # the irreversible rate over each half of the record
     late: Rate | None
-    # Where it is not constant, and no change made on purpose accounts for that: when it passed
-    # the whole record's, on the log's clock, and what it had been before.
+    # Where the rate is not constant, and no change made on purpose accounts for that: when it
+    # crossed the whole record's rate, on the log's clock, and what it had been before.
     changed_h: float | None
     before: Rate | None
     break_in_end_h: float | None  # on the log's clock; past the record's end if it still goes on
@@ -123,8 +118,6 @@ class Rates:
     initial: float | None
     # Whether too few recoveries leave it open that much of the fall would come back.
     maybe_reversible: bool
-    # From when, until when and how far the level moved in a way that the model cannot account for.
-    misfit: tuple[float, float, float] | None
     notes: tuple[str, ...]
     events: Events = field(repr=False, compare=False)
     recovered_level: Floats = field(repr=False, compare=False)  # [rows] of `events.record`
@@ -133,7 +126,7 @@ class Rates:
     fit: Fit = field(repr=False, compare=False)
 
     def of_cell(self, name: str) -> Rate:
-        """In µV/h. Its doubt is its own and the stack's."""
+        """One cell's rate in µV/h, whose interval joins its own error and the stack's."""
         rate, stack = self.cell_uv_per_h[name], self.irreversible.times(self.cell_uv_factor or 0.0)
         sides = [stack.per_h - stack.low, stack.high - stack.per_h]
         below, above = np.hypot(sides, CELL_T_90 * self.cell_errors[name]).tolist()

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fcjax.ageing.choices import Choice, in_full, shape_of
+from fcjax.ageing.choices import Choice, final_shape, shape_of
 from fcjax.ageing.events import find_events
 from fcjax.ageing.paths import Pace, pace_of
 from fcjax.ageing.priors import GivenPriors, priors_for
@@ -62,17 +62,16 @@ def sample_record(
     recoveries_h = hours[recovery_every::recovery_every] if recovery_every else hours[:0]
     series = series_of(find_events(blank, recoveries_h, (), given=True))
 
-    onsets_h = rng.uniform(0, series.end_h, rng.poisson(priors.shifts_per_record) * (readings > 50))
+    shifts = rng.poisson(priors.shifts_per_record)
+    onsets_h = rng.uniform(0, series.end_h, shifts if readings > 50 else 0)
     choice = Choice(series.stops.recovery, shifts=tuple(map(Shift, onsets_h)))
-    shape = shape_of(series, choice, None)
-    parts = len(shape.time_constants_h)
+    parts = len(shape_of(series, choice).time_constants_h)
     reversible = priors.size_of("reversible") * np.abs(rng.normal(size=parts)) / max(parts, 1)
-    design = Design(in_full(series, choice, shape, {"reversible": reversible}), series.points)
+    design = Design(final_shape(series, choice, {"reversible": reversible}), series.points)
     sizes = {"level": 0.0, "break_in": 0.0}
     for options in priors.alternatives(design.terms):
-        sizes |= options[
-            int(np.argmax([odds for _, odds in options] + rng.gumbel(size=len(options))))
-        ][0]
+        pick = np.argmax([odds for _, odds in options] + rng.gumbel(size=len(options)))
+        sizes |= options[pick][0]
     coefficients = priors.scales(design.terms, **sizes) * rng.normal(size=len(design.terms))
     coefficients[design.terms == "reversible"] = reversible
 

@@ -79,33 +79,26 @@ class Status:
         higher = past.other_loads[current := max(past.other_loads)]
         read = np.isfinite(higher + past.values)
         slope, at_first = np.polyfit(past.age_offset_h + past.read_h[read], higher[read], 1)
-        return current, float(
-            (1 - self.sign * slope / rate.per_h) / (1 + at_first / self.initial.value)
-        )
+        times = (1 - self.sign * slope / rate.per_h) / (1 + at_first / self.initial.value)
+        return current, float(times)
 
     @property
     def priors(self) -> AgeingPriors:
         return self.rates.fit.priors
 
     def at(self, record: Record, as_of_h: float, plan: Plan) -> "Status":
-        """That of another record or hour, with the same changes and priors."""
-        return status_at(record, as_of_h, plan, None, self.changes_h, self.priors)
-
-    @property
-    def changes_h(self) -> list[float]:
-        return [time_h for _, time_h in self.rates.events.changes]
+        """The status of another record or hour, with the same changes and priors."""
+        changes_h = [time_h for _, time_h in self.rates.events.changes]
+        return status_at(record, as_of_h, plan, None, changes_h, self.priors)
 
     def recoveries_ahead(self, schedule: Schedule | None = None) -> tuple[Floats, float]:
-        """The hours under load to each of the next ones, and their spacing after those."""
+        """The hours under load to the next recoveries, padded with inf; and the spacing after."""
         schedule = schedule or self.schedule
         load = 1 / self.clock_per_h
         span_h = np.max(schedule.planned_h - schedule.as_of_h, initial=schedule.step_h)
         coming_h = schedule.future_h(span_h + (LISTED + 1) * (schedule.spacing_h or 1))[:LISTED]
-        ahead_h = np.pad(
-            load * (coming_h - schedule.as_of_h),
-            (0, LISTED - len(coming_h)),
-            constant_values=np.inf,
-        )
+        ahead_h = np.full(LISTED, np.inf)
+        ahead_h[: len(coming_h)] = load * (coming_h - schedule.as_of_h)
         return ahead_h, load * (schedule.spacing_h or np.inf)
 
     @functools.cached_property
@@ -138,6 +131,7 @@ def status_at(
     changes_h: Sequence[float] = (),
     priors: GivenPriors = None,
 ) -> Status:
+    """Fits the model to what the record holds before `as_of_h`."""
     past = record.before(as_of_h)
     if not len(past):
         raise UserError(f"The record has no reading before {as_of_h:g} h. Use a later origin.")
@@ -188,19 +182,23 @@ def initial_value(past: Record, given: float | None = None, rates: Rates | None 
 
 
 def plausible(past: Record, value: float, beside: float) -> bool:
-    """Whether a stack could show both. Other health columns may change many times over."""
-    most = OTHER_UNIT if past.target in ("voltage", "power") else 100 * OTHER_UNIT
-    if past.target not in ("voltage", "power") and abs(beside) <= np.nanstd(past.values):
-        return True  # it starts near zero, so no ratio means anything
-    return value / beside < most and (value / beside >= 1 / most or most > OTHER_UNIT)
+    """Whether `value` is near enough to `beside` to be in the same unit, for the same stack.
+
+    Health other than voltage or power may fall to any share, and grow many times over.
+    """
+    if past.target in ("voltage", "power"):
+        return 1 / OTHER_UNIT <= value / beside < OTHER_UNIT
+    # Near zero, no ratio means anything.
+    return bool(abs(beside) <= np.nanstd(past.values)) or value / beside < 100 * OTHER_UNIT
 
 
 def first_level(past: Record) -> Initial:
+    """The median of the first readings after the warm-up, with no model."""
     rows = np.flatnonzero(np.isfinite(past.values))
     hours, slack = past.operating_h[rows], TIME_TOLERANCE * past.step_h
     # A record of minutes has no hour 1, so its first fifth stands for the warm-up. The first of
     # a few check-ups is no warm-up.
-    from_h = min(INITIAL_FROM_H, hours[-1] / 5) * (past.step_h <= SPARSE_H)
+    from_h = min(INITIAL_FROM_H, hours[-1] / 5) if past.step_h <= SPARSE_H else 0.0
     rows, hours = rows[hours >= from_h - slack], hours[hours >= from_h - slack]
     # Where a gap or a long step hides those hours, the window opens with the next reading.
     until_h = INITIAL_TO_H if hours[0] <= INITIAL_TO_H else hours[0] + INITIAL_TO_H - from_h

@@ -1,6 +1,6 @@
 """The terms whose sum is a stack's loss. Each gives a few columns of a linear model."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -9,11 +9,12 @@ from numpy.typing import NDArray
 
 from fcjax.blocks.arrays import Floats
 
-# Shares of a record at which a path is read. A slowing one bends most at first, and a knee last.
+# The knots of a path of ageing, as shares of a record. They crowd at both ends, since a path that
+# slows bends most at the start, and one with a knee at the end.
 PAST = (1 - np.cos(np.linspace(0, np.pi, 25))) / 2
 
-NUDGE = 0.01  # of a stop's share, for a derivative
-NONE = np.empty(0)
+NUDGE = 0.01  # the finite-difference step in the share of reversible loss that a stop leaves
+NONE = np.empty(0)  # no columns
 # No year's weather is a pure sine, so a few months' curvature must not pin the whole wave.
 HARMONICS, SWELLS = np.array([1.0, 0.1]), np.array([1.0, 0.6, 0.4])
 
@@ -33,10 +34,11 @@ class Shift(NamedTuple):
 
     @classmethod
     def at(cls, stop_h: float) -> "Shift":
-        """A sudden one, which a reading taken at that very hour already shows."""
+        """A lasting step at `stop_h`, which a reading taken at that very hour already shows."""
         return cls(np.nextafter(stop_h, -np.inf))
 
     def column(self, hours: Floats) -> Floats:
+        """The share of the shift that is present at each of the hours."""
         since_h = np.maximum(hours - self.onset_h, 0)
         come = np.minimum(since_h / self.ramp_h, 1) if self.ramp_h else np.sign(since_h)
         return come * np.exp(-since_h / self.healing_h) * (hours < self.cleared_h)
@@ -65,7 +67,7 @@ class Shape:
     changes_h: Floats = field(default_factory=lambda: NONE)  # those made on purpose
     # Hours under load, the angle of the year at each, and the likely size of its effect.
     seasons: tuple[Floats, Floats, float] | None = None
-    swell: float = 0.0  # its likely size
+    swell: float = 0.0  # the likely size of slow waves that have no trend
     drift: tuple[Shift, ...] = ()  # many small shifts, which make a random walk
     surplus: tuple[int, float] | None = None  # the newest full recovery's stop, and a likely size
     # For the terms that are derivatives: a first fit's coefficients, the [stretches, groups] that
@@ -80,11 +82,12 @@ def level(shape: Shape, at: Points) -> Floats:
 
 
 def _from_middle(shape: Shape, at: Points) -> Floats:
+    """The hours, scaled to run from -0.5 to 0.5 over the record."""
     return (at.hours - shape.first_h) / shape.span_h - 0.5
 
 
 def path(shape: Shape, at: Points) -> Floats:
-    """Its coefficients are the lasting loss at the knots of PAST."""
+    """A piecewise linear path, whose coefficients are the lasting loss at the knots PAST."""
     return between_knots(at.hours / shape.path_h) if shape.path_h else NONE
 
 
@@ -99,6 +102,7 @@ def bends(shape: Shape, at: Points) -> Floats:
 
 
 def turns(shape: Shape, at: Points) -> Floats:
+    """A hinge at each hour at which the rate was found to change suddenly."""
     return np.maximum(at.hours[:, None] - np.array(shape.turns_h), 0) / shape.span_h
 
 
@@ -119,6 +123,7 @@ def change_rates(shape: Shape, at: Points) -> Floats:
 
 
 def season(shape: Shape, at: Points) -> Floats:
+    """The first harmonics of a yearly wave."""
     if shape.seasons is None:
         return NONE
     hours, angles, size = shape.seasons
@@ -130,20 +135,18 @@ def swell(shape: Shape, at: Points) -> Floats:
     """The Legendre polynomials of degrees 2 to 4, which add nothing to a least-squares slope."""
     if not shape.swell:
         return NONE
-    return (
-        shape.swell
-        * np.polynomial.legendre.legvander(2 * _from_middle(shape, at), 4)[:, 2:]
-        * SWELLS
-    )
+    polynomials = np.polynomial.legendre.legvander(2 * _from_middle(shape, at), 4)[:, 2:]
+    return shape.swell * polynomials * SWELLS
 
 
 def drift(shape: Shape, at: Points) -> Floats:
+    """The increments of a random walk of the level, scaled to a total variance of 1."""
     steps = np.transpose([step.column(at.hours) for step in shape.drift])
     return steps / np.sqrt(max(len(shape.drift), 1))
 
 
 def reversible(shape: Shape, at: Points, kept: Floats | None = None) -> Floats:
-    """Parts that build up under load, each at its own pace, and that stops take back."""
+    """Loss that builds up under load and that stops take back: a column per time constant."""
     kept, lengths = shape.kept if kept is None else kept, np.diff(shape.began_h)
     since_h = at.hours - shape.began_h[at.stretch]
     columns = np.empty((len(at.hours), len(shape.time_constants_h)))
@@ -156,7 +159,7 @@ def reversible(shape: Shape, at: Points, kept: Floats | None = None) -> Floats:
 
 
 def _left_by_stops(kept: Floats, grown: Floats) -> Floats:
-    """What each leaves follows from what the last one left: a bidiagonal system."""
+    """The reversible loss x at each stretch's start, from x' = kept (x + grown (1 - x))."""
     from scipy.linalg import lapack  # slow to import, and reading most logs needs none
 
     bands = np.array([np.ones(len(kept) + 1), np.append(-kept * (1 - grown), 0)])
@@ -164,6 +167,7 @@ def _left_by_stops(kept: Floats, grown: Floats) -> Floats:
 
 
 def _usual_reversible(shape: Shape, at: Points, kept: Floats | None = None) -> Floats:
+    """The total reversible loss under the first fit's coefficients."""
     return reversible(shape, at, kept) @ shape.first_fit["reversible"]
 
 
@@ -183,19 +187,19 @@ def leftover(shape: Shape, at: Points) -> Floats:
 
 
 def carried(shape: Shape, at: Points) -> Floats:
-    """What a recovery gives back beyond the usual, and keeps. Likewise a share."""
+    """A lasting step at each group's first recovery, as a share of the usual reversible loss."""
     if shape.groups is None:
         return NONE
     return np.cumsum(leftover(shape, at)[:, :0:-1], axis=1)
 
 
 def surplus(shape: Shape, at: Points) -> Floats:
-    """What the newest recovery gave back beyond all that. Only the next one shows if it lasts."""
+    """A step of its own at the newest full recovery, since only the next shows if it lasts."""
     return np.where(at.stretch > shape.surplus[0], shape.surplus[1], 0.0) if shape.surplus else NONE
 
 
 def kept(shape: Shape, at: Points) -> Floats:
-    """How the loss moves with the share that the short stops leave."""
+    """The derivatives of the loss by the share of the reversible loss that short stops leave."""
     if shape.nudges is None:
         return NONE
     moved = [_usual_reversible(shape, at, shape.kept - NUDGE * nudge) for nudge in shape.nudges]
@@ -203,13 +207,14 @@ def kept(shape: Shape, at: Points) -> Floats:
 
 
 def break_in(shape: Shape, at: Points) -> Floats:
+    """A loss at the start that decays exponentially."""
     if not shape.break_in_h:
         return NONE
     return np.exp(np.minimum((shape.first_h - at.hours) / shape.break_in_h, 1))
 
 
 def break_in_time(shape: Shape, at: Points) -> Floats:
-    """How the loss moves with the logarithm of break-in's time constant."""
+    """The derivative of the loss by the logarithm of break-in's time constant."""
     if not (shape.break_in_h and len(shape.first_fit.get("break_in", ()))):
         return NONE
     since = (at.hours - shape.first_h) / shape.break_in_h
@@ -243,7 +248,7 @@ LASTING = ("ageing", "starts", "changes", "drift", "surplus")  # beside the shif
 
 
 class Design:
-    """A shape's columns at some points."""
+    """The design matrix of a shape at some points, with each column's term and part."""
 
     def __init__(self, shape: Shape, at: Points) -> None:
         rows = len(at.hours)
@@ -255,14 +260,11 @@ class Design:
         self.parts = np.repeat(list(TERMS.values()), widths)
 
     def of(self, *parts: str) -> Floats:
-        """Times all the coefficients, this is the sum of those parts of the loss."""
+        """The design matrix, with zeros in the columns of all other parts of the loss."""
         return self.columns * [part in parts for part in self.parts.tolist()]
 
-    def by_term(self, coefficients: Floats, terms: Collection[str]) -> dict[str, Floats]:
-        return {term: coefficients[self.terms == term] for term in terms}
-
     def add(self, term: str, columns: Floats) -> None:
-        """More columns, which belong to no part."""
+        """Appends columns that belong to no part of the loss."""
         self.columns = np.hstack([self.columns, columns])
         self.terms = np.append(self.terms, [term] * columns.shape[1])
         self.parts = np.append(self.parts, [""] * columns.shape[1])

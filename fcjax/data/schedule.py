@@ -7,8 +7,7 @@ import numpy as np
 
 from fcjax.blocks.arrays import Floats
 from fcjax.data.record import TIME_TOLERANCE, Record
-from fcjax.data.recoveries import detect_recoveries
-from fcjax.data.stops import without_trips
+from fcjax.data.recoveries import detect_recoveries, without_trips
 
 # Hours of the first reading after each recovery, past and planned. None: detect them.
 Plan = Sequence[float] | None

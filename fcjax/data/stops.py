@@ -9,10 +9,7 @@ from fcjax.blocks.arrays import Floats
 from fcjax.data.direction import health_sign
 from fcjax.data.record import TIME_TOLERANCE, Record
 
-LEVEL_READINGS = 3
-# Beside the full recoveries, a trip is at most this long, and gives back at most this much.
-TRIP_LENGTH, TRIP_GAIN = 0.75, 0.6
-REGULAR = 0.2  # the share by which the gaps of a schedule differ from the usual one
+LEVEL_READINGS = 3  # on each side of a stop, whose medians give its gain
 
 
 class Stops(NamedTuple):
@@ -26,7 +23,7 @@ class Stops(NamedTuple):
 
 
 def stops_of(record: Record, recoveries_h: ArrayLike = ()) -> Stops:
-    """The stops that have a reading before and after them."""
+    """The logged stops and the given recoveries that have a reading before and after them."""
     readings = np.flatnonzero(np.isfinite(record.values))
     step_h, load_h = record.step_h, record.load_h
     resumed_h = np.full(len(record) + 1, np.nan)
@@ -65,44 +62,3 @@ def stops_of(record: Record, recoveries_h: ArrayLike = ()) -> Stops:
         recovery=np.isin(rows, recovered),
         gain=health_sign(record) * (after - before),
     )
-
-
-def on_schedule(stops: Stops) -> NDArray[np.bool_]:
-    """The recoveries that came one usual spacing before or after another."""
-    hours, found = stops.operating_h[stops.recovery], np.zeros(len(stops.rows), bool)
-    if len(hours) > 3:
-        turns = np.abs(hours[:, None] - hours) / np.quantile(np.diff(hours), 0.6)
-        found[stops.recovery] = (np.abs(turns - 1) < REGULAR).any(axis=1)
-    return found
-
-
-def without_trips(record: Record, recoveries_h: Floats) -> Floats:
-    """The recoveries, less those that gave back a part and were short or out of turn."""
-    if len(recoveries_h) < 3:
-        return recoveries_h
-    stops = stops_of(record, recoveries_h)
-    length_h, gain = stops.length_h[stops.recovery], stops.gain[stops.recovery]
-    if len(gain) != len(recoveries_h):
-        return recoveries_h
-    lengths = np.unique(length_h[np.isfinite(length_h)])
-    divides = lengths[1:][lengths[:-1] < TRIP_LENGTH * lengths[1:]]
-    choices = [length_h >= long_h for long_h in divides[::-1]]
-    large = gain > TRIP_GAIN * np.quantile(gain, 0.9)
-    if large.sum() >= 3 and _unevenness(recoveries_h[large]) < REGULAR / 2:
-        choices.append(large)
-    uneven = _unevenness(recoveries_h) > REGULAR
-    for full in choices:
-        # One long outage gives back more than the usual rest, and does not make that a trip.
-        doubted = full.sum() > 1 and (uneven or full is not large)
-        if (
-            doubted
-            and not full.all()
-            and np.median(gain[~full]) < TRIP_GAIN * np.median(gain[full])
-        ):
-            return recoveries_h[full]
-    return recoveries_h
-
-
-def _unevenness(times_h: Floats) -> float:
-    gaps = np.diff(times_h)
-    return float(np.mean(np.abs(gaps / np.median(gaps) - 1)))

@@ -8,7 +8,7 @@ from scipy.stats import multivariate_t
 
 from fcjax.ageing.mixture import NOISE_FREEDOM, Component, PathMixture
 from fcjax.ageing.paths import read_prior
-from fcjax.blocks.regression import AFTER_CLEARING, LATTICE, Covariance, Noise, Regression
+from fcjax.blocks.regression import AFTER_RESET, LATTICE, Covariance, Noise, Regression
 from fcjax.data.health.reweighting import Weighted
 from fcjax.data.loss_terms import PAST, between_knots
 
@@ -26,8 +26,8 @@ def both(noise, rng):
     for row in range(ROWS):
         kept = np.exp(-gaps[row - 1] / memory) if row else 0.0
         share = 1 - kept**2
-        if row and noise.cleared and recovers[row - 1]:
-            kept, share = 0.0, AFTER_CLEARING
+        if row and noise.resets and recovers[row - 1]:
+            kept, share = 0.0, AFTER_RESET
         loadings[row] = kept * loadings[row - 1]
         loadings[row, row] = np.sqrt(variance * share * roughness[row])
     dense = loadings @ loadings.T + np.diag(roughness / counts)
@@ -53,9 +53,9 @@ def test_the_posterior_is_that_of_a_dense_solve(noise, seed):
     np.testing.assert_allclose(0.7**2 * found.covariance, expected, atol=1e-7)
     patterns = rng.normal(size=(ROWS, 2))
     left = 0.7**2 * np.linalg.solve(total, patterns)
-    np.testing.assert_allclose(regression.unexplained(found, patterns), left, atol=1e-7)
+    np.testing.assert_allclose(regression.marginal_solve(found, patterns), left, atol=1e-7)
     np.testing.assert_allclose(
-        found.times_root(regression.pull(found, patterns)), gain @ patterns, atol=1e-7
+        found.times_root(regression.whitened_shift(found, patterns)), gain @ patterns, atol=1e-7
     )
 
 
@@ -94,10 +94,10 @@ def test_a_path_s_evidence_is_that_of_a_dense_student_t(noise, seed):
     scales, regression = 1.5 * ~knots, Regression(columns, readings, covariance)
     mixture = PathMixture(read_prior("general"), PAST, knots, 3.0)
     found, expected = [], []
-    for spread in (0.4, 0.9):
-        model = Component.of(0.0, regression, scales, spread)
-        found += [*mixture._weighed(model, 3)[0] - mixture.log_chances[:3]]
+    for noise_sd in (0.4, 0.9):
+        model = Component.of(0.0, regression, scales, noise_sd)
+        found += [*mixture._by_path(model, 3)[0] - mixture.log_chances[:3]]
         for path in (columns[:, knots] @ mixture.shapes[:, :3]).T:
-            total = spread**2 * dense + columns * scales**2 @ columns.T + 9 * np.outer(path, path)
+            total = noise_sd**2 * dense + columns * scales**2 @ columns.T + 9 * np.outer(path, path)
             expected.append(multivariate_t(shape=total, df=NOISE_FREEDOM).logpdf(readings))
     np.testing.assert_allclose(np.diff(found), np.diff(expected), atol=1e-4)

@@ -1,4 +1,4 @@
-"""The one road from a posterior, a pace and a schedule to lives. Pure JAX."""
+"""Levels ahead, and when they cross a threshold, from a posterior and a pace. Pure JAX."""
 
 from typing import Any, NamedTuple
 
@@ -41,11 +41,11 @@ def levels_ahead(
         The recovered level and the operating level, each as [times, draws].
     """
     now, ahead_h, listed_h = posterior, jnp.asarray(ahead_h), jnp.asarray(recoveries.ahead_h)
-    times_h, worth_h = map(jnp.asarray, pace)
+    times_h, table_h = map(jnp.asarray, pace)
     after = jnp.searchsorted(times_h, ahead_h).clip(1, len(times_h) - 1)
     share = (ahead_h - times_h[after - 1]) / (times_h[after] - times_h[after - 1])
-    worth_h = worth_h[after - 1] + share[:, None] * (worth_h[after] - worth_h[after - 1])
-    recovered = now.level - now.sign * now.rate * worth_h
+    equivalent_h = table_h[after - 1] + share[:, None] * (table_h[after] - table_h[after - 1])
+    recovered = now.level - now.sign * now.rate * equivalent_h
 
     def built(since_h: Array) -> Array:
         return jnp.interp(since_h, jnp.asarray(now.build_up_h), jnp.asarray(now.build_up))
@@ -58,13 +58,13 @@ def levels_ahead(
     reversible = (passed == 0)[:, None] * now.reversible + growth[:, None] * now.severity
     # Reversible loss levels off: past the longest run so far, it grows as the logarithm of time.
     shown_h, run_h = jnp.maximum(now.since_h, 1.0), since_h + (passed == 0) * now.since_h
-    worth_h = jnp.minimum(run_h, shown_h) + shown_h * jnp.log(jnp.maximum(run_h / shown_h, 1))
-    reversible += (worth_h - run_h + since_h)[:, None] * now.reversible_rate
+    slowed_h = jnp.minimum(run_h, shown_h) + shown_h * jnp.log(jnp.maximum(run_h / shown_h, 1))
+    reversible += (slowed_h - run_h + since_h)[:, None] * now.reversible_rate
     return recovered, recovered - now.sign * reversible
 
 
 def turning_hours(pace: Pace, recoveries: Recoveries) -> Array:
-    """Hours between which both levels are all but straight."""
+    """The hours of the pace and both sides of each recovery. Levels are linear between them."""
     listed_h = jnp.minimum(jnp.asarray(recoveries.ahead_h), pace.ahead_h[-1])
     return jnp.sort(jnp.concatenate([pace.ahead_h, listed_h * (1 - JUST_BEFORE), listed_h]))
 

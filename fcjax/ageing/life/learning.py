@@ -26,14 +26,12 @@ from fcjax.errors import UserError, listing
 CUTS = np.array([0.1, 0.17, 0.3, 0.45, 0.6, 0.75])  # shares of a record's age
 LATER_LEVELS = 2  # scored after each cut, evenly apart in the logarithm of age
 FUTURES = 4  # for each draw of the past
-CLEARLY = (
-    2.0  # standard deviations of the level, by which a later one must be worse than any before
-)
-FOR_THE_PAST = 0.05  # the weight of the log likelihood of the record up to the cut
+SIGMAS = 2.0  # of the level, by which a later one must be worse than any before the cut
+PAST_WEIGHT = 0.05  # the weight of the log likelihood of the record up to the cut
 KEPT = 0.04  # of each round's start, so that no path is ever ruled out
 STRAY = 0.005  # the chance of a time that no path explains
 ROUNDS = 3
-STIFFNESS = 0.09  # the score that a move of the chances by 1 must gain for each unit of `worth`
+STIFFNESS = 0.09  # the ridge penalty on the log chances, for each unit that the start counts as
 LOG_RATIOS = np.linspace(-3, 3, 48)  # of a predicted time to the true one. The score ends there
 
 
@@ -51,6 +49,7 @@ def _tables(prior: PathPrior) -> list[Floats]:
 
 
 def _with_tables(prior: PathPrior, tables: Sequence[Floats]) -> PathPrior:
+    """The prior with other chances, in the order of `_tables`, rounded to four figures."""
     chances, *rest = ([float(f"{each:.4g}") for each in table] for table in tables)
     kinds = {}
     for (name, kind), chance in zip(prior.kinds.items(), chances, strict=True):
@@ -61,6 +60,7 @@ def _with_tables(prior: PathPrior, tables: Sequence[Floats]) -> PathPrior:
 
 
 def _ranges_of(prior: PathPrior, paths: Paths) -> sparse.csr_array:
+    """[paths, chances]: 1 for each path's kind, and for the range in which each trait lies."""
     columns, first = np.tile(paths.kind, (1 + len(TRAITS), 1)), len(prior.kinds)
     for number, kind in enumerate(prior.kinds.values()):
         own = paths.kind == number
@@ -73,7 +73,7 @@ def _ranges_of(prior: PathPrior, paths: Paths) -> sparse.csr_array:
 
 
 def _hindcast(then: Status, levels: Floats, true_h: Floats) -> Hindcast:
-    """The draws' times to some `levels`, signed so that lower is worse, beside the true ones."""
+    """Compares each draw's time to some `levels` of health (lower is worse) with the true time."""
     fit, prior = then.rates.fit, then.priors.paths
     assert prior
     now = posterior_of(then.rates.events, fit, losses_of(fit), np.random.default_rng(0))
@@ -81,7 +81,7 @@ def _hindcast(then: Status, levels: Floats, true_h: Floats) -> Hindcast:
     paths = prior.with_fresh_futures(fit.paths.chosen(repeated))
     level, rate = now.sign * now.level[repeated], now.rate[repeated]
     pace = pace_of(paths, then.age_h, level, rate)
-    # A draw's time lies beyond as many of these hours as it has not fallen so far by.
+    # A draw's place among LOG_RATIOS is how many of these hours find it still above the level.
     hours = np.outer(true_h, np.exp(LOG_RATIOS))
     weights = np.stack([np.interp(hours, pace.ahead_h, row) for row in np.eye(len(AHEAD))], -1)
     errors = np.sum(level - rate * (weights @ pace.worth_h) > levels[:, None, None], axis=1)
@@ -89,31 +89,33 @@ def _hindcast(then: Status, levels: Floats, true_h: Floats) -> Hindcast:
 
 
 def _hindcasts(record: Record, prior: PathPrior) -> Iterator[Hindcast]:
-    """None for a record with no reading after its fourth."""
+    """A hindcast from each cut of the record after which it went on to lose clearly more."""
     if np.isfinite(record.values).sum() <= MIN_READINGS:
         return
     whole = status_at(record, record.end_h, priors=prior)
     past = whole.past
     read = np.flatnonzero(np.isfinite(past.values[: whole.rates.events.collapse_row]))
     hours, health = past.read_h[read], whole.sign * whole.rates.recovered_level[read]
-    worst, doubt = np.minimum.accumulate(health), CLEARLY * np.std(whole.rates.posterior.level)
+    worst, error = np.minimum.accumulate(health), SIGMAS * np.std(whole.rates.posterior.level)
 
     def nearest(wanted_h: Floats, first: int, last: int) -> np.ndarray:
         at = np.abs(hours[:, None] - wanted_h).argmin(axis=0)
         return np.unique(at.clip(first, last)) if first <= last else at[:0]
 
     for cut in nearest(CUTS * hours[-1], MIN_READINGS - 1, len(read) - 2).tolist():
-        later = nearest(
-            np.geomspace(hours[cut], hours[-1], LATER_LEVELS + 1)[1:], cut + 1, len(read)
-        )
-        later = later[(worst[later] < worst[cut] - doubt) & (health[later] < worst[later] + doubt)]
+        later_h = np.geomspace(hours[cut], hours[-1], LATER_LEVELS + 1)[1:]
+        later = nearest(later_h, cut + 1, len(read))
+        later = later[(worst[later] < worst[cut] - error) & (health[later] < worst[later] + error)]
         if len(later):
             then = whole.at(past.rows(0, read[cut] + 1), past.time_h[read[cut]] + past.step_h, None)
             yield _hindcast(then, health[later], hours[later] - then.past.run_h)
 
 
 def _ways_to_move(prior: PathPrior, keep: set[str]) -> Iterator[Floats]:
-    """For each table, [chances, ways]. A trait may only shift and narrow, which keeps it smooth."""
+    """For each table of chances, the [chances, directions] in which their logarithms may move.
+
+    A trait's distribution may only shift and narrow, which keeps it smooth.
+    """
     yield np.eye(len(prior.kinds))
     for (name, kind), trait in itertools.product(prior.kinds.items(), TRAITS):
         chances = np.array(kind.traits[trait])[:, 2]
@@ -125,7 +127,7 @@ def _ways_to_move(prior: PathPrior, keep: set[str]) -> Iterator[Floats]:
 def _improved(
     start: PathPrior, units: Sequence[Sequence[Hindcast]], worth: float, keep: Iterable[str]
 ) -> PathPrior:
-    """`units` holds each one's hindcasts under `start`, which counts as `worth` more units."""
+    """The prior that best scores each unit's hindcasts, with `start` counted as `worth` units."""
     tables = _tables(start)
     before, moves = np.concatenate(tables), linalg.block_diag(*_ways_to_move(start, set(keep)))
     # The chances of a pool move among themselves. Each table is one, and so is each kept kind.
@@ -141,26 +143,26 @@ def _improved(
         return moved - np.log(pooled(before * np.exp(moved)) / pooled(before))
 
     def cost(amounts: Floats) -> tuple[float, Floats]:
-        """The ranked logarithmic score of the log times, and the pull of the start."""
+        """The ranked logarithmic score of the log times plus a ridge penalty, and the gradient."""
         logs, total, slope = log_factors(amounts), 0.0, np.zeros(len(before))
         for unit in units:
             for ranges, errors in unit:
                 log_weights = ranges @ logs
-                weights, pull = softmax(log_weights), 0.0
-                total -= FOR_THE_PAST * logsumexp(log_weights) / len(unit)
+                weights, by_draw = softmax(log_weights), 0.0
+                total -= PAST_WEIGHT * logsumexp(log_weights) / len(unit)
                 share = np.diff(LOG_RATIOS)[0] / len(unit) / len(errors)
                 for places in errors:
                     sooner = np.cumsum(np.bincount(places, weights, len(LOG_RATIOS) + 1))[:-1]
                     right = np.where(LOG_RATIOS > 0, sooner, 1 - sooner) + STRAY
                     total -= share * np.log(right).sum()
                     by_ratio = -share * np.sign(LOG_RATIOS) / right
-                    pull += np.append(np.cumsum(by_ratio[::-1])[::-1], 0)[places]
-                slope += (weights * (pull - weights @ pull - FOR_THE_PAST / len(unit))) @ ranges
+                    by_draw += np.append(np.cumsum(by_ratio[::-1])[::-1], 0)[places]
+                slope += (
+                    weights * (by_draw - weights @ by_draw - PAST_WEIGHT / len(unit))
+                ) @ ranges
         slope = (slope - before * np.exp(logs) * pooled(slope) / pooled(before)) @ moves
-        return (
-            total + worth * STIFFNESS * float(amounts @ amounts),
-            slope + 2 * worth * STIFFNESS * amounts,
-        )
+        penalty = worth * STIFFNESS
+        return total + penalty * float(amounts @ amounts), slope + 2 * penalty * amounts
 
     found = optimize.minimize(cost, np.zeros(moves.shape[1]), jac=True, method="L-BFGS-B", tol=1e-5)
     after = before * ((1 - KEPT) * np.exp(log_factors(found.x)) + KEPT)

@@ -23,8 +23,8 @@ _lives, _levels_ahead = stage(lives, BRIEF), stage(levels_ahead, BRIEF)
 _turning_hours = stage(turning_hours)
 
 
-def _single(tree: Any) -> Any:
-    """One type and one shape for every stack, so that all share compiled code."""
+def _float32(tree: Any) -> Any:
+    """Every leaf as a float32 array, so that all stacks share compiled code."""
     return jax.tree.map(lambda leaf: np.asarray(leaf, np.float32), tree)
 
 
@@ -40,39 +40,41 @@ class Prospects:
     def reach_h(self) -> float:
         """How far ahead a life counts as reached."""
         near_h = max(RECORD_LENGTHS * self.record_h, self.least_h)
-        ages = np.mean(self.posterior.rate > 0) >= SURELY
-        return float(min(max(near_h, MOST_H * ages), self.pace.ahead_h[-1]))
+        if np.mean(self.posterior.rate > 0) >= SURELY:
+            near_h = max(near_h, MOST_H)
+        return float(min(near_h, self.pace.ahead_h[-1]))
 
-    def _about(self, level: float) -> tuple[Posterior, Pace, Recoveries]:
-        """Levels count from `level`, since single precision would blur a small margin."""
+    def _relative_to(self, level: float) -> tuple[Posterior, Pace, Recoveries]:
+        """The inputs of `lives` in float32, less `level` so that a small margin is not blurred."""
         now = self.posterior._replace(level=self.posterior.level - level)
-        return _single((now, self.pace, self.recoveries))
+        return _float32((now, self.pace, self.recoveries))
 
     def hours(self, limit: float) -> Floats:
-        """[2, draws]: to the limit, by the recovered level and by the operating level."""
-        return np.array(_lives(*self._about(limit), np.float32(0)), float)
+        """[2, draws]: the hours to the limit, by the recovered level and by the operating level."""
+        return np.array(_lives(*self._relative_to(limit), np.float32(0)), float)
 
     def at_present_rate(self) -> "Prospects":
         return replace(self, pace=steady_pace(self.pace.ahead_h[-1] / AHEAD[-1]))
 
     def lives(self, limit: Threshold) -> tuple[Life, Life]:
-        """By the recovered level, and by the operating level."""
+        """The life to a threshold by the recovered level, and that by the operating level."""
         expected_h = self.hours(limit.value)
         expected_h[expected_h > self.reach_h] = np.inf
         steady_h = self.at_present_rate().hours(limit.value)
-        return life_from(limit, expected_h[0], steady_h[0]), life_from(
-            limit, expected_h[1], steady_h[1]
-        )
+        recovered, operating = (life_from(limit, expected_h[at], steady_h[at]) for at in (0, 1))
+        return recovered, operating
 
     def levels(self, ahead_h: Floats) -> Floats:
         """[2, times, draws]: the recovered level and the operating level."""
         centre = float(np.median(self.posterior.level))
-        return centre + np.array(_levels_ahead(*self._about(centre), _single(ahead_h)), float)
+        return centre + np.array(
+            _levels_ahead(*self._relative_to(centre), _float32(ahead_h)), float
+        )
 
     def fan(self, until_h: float) -> tuple[Floats, Floats]:
         """Hours ahead, and both levels' quantiles there as [2, QUANTILES, times]."""
         evenly = Pace(np.linspace(0, until_h, FAN_POINTS), np.zeros((FAN_POINTS, DRAWS)))
-        ahead_h = np.array(_turning_hours(*_single((evenly, self.recoveries))), float)
+        ahead_h = np.array(_turning_hours(*_float32((evenly, self.recoveries))), float)
         kept = np.append(True, np.diff(ahead_h) > 0)
         bands = np.quantile(self.levels(ahead_h)[:, kept], QUANTILES, axis=2)
         return ahead_h[kept], bands.swapaxes(0, 1)

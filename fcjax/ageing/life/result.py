@@ -1,4 +1,4 @@
-"""What ends a life, and what is reported of one."""
+"""What ends a life, what is reported of one, and its verdict against a target."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.ndimage import median_filter
 
+from fcjax.ageing.foresight import first_enough, narrowing
 from fcjax.ageing.status import Calendar, Status, plausible
 from fcjax.blocks.arrays import Floats
 from fcjax.blocks.robust import LEVELS
@@ -17,7 +18,9 @@ from fcjax.errors import UserError
 LEVEL_SHARE = 0.02
 # A level that comes back by this share of its allowance, beyond a recovery's gain, had only dipped.
 COMES_BACK = 0.1
-MUCH_LARGER = 1.15
+MUCH_LARGER = 1.15  # a loss at a higher load, over that at the reference, that is worth telling
+CLOSES = 0.8  # the chance with which an open verdict closes within `more_h`
+SOONEST, TRIED = 0.05, 14  # the shortest extension, as a share of the record; and how many
 
 
 @dataclass(frozen=True)
@@ -77,9 +80,9 @@ class Life:
 
 
 def as_at_a_higher_load(limit: Threshold, initial: float, times: float) -> Threshold | None:
-    """What a loss comes to at the reference, if it is so many `times` as large at the higher load.
+    """The level at the reference load at which a higher load has lost as much as `limit` allows.
 
-    None where that makes little difference.
+    Losses are `times` as large at that load. None where that makes little difference.
     """
     if times < MUCH_LARGER or limit.ended_h is not None:
         return None
@@ -89,7 +92,7 @@ def as_at_a_higher_load(limit: Threshold, initial: float, times: float) -> Thres
 def end_of_life(
     status: Status, loss_percent: Sequence[float], values: Sequence[float]
 ) -> tuple[Threshold, ...]:
-    """Thresholds from losses, then from absolute values."""
+    """The checked thresholds that end a life: first the losses, then the absolute values."""
     past, sign, initial = status.past, status.sign, status.initial.value
     if initial == 0 and len(loss_percent):
         raise UserError(
@@ -103,9 +106,8 @@ def end_of_life(
                 "such as 10, or an absolute value as life.threshold."
             )
     for value in values:
-        if not (sign * (initial - value) > 0 and np.isfinite(value)) or not (
-            plausible(past, value, initial)
-        ):
+        is_worse = np.isfinite(value) and sign * (initial - value) > 0
+        if not (is_worse and plausible(past, value, initial)):
             raise UserError(
                 f"life.threshold is {value:g}, but the {past.target} starts at {initial:.4g} "
                 f"{past.unit} and {'falls' if sign > 0 else 'rises'} with age. Give it in that "
@@ -123,10 +125,8 @@ def _ended_h(status: Status, limit: float) -> float | None:
     """The age at which a running median crossed the limit for good. None while it has not."""
     past, allowance = status.past, status.sign * (status.initial.value - limit)
     read = np.isfinite(past.values)
-    ages_h, loss = (
-        past.age_offset_h + past.operating_h[read],
-        status.sign * (status.initial.value - past.values[read]),
-    )
+    ages_h = past.age_offset_h + past.operating_h[read]
+    loss = status.sign * (status.initial.value - past.values[read])
     level = median_filter(loss, 2 * int(LEVEL_SHARE * len(loss) / 2) + 1, mode="nearest")
     if status.sign * (status.rates.operating_now - limit) > 0 and (level[-3:] < allowance).any():
         return None
@@ -138,12 +138,13 @@ def _ended_h(status: Status, limit: float) -> float | None:
 
 
 def _hours(draws_h: Floats) -> list[float | None]:
+    """The 5, 50 and 95 % quantiles of some lives, with None for an infinite one."""
     found = np.quantile(draws_h, LEVELS, method="inverted_cdf")
     return [float(hours) if np.isfinite(hours) else None for hours in found]
 
 
 def life_from(threshold: Threshold, samples_h: Floats, steady_h: Floats) -> Life:
-    """`steady_h` are the same draws' lives at the present rate."""
+    """The summary of the drawn lives `samples_h`. `steady_h` are theirs at the present rate."""
     (q05, q50, q95), (low, present, high) = _hours(samples_h), _hours(steady_h)
     return Life(
         loss_percent=threshold.loss_percent,
@@ -162,8 +163,63 @@ def life_from(threshold: Threshold, samples_h: Floats, steady_h: Floats) -> Life
 
 
 def dated(life: Life, calendar: Calendar | None) -> Life:
+    """The life with the dates of its three quantiles, where the record has a calendar."""
     if calendar is None:
         return life
     origin, clock_per_h = np.datetime64(calendar[0]), calendar[1]
     hours = np.array([life.q05_h, life.q50_h, life.q95_h], float)
     return replace(life, dates=tuple(day_after(origin, clock_per_h * each) for each in hours))
+
+
+def verdict_of(steady_h: Floats, needed_h: float) -> str:
+    """Whether the 90 % interval of some lives lies above `needed_h`, below it, or across it."""
+    low, high = np.quantile(steady_h, [0.05, 0.95], method="inverted_cdf")
+    return "met" if low >= needed_h else "missed" if high < needed_h else "open"
+
+
+def _more_h(life: Life, status: Status, needed_h: float) -> float:
+    """The further hours of testing after which an open verdict has probably closed.
+
+    Each draw is taken for the truth in turn, and the estimate narrows in on it.
+    """
+    fit = status.rates.fit
+    # As a rate, which is what a longer test measures: the share by which it is under the allowed.
+    margin = 1 - needed_h / np.maximum(life.steady_h, 1e-6 * needed_h)
+    low, middle, high = np.quantile(margin, LEVELS)
+    more_h = np.geomspace(min(SOONEST * fit.series.span_h, needed_h), needed_h, TRIED)
+    left = narrowing(fit, more_h)[:, None]
+    later = middle + np.sqrt(1 - left**2) * (margin - middle)
+    closed = (later > left * (middle - low)) | (later < -left * (high - middle))
+    return first_enough(more_h, closed.mean(axis=1), CLOSES) or float(round(needed_h))
+
+
+def _crossed_h(life: Life, status: Status, operating: bool) -> float:
+    """The age at which the fitted level, operating or recovered, passed the life's threshold."""
+    trough = status.trough if operating else 0.0
+    past, levels = status.past, status.rates.recovered_level
+    ages_h = np.append(0, past.age_offset_h + past.operating_h)
+    margins = status.sign * (np.append(status.initial.value, levels) - life.threshold)
+    last = np.flatnonzero(margins > trough).max(initial=0)
+    around = slice(last, last + 2)
+    by_the_level = np.interp(-trough, -margins[around], ages_h[around])
+    return min(float(by_the_level), life.ended_h if operating and life.ended_h else np.inf)
+
+
+def against_target(life: Life, status: Status, target_h: float | None, operating: bool) -> Life:
+    """The same life, with its verdict, its chance of lasting to an age, and the rate allowed."""
+    if target_h is None:
+        return life
+    trough = status.trough if operating else 0.0
+    if (needed_h := target_h - status.age_h) <= 0:
+        lasted = not life.already_past or _crossed_h(life, status, operating) >= target_h
+        verdict = "met" if lasted else "missed"
+        return replace(life, p_reaches_target=float(lasted), verdict=verdict, more_h=0.0)
+    margin = status.sign * (status.rates.recovered_now - life.threshold) - trough
+    verdict = verdict_of(life.steady_h, needed_h)
+    return replace(
+        life,
+        p_reaches_target=float(np.mean(life.samples_h > needed_h)),
+        allowed_per_h=max(margin, 0.0) / needed_h,
+        verdict=verdict,
+        more_h=_more_h(life, status, needed_h) if verdict == "open" else 0.0,
+    )

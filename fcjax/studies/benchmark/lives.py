@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from fcjax.ageing.life.remaining import EndOfLife, remaining_life
+from fcjax.ageing.life.remaining import remaining_life
 from fcjax.ageing.status import first_level
 from fcjax.blocks.arrays import Floats
 from fcjax.config.settings import Settings
@@ -56,7 +56,7 @@ def _asked_at(whole: Record, origin_h: float, loss: float, given: float | None) 
 
 def questions(entry: Entry, settings: Settings) -> Iterator[Question]:
     whole, given = entry.record, settings.life.initial
-    for loss in entry.loss_percent or EndOfLife.loss_percent:
+    for loss in entry.loss_percent or (10,):
         initial = given or first_level(whole).value
         life_h = true_life(*_losses(whole, initial, health_sign(whole)), loss) if initial else 0.0
         if life_h < np.inf:

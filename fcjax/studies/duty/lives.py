@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from fcjax.ageing.life.checkups import follow
 from fcjax.ageing.life.crossing import Recoveries
 from fcjax.ageing.life.prospects import Prospects
+from fcjax.ageing.mixture import follow
 from fcjax.ageing.paths import DRAWS, pace_of
 from fcjax.ageing.priors import shipped_prior
 from fcjax.ageing.result import Posterior

@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fcjax.ageing.life.result import Life, as_at_a_higher_load, life_from
-from fcjax.ageing.life.verdict import verdict_of
+from fcjax.ageing.life.result import Life, as_at_a_higher_load, life_from, verdict_of
 from fcjax.ageing.paths import DRAWS
 from fcjax.blocks.arrays import Floats
 from fcjax.blocks.robust import WIDTH_90

@@ -1,4 +1,4 @@
-"""Compares the designs of a rainbow stack, as a fleet compares its groups."""
+"""Compares the designs of cell in one stack, as a fleet compares its groups of stacks."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -39,7 +39,7 @@ def groups_of_cells(record: Record, groups: Mapping[str, Sequence[str]]) -> dict
 
 
 def compare_designs(rates: Rates, groups: Mapping[str, str]) -> list[Comparison]:
-    """In V/h per cell. The doubt in the stack's rate is common to all cells, and drops out."""
+    """Compares the groups' rates in V/h per cell. The stack's own error is shared and cancels."""
     names = [name for name in groups if name in rates.cell_uv_per_h]
     per_h, errors = (
         1e-6 * np.array([each[name] for name in names])

@@ -15,7 +15,7 @@ from fcjax.data.schedule import WEEK_H
 from fcjax.errors import UserError
 from fcjax.forecast.preparation import MIN_TRAINING_ROWS
 
-ALPHA = 0.2
+ALPHA = 0.2  # a prediction is good within this share of the true remaining life
 HINDCASTS, FEWEST_WEEKS, MOST_WEEKS = 6, 4, 8
 # In hindsight, the level is a running median over this share of the record.
 LEVEL_SHARE = 0.1
@@ -27,7 +27,6 @@ class AlphaLambda:
     """Predictions of the time to a loss that the record went on to reach. inf: not reached."""
 
     threshold: float
-    loss_percent: float | None
     reached_h: float  # on the log's clock
     issued_h: Floats
     true_h: Floats  # hours under load that were in fact left
@@ -35,7 +34,6 @@ class AlphaLambda:
     q50_h: Floats
     q95_h: Floats
     alpha: float
-    share_within: float  # of the medians, within alpha of the true remaining life
     prognostic_horizon_h: float  # 0 where even the last prediction missed
 
 
@@ -66,7 +64,7 @@ def prognostic_horizon(true_h: Floats, predicted_h: Floats, tolerance_h: Floats 
 
 
 def _statuses(status: Status, times_h: Floats) -> list[Status]:
-    """What was known at each time. A time at which too little was is left out."""
+    """The status as it was known at each time, leaving out times with too few readings."""
     found = []
     for time_h in times_h.tolist():
         with contextlib.suppress(UserError):
@@ -75,7 +73,7 @@ def _statuses(status: Status, times_h: Floats) -> list[Status]:
 
 
 def weekly_statuses(status: Status) -> list[Status]:
-    """Up to the present one, a whole number of weeks apart."""
+    """Earlier statuses a whole number of weeks apart, and then the present one."""
     past, now_h = status.past, status.schedule.as_of_h
     span_h = now_h - past.time_h[0]
     spacing_h = WEEK_H * np.ceil(span_h / WEEK_H / MOST_WEEKS)
@@ -84,7 +82,10 @@ def weekly_statuses(status: Status) -> list[Status]:
 
 
 def alpha_lambda(status: Status, weekly: list[Status]) -> AlphaLambda | None:
-    """None where the record is too short, or has lost too little to tell from its scatter."""
+    """Earlier predictions of when the record would reach its late level, beside the true time.
+
+    None where the record is too short, or has lost too little to tell from its scatter.
+    """
     past, sign = status.past, status.sign
     rows = np.flatnonzero(np.isfinite(past.values))
     health = sign * past.values[rows]
@@ -94,36 +95,30 @@ def alpha_lambda(status: Status, weekly: list[Status]) -> AlphaLambda | None:
     first = max(MIN_TRAINING_ROWS, reached // 4)
     if level[0] - limit <= MIN_LOSS * np.abs(health - level).mean() or reached < 2 * first:
         return None
-    threshold = Threshold(sign * limit, status.loss_percent(sign * limit))
-    issued = rows[np.linspace(first, reached, HINDCASTS, endpoint=False).astype(int)]
     first_h, reached_h = past.time_h[rows[[first, reached]]]
     known = [then for then in weekly if first_h <= then.past.end_h < reached_h]
     if len(known) < FEWEST_WEEKS:
-        known = _statuses(status, past.time_h[issued])
-    predicted = []
+        evenly = rows[np.linspace(first, reached, HINDCASTS, endpoint=False).astype(int)]
+        known = _statuses(status, past.time_h[evenly])
     if not known:
         return None
-    issued = past.row_at(np.array([then.schedule.as_of_h for then in known]))
+    issued, predicted = past.row_at(np.array([then.schedule.as_of_h for then in known])), []
     for then in known:
         # An earlier hour may have had another reference load, so the limit moves with the level.
         last = np.flatnonzero(np.isfinite(then.past.values))[-1]
         moved = np.nan_to_num(then.past.values[last] - past.values_at(then.past.time_h[[last]])[0])
-        own = Threshold(threshold.value + moved, None)
-        _, life = prospects_of(then).lives(own)
-        predicted.append([life.q05_h, life.q50_h, life.q95_h])
-    q05, q50, q95 = np.nan_to_num(np.array(predicted, float), nan=np.inf).T
-    end_h = past.operating_h[rows[reached]]
-    true_h = end_h - past.operating_h[issued]
+        _, life = prospects_of(then).lives(Threshold(sign * limit + moved, None))
+        predicted.append(life.quantiles_h)
+    q05, q50, q95 = np.transpose(predicted)
+    true_h = past.operating_h[rows[reached]] - past.operating_h[issued]
     return AlphaLambda(
-        threshold=threshold.value,
-        loss_percent=threshold.loss_percent,
-        reached_h=float(past.time_h[rows[reached]]),
+        threshold=sign * limit,
+        reached_h=float(reached_h),
         issued_h=past.time_h[issued],
         true_h=true_h,
         q05_h=q05,
         q50_h=q50,
         q95_h=q95,
         alpha=ALPHA,
-        share_within=float(np.mean(np.abs(q50 - true_h) <= ALPHA * true_h)),
         prognostic_horizon_h=prognostic_horizon(true_h, q50, ALPHA * true_h),
     )

@@ -6,18 +6,42 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fcjax.ageing.life.crossing import Recoveries
-from fcjax.ageing.life.prospects import Prospects
-from fcjax.ageing.life.remaining import EndOfLife, RemainingLife, lives_at
+from fcjax.ageing.life.remaining import RemainingLife, lives_at
 from fcjax.ageing.life.result import Life
 from fcjax.ageing.status import Status
-from fcjax.blocks.arrays import Floats
+from fcjax.blocks.arrays import MEDIAN, Floats
+from fcjax.config.settings import LifeSettings
 from fcjax.data.quantities import is_output
-from fcjax.data.schedule import Plan, Schedule
+from fcjax.data.schedule import Schedule, recovery_spacing
 from fcjax.errors import UserError
-from fcjax.forecast.calibrate import Calibration
+from fcjax.forecast.calibrate import Calibration, quantiles
 from fcjax.forecast.fit import Fitted
+from fcjax.forecast.issue import forecast_at
 from fcjax.studies.prognosis.evidence import AlphaLambda, alpha_lambda, weekly_statuses
-from fcjax.studies.prognosis.planning import Planning, replanned, scenario, twice_as_often
+
+ASSUMPTION = (
+    "This assumes that each recovery clears the reversible loss as those in the record did, "
+    "takes no operating time, and neither speeds nor slows irreversible ageing. The record "
+    "cannot confirm that for a schedule it has not run."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Scenario:
+    label: str
+    spacing_h: float | None
+    recoveries_h: Floats  # those within the horizon
+    time_h: Floats
+    quantiles: Floats  # [len(QUANTILES), horizon]
+    mean: float  # of the median forecast over the horizon
+    life: tuple[Life, ...]  # at the operating level; the recovered level's does not change
+
+
+@dataclass(frozen=True, eq=False)
+class Planning:
+    present: Scenario
+    alternative: Scenario
+    assumption: str = ASSUMPTION
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,27 +55,20 @@ class Fan:
 
 
 @dataclass(frozen=True, eq=False)
-class Outlook:
+class Outlook(RemainingLife):
     """In the target's unit. Lives are hours under load after the origin.
 
     What only the page shows is worked out when it is first asked for.
     """
 
     status: Status
-    end: EndOfLife
-    life: tuple[Life, ...]  # at the operating level, one for each threshold
-    life_recovered: tuple[Life, ...]
-    prospects: Prospects
+    target_h: float | None
     notes: tuple[str, ...]
     other: tuple[str, Schedule] | None  # a schedule to compare with, and its label
 
-    @property
-    def reach_h(self) -> float:
-        return self.prospects.reach_h
-
     @functools.cached_property
     def fan(self) -> Fan:
-        """Past most lives, but not so far that the record would vanish beside it."""
+        """The levels ahead until most lives have ended, but not so far as to dwarf the record."""
         past, schedule, record_h = self.status.past, self.status.schedule, self.prospects.record_h
         both = (*self.life, *self.life_recovered)
         far_h = [min(life.q95_h or np.inf, 2 * life.q50_h) for life in both if life.q50_h]
@@ -61,17 +78,26 @@ class Outlook:
         return Fan(clock_h, ahead_h, *bands.clip(0 if is_output(past) else -np.inf))
 
     def planning(self, fitted: Fitted, calibration: Calibration, steps: int) -> Planning | None:
-        """None without recoveries to learn from or to move."""
+        """Forecasts and lives under both schedules. None with no `other` to compare."""
         if self.other is None:
             return None
         status, (label, other) = self.status, self.other
+
+        def scenario(label: str, schedule: Schedule, life: tuple[Life, ...]) -> Scenario:
+            span_h = steps * schedule.step_h
+            coming = schedule.future_h(span_h)
+            # A last entry beyond the horizon keeps the plan from being continued within it.
+            plan = [*schedule.past_h, *coming, schedule.as_of_h + 2 * span_h / schedule.duty]
+            forecast = forecast_at(fitted, status.past, schedule.as_of_h, steps, plan)
+            bands = quantiles(forecast, calibration)
+            mean = float(bands[MEDIAN].mean())
+            return Scenario(label, schedule.spacing_h, coming, forecast.time_h, bands, mean, life)
+
         present = tuple(life for life in self.life if life.cell is None)
         ahead = replace(self.prospects, recoveries=Recoveries(*status.recoveries_ahead(other)))
         changed = tuple(ahead.lives(one.limit)[1] for one in present)
-        common = (fitted, status.past, steps, calibration)
         return Planning(
-            scenario("Present schedule", status.schedule, present, *common),
-            scenario(label, other, changed, *common),
+            scenario("Present schedule", status.schedule, present), scenario(label, other, changed)
         )
 
     @functools.cached_property
@@ -80,53 +106,72 @@ class Outlook:
 
     @functools.cached_property
     def alpha_lambda(self) -> AlphaLambda | None:
-        """None where the past shows too little loss."""
+        """How earlier predictions of life did. None where the past shows too little loss."""
         return alpha_lambda(self.status, self.weekly)
 
 
 def outlook(
-    status: Status,
-    steps: int,
-    end: EndOfLife,
-    alternative_plan: Plan = None,
-    fitted: Fitted | None = None,
+    status: Status, steps: int, asked: LifeSettings, fitted: Fitted | None = None
 ) -> Outlook:
-    """Remaining life, a comparison of schedules and the evidence.
-
-    `alternative_plan` holds the hours of the recoveries to compare with the present schedule.
-    Without it, the comparison is with recovering twice as often.
-    """
+    """The lives that the settings ask for, and a second schedule of recoveries to compare with."""
     schedule, least_h = status.schedule, steps * status.past.load_h.mean()
-    found = lives_at(status, end, fitted, least_h)
-    if alternative_plan is None:
+    ends = asked.losses_percent, asked.threshold, asked.cell_threshold
+    found = lives_at(status, *ends, asked.target_h, fitted, least_h)
+    if asked.other_recoveries is None:
         label, other = "Recovering twice as often", twice_as_often(schedule)
     else:
-        label, other = "Alternative plan", replanned(schedule, np.asarray(alternative_plan, float))
+        plan = np.asarray(asked.other_recoveries, float)
+        label, other = "Alternative plan", replanned(schedule, plan)
         if not status.rates.recoveries:
             raise UserError(
                 "The record shows no recovery, so what those of life.other_recoveries would give "
                 "back is unknown. Unset it, or give the past ones in data.recoveries."
             )
     compared = (label, other) if other and status.rates.recoveries else None
-    notes = _notes(status, found)
-    return Outlook(status, end, found.life, found.life_recovered, found.prospects, notes, compared)
-
-
-def _prior_note(status: Status) -> str:
-    prior = status.priors.paths
-    assert prior
-    return (
-        f"How ageing may go on comes from the prior “{prior.name}”, which was learnt from "
-        f"{prior.units:,} records. life.prior chooses another."
+    notes = _assumptions(status, found)
+    return Outlook(
+        **vars(found), status=status, target_h=asked.target_h, notes=notes, other=compared
     )
 
 
-def _notes(status: Status, found: RemainingLife) -> tuple[str, ...]:
+def twice_as_often(schedule: Schedule) -> Schedule | None:
+    """One more recovery midway between each two. None where there is no spacing to halve."""
+    if schedule.spacing_h is None or schedule.spacing_h < 2 * schedule.step_h:
+        return None
+    planned_span_h = np.max(schedule.planned_h, initial=schedule.as_of_h) - schedule.as_of_h
+    coming = schedule.future_h(planned_span_h + 2 * schedule.spacing_h)
+    known = np.concatenate([schedule.past_h[-1:], coming])
+    hours = np.union1d(coming, (known[:-1] + known[1:]) / 2)
+    return replace(
+        schedule, planned_h=hours[hours >= schedule.as_of_h], spacing_h=schedule.spacing_h / 2
+    )
+
+
+def replanned(schedule: Schedule, plan: Floats) -> Schedule:
+    """The same past with other recoveries to come, which then go on at their own spacing."""
+    hours = np.unique(plan)
+    coming = hours[hours >= schedule.as_of_h]
+    if not np.isfinite(hours).all() or (len(hours) and not len(coming)):
+        raise UserError(
+            f"The alternative plan has no recovery at or after the origin, {schedule.as_of_h:g} h. "
+            "Give hours on the log's clock, or an empty plan for no more recoveries."
+        )
+    spaced_h = coming if len(coming) > 1 else np.append(schedule.past_h[-1:], coming)
+    spacing_h = recovery_spacing(spaced_h)
+    spacing_h = spacing_h and max(spacing_h, schedule.step_h)
+    return replace(schedule, planned_h=coming, spacing_h=spacing_h, given=True)
+
+
+def _assumptions(status: Status, found: RemainingLife) -> tuple[str, ...]:
+    """Sentences on what the lives rest on: the initial value, the prior and the schedule."""
+    prior = status.priors.paths
+    assert prior
     schedule, past, initial = status.schedule, status.past, status.initial
     notes = [
         f"The initial value is {initial.value:.5g} {past.unit}".rstrip() + f": {initial.source}.",
         f"The search for end of life looked {found.reach_h:,.0f} {past.axis} under load ahead.",
-        _prior_note(status),
+        f"How ageing may go on comes from the prior “{prior.name}”, which was learnt from "
+        f"{prior.units:,} records. life.prior chooses another.",
     ]
     if (lengths := max((life.q50_h or 0 for life in found.life), default=0) / past.run_h) > 1:
         notes.append(

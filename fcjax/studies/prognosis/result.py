@@ -8,9 +8,8 @@ import numpy as np
 import pandas as pd
 
 from fcjax.ageing.changes import ChangeEffect, effects_of
-from fcjax.ageing.life.remaining import EndOfLife
+from fcjax.ageing.foresight import size_test
 from fcjax.ageing.result import Rates, Recovery
-from fcjax.ageing.sizing import size_test
 from fcjax.ageing.status import Status, status_at
 from fcjax.blocks import metrics
 from fcjax.config.conflicts import asked
@@ -21,8 +20,7 @@ from fcjax.forecast.scoring.evaluation import Evaluation, scores_of
 from fcjax.studies.common.job import Job, is_prognosis
 from fcjax.studies.common.source import changes_h
 from fcjax.studies.prognosis.designs import compare_designs, groups_of_cells
-from fcjax.studies.prognosis.outlook import Outlook, outlook
-from fcjax.studies.prognosis.planning import Planning
+from fcjax.studies.prognosis.outlook import Outlook, Planning, outlook
 from fcjax.studies.stacks.comparison import Comparison
 
 if TYPE_CHECKING:
@@ -92,11 +90,6 @@ def succeeded(job: Job, outcome: Evaluation | Exception) -> Evaluation:
     return outcome
 
 
-def _end_of_life(job: Job) -> EndOfLife:
-    others = (job.settings[f"life.{key}"] for key in ("threshold", "cell_threshold", "target_h"))
-    return EndOfLife(job.settings.life.losses_percent, *others)
-
-
 def _notes(job: Job, schedule: Schedule, ahead: Outlook | None) -> list[str]:
     """The reader's notes on the log, and what the forecasts assume."""
     notes, record = job.source.notes(job.record), job.record
@@ -123,8 +116,7 @@ def _outlook(job: Job, status: Status, fitted: Fitted | None = None) -> Outlook 
     """The remaining life, or None if the run is no prognosis and sets no `life.*` setting."""
     if not (is_prognosis(job.settings, job.forecaster) or asked(job.settings, "life.")):
         return None
-    other = job.settings.life.other_recoveries
-    return outlook(status, job.steps, _end_of_life(job), other, fitted)
+    return outlook(status, job.steps, job.settings.life, fitted)
 
 
 def assess_stack(job: Job, curves: "Polarisation | None" = None) -> Assessment:

@@ -7,12 +7,12 @@ from dataclasses import astuple, dataclass
 import numpy as np
 from scipy.ndimage import median_filter
 
-from fcjax.ageing.episodes import MIN_SHIFT_SHARE
 from fcjax.ageing.life.result import Threshold
 from fcjax.ageing.paths import Paths
+from fcjax.ageing.rates import MIN_SHIFT_SHARE
 from fcjax.ageing.result import Posterior
+from fcjax.ageing.series import LONGEST_DIP_H
 from fcjax.ageing.status import Calendar, Status
-from fcjax.ageing.transients import LONGEST_DIP_H
 from fcjax.blocks.arrays import Floats
 
 CURVE_POINTS = 192

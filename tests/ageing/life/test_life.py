@@ -8,8 +8,7 @@ from hypothesis import given, settings, strategies as st
 
 import fcjax
 from fcjax.ageing.life.crossing import first_crossings
-from fcjax.ageing.life.result import end_of_life, life_from
-from fcjax.ageing.life.verdict import against_target
+from fcjax.ageing.life.result import against_target, end_of_life, life_from
 from fcjax.ageing.status import LISTED, Initial, initial_value, status_at
 from fcjax.data.record import Record
 from fcjax.errors import UserError

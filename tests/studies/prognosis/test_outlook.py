@@ -14,8 +14,7 @@ from fcjax.forecast.fit import fit_at
 from fcjax.forecast.registry import build
 from fcjax.simulate.stack import simulate_stack
 from fcjax.studies.prognosis.evidence import phm_score, prognostic_horizon
-from fcjax.studies.prognosis.outlook import outlook
-from fcjax.studies.prognosis.planning import replanned, twice_as_often
+from fcjax.studies.prognosis.outlook import outlook, replanned, twice_as_often
 
 RECORD, TRUTH = simulate_stack(1200)
 ORIGIN_H = 1000.0

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fcjax.ageing.life.checkups import Followed, follow
 from fcjax.ageing.life.crossing import Recoveries
 from fcjax.ageing.life.prospects import Prospects
 from fcjax.ageing.life.result import Life, Threshold, life_from
+from fcjax.ageing.mixture import Followed, follow
 from fcjax.ageing.paths import DRAWS, read_prior
 from fcjax.ageing.result import Posterior
 from fcjax.blocks.arrays import Floats

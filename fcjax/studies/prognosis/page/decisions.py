@@ -100,8 +100,8 @@ def _test_sizes(sizes: pd.DataFrame, axis: str) -> Iterator[str]:
 
 def decision_sentences(known: Assessment) -> list[str]:
     ahead, said = known.outlook, []
-    if ahead and ahead.end.target_h:
-        said += [_target(life, ahead, ahead.end.target_h) for life in ahead.life]
+    if ahead and ahead.target_h:
+        said += [_target(life, ahead, ahead.target_h) for life in ahead.life]
     said += [_change(change, known.status.past) for change in _distinct(known)]
     said += verdict_on(known.group_comparisons, *_PER_CELL, "designs", "cells")
     if known.cell_groups and not known.group_comparisons:

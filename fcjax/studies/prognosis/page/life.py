@@ -12,9 +12,8 @@ from fcjax.data.record import Record
 from fcjax.report import style
 from fcjax.report.content import Plot, Section, Table
 from fcjax.report.life_text import life_sentence, life_span, limit_of
-from fcjax.studies.prognosis.outlook import Outlook
+from fcjax.studies.prognosis.outlook import Outlook, Planning
 from fcjax.studies.prognosis.page.forecast import draw_record
-from fcjax.studies.prognosis.planning import Planning
 
 ALIKE = 1.15  # two lives that differ by a smaller factor need no reason
 DATE_COLUMNS = ("q05_date", "q50_date", "q95_date")

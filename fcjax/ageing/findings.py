@@ -1,0 +1,268 @@
+"""What the rates show that a reader must know before the answer.
+
+A finding is a function and a line in FINDERS. `fcjax.data.findings.KINDS` says how serious it is.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+
+import numpy as np
+import pandas as pd
+
+from fcjax.ageing.cells import cell_levels, cell_sign
+from fcjax.ageing.rates import MIN_SHIFT_SHARE, clock_h
+from fcjax.ageing.result import Rates
+from fcjax.ageing.series import LONGEST_DIP_H, MIN_POINTS
+from fcjax.blocks.robust import robust_sd
+from fcjax.data.findings import Finding, most_serious_first
+from fcjax.data.quantities import quoted_size, quoted_unit
+from fcjax.data.record import YEAR_H, Record, one_of
+
+MOST_NAMED = 3  # cells or shifts
+# Where benches commonly trip: a fuel cell's lowest voltage, and an electrolyser cell's highest.
+LIMIT_V, MIN_MARGIN_V = {1.0: 0.3, -1.0: 2.5}, 0.1
+BLOCKS, NEWEST_ROWS = 40, 3  # a cell's course is read in so many blocks, and its newest rows
+# Shares of the usual cell's margin to the limit. A cell is failing once it has lost the first
+# beyond what the others have; or the second, if it also runs away.
+FAR_GONE, LEAVING = 0.3, 0.04
+RUNAWAY = 3.0  # times the usual cell's rate
+OUTLIER = 5.0  # standard deviations
+# A faster cell ages this many times as fast as the median cell, and has lost this much more.
+FASTER_TIMES, FASTER_UV = 2.0, 2000.0
+FEW_SHIFTS = 3  # where more stay, they may be how this stack ages
+NOTABLE_MISFIT = 0.3  # of the loss over the record
+PARTLY = 0.8  # a shift with less than this share left has healed in part
+SEASON_YEARS = (0.08, 1.25)  # the lengths of record in which a season can pass for ageing
+# A longer test whose rate cannot be told from zero has shown that the stack hardly ages.
+LONG_TEST_H = 1000.0
+
+
+def cell_failing(past: Record, rates: Rates) -> Iterator[Finding]:
+    """The cells that have fallen far behind the median cell, or are falling behind fast."""
+    if len(past.cell_voltages) < 2:
+        return
+    rows = np.flatnonzero(np.any([np.isfinite(v) for v in past.cell_voltages.values()], axis=0))
+    if len(rows) < 2 * NEWEST_ROWS:
+        return
+    levels = cell_levels(past, rows, BLOCKS)
+    newest = cell_levels(past, rows[-NEWEST_ROWS:], 1)
+    levels = pd.concat([levels[levels.index < newest.index[0]], newest])[newest.columns]
+    sign, hours = cell_sign(past), levels.index.to_numpy()
+    health = sign * levels
+    # The upper of two middle cells, so that one of two can fail.
+    usual = health.quantile(0.5, axis=1, interpolation="higher")
+    limit = min(sign * LIMIT_V[sign], usual.iloc[-1] - MIN_MARGIN_V)
+    behind = health.rsub(usual, axis=0).ffill().bfill()
+    lost = behind - behind.iloc[: max(len(behind) // 10, 1)].median()
+
+    margin = usual.iloc[-1] - limit
+    back = max(len(hours) // 20, 2)
+    pace = (behind.iloc[-1] - behind.iloc[-1 - back]) / (hours[-1] - hours[-1 - back])
+    jitter = robust_sd(behind.diff(back).iloc[back:])
+    usual_pace = max(np.polyfit(hours, -usual, 1)[0], 0.0)
+    left_h = (health.iloc[-1] - limit) / (pace + usual_pace).clip(lower=1e-12)
+    runs_away = (
+        (pace * (hours[-1] - hours[-1 - back]) > OUTLIER * jitter)
+        & (pace > RUNAWAY * usual_pace)
+        & (left_h < 5 * hours[-1])
+    )
+    steadily = (lost.iloc[-1] / hours[-1] > RUNAWAY * usual_pace) & (left_h < 3 * hours[-1])
+    leaving = (lost.iloc[-1] > LEAVING * margin) & (runs_away | steadily)
+    others = robust_sd(lost.iloc[-1]) if levels.shape[1] > 2 else 0.0
+    far_gone = (lost.iloc[-1] > max(FAR_GONE * margin, OUTLIER * others)) & (
+        lost.iloc[-1] > usual_pace * hours[-1]
+    )
+    failing = health.iloc[-1][leaving | far_gone].sort_values().index
+
+    for name in failing[:MOST_NAMED]:
+        with_rest = np.flatnonzero(lost[name] < 0.1 * lost[name].iloc[-1])
+        began_h = np.interp(hours[with_rest.max(initial=0)], past.operating_h, past.time_h)
+        text = (
+            f"{name} is at {levels[name].iloc[-1]:.3f} V, {1e3 * behind[name].iloc[-1]:.0f} mV "
+            f"{'below' if sign > 0 else 'above'} the usual cell. "
+            + _time_to_limit(left_h[name], pace[name] > usual_pace, sign * limit, past.axis)
+        )
+        if name == failing[0] and len(failing) > MOST_NAMED:
+            text += f" In all, {len(failing)} cells are failing."
+        yield Finding("cell_failing", past.on_grid(float(began_h)), str(name), text)
+
+
+def _time_to_limit(left_h: float, worsening: bool, limit_v: float, axis: str) -> str:
+    """A sentence on when a failing cell will reach the voltage at which benches trip."""
+    if left_h <= 0:
+        return f"It is past {limit_v:.2g} V."
+    if not worsening:
+        return "It has stopped getting worse for now."
+    return (
+        f"At its latest pace it reaches {limit_v:.2g} V in about {float(f'{left_h:.2g}'):,g} "
+        f"{axis} under load, and sooner if it goes on speeding up."
+    )
+
+
+def cell_faster(past: Record, rates: Rates) -> Iterator[Finding]:
+    """The cells that age far faster than the median of the others."""
+    cells = rates.cell_uv_per_h
+    fastest_first = sorted(cells, key=cells.__getitem__, reverse=True)
+    for name in fastest_first[: min(MOST_NAMED, len(cells) // 2)]:
+        usual = float(np.median([rate for other, rate in cells.items() if other != name]))
+        notable = max((FASTER_TIMES - 1) * abs(usual), FASTER_UV / past.run_h)
+        if cells[name] - usual > max(notable, OUTLIER * rates.cell_errors[name]):
+            text = (
+                f"{name} ages at {cells[name]:.3g} µV/{one_of(past.axis)}, where the median of the "
+                f"other cells is {usual:.3g}. life.cell_threshold gives the life of the first cell."
+            )
+            yield Finding("cell_faster", float(past.time_h[0]), name, text)
+
+
+def stack_replaced(past: Record, rates: Rates) -> Iterator[Finding]:
+    """A new stack that took the place of the one with which the log began."""
+    if rates.events.earlier is None:
+        return
+    pattern = ", with a new pattern among the cells" if len(past.cell_voltages) > 2 else ""
+    text = (
+        f"After the stop that ended at {past.time_h[0]:,.6g} {past.axis}, the level is back to "
+        f"that of a new stack{pattern}. The age, loss, rates and life are the new stack's."
+    )
+    yield Finding("stack_replaced", float(past.time_h[0]), None, text)
+
+
+def poor_fit(past: Record, rates: Rates) -> Iterator[Finding]:
+    """The stretch over which the level moved most with no cause that the model knows."""
+    fit, series = rates.fit, rates.fit.series
+    hours, residuals = fit.block_residuals
+    strayed = fit.part("drift", at=series.at(hours))
+    if not fit.noise.resets:  # wander that recoveries clear is reversible loss
+        strayed += residuals
+    if crowded := sum(shift.stays for shift in fit.choice.shifts) > FEW_SHIFTS:
+        strayed += fit.part("shifts", at=series.at(hours))
+    lost = abs(np.median(fit.slope("ageing", "starts"))) * series.span_h
+    least = max(NOTABLE_MISFIT * lost, 2 * MIN_SHIFT_SHARE * abs(series.centre) / series.scale)
+    if len(series) < 2 * MIN_POINTS or not (crowded or np.ptp(strayed) > least):
+        return
+    first, last = sorted([strayed.argmin(), strayed.argmax()])
+    from_h, to_h = clock_h(past, hours[first]), clock_h(past, hours[last])
+    move = series.scale * float(strayed[last] - strayed[first])
+    text = (
+        f"The model fits poorly, most of all from {from_h:,.0f} to {to_h:,.0f} {past.axis}, where "
+        f"the level gets {quoted_size(past, move)} {'worse' if move > 0 else 'better'} than at the "
+        "usual rate. The intervals are wider for it. If you know the cause, leave those hours out "
+        "with data.exclude_h, or name its column in data.conditions."
+    )
+    yield Finding("poor_fit", from_h, None, text)
+
+
+def step(past: Record, rates: Rates) -> Iterator[Finding]:
+    """The largest shifts of level that are neither ageing nor a recovery."""
+    shifts = sorted(rates.events.shifts, key=lambda shift: -abs(shift.size))
+    clock = " on the log's clock" if past.in_a_cycle else ""  # where the age is far from it
+    for shift in shifts[:MOST_NAMED]:
+        how = f"over about {shift.ramp_h:g} {past.axis}" if shift.ramp_h else "at once"
+        if not shift.left:
+            since = (
+                f"That goes again after about {shift.lasts_h:,.0f} {past.axis}, and is in no rate."
+            )
+        elif past.end_h - shift.time_h < LONGEST_DIP_H:
+            since = "It is too early to tell whether that will stay. It is in no rate."
+        elif shift.size < 0 and rates.maybe_reversible:
+            since = "That is in no rate, but the intervals allow for its having been a recovery."
+        elif shift.left / shift.size < PARTLY:
+            since = f"The {quoted_size(past, shift.left)} that stay count in the present level, "
+            since += "and in no rate."
+        else:
+            since = "That counts in the present level, and in no rate."
+        if shift is shifts[0] and len(shifts) > MOST_NAMED:
+            since += f" The record has {len(shifts)} such shifts."
+        text = (
+            f"At {shift.time_h:,.6g} {past.axis}{clock} the level got "
+            f"{quoted_size(past, shift.size)} "
+            f"{'worse' if shift.size > 0 else 'better'} {how}, for no reason that the log shows. "
+            f"{since}"
+        )
+        yield Finding("step", shift.time_h, None, text)
+
+
+def break_in(past: Record, rates: Rates) -> Iterator[Finding]:
+    """A new stack that gained before it began to age."""
+    if rates.break_in_end_h is None or rates.break_in_gain is None:
+        return
+    gain = f"{rates.break_in_gain:.3g} {past.unit}".strip()
+    end = f"{rates.break_in_end_h:,.0f} {past.axis}"
+    if rates.break_in_end_h < past.end_h:
+        told = f"The stack broke in until {end}, and improved by {gain}."
+    else:
+        told = f"The stack is still breaking in, and should improve by {gain} in all by {end}."
+    text = f"{told} That gain is in no rate, and loss is counted from the broken-in level."
+    yield Finding("break_in", float(past.time_h[0]), None, text)
+
+
+def rate_changed(past: Record, rates: Rates) -> Iterator[Finding]:
+    """Ageing that has sped up or slowed down."""
+    if rates.changed_h is None or rates.before is None:
+        return
+    factor, unit = quoted_unit(past)
+    before, now = (factor * rate.per_h for rate in (rates.before, rates.present))
+    text = (
+        f"Ageing {'sped up' if now > before else 'slowed'} near {rates.changed_h:,.0f} "
+        f"{past.axis}: the irreversible rate was {before:.3g} {unit} before that, and is "
+        f"{now:.3g} now."
+    )
+    yield Finding("rate_changed", rates.changed_h, None, text)
+
+
+def season_unknown(past: Record, rates: Rates) -> Iterator[Finding]:
+    """A log from the field that shows neither the weather nor a whole round of the seasons."""
+    years = (past.end_h - past.time_h[0]) / YEAR_H
+    if past.season and SEASON_YEARS[0] < years < SEASON_YEARS[1]:
+        text = (
+            f"Health is corrected for no temperature, and {12 * years:.0f} months cannot tell the "
+            "season from ageing. The intervals allow for one. Log the coolant's temperature, or "
+            "wait for the second year."
+        )
+        yield Finding("season_unknown", float(past.time_h[0]), None, text)
+
+
+def too_short(past: Record, rates: Rates) -> Iterator[Finding]:
+    """A test that has not yet run long enough to show its irreversible rate."""
+    rate, length = rates.irreversible, f"{past.run_h:,.4g} {past.axis}"
+    if rates.maybe_reversible:
+        text = (
+            f"The test is too short to tell lasting loss from reversible: its {length} under "
+            f"load hold {'one recovery' if len(rates.recoveries) else 'no recovery'}, and much "
+            "of the fall may come back. Run on through two long rests."
+        )
+    elif rate.low < 0 < rate.high and rates.present.low <= 0 and past.run_h < LONG_TEST_H:
+        text = (
+            f"After {length} under load, the irreversible loss cannot be told from zero. Either "
+            "the stack hardly ages, or the test is too short for a rate."
+        )
+    else:
+        return
+    yield Finding("too_short", float(past.time_h[0]), None, text)
+
+
+FINDERS: tuple[Callable[[Record, Rates], Iterable[Finding]], ...] = (
+    cell_failing,
+    cell_faster,
+    stack_replaced,
+    poor_fit,
+    step,
+    break_in,
+    rate_changed,
+    season_unknown,
+    too_short,
+)
+
+
+def findings_of(past: Record, rates: Rates) -> tuple[Finding, ...]:
+    """What happened in a test, the most serious first.
+
+    Args:
+        past: The record up to the origin. Its own findings are passed on.
+        rates: What `degradation_rates` gives for it.
+
+    Returns:
+        Each finding, with its `kind`, `time_h`, `subject` and `text`.
+    """
+    found = [finding for finder in FINDERS for finding in finder(past, rates)]
+    failing = {each.subject for each in found if each.kind == "cell_failing"}
+    found = [each for each in found if each.kind != "cell_faster" or each.subject not in failing]
+    return most_serious_first([*past.findings, *found])
