@@ -99,7 +99,7 @@ def _losses(trials: Sequence[Trial], count: int) -> tuple[Floats, np.ndarray, Fl
     for at, (one, moved) in enumerate(zip(trials, load_ratios(trials), strict=True)):
         own, factor = slice(len(one.fall)), sign * np.exp(POWER * moved)
         loss[at, own], seen[at, own], age[at, own] = factor * np.array(one.fall), 1, one.age_h
-        patterns = factor * np.reshape(one.doubts, (-1, len(one.fall)))
+        patterns = factor * np.reshape(one.biases, (-1, len(one.fall)))
         doubts[at, own, own] = patterns.T @ patterns
     return loss, seen > 0, age / np.median([one.age_h[-1] for one in trials]), doubts
 

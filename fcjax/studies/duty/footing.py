@@ -27,7 +27,10 @@ class Footing:
 
     def __post_init__(self) -> None:
         self._by_area = all(one.area_cm2 or one.current_unit == "A/cm²" for one in self.trials)
-        self._tables = [self._in_one_unit(one.table, one.current_unit, one) for one in self.trials]
+        self._tables = [
+            self._in_one_unit(pd.DataFrame(one.exposure, dtype=float), one.current_unit, one)
+            for one in self.trials
+        ]
         first = self.trials[0]
         self._rated = float(np.fmax.reduce(list(map(_highest, self._tables))))
         if self.rated_current:

@@ -1,6 +1,5 @@
 """Runs a campaign: reads its tests as a fleet's stacks, learns, and answers for duties."""
 
-import collections
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +7,6 @@ from pathlib import Path
 import pandas as pd
 
 from fcjax.config.settings import Settings
-from fcjax.errors import UserError
 from fcjax.runtime.progress import Progress
 from fcjax.studies.common.resume import PlannedRun
 from fcjax.studies.common.source import Inputs, log_settings
@@ -19,11 +17,12 @@ from fcjax.studies.duty.profiles import read_profiles
 from fcjax.studies.duty.settings import DutySettings
 from fcjax.studies.duty.typed import read_duty_table, typed_stresses
 from fcjax.studies.stacks.exposure import AMOUNTS, condensed
+from fcjax.studies.stacks.reading import Reading
 from fcjax.studies.stacks.settings import FleetSettings
 from fcjax.studies.stacks.stack import stacks_of
 from fcjax.studies.stacks.stack_table import by_stack
 from fcjax.studies.stacks.trial import Trial
-from fcjax.studies.stacks.workers import planned_over, read_stacks
+from fcjax.studies.stacks.workers import errors_in, of_the_usual_kind, planned_over, read_stacks
 
 Duties = dict[str, pd.DataFrame]
 
@@ -77,23 +76,22 @@ def learn_from(
     return learnt, duties, [*footing.notes, *design_notes(learnt.law, learnt.duties)]
 
 
-def _studied(
-    settings: Settings, readings: dict[str, dict], asked: Duties, made_up: bool
+def _kind(one: Trial) -> str:
+    device = "an electrolyser" if one.electrolyser else "a fuel cell"
+    return f"{device}’s {one.target} over {'hours' if one.axis == 'h' else one.axis}"
+
+
+def _run_campaign(
+    settings: Settings, readings: dict[str, Reading], asked: Duties, made_up: bool
 ) -> DutyResult:
-    errors = {name: one["error"] for name, one in readings.items() if "error" in one}
-    trials = [Trial(**one["trial"]) for one in readings.values() if "error" not in one]
-    if not trials:
-        raise UserError("No test could be read. {}: {}".format(*next(iter(errors.items()))))
-
-    def kind(one: Trial) -> str:
-        device = "an electrolyser" if one.electrolyser else "a fuel cell"
-        return f"{device}’s {one.target} over {'hours' if one.axis == 'h' else one.axis}"
-
-    usual = collections.Counter(map(kind, trials)).most_common(1)[0][0]
-    remedy = "If that is wrong, set data.device, data.target or data.time."
-    for odd in (one for one in trials if kind(one) != usual):
-        errors[odd.name] = f"It is read as {kind(odd)}, and most as {usual}. {remedy}"
-    learnt, duties, notes = learn_from(settings, [t for t in trials if kind(t) == usual], asked)
+    errors = errors_in(readings, "test")
+    trials = [one.trial for one in readings.values() if one.trial]
+    complaint = (
+        "It is read as {kind}, and most as {usual}. If that is wrong, set data.device, "
+        "data.target or data.time."
+    )
+    usable = of_the_usual_kind(trials, errors, _kind, complaint)
+    learnt, duties, notes = learn_from(settings, usable, asked)
     if not duties:
         evenly = [test.assign(**(test[AMOUNTS] / test["hours"].sum())) for test in learnt.duties]
         duties = {"as tested": condensed(pd.concat(evenly))}
@@ -111,9 +109,9 @@ def plan_duty(settings: Settings, data: Inputs, progress: Progress) -> PlannedRu
     stacks, asked = stacks_of(settings, data), asked_duties(settings)
 
     def execute(workdir: Path | None) -> DutyResult:
-        readings = zip(stacks, read_stacks(stacks, workdir, progress), strict=True)
+        readings = read_stacks(stacks, workdir, progress)
         progress("Learning", 0, 1)
-        result = _studied(settings, {stack.name: one for stack, one in readings}, asked, made_up)
+        result = _run_campaign(settings, readings, asked, made_up)
         progress("Learning", 1, 1)
         return result
 

@@ -52,7 +52,7 @@ def _actions(fleet: FleetResult) -> list[str]:
         if fleet.overdue[at]:
             age = rounded(one.ends[0].ended_h, one.axis)
             said.append(f"{lead} Its life ended at an age of {age}, and its log goes on.")
-        reasons = [each["text"] for each in one.findings if each["kind"] in URGENT][:1]
+        reasons = [each.text for each in one.findings if each.kind in URGENT][:1]
         if fleet.rates.low[at] > FASTER * usual > 0:
             rate = fleet.rates.per_h[at]
             reasons.append(f"It ages {rate / usual:.1f} times as fast as the median stack.")
@@ -62,7 +62,7 @@ def _actions(fleet: FleetResult) -> list[str]:
         why = reasons or [
             f"It may be the first to end, at {figure(factor * fleet.rates.per_h[at])} {unit}."
         ]
-        if any(each["kind"] == "too_short" for each in one.findings):
+        if any(each.kind == "too_short" for each in one.findings):
             when += " Its log is too short to be sure of that."
         said.append(" ".join([lead, *why, when]))
     return said[:TO_ACT_ON]
@@ -238,7 +238,7 @@ def _stacks(fleet: FleetResult) -> list[Table]:
         if life.already_past:
             left = f"{life.failed or 'ended'} at {rounded(life.ended_h, one.axis)}"
         day = (dated(life, one.calendar).dates or [None] * 3)[1] if life.median_h else None
-        flags = [heading(found["kind"]) + f" {found['subject'] or ''}" for found in one.findings]
+        flags = [heading(found.kind) + f" {found.subject or ''}" for found in one.findings]
         flags = [flag.rstrip(": ") for flag in flags] + ["Unlike the fleet"] * life.unlike_fleet
         page = own_page(fleet, one.name)
         rate, age = figure(factor * fleet.rates.per_h[index]), hours(round(one.age_h), one.axis)

@@ -25,9 +25,8 @@ MOST_SPREAD = 1.5
 
 
 def _prospects(one: Member, least_h: float, own_pace: bool) -> Prospects:
-    now, paths, ahead_h, spacing_h, record_h = one.unpacked()
-    pace = now.pace_along(paths, one.age_h) if own_pace else steady_pace(one.age_h)
-    return Prospects(now, pace, Recoveries(ahead_h, spacing_h), float(record_h), least_h)
+    pace = one.posterior.pace_along(one.paths, one.age_h) if own_pace else steady_pace(one.age_h)
+    return Prospects(one.posterior, pace, Recoveries(*one.recoveries), one.logged_h, least_h)
 
 
 def _life(ahead: Prospects, limit: Threshold, ahead_h: Floats) -> tuple[Life, Floats]:
@@ -44,7 +43,7 @@ def _lognormal(one: Member, life: Life) -> tuple[float, float]:
 def _curve(index: int, one: Member, which: int, alone: Life) -> LossCurve:
     end, (left_h, spread) = one.ends[which], _lognormal(one, alone)
     known_h, left_h = (one.age_h, left_h) if end.ended_h is None else (end.ended_h, 0.0)
-    integral = np.array(one.integral) / one.allowance(which)
+    integral = one.integral / one.allowance(which)
     return LossCurve(*map(np.float32, (one.age_h, integral, known_h, left_h, spread, index)))
 
 

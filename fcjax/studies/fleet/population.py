@@ -1,11 +1,11 @@
-"""The distribution of a fleet's lives."""
+"""The distribution of a fleet's lives: wear to a threshold, against each cause of failure."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtr, ndtri, softmax
 
 from fcjax.ageing.life.result import Life
 from fcjax.blocks.arrays import Floats
@@ -13,8 +13,8 @@ from fcjax.blocks.robust import LEVELS
 from fcjax.data.record import YEAR_H
 from fcjax.studies.fleet.peers import NEVER
 from fcjax.studies.fleet.regression import SHARED_DOUBT
-from fcjax.studies.stacks.failures import Service, Weibull, kaplan_meier, weibull_of
 from fcjax.studies.stacks.member import Member
+from fcjax.studies.stacks.reading import Service
 
 DRAWS, POINTS, QUARTERS = 1000, 200, 8
 WORN = "threshold"  # the cause of an end that is no failure
@@ -25,10 +25,53 @@ MANY, FEWEST_FOR_B10 = 20, 5
 # another kind. It says nothing of how early the others may end.
 FAR_ABOVE, TIMES_ABOVE = 4.0, 1.6
 LONE_SPREAD = 0.3  # of the log life, where too few stacks show it
+# The prior of a Weibull's shape is lognormal: from random failures, at 1, to sharp wear-out.
+SHAPES, USUAL_SHAPE, SHAPE_SPREAD = np.geomspace(0.2, 20, 200), 2.0, 0.6
 
 
-def _lognormal(logs: Floats, rng: np.random.Generator) -> Floats:
-    """[DRAWS, POINTS] log lives: for each row of `logs`, a population that it may come from."""
+class Weibull(NamedTuple):
+    """Posterior draws of the distribution of ages at one cause of failure, as [draws, 1]."""
+
+    shape: Floats
+    scale_h: Floats
+
+    def hazard(self, ages_h: Floats) -> Floats:
+        """The cumulative hazard, as [draws, ages]."""
+        return (ages_h / self.scale_h) ** self.shape
+
+
+def weibull_of(
+    services: Sequence[Service], cause: str, draws: int, rng: np.random.Generator
+) -> Weibull:
+    """Fits one `cause` of failure. A stack that did not fail by it is censored at its age.
+
+    The shape is drawn from a grid. Given the shape, the rate has a gamma posterior.
+    """
+    unit_h = max(one.age_h for one in services)
+    entered, left = np.transpose([one[:2] for one in services]) / unit_h
+    failed = left[[one.cause == cause for one in services]]
+    exposure = np.sum(left ** SHAPES[:, None] - entered ** SHAPES[:, None], axis=1).clip(1e-300)
+    log_posterior = len(failed) * np.log(SHAPES / exposure) + SHAPES * np.log(failed).sum()
+    log_posterior -= (np.log(SHAPES / USUAL_SHAPE) / SHAPE_SPREAD) ** 2 / 2
+    at = rng.choice(len(SHAPES), (draws, 1), p=softmax(log_posterior))
+    rate = rng.gamma(len(failed), 1 / exposure[at])
+    return Weibull(SHAPES[at], unit_h * rate ** (-1 / SHAPES[at]))
+
+
+def kaplan_meier(entered_h: Floats, until_h: Floats, ended: np.ndarray) -> tuple[Floats, Floats]:
+    """The ages at which stacks ended, and the share ended by each. SciPy's has no late entry."""
+    ages_h, counts = np.unique(until_h[ended], return_counts=True)
+    at_risk = np.searchsorted(np.sort(entered_h), ages_h, "right") - np.searchsorted(
+        np.sort(until_h), ages_h
+    )
+    return ages_h, 1 - np.cumprod(1 - counts / np.maximum(at_risk, counts))
+
+
+def _lognormal_populations(logs: Floats, rng: np.random.Generator) -> Floats:
+    """For each row of log lives [DRAWS, stacks], even quantiles of a normal from its posterior.
+
+    Lives far above the rest stay out of that fit, and keep their share of the population.
+    """
     usual = np.median(logs, axis=0)
     middle = np.quantile(usual, 0.5, method="lower")
     below = np.sqrt(np.mean((usual[usual <= middle] - middle) ** 2))
@@ -43,7 +86,7 @@ def _lognormal(logs: Floats, rng: np.random.Generator) -> Floats:
 
 
 def _hours_left(lives: Sequence[Life], rng: np.random.Generator) -> Floats:
-    """[DRAWS, stacks] to the threshold. Much of the doubt is common to all stacks."""
+    """[DRAWS, stacks]: joint draws of the `lives`, by a Gaussian copula with a common error."""
     shared, own = rng.normal(size=(DRAWS, 1)), rng.normal(size=(DRAWS, len(lives)))
     noise = np.sqrt(SHARED_DOUBT) * shared + np.sqrt(1 - SHARED_DOUBT) * own
     left_h = np.sort([each.samples_h for each in lives]).T
@@ -79,20 +122,18 @@ def population_of(
 ) -> dict[str, Any]:
     """B10, the median and the share that lasts to the target, each with its 90 % interval.
 
-    Each draw completes every stack's life to the threshold, and draws a population that they fit.
-    Each cause of failure in `services` then competes with that.
+    Each draw completes every stack's life to threshold number `which`, and draws a population that
+    those lives fit. Each cause of failure in `services` is then a competing risk.
     """
     rng, count, watched = np.random.default_rng(0), len(members), list(services.values())
     worn_h = {one.name: h for one in members if (h := one.ends[which].ended_h) is not None}
-    ages_h, left_h = (
-        np.array([worn_h.get(one.name, one.age_h) for one in members]),
-        _hours_left(lives, rng),
-    )
+    ages_h = np.array([worn_h.get(one.name, one.age_h) for one in members])
+    left_h = _hours_left(lives, rng)
     logs = np.log(ages_h + np.minimum(left_h, NEVER * ages_h) + 1e-9)
-    if count >= MANY:
+    if count >= MANY:  # the bootstrap
         logs = np.take_along_axis(logs, rng.integers(count, size=logs.shape), axis=1)
     else:
-        logs = _lognormal(logs, rng)
+        logs = _lognormal_populations(logs, rng)
     by_cause = dict.fromkeys(one.cause for one in watched if one.cause)
     causes = [weibull_of(watched, cause, DRAWS, rng) for cause in by_cause]
     # Each draw's ages, in order, and the share that has ended by each.

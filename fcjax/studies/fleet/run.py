@@ -1,6 +1,5 @@
 """Runs a fleet: reads the stacks that changed, then compares them and learns across them."""
 
-import collections
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,7 +13,6 @@ from fcjax.blocks.arrays import Floats
 from fcjax.blocks.robust import WIDTH_90
 from fcjax.config.settings import Settings
 from fcjax.data.schedule import WEEK_H
-from fcjax.errors import UserError
 from fcjax.runtime.progress import Progress
 from fcjax.runtime.workdir import read_marker
 from fcjax.studies.common.history import RunHistory
@@ -31,16 +29,18 @@ from fcjax.studies.stacks.comparison import (
     compare_groups,
     compare_stacks,
 )
-from fcjax.studies.stacks.failures import Service
 from fcjax.studies.stacks.member import Member
+from fcjax.studies.stacks.reading import Service
 from fcjax.studies.stacks.settings import FleetSettings, plans_a_duty
-from fcjax.studies.stacks.stack import (
-    Stack,
-    stacks_of,
-    with_bookmarks,
+from fcjax.studies.stacks.stack import Stack, stacks_of, with_bookmarks
+from fcjax.studies.stacks.workers import (
+    RATED,
+    errors_in,
+    identity_by_place,
+    of_the_usual_kind,
+    planned_over,
+    read_stacks,
 )
-from fcjax.studies.stacks.trial import Trial
-from fcjax.studies.stacks.workers import RATED, identity_by_place, planned_over, read_stacks
 
 FORECAST_POINTS = 8
 URGENT = ("collapse", "cell_failing")
@@ -64,7 +64,7 @@ class FleetResult:
     logs: dict[str, dict[str, Any]]  # by each member's name, what its history needs
     at_highest_load: tuple[float, dict[str, Any]] | None  # the usual one, and the population there
     current_was_given: bool
-    planned: PlannedLives | None = None
+    planned: PlannedLives | None
 
 
 def plan_fleet(
@@ -120,31 +120,39 @@ def _at_highest_load(
     return current, population_of(moved, fleet_lives(moved, 0, ahead_h, None)[0], services, 0, None)
 
 
+def _kind(one: Member) -> str:
+    way = "falls" if one.sign > 0 else "rises"
+    return f"a {one.target} in {one.unit} that {way} over {one.axis}, to {len(one.ends)} limits"
+
+
+def _reported(settings: Settings, stacks: list[Stack], members: list[Member]) -> list[Stack]:
+    """The stacks that get a page of their own, each set to the current that the fleet read it at."""
+    if (wanted := FleetSettings(settings).reports) is None:
+        members = members[:REPORTS]
+    elif "all" not in wanted:
+        members = [one for one in members if one.name in wanted]
+    by_name = {stack.name: stack for stack in stacks}
+    return [
+        replace(stack, settings=stack.settings | {RATED: one.current}) if one.free_load else stack
+        for one in members
+        for stack in [by_name[one.name]]
+    ]
+
+
 def run_fleet(
     settings: Settings, stacks: list[Stack], workdir: Path | None, progress: Progress
 ) -> FleetResult:
     stacks = with_bookmarks(stacks, workdir, package_digest())
-    readings = dict(
-        zip((s.name for s in stacks), read_stacks(stacks, workdir, progress), strict=True)
-    )
-    errors = {name: reading["error"] for name, reading in readings.items() if "error" in reading}
-    logs = {name: reading.pop("log") for name, reading in readings.items() if name not in errors}
-    services = {n: Service(*one.pop("service")) for n, one in readings.items() if "service" in one}
-    trials = {name: one.pop("trial") for name, one in readings.items() if "trial" in one}
-    members = [Member.from_plain(one) for one in readings.values() if "error" not in one]
-    if not members:
-        raise UserError("No stack could be read. {}: {}".format(*next(iter(errors.items()))))
-
-    def kind(one: Member) -> str:
-        way = "falls" if one.sign > 0 else "rises"
-        return f"a {one.target} in {one.unit} that {way} over {one.axis}, to {len(one.ends)} limits"
-
-    usual = collections.Counter(map(kind, members)).most_common(1)[0][0]
-    for one in members:
-        if kind(one) != usual:
-            errors[one.name] = f"It has {kind(one)}, where most of the fleet has {usual}."
-    members = [one for one in members if one.name not in errors]
-    services = {name: one for name, one in services.items() if name not in errors or one.cause}
+    readings = read_stacks(stacks, workdir, progress)
+    errors = errors_in(readings, "stack")
+    members = [one.member for one in readings.values() if one.member]
+    complaint = "It has {kind}, where most of the fleet has {usual}."
+    members = of_the_usual_kind(members, errors, _kind, complaint)
+    services = {
+        name: one.service
+        for name, one in readings.items()
+        if one.service and (name not in errors or one.service.cause)
+    }
 
     rates, target_h = common_rates(members), settings.life.target_h
     ahead_h = np.linspace(0, settings.forecast.horizon_h or WEEK_H, FORECAST_POINTS + 1)[1:]
@@ -172,39 +180,32 @@ def run_fleet(
     is_overdue = _overdue(members, lives[0])
 
     def urgency(index: int) -> tuple:
-        kinds = {finding["kind"] for finding in members[index].findings}
+        kinds = {finding.kind for finding in members[index].findings}
         soonest_h, median_h, _ = lives[0][index].quantiles_h
         return not is_overdue[index], not median_h, not kinds & set(URGENT), soonest_h
 
     order = sorted(range(len(members)), key=urgency)
     members, lives = [members[at] for at in order], [[each[at] for at in order] for each in lives]
-    wanted = FleetSettings(settings).reports
-    names = [one.name for one in members if wanted is None or {one.name, "all"} & set(wanted)]
-    by_name = {stack.name: stack for stack in stacks}
-    reported = [by_name[name] for name in names[: REPORTS if wanted is None else None] if workdir]
-    currents = {one.name: {RATED: one.current} for one in members if one.free_load}
-    reported = [replace(s, settings=s.settings | currents.get(s.name, {})) for s in reported]
-    rates = replace(rates, per_h=rates.per_h[order], low=rates.low[order], high=rates.high[order])
-    result = FleetResult(
+    planned = None
+    if plans_a_duty(settings):
+        # The lives that the peers have shaped are kept, and the factor speeds up their clock.
+        tests = [trial for one in members if (trial := readings[one.name].trial)]
+        planned = planned_lives(settings, tests, lambda at, pace: lives[0][at].samples_h / pace)
+    return FleetResult(
         settings,
         members,
         lives,
         is_overdue[order],
         ahead_h,
         bands,
-        rates,
+        replace(rates, per_h=rates.per_h[order], low=rates.low[order], high=rates.high[order]),
         comparisons,
         groups,
         populations,
         errors,
-        reported,
-        logs,
+        _reported(settings, stacks, members) if workdir else [],
+        {name: one.log for name, one in readings.items()},
         highest,
         is_given,
+        planned,
     )
-    if plans_a_duty(settings):
-        # The lives that the peers have shaped are kept, and the factor speeds up their clock.
-        tests = [Trial(**trials[one.name]) for one in members]
-        planned = planned_lives(settings, tests, lambda at, pace: lives[0][at].samples_h / pace)
-        return replace(result, planned=planned)
-    return result

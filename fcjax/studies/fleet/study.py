@@ -5,7 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from fcjax.data.findings import Finding
 from fcjax.errors import UserError
 from fcjax.report.content import Report
 from fcjax.report.page import render_page
@@ -48,7 +47,7 @@ def fleet_answers(fleet: FleetResult) -> dict[str, Answer | str]:
             reference_current=one.current,
             rate=one.irreversible,
             endings=[ending_of(lives[index], one.age_h, one.unit) for lives in fleet.lives],
-            findings=[Finding(**found) for found in one.findings],
+            findings=one.findings,
             simulated=one.simulated,
             **fleet.logs[one.name],
         )

@@ -48,7 +48,7 @@ def fleet_tables(fleet: FleetResult) -> dict[str, pd.DataFrame]:
                 "reversible_per_h": one.reversible and one.reversible[0],
                 "compared_per_h": fleet.rates.per_h[index],
                 **_life(fleet, index, 0),
-                "findings": " ".join(finding["kind"] for finding in one.findings),
+                "findings": " ".join(finding.kind for finding in one.findings),
                 "simulated": one.simulated,
             }
         )
@@ -67,7 +67,7 @@ def fleet_summary(fleet: FleetResult) -> dict[str, Any]:
     first, rates = fleet.members[0], fleet.rates
     stacks = {
         one.name: {
-            "findings": one.findings,
+            "findings": list(map(vars, one.findings)),
             "life": [
                 _life(fleet, index, which)
                 | {"at_present_rate_interval": lives[index].at_present_rate_interval}

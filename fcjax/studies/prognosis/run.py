@@ -26,7 +26,7 @@ from fcjax.studies.common.source import Inputs, LoadedData, read_source
 from fcjax.studies.curves.run import curves_beside
 from fcjax.studies.prognosis.result import Assessment, Result, assess_stack, conclude, succeeded
 from fcjax.studies.stacks.settings import plans_a_duty
-from fcjax.studies.stacks.trials import trial_for
+from fcjax.studies.stacks.trial import trial_for
 
 if TYPE_CHECKING:
     from fcjax.studies.stacks.stack import Stack

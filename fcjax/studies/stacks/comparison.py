@@ -3,14 +3,13 @@
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
 from fcjax.blocks.arrays import Floats
 from fcjax.blocks.robust import WIDTH_90
-from fcjax.studies.stacks.member import Member
+from fcjax.studies.stacks.member import Member, StackFacts
 
 # The chance of calling any two different when none are. All intervals then hold at once.
 FALSE_ALARM = 0.05
@@ -42,10 +41,10 @@ class CommonRates:
     notes: tuple[str, ...]
 
 
-def loads_of(stacks: Sequence[Any]) -> tuple[Floats, bool]:
+def loads_of(stacks: Sequence[StackFacts]) -> tuple[Floats, bool]:
     """Each one's `current`, or NaN; and whether it is by area, as it is if all have an area."""
     by_area = all(one.area_cm2 for one in stacks)
-    loads = [(one.current or np.nan) / (one.area_cm2 if by_area else 1) for one in stacks]
+    loads = [(one.current or np.nan) / ((by_area and one.area_cm2) or 1) for one in stacks]
     return np.array(loads), by_area
 
 

@@ -1,10 +1,8 @@
-"""A fleet's stacks: where each is, its own settings, and its reading. No JAX, for the workers."""
+"""A fleet's stacks: where each one's log is, and its own settings. No JAX, for the workers."""
 
 import contextlib
 import dataclasses
 import os
-import threading
-import time
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -13,9 +11,7 @@ from typing import Any
 
 import pandas as pd
 
-from fcjax.ageing.life.result import end_of_life
 from fcjax.ageing.paths import read_prior
-from fcjax.ageing.status import status_at
 from fcjax.config.resolve import read_setting, without
 from fcjax.config.settings import Settings
 from fcjax.config.values import yes_or_no
@@ -38,17 +34,13 @@ from fcjax.studies.common.source import (
     Data,
     Inputs,
     LoadedData,
-    changes_h,
     log_settings,
     one_log,
     read_source,
     refuse_beside,
 )
-from fcjax.studies.stacks.failures import Service
-from fcjax.studies.stacks.member import member_of
 from fcjax.studies.stacks.settings import FleetSettings, plans_a_duty
 from fcjax.studies.stacks.stack_table import by_stack, cause_of_failure, read_stack_table
-from fcjax.studies.stacks.trials import read_trial, trial_for
 
 MOST_STACKS = 20_000
 
@@ -61,15 +53,15 @@ class Stack:
     group: str | None = None
     finished: bool = False  # it ran before the others, so all of it is known at any origin
     failed: str | None = None  # the cause for which it was taken out at the end of its log
-    # Where the run has a workdir: that, a hash of our code, and what was last read of its log.
-    workdir: Path | None = None
-    code: str = ""
-    extent: Extent | None = None
+    own_current: float | None = None  # its own reference, if it is read again at the fleet's
+    workdir: Path | None = None  # of the run
+    code: str = ""  # a hash of our code, which a bookmark must match
+    extent: Extent | None = None  # how much of its log the last run read
 
     @property
     def bookmark(self) -> Path | None:
-        """A second reading, at the fleet's rated current, has one of its own."""
-        suffix = ".rated" * bool(self.settings.data.reference_current)
+        """The file of the reader's bookmark. A reading at a set current has a file of its own."""
+        suffix = ".rated" if self.settings.data.reference_current else ""
         return self.workdir and self.workdir / BOOKMARKS / f"{_file_stem(self.name)}{suffix}.npz"
 
     def source(self, settings: Settings) -> LoadedData:
@@ -83,12 +75,12 @@ class Stack:
 
     @property
     def files(self) -> list[Path]:
-        with contextlib.suppress(UserError):  # reading it says why
+        with contextlib.suppress(UserError):  # the reading will report the error
             return find_files(self.data)[0] if isinstance(self.data, str | os.PathLike) else []
         return []
 
     def dependencies(self) -> list[Any]:
-        """All that its reading depends on. Files are known without opening them."""
+        """All that its reading depends on. A file counts by its size and times, unopened."""
         stats = {str(file.resolve()): file.stat() for file in self.files}
         files = [(name, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for name, s in stats.items()]
         about = self.name, self.group, self.finished, self.failed, plans_a_duty(self.settings)
@@ -106,31 +98,32 @@ def _file_stem(name: str) -> str:
     return f"stack-{short_hash({'stack': name})}"
 
 
-def _simulated() -> dict[str, tuple[Data, str | None]]:
+def _simulated_fleet() -> dict[str, tuple[Data, str | None]]:
+    """By name, the record and the design of three stacks of each of two designs."""
     from fcjax.simulate.stack import simulate_stack  # slow to import
 
-    return {
-        f"{design}{number}": (
-            simulate_stack(hours, seed, rate_uv_per_h=rate + 2 * number)[0],
-            design,
-        )
-        for first, (design, rate) in enumerate((("A", 18), ("B", 34)))
-        for number, hours in enumerate((3500, 2500, 800), 1)
-        for seed in [3 * first + number]
-    }
+    found: dict[str, tuple[Data, str | None]] = {}
+    for design, rate in (("A", 18), ("B", 34)):
+        for number, hours in enumerate((3500, 2500, 800), 1):
+            record, _ = simulate_stack(hours, len(found) + 1, rate_uv_per_h=rate + 2 * number)
+            found[f"{design}{number}"] = record, design
+    return found
 
 
 def stacks_of(settings: Settings, data: Inputs, history: RunHistory | None = None) -> list[Stack]:
-    """A stack that the `history` knows may have gone. That is news, and no mistake."""
+    """Finds the stacks in the data, and gives each its row of `fleet.stacks`.
+
+    The settings may name a stack that has no log only if the `history` shows that it once had.
+    """
     refuse_beside(data, settings, "data.path")
     data = settings.data.path if data is None else data
-    listed = FleetSettings(settings).stacks
-    table = Path(listed).expanduser() if listed else None
+    fleet = FleetSettings(settings)
+    table = Path(fleet.stacks).expanduser() if fleet.stacks else None
     rows = read_stack_table(table) if table else {}
     shared = without(settings, "fleet.", "data.path")
     found: Mapping[str, tuple[Data, str | None]]
     if data is None:
-        found = _simulated()
+        found = _simulated_fleet()
     elif isinstance(data, Mapping):
         found = {str(name): (log, None) for name, log in data.items()}
         if twice := [name for name, count in Counter(map(str, data)).items() if count > 1]:
@@ -145,24 +138,21 @@ def stacks_of(settings: Settings, data: Inputs, history: RunHistory | None = Non
     if settings.preset == "duty" and not found:  # one log is a campaign too
         found = {"test": (one_log(data), None)}
     history = history or RunHistory()
-    if not 1 + (settings.preset == "fleet" and not history.updates) <= len(found) <= MOST_STACKS:
+    fewest = 2 if settings.preset == "fleet" and not history.updates else 1
+    if not fewest <= len(found) <= MOST_STACKS:
         raise UserError(
             f"A fleet has from 2 to {MOST_STACKS:,} stacks, and this has {max(len(found), 1):,}. "
             "Give a folder or glob of logs, or name in data.stack the column that tells the stacks "
             "of one table apart."
         )
     rows = by_stack(rows, found)
-    for key, names in (
-        ("fleet.stacks", rows),
-        ("fleet.reports", FleetSettings(settings).reports or ()),
-    ):
-        for name in (
-            name for name in names if not (name in (*found, "all") or history.answer(name))
-        ):
-            raise UserError(
-                f"The fleet has no stack {name!r}.{suggestion(name, found)} Add its log, or take "
-                f"it out of {key}."
-            )
+    for key, names in (("fleet.stacks", rows), ("fleet.reports", fleet.reports or ())):
+        for name in names:
+            if not (name in found or name == "all" or history.answer(name)):
+                raise UserError(
+                    f"The fleet has no stack {name!r}.{suggestion(name, found)} Add its log, or "
+                    f"take it out of {key}."
+                )
     stacks = []
     for name, (log, group) in found.items():
         row = {key: value for key, value in rows.get(name, {}).items() if value}
@@ -183,7 +173,7 @@ def stacks_of(settings: Settings, data: Inputs, history: RunHistory | None = Non
 
 
 def with_bookmarks(stacks: list[Stack], workdir: Path | None, code: str) -> list[Stack]:
-    """Those of stacks that have left the fleet are removed."""
+    """Tells each stack where its bookmark goes, and deletes those of stacks that have left."""
     if workdir is None:
         return stacks
     stems = {_file_stem(stack.name) for stack in stacks}
@@ -191,63 +181,3 @@ def with_bookmarks(stacks: list[Stack], workdir: Path | None, code: str) -> list
         if path.name.partition(".")[0] not in stems:
             path.unlink()
     return [dataclasses.replace(stack, workdir=workdir, code=code) for stack in stacks]
-
-
-def end_with_parent(parent: int) -> None:
-    """Run in each worker, which would otherwise wait for more work after its parent is killed."""
-
-    def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.5)
-        os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()
-
-
-def read_numbered(index: int, stack: Stack) -> tuple[int, dict[str, Any]]:
-    return index, read_stack(stack)
-
-
-def _followed(stack: Stack, source: LoadedData, record: Record) -> dict[str, Any]:
-    """What the fleet's history has to know of a log."""
-    if stack.bookmark is None:
-        return about_log(source, record)
-    keep_bookmark(source, stack.bookmark)
-    changed = bool(stack.extent and not is_same_stack(source, stack.extent))
-    return about_log(source, record) | {"extent": extent_of(source), "past_changed": changed}
-
-
-def _service(stack: Stack, past: Record, is_whole: bool) -> Service:
-    cause = stack.failed if is_whole else None
-    age_h = past.age_offset_h + past.run_h
-    return Service(past.age_offset_h, age_h, cause, not (cause or stack.finished))
-
-
-def read_stack(stack: Stack) -> dict[str, Any]:
-    """The stack as of the origin, as plain data; or the reason why it cannot be read."""
-    settings, known = stack.settings, {}
-    try:
-        source = stack.source(settings)
-        record = source.record()
-        origin_h = stack.origin_h(record)
-        if settings.preset == "duty":
-            return read_trial(stack.name, settings, source.log, record, origin_h)
-        # An early failure counts, though its log may be too short for a rate.
-        known = {"service": _service(stack, record.before(origin_h), origin_h >= record.end_h)}
-        status = status_at(
-            record,
-            origin_h,
-            settings.data.recoveries,
-            settings.life.initial,
-            changes_h(settings, record),
-            settings.life.prior,
-        )
-        limits = end_of_life(status, settings.life.losses_percent, settings.life.threshold)
-        member = member_of(stack.name, stack.group, status, list(limits))
-        reading = {**dataclasses.asdict(member), "log": _followed(stack, source, record)}
-        reading["service"] = _service(stack, status.past, origin_h >= record.end_h)
-        if plans_a_duty(settings):
-            reading["trial"] = vars(trial_for(stack.name, settings, source.log, status))
-        return plain(reading)
-    except Exception as error:  # whatever is wrong with one log, the others go on
-        return {"error": str(error) if isinstance(error, UserError) else repr(error), **known}

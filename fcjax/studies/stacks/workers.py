@@ -1,27 +1,27 @@
-"""Reads the stacks that changed, over the cores and over a cluster."""
+"""Reads many stacks, over the cores and over a cluster, and sorts out those that cannot be used."""
 
 import os
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import joblib
 import numpy as np
 
 from fcjax.config.settings import Settings
+from fcjax.errors import UserError
 from fcjax.runtime.devices import from_everyone, usable_cores
 from fcjax.runtime.progress import Progress
 from fcjax.studies.common.cache import Cache
 from fcjax.studies.common.identity import Identity, identity_of, short_hash
 from fcjax.studies.common.resume import PlannedRun
 from fcjax.studies.common.source import Inputs, place_of
-from fcjax.studies.stacks.stack import (
-    Stack,
-    end_with_parent,
-    read_numbered,
-)
+from fcjax.studies.stacks.member import StackFacts
+from fcjax.studies.stacks.reading import Reading, end_with_parent, read_numbered
+from fcjax.studies.stacks.stack import Stack
 
 # Fewer stacks than this are read sooner than workers would start.
 LEAST_FOR_WORKERS = 48
@@ -29,40 +29,50 @@ LEAST_FOR_WORKERS = 48
 STACKS_PER_ROUND = 500
 RATED = "data.reference_current"
 
+Facts = TypeVar("Facts", bound=StackFacts)
 
-def read_stacks(stacks: list[Stack], workdir: Path | None, progress: Progress) -> list[dict]:
-    """Stacks whose load varies freely are read again at the fleet's one rated point."""
+
+def read_stacks(
+    stacks: list[Stack], workdir: Path | None, progress: Progress
+) -> dict[str, Reading]:
+    """Each stack's reading by its name, from the cache where nothing has changed."""
     cache = Cache(workdir, stacks, Stack.dependencies)
-    _read({index: stacks[index] for index in cache.waiting}, cache, progress)
-    read = {index: one for index, one in enumerate(cache.results) if one.get("current")}
-    by_area = all(one["area_cm2"] for one in read.values())
-    areas = {index: one["area_cm2"] if by_area else 1.0 for index, one in read.items()}
-    own = {index: one["own_current"] or one["current"] for index, one in read.items()}
-    free = [at for at in read if read[at]["free_load"] and not stacks[at].settings[RATED]]
-    if free:
-        # The others cannot be moved, so if there are any, the point is theirs.
-        loads = [own[at] / areas[at] for at in (read.keys() - free or free)]
-        rated = np.quantile(loads, 0.5, method="lower")
-        wanted = {at: float(f"{rated * areas[at]:.6g}") for at in free}
-        again = {
-            at: replace(stacks[at], settings=stacks[at].settings | {RATED: current})
-            for at, current in wanted.items()
-            if current != read[at]["current"]
-        }
-        _read(again, cache, progress, {at: {"own_current": own[at]} for at in again})
-    return cache.results
+    _read_into(cache, {at: stacks[at] for at in cache.waiting}, progress)
+    _read_into(cache, _at_one_load(stacks, list(map(Reading.from_text, cache.results))), progress)
+    pairs = zip(stacks, cache.results, strict=True)
+    return {stack.name: Reading.from_text(text) for stack, text in pairs}
 
 
-def _read(
-    stacks: dict[int, Stack], cache: Cache, progress: Progress, notes: dict[int, dict] | None = None
-) -> None:
-    """With `notes` to add, these are second readings, and one that fails leaves the first."""
+def _at_one_load(stacks: list[Stack], readings: list[Reading]) -> dict[int, Stack]:
+    """By index, the stacks under a free load that are to be read again, at the median load."""
+    every = enumerate(reading.member or reading.trial for reading in readings)
+    read = {at: one for at, one in every if one and one.current}
+    free = [at for at, one in read.items() if one.free_load and not stacks[at].settings[RATED]]
+    if not free:
+        return {}
+    by_area = all(one.area_cm2 for one in read.values())
+    areas = {at: (by_area and one.area_cm2) or 1.0 for at, one in read.items()}
+    own = {at: one.own_current or one.current or 0.0 for at, one in read.items()}
+    # Stacks at a fixed load cannot be read at another, so if there are any, the median is theirs.
+    loads = [own[at] / areas[at] for at in (read.keys() - free or free)]
+    rated = np.quantile(loads, 0.5, method="lower")
+    wanted = {at: float(f"{rated * areas[at]:.6g}") for at in free}
+    return {
+        at: replace(stacks[at], settings=stacks[at].settings | {RATED: amps}, own_current=own[at])
+        for at, amps in wanted.items()
+        if amps != read[at].current
+    }
+
+
+def _read_into(cache: Cache, stacks: dict[int, Stack], progress: Progress) -> None:
+    """Reads this process's share of `stacks`, and stores every process's readings by index."""
     waiting, stored = list(stacks), set()
     ours = waiting[jax.process_index() :: jax.process_count()]
 
-    def store(index: int, reading: dict) -> None:
-        if index not in stored and not (notes and "error" in reading):
-            cache.add(index, reading | (notes or {}).get(index, {}), failed="error" in reading)
+    def store(index: int, text: str, failed: bool) -> None:
+        # A second reading that fails leaves the first in place.
+        if index not in stored and not (failed and cache.results[index]):
+            cache.add(index, text, failed)
         stored.add(index)
 
     pool = joblib.Parallel(
@@ -72,13 +82,37 @@ def _read(
         initargs=(os.getpid(),),
     )
     for start in range(0, len(waiting[:: jax.process_count()]), STACKS_PER_ROUND):
-        batch = ours[start : start + STACKS_PER_ROUND]
-        for index, reading in pool(joblib.delayed(read_numbered)(i, stacks[i]) for i in batch):
-            store(index, reading)
-            progress("Reading stacks", len(stored.intersection(ours)), len(ours))
-        for theirs in from_everyone([(index, cache.results[index]) for index in batch]):
-            for index, reading in theirs:
-                store(index, reading)
+        batch, results = ours[start : start + STACKS_PER_ROUND], []
+        for result in pool(joblib.delayed(read_numbered)(at, stacks[at]) for at in batch):
+            store(*result)
+            results.append(result)
+            progress("Reading stacks", start + len(results), len(ours))
+        for theirs in from_everyone(results):
+            for result in theirs:
+                store(*result)
+
+
+def of_the_usual_kind(
+    read: list[Facts], errors: dict[str, str], kind: Callable[[Facts], str], complaint: str
+) -> list[Facts]:
+    """The stacks of the commonest `kind`. Each other one is added to `errors`, by its name.
+
+    Its error is the `complaint`, with its `{kind}` and the `{usual}` one filled in.
+    """
+    usual = Counter(map(kind, read)).most_common(1)[0][0]
+    for one in read:
+        if kind(one) != usual:
+            errors[one.name] = complaint.format(kind=kind(one), usual=usual)
+    return [one for one in read if kind(one) == usual]
+
+
+def errors_in(readings: dict[str, Reading], noun: str) -> dict[str, str]:
+    """By name, why each stack could not be read. Raises if none could, calling each a `noun`."""
+    errors = {name: one.error for name, one in readings.items() if one.error is not None}
+    if len(errors) == len(readings):
+        name, error = next(iter(errors.items()))
+        raise UserError(f"No {noun} could be read. {name}: {error}")
+    return errors
 
 
 def identity_by_place(settings: Settings, data: Inputs) -> Identity:

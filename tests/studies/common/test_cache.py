@@ -13,7 +13,7 @@ from fcjax.data.findings import Finding
 from fcjax.report.content import Report
 from fcjax.studies.common.cache import Cache
 from fcjax.studies.prognosis.study import FORECAST
-from fcjax.studies.stacks import stack as fleet_stacks
+from fcjax.studies.stacks import reading as fleet_stacks
 
 
 def stacks(count):

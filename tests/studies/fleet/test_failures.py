@@ -9,8 +9,8 @@ from scipy import optimize, stats
 
 import fcjax
 from fcjax.ageing.life.result import Threshold
-from fcjax.studies.fleet.population import population_of
-from fcjax.studies.stacks.failures import Service, kaplan_meier, weibull_of
+from fcjax.studies.fleet.population import kaplan_meier, population_of, weibull_of
+from fcjax.studies.stacks.reading import Service
 
 
 def test_the_estimates_agree_with_scipy_s():

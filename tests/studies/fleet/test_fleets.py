@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 import fcjax
-from fcjax.studies.stacks import stack as fleet_stacks
+from fcjax.studies.stacks import reading as fleet_stacks
 from fcjax.studies.stacks.comparison import CommonRates, compare_groups, compare_stacks
 
 LIFE = {"life.initial": 1.0, "life.loss_percent": 20}
