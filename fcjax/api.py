@@ -7,7 +7,6 @@ import os
 import pkgutil
 import platform
 from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -24,8 +23,7 @@ from fcjax.config.settings import Settings
 from fcjax.data.quantities import printable
 from fcjax.errors import UserError
 from fcjax.report.content import Report
-from fcjax.report.page import Images, begin_drawing, draw, render_page
-from fcjax.report.rendering import Rendering
+from fcjax.report.page import render_page
 from fcjax.runtime.devices import describe, is_chief
 from fcjax.runtime.progress import Progress, no_progress
 from fcjax.runtime.workdir import claim, plain, write_csv, write_json, write_text
@@ -61,14 +59,12 @@ class Run:
         outcome: Everything that the run worked out, as plain objects.
         settings: What it ran with.
         workdir: Where it wrote its outputs, if it did.
-        drawn: The page's images that were begun before the outcome was known.
         history: The answers that its workdir has had, this one included.
     """
 
     outcome: Any
     settings: Settings
     workdir: Path | None = None
-    drawn: Mapping[str, Rendering] | None = None
     history: RunHistory | None = None
 
     @property
@@ -98,13 +94,9 @@ class Run:
         return {plot.name: plot.figure() for plot in self.report.plots}
 
     @functools.cached_property
-    def _images(self) -> Images:
-        return draw(self.report.plots, self.drawn)
-
-    @functools.cached_property
     def html(self) -> str:
         """What report.html holds."""
-        return render_page(self.report, self.summary, self._images)
+        return render_page(self.report, self.summary)
 
     def __repr__(self) -> str:
         report = self.report
@@ -128,8 +120,8 @@ def _write(done: Run, folder: Path) -> None:
         write_csv(folder / f"{name}.csv", table)
     for name, text in {**done.report.files, "report.html": done.html}.items():
         write_text(folder / name, text)
-    for name, (wide, _) in done._images.items():
-        write_text(folder / "figures" / f"{name}.svg", wide)
+    for plot in done.report.plots:
+        write_text(folder / "figures" / f"{plot.name}.svg", plot.svg)
     done._study.write_pages(done.outcome, done.summary, folder)
     write_json(folder / "summary.json", done.summary)
     if done.history:  # last, so that the news of a run that is killed is told again
@@ -191,7 +183,7 @@ def run(
     if chosen and is_chief():
         tables = [str(Path(resolved[key]).expanduser()) for key in _TABLES if resolved[key]]
         held = claim(chosen, planned.marker, [*planned.files, *tables], planned.follows)
-    with held as folder, ThreadPoolExecutor(1) as aside:
+    with held as folder:
         keeps_history = planned.growing or resolved.preset == "fleet"
         earlier = RunHistory.read(folder) if folder and study.answers and keeps_history else None
 
@@ -201,9 +193,8 @@ def run(
         early = planned.early if is_chief() else None
         if early and announce and (answer := study.early_answer(early)):
             announce(with_news(answer, history(early)))
-        drawing = aside.submit(begin_drawing, study.early_plots(early) if early and folder else [])
         outcome = planned.execute(folder)
-        done = Run(outcome, planned.settings, folder, drawing.result(), history(outcome))
+        done = Run(outcome, planned.settings, folder, history(outcome))
         if folder:
             _write(done, folder)
     return done

@@ -1,7 +1,5 @@
 """The command: flags in, short errors out. JAX is imported only once the settings are sound."""
 
-import contextlib
-import gc
 import io
 import logging
 import os
@@ -19,7 +17,6 @@ from fcjax.config.resolve import resolve
 from fcjax.config.settings import Settings
 from fcjax.data.quantities import printable
 from fcjax.errors import UserError, suggestion
-from fcjax.report.rendering import helper_process
 
 USAGE = f"""fcjax {__version__} forecasts how PEM fuel cell stacks age.
 
@@ -115,9 +112,7 @@ def main(arguments: Sequence[str]) -> int:
     try:
         name, changes, workdir = _parse(arguments)
         settings = resolve(name, changes)
-        # Drawing is a large share of a prognosis alone.
-        with helper_process() if settings.preset == "prognosis" else contextlib.nullcontext():
-            _execute(name, changes, settings, workdir)
+        _execute(name, changes, settings, workdir)
     except (UserError, OSError) as error:
         message, status = str(error), 1
     except KeyboardInterrupt as interrupt:
@@ -141,12 +136,7 @@ def run() -> NoReturn:
         signal.signal(number, _interrupt)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a console may have no µ or ²
         sys.stdout.reconfigure(errors="backslashreplace")
-    # Imports, tracing and drawing make millions of objects that last. Looking through them for
-    # garbage, as they come and again at the exit, would take a fifth of a short run.
-    gc.set_threshold(300_000)
-    sys.setswitchinterval(5e-4)  # or drawing would hold up the thread that calls JAX
     status = main(sys.argv[1:])
-    gc.freeze()
     if status and "jax" in sys.modules:
         # A normal exit would wait for computations in flight, and for the rest of a cluster.
         sys.stdout.flush()

@@ -1,8 +1,11 @@
 """A report as plain content. The page and the console each show it their own way."""
 
+import functools
+import io
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import matplotlib
 from matplotlib.figure import Figure
@@ -10,6 +13,9 @@ from matplotlib.figure import Figure
 from fcjax.data.findings import Finding
 from fcjax.data.quantities import heading
 from fcjax.report.style import STYLE
+
+# Narrow enough that a figure's type can still be read when it is shrunk to fit a phone.
+PAGE_INCHES = 5.0
 
 
 @dataclass(frozen=True)
@@ -44,6 +50,19 @@ class Plot:
             if self.simulated:
                 figure.suptitle("Simulated data", x=0.99, ha="right", size="small", color="0.35")
         return figure
+
+    @functools.cached_property
+    def svg(self) -> str:
+        """The figure as the page shows it."""
+        figure = self.figure(PAGE_INCHES)
+        with matplotlib.rc_context(STYLE), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph")  # the browser supplies the fonts
+            # Laid out here, since savefig would draw the figure a second time to do so.
+            layout: Any = figure.get_layout_engine()
+            layout.execute(figure)
+            figure.set_layout_engine(None)
+            figure.savefig(text := io.StringIO(), format="svg", dpi=200, metadata={"Date": None})
+        return text.getvalue()
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numpy as np
 from matplotlib import dates, ticker
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
@@ -32,7 +31,7 @@ STYLE: Any = {
     "axes.formatter.useoffset": False,
     "grid.color": "#e8e8e8",
     "legend.frameon": False,
-    "legend.fontsize": "small",
+    "legend.fontsize": 8.5,
     "lines.linewidth": 1.4,
 }
 
@@ -64,27 +63,19 @@ def time_axis(axes: Axes, record: Record, top: Axes | None = None) -> None:
     axes.set(xlabel=time_label(record, "Clock time, with stops" if stops else "Time"))
     if record.began is not None:
         zero = dates.date2num(record.began)
-        # Hours to days and back. A lambda could not go to the process that renders the figure.
-        functions: Any = (np.poly1d([1 / 24, zero]), np.poly1d([24, -24 * zero]))
-        axis = (top or axes).secondary_xaxis("top", functions).xaxis
+        to_days_and_back: Any = (lambda h: zero + h / 24, lambda days: 24 * (days - zero))
+        axis = (top or axes).secondary_xaxis("top", to_days_and_back).xaxis
         axis.set_major_locator(locator := dates.AutoDateLocator(minticks=2, maxticks=6))
         axis.set_major_formatter(dates.ConciseDateFormatter(locator))
 
 
 def legend_below(figure: Figure) -> None:
+    """Puts the first panel's legend under the figure, in as many columns as fit."""
     handles, labels = figure.axes[0].get_legend_handles_labels()
     if handles:
-        figure.legend(handles, labels, loc="outside lower center", ncols=4)
-
-
-def narrow(figure: Figure, inches: float) -> None:
-    """Makes a figure fit a phone, with its legends in two columns."""
-    figure.set_figwidth(inches)
-    for legend in list(figure.legends):
-        labels = [text.get_text() for text in legend.get_texts()]
-        legend.remove()
-        handles: Any = legend.legend_handles
-        figure.legend(handles, labels, loc="outside lower center", ncols=2)
+        entry_inches = 0.55 + 0.062 * max(map(len, labels))
+        columns = max(1, int(figure.get_figwidth() / entry_inches))
+        figure.legend(handles, labels, loc="outside lower center", ncols=columns)
 
 
 def plain_log_ticks(axis: Axis) -> None:

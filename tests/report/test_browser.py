@@ -63,18 +63,19 @@ def test_a_fleets_page_does_so_too_and_leads_to_a_stacks_own(browser, count, tmp
 
 def checked(browser, path, wanted):
     url = path.as_uri()
-    for width in (1200, 360):
+    for width in (1200, 390, 360):
         page, trouble = browser.new_page(viewport={"width": width, "height": 800}), []
         for event in ("console", "pageerror", "dialog", "requestfailed"):
             page.on(event, lambda what, trouble=trouble: trouble.append(what))
         page.on("request", lambda r, t=trouble: r.url.startswith((url, "data:")) or t.append(r.url))
         page.goto(url)
         figures = page.eval_on_selector_all(
-            "figure", "all => all.map(f => [f.id, f.querySelector('img').naturalWidth])"
+            "figure img",
+            "all => all.map(i => [i.closest('figure').id, i.naturalWidth, i.width])",
         )
-        assert {name for name, _ in figures} >= wanted
+        assert {name for name, _, _ in figures} >= wanted
         # A figure shrunk by over a fifth would have text too small to read.
-        assert all(0 < natural <= 1.2 * width for _, natural in figures)
+        assert all(0 < 0.8 * natural <= shown <= max(width, 390) for _, natural, shown in figures)
         assert page.evaluate("document.documentElement.scrollWidth") <= width
         assert page.is_visible(".simulated")
         assert not trouble

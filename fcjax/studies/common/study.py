@@ -1,13 +1,13 @@
 """What a study provides: how it is planned, and what it shows."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from fcjax.report.content import Plot, Report
+from fcjax.report.content import Report
 from fcjax.studies.common.news import Answer
 from fcjax.studies.common.resume import Planner
 
@@ -22,10 +22,8 @@ class Study:
     summary: Callable[[Any], dict[str, Any]]
     # Writes any further pages, given also the whole summary and the workdir.
     write_pages: Callable[[Any, dict[str, Any], Path], None] = lambda *_: None
-    # From the part of the outcome that is known early: the answer to print at once, and the plots
-    # that can be drawn while the rest is worked out.
+    # From the part of the outcome that is known early: the answer to print at once.
     early_answer: Callable[[Any], Report | None] = lambda _: None
-    early_plots: Callable[[Any], Iterator[Plot]] = lambda _: iter(())
     # From an outcome or its early part: each stack's answer for the history, by the stack's name.
     answers: Callable[[Any], dict[str, Answer | str]] | None = None
     follows_log: bool = False  # whether its planner takes the `workdirs` in which it may go on

@@ -5,7 +5,7 @@ from dataclasses import replace
 from fcjax.studies.common.study import Study
 from fcjax.studies.duty.planned_page import with_planned_lives
 from fcjax.studies.prognosis.answers import stack_answers
-from fcjax.studies.prognosis.page.compose import early_plots, forecast_report, prognosis_report
+from fcjax.studies.prognosis.page.compose import forecast_report, prognosis_report
 from fcjax.studies.prognosis.run import plan_apply, plan_forecast
 from fcjax.studies.prognosis.tables import forecast_summary, forecast_tables
 
@@ -15,7 +15,6 @@ FORECAST = Study(
     forecast_tables,
     forecast_summary,
     early_answer=prognosis_report,
-    early_plots=early_plots,
     answers=stack_answers,
     follows_log=True,
 )

@@ -61,7 +61,7 @@ def test_a_removed_stack_leaves_nothing_and_the_users_files_stay(tmp_path, monke
     blank = dataclasses.replace(FORECAST, report=lambda _: Report("", False, [], [], []))
     monkeypatch.setattr("fcjax.studies.fleet.study.FORECAST", blank)
     monkeypatch.setattr("fcjax.studies.fleet.study.own_prognosis", lambda stack: None)
-    monkeypatch.setattr("fcjax.report.rendering._svgs", lambda figure: ["", ""])
+    monkeypatch.setattr("fcjax.report.content.Plot.svg", "")
     fleet, pages = stacks(3), tmp_path / "stack-reports"
     fcjax.run(fleet, "fleet", workdir=tmp_path)
     for name in ("4.html", "notes.html"):
@@ -104,6 +104,6 @@ def test_a_killed_fleets_workers_end_and_a_rerun_reads_what_is_left(tmp_path, mo
         with contextlib.suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
         raise
-    monkeypatch.setattr("fcjax.report.rendering._svgs", lambda figure: ["", ""])
+    monkeypatch.setattr("fcjax.report.content.Plot.svg", "")
     done = fcjax.run(stacks(6), "fleet", {"fleet.reports": "none"}, workdir=tmp_path)
     assert len(read) == 3 and done.tables["fleet"]["age_h"].notna().sum() == 6

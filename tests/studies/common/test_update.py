@@ -23,7 +23,7 @@ QUICK = {"model.name": "last_value"}
 
 @pytest.fixture(autouse=True)
 def no_figures(monkeypatch):
-    monkeypatch.setattr("fcjax.report.rendering._svgs", lambda figure: ["", ""])
+    monkeypatch.setattr("fcjax.report.content.Plot.svg", "")
     monkeypatch.setattr(text_streams, "BLOCK_CHARACTERS", 5000)
 
 

@@ -29,22 +29,23 @@ def draw_record(axes: Axes, record: Record, label: str = "Measured") -> None:
     style.time_axis(axes, record)
 
 
-def forecast_sentences(result: Result) -> list[str]:
+def forecast_sentence(result: Result) -> str:
+    """The forecast's error where later readings exist, and otherwise its last value."""
     job, unit, axis = result.job, result.job.record.unit, result.job.record.axis
-    ahead = f"{hours(job.steps * job.record.step_h, axis)} ahead"
+    ahead = f"{'up to ' if job.steps > 1 else ''}{hours(job.steps * job.record.step_h, axis)} ahead"
     error, persistence = result.scores["rmse"], result.baseline["rmse"]
     if np.isfinite(error):
         ratio = f": {error / persistence:.2f} times that" if persistence > 0 else ", against that"
-        return [
-            f"Forecasting {'up to ' * (job.steps > 1)}{ahead} from {hours(job.origin_h, axis)} "
-            f"on, the RMSE is {quantity(error, unit)}{ratio} of holding the last value "
+        return (
+            f"Forecasting {ahead} from {hours(job.origin_h, axis)} on, the RMSE is "
+            f"{quantity(error, unit)}{ratio} of holding the last value "
             f"({quantity(persistence, unit)})."
-        ]
+        )
     last = result.evaluation.forecasts.iloc[job.steps - 1]
-    return [
+    return (
         f"At {moment(job.record, last['time_h'])}, expect {quantity(last['forecast'], unit, 4)} "
         f"(90 %: {figure(last['q05'], 4)} to {figure(last['q95'], 4)})."
-    ]
+    )
 
 
 def record_section(result: Assessment) -> Section:
