@@ -69,6 +69,7 @@ def _parse(arguments: Sequence[str]) -> tuple[Any, dict[str, Any], str | None]:
 
 
 def _execute(name: str, changes: dict[str, str], settings: Settings, workdir: str | None) -> None:
+    """Sets up JAX, runs the config called `name`, and prints its report."""
     from fcjax import api
     from fcjax.report.console import progress_bars, show_answer, show_rest
     from fcjax.runtime.devices import is_chief, use_all_cores, use_compile_cache
@@ -91,8 +92,9 @@ def _execute(name: str, changes: dict[str, str], settings: Settings, workdir: st
         show_answer(report)
 
     with progress_bars(quiet=not is_chief()) as progress:
-        options: dict[str, Any] = {"workdir": workdir, "under": "runs", "progress": progress}
-        done = api.run(None, name, changes, **options, announce=announce)
+        done = api.run(
+            None, name, changes, workdir=workdir, under="runs", progress=progress, announce=announce
+        )
     if done.workdir:
         if not shown:
             announce(done.report)
@@ -132,6 +134,7 @@ def main(arguments: Sequence[str]) -> int:
 
 
 def run() -> NoReturn:
+    """The entry point: runs `main` on the command line, and exits with its status."""
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _interrupt)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a console may have no µ or ²

@@ -27,16 +27,17 @@ def quantity(value: float | None, unit: str, digits: int = 3) -> str:
 
 
 def chance(share: float) -> str:
-    """Of the future, which is never certain."""
+    """A probability in percent. It is never shown as 0 or 100, since no forecast is certain."""
     return "over 99 %" if share > 0.99 else "under 1 %" if share < 0.01 else f"{100 * share:.0f} %"
 
 
 def hours(value: float, axis: str = "h") -> str:
+    """A time to at most three decimals, with the unit `axis`."""
     return f"{round(value, 3):,.10g} {axis}"
 
 
 def rounded(life_h: float | None, axis: str) -> str:
-    """Three figures: a life is never known to the hour."""
+    """A life to three significant figures. None or infinity is "not reached"."""
     if life_h is None or not math.isfinite(life_h):
         return "not reached"
     return hours(float(f"{life_h:.3g}"), axis)
@@ -53,11 +54,12 @@ def counted(count: int, noun: str, plural: str | None = None) -> str:
 
 
 def heading(kind: str) -> str:
+    """A kind of finding as a heading: "rate_changed" gives "Rate changed:"."""
     return f"{kind.replace('_', ' ').capitalize()}:".replace("Break in", "Break-in")
 
 
 def cell_uv_factor(record: Record) -> float | None:
-    """What turns the target's unit into µV per cell, where the record says enough."""
+    """The factor from the target's unit to µV per cell. None where the record cannot give it."""
     cells = record.cells or len(record.cell_voltages)
     micro = TO_MICRO.get(record.unit[:-1])
     if not cells or micro is None:
@@ -86,7 +88,7 @@ def is_output(record: Record) -> bool:
 
 
 def quoted_size(record: Record, change: float) -> str:
-    """A change of the target, without its sign."""
+    """The size of a change of the target, in mV per cell where possible, with its unit."""
     if factor := cell_uv_factor(record):
         return f"{abs(change) * factor / 1e3:.3g} mV per cell"
     return f"{abs(change):.3g} {record.unit}".strip()

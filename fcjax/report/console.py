@@ -21,12 +21,13 @@ LOG_EVERY_S = 10
 
 
 def _plain(text: object, style: str = "") -> Text:
-    """A Text is never read as markup."""
+    """Text that rich prints as it is, and never reads as markup."""
     return Text(printable(text), style)
 
 
 @contextlib.contextmanager
 def progress_bars(quiet: bool = False) -> Iterator[Progress]:
+    """Yields a callback that shows bars on a terminal, and an occasional line elsewhere."""
     if quiet:
         yield no_progress
         return
@@ -36,7 +37,7 @@ def progress_bars(quiet: bool = False) -> Iterator[Progress]:
         rich.progress.TimeRemainingColumn(elapsed_when_finished=True),
         console=console,
         disable=not console.is_terminal,
-        redirect_stdout=sys.stdout.isatty(),  # or an early answer would leave the user's pipe
+        redirect_stdout=sys.stdout.isatty(),  # or a piped answer would go to stderr
     )
     tasks: dict[str, rich.progress.TaskID] = {}
     logged = time.monotonic()
@@ -69,6 +70,7 @@ def _table(table: Table) -> rich.table.Table:
 
 
 def show_answer(report: Report) -> None:
+    """Prints the title, the news, the findings and the answer."""
     console = Console()
     console.print(_plain(report.title, "bold"), soft_wrap=True)
     if report.simulated:
@@ -83,7 +85,7 @@ def show_answer(report: Report) -> None:
 
 
 def show_rest(report: Report, shown: Report, workdir: Path, runtime: dict) -> None:
-    """All but what `show_answer` has `shown`."""
+    """Prints the sentences of `report` that `shown` lacks, then its main tables and notes."""
     console = Console()
     for line in (line for line in report.answer if line not in shown.answer):
         console.print(_plain(line), soft_wrap=True)

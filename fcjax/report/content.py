@@ -2,6 +2,7 @@
 
 import functools
 import io
+import math
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,7 +13,7 @@ from matplotlib.figure import Figure
 
 from fcjax.data.findings import Finding
 from fcjax.data.quantities import heading
-from fcjax.report.style import STYLE
+from fcjax.report.style import STYLE, legend_below
 
 # Narrow enough that a figure's type can still be read when it is shrunk to fit a phone.
 PAGE_INCHES = 5.0
@@ -31,22 +32,40 @@ class Link:
 class Table:
     header: Sequence[str]
     rows: Sequence[Sequence[str | Link]]
-    in_console: bool = False
+    in_console: bool = False  # whether the command prints it too
 
 
 @dataclass(frozen=True)
 class Plot:
+    """A figure that is drawn only when it is shown.
+
+    Attributes:
+        name: Its key in `Run.figures`, and the name of its file.
+        caption: The text under it.
+        draw: Is given one Axes for each panel. Labels on the first panel make the legend.
+        simulated: Whether the figure is marked as simulated data.
+        height: In inches.
+        panels: How many Axes it has.
+        columns: How many panels are in a row. Panels in a single column share their x axis.
+    """
+
     name: str
     caption: str
-    draw: Callable[[Figure], None]
+    draw: Callable[..., None]
     simulated: bool
-    height: float = 3.4  # inches
+    height: float = 3.4
+    panels: int = 1
+    columns: int = 1
 
     def figure(self, width: float = 8.0) -> Figure:
-        with matplotlib.rc_context(STYLE), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "No artists with labels")
+        with matplotlib.rc_context(STYLE):
             figure = Figure((width, self.height), layout="constrained")
-            self.draw(figure)
+            rows = math.ceil(self.panels / self.columns)
+            figure.subplots(rows, self.columns, sharex=self.columns == 1)
+            for spare in figure.axes[self.panels :]:
+                spare.remove()
+            self.draw(*figure.axes)
+            legend_below(figure)
             if self.simulated:
                 figure.suptitle("Simulated data", x=0.99, ha="right", size="small", color="0.35")
         return figure
@@ -71,6 +90,12 @@ class Section:
     parts: Sequence[str | Table | Plot]  # a string is a paragraph
 
 
+def failures_section(noun: str, errors: Mapping[str, str]) -> list[Section]:
+    """A section with the cause for each stack or test that could not be used, if any failed."""
+    table = Table([noun, "Cause"], list(errors.items()), in_console=True)
+    return [Section(f"{noun}s that could not be used", [table])] if errors else []
+
+
 @dataclass(frozen=True)
 class Report:
     title: str
@@ -80,7 +105,7 @@ class Report:
     notes: Sequence[str]  # what was inferred, assumed and set aside
     findings: Sequence[Finding] = ()  # shown above the answer
     files: Mapping[str, str] = field(default_factory=dict)  # more texts to write, by name
-    # Where there was an earlier run: a line that leads, and what has changed since.
+    # After an earlier run in the same workdir: an opening line, and what has changed since.
     since: str = ""
     news: Sequence[Finding] = ()
 

@@ -7,11 +7,14 @@ from fcjax.ageing.life.result import Life
 from fcjax.data.quantities import chance, figure, quantity, rounded
 
 
-def limit_of(life: Life, unit: str) -> str:
+def threshold_text(life: Life, unit: str, short: bool = False) -> str:
+    """What ends a life, as in "10 % loss (2.97 V)". `short` leaves out the brackets."""
+    text, detail = quantity(life.threshold, unit, 4), None
     if life.cell:
-        return f"{figure(life.threshold)} V in one cell ({life.cell})"
-    value = quantity(life.threshold, unit, 4)
-    return value if life.loss_percent is None else f"{life.loss_percent:.3g} % loss ({value})"
+        text, detail = f"{figure(life.threshold)} V in one cell", life.cell
+    elif life.loss_percent is not None:
+        text, detail = f"{life.loss_percent:.3g} % loss", text
+    return text if short or detail is None else f"{text} ({detail})"
 
 
 def life_span(quantiles_h: Iterable[float | None], axis: str) -> str:
@@ -24,8 +27,8 @@ def life_span(quantiles_h: Iterable[float | None], axis: str) -> str:
 
 
 def life_sentence(life: Life, unit: str, axis: str, reach_h: float | None = None) -> str:
-    """`reach_h` is how far ahead the end was sought."""
-    subject = f"End of life at {limit_of(life, unit)}"
+    """When a life ends, or that it is past, or that it is not reached within `reach_h`."""
+    subject = f"End of life at {threshold_text(life, unit)}"
     if life.already_past:
         came = f": it came at an age of {rounded(life.ended_h, axis)}" if life.ended_h else ""
         return f"{subject} is already past{came}."

@@ -1,7 +1,7 @@
 """The section on the search: how it converged, and where the candidates went."""
 
 import numpy as np
-from matplotlib.figure import Figure
+from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from fcjax.data.quantities import counted, figure
@@ -21,24 +21,18 @@ def _shown(value: object) -> str:
 
 
 def search_section(search: Search | None, unit: str, simulated: bool) -> Section | None:
+    """The best candidate, and plots of the search. None where no search found one."""
     if search is None or search.best is None:
         return None
     table, best = search.table(), search.best
 
-    def draw_convergence(canvas: Figure) -> None:
-        axes = canvas.subplots()
-        axes.step(
-            np.arange(1, search.done + 1),
-            search.curve(),
-            where="post",
-            color=style.BLUE,
-            marker=".",
-        )
+    def draw_convergence(axes: Axes) -> None:
+        generations = np.arange(1, search.done + 1)
+        axes.step(generations, search.curve(), where="post", color=style.BLUE, marker=".")
         axes.set(xlabel="Generation", ylabel=style.label(f"Best validation loss ({unit})"))
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
 
-    def draw_candidates(canvas: Figure) -> None:
-        axes = canvas.subplots()
+    def draw_candidates(axes: Axes) -> None:
         x, y = [*search.space, "loss"][:2]
         named = [name for name, side in search.space.items() if not side.is_numeric]
         shown = table.astype(dict.fromkeys(named, str))
@@ -46,45 +40,28 @@ def search_section(search: Search | None, unit: str, simulated: bool) -> Section
         dots = axes.scatter(
             shown[x], shown[y], c=table["generation"], s=12, cmap="viridis_r", rasterized=True
         )
-        axes.plot(
-            star[x],
-            star.get(y, search.best_loss),
-            "*",
-            ms=15,
-            mec="white",
-            color=style.VERMILION,
-            label="Best",
-        )
+        at = star[x], star.get(y, search.best_loss)
+        axes.plot(*at, "*", ms=15, mec="white", color=style.VERMILION, label="Best")
         axes.set(xlabel=_words(x), ylabel=_words(y))
-        for name, axis, set_scale in (
-            (x, axes.xaxis, axes.set_xscale),
-            (y, axes.yaxis, axes.set_yscale),
-        ):
+        for name, axis in ((x, axes.xaxis), (y, axes.yaxis)):
             if name in search.space and search.space[name].kind == "log":
-                set_scale("log")
+                axes.set(**{f"{axis.axis_name}scale": "log"})
                 style.plain_log_ticks(axis)
-        canvas.colorbar(dots, label="Generation", ticks=MaxNLocator(integer=True))
-        style.legend_below(canvas)
+        axes.figure.colorbar(dots, label="Generation", ticks=MaxNLocator(integer=True))
 
     reused, pruned = table["reused"].sum(), (table["pruned"] & ~table["reused"]).sum()
     saved = f" Of those, {reused:,} repeated an earlier one and {pruned:,} were stopped early."
     text = (
         f"{METHOD_NAMES.get(search.method, search.method)} proposed "
         f"{counted(len(table), 'candidate')} in {counted(search.done, 'generation')}, and took "
-        f"{float(search.state['seconds']):.0f} s.{saved * search.frugal} Each was scored on the "
-        "last part of the training data."
+        f"{float(search.state['seconds']):.0f} s.{saved if search.frugal else ''} Each was scored "
+        "on the last part of the training data."
     )
     chosen = Table(
         ["Search", *map(_words, best), f"Validation loss ({unit})"],
         [[f"Best of {len(table):,}", *map(_shown, best.values()), figure(search.best_loss)]],
         in_console=True,
     )
-    return Section(
-        "The search",
-        [
-            text,
-            chosen,
-            Plot("convergence", "The best loss so far.", draw_convergence, simulated, 2.6),
-            Plot("candidates", "Where the candidates went.", draw_candidates, simulated),
-        ],
-    )
+    convergence = Plot("convergence", "The best loss so far.", draw_convergence, simulated, 2.6)
+    candidates = Plot("candidates", "Where the candidates went.", draw_candidates, simulated)
+    return Section("The search", [text, chosen, convergence, candidates])

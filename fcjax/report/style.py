@@ -1,13 +1,17 @@
 """How figures look. The colours are Okabe and Ito's, which colour-blind readers can tell apart."""
 
+from collections.abc import Sequence
 from typing import Any
 
-from matplotlib import dates, ticker
+from matplotlib import colormaps, dates, ticker
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 
+import numpy as np
 from fcjax.data.quantities import printable
+import numpy as np
 from fcjax.data.record import Record
 
 BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY = (
@@ -16,6 +20,8 @@ BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY = (
 MEASURED = "#555555"
 COLOURS = (BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY, "#000000")
 DASHES = ("-", "--", "-.", ":")
+AGE_COLOURS = ListedColormap(colormaps["viridis"](np.linspace(0, 0.9, 256)))  # no pale yellow
+CELLS_NAMED = 12  # an axis with more cells numbers them
 
 STYLE: Any = {
     "font.size": 9.5,
@@ -37,30 +43,34 @@ STYLE: Any = {
 
 
 def label(text: object, most: int = 40) -> str:
-    """Users' text, short enough for an axis."""
+    """A user's text, cut to `most` characters for an axis or a legend."""
     shown = printable(text)
+    if shown.startswith("_"):  # a legend would leave it out
+        shown = f" {shown}"
     return shown if len(shown) <= most else f"{shown[: most - 1]}…"
 
 
+def colour(number: int) -> str:
+    return COLOURS[number % len(COLOURS)]
+
+
 def target_label(record: Record) -> str:
-    name = (
-        record.target.capitalize()
-        if record.target in ("voltage", "power", "current")
-        else record.target
-    )
-    return label(
-        name if record.unit in name and record.unit != name[0] else f"{name} ({record.unit})"
-    )
+    """The target's name with its unit, unless the name has the unit already."""
+    name = record.target
+    if name in ("voltage", "power", "current"):
+        name = name.capitalize()
+    has_unit = record.unit in name and record.unit != name[0]
+    return label(name if has_unit else f"{name} ({record.unit})")
 
 
-def time_label(record: Record, name: str = "Time") -> str:
-    return f"{name} ({record.axis})"
+def load_label(in_amperes: bool) -> str:
+    return "Current (A)" if in_amperes else "Current density (A/cm²)"
 
 
 def time_axis(axes: Axes, record: Record, top: Axes | None = None) -> None:
-    """Labels the log's clock. Dates, if it has any, go above the `top` panel."""
+    """Labels the x axis as the record's clock. Any dates go above `top`, or else above `axes`."""
     stops = record.load_h.sum() < 0.999 * (record.end_h - record.time_h[0])
-    axes.set(xlabel=time_label(record, "Clock time, with stops" if stops else "Time"))
+    axes.set(xlabel=f"{'Clock time, with stops' if stops else 'Time'} ({record.axis})")
     if record.began is not None:
         zero = dates.date2num(record.began)
         to_days_and_back: Any = (lambda h: zero + h / 24, lambda days: 24 * (days - zero))
@@ -79,7 +89,7 @@ def legend_below(figure: Figure) -> None:
 
 
 def plain_log_ticks(axis: Axis) -> None:
-    """The usual labels of a log axis are mathtext, which STYLE turns off."""
+    """Labels a log axis with plain numbers, since STYLE turns off the usual mathtext."""
     axis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
     axis.set_minor_formatter(ticker.NullFormatter())
 
@@ -91,3 +101,42 @@ def mark_recoveries(axes: Axes, hours: Any) -> None:
         axes.plot(
             hours, [0.02] * len(hours), "^", color=GREEN, ms=5, transform=where, label="Recovery"
         )
+
+
+def band(
+    axes: Axes, x: Any, low: Any, high: Any, name: str = "", color: str = BLUE, alpha: float = 0.15
+) -> None:
+    """Shades an interval. With a `name`, the legend lists it."""
+    axes.fill_between(x, low, high, color=color, alpha=alpha, lw=0, label=name)
+
+
+def draw_record(axes: Axes, record: Record) -> None:
+    """Plots the readings, with a break at each stop. Few or scattered ones also get dots."""
+    stops = np.flatnonzero(np.diff(record.time_h) > 1.5 * record.step_h) + 1
+    times, values = (np.insert(rows, stops, np.nan) for rows in (record.time_h, record.values))
+    dots = "." if len(record) < 100 or np.isnan(values).mean() > 0.25 else ""
+    axes.plot(times, values, color=MEASURED, lw=0.7, marker=dots, ms=2.5, label="Measured")
+    axes.set(ylabel=target_label(record))
+    time_axis(axes, record)
+
+
+def cell_axis(axes: Axes, names: Sequence[str]) -> np.ndarray:
+    """Labels the x axis with a stack's cells, and returns their positions on it."""
+    places = np.arange(1, len(names) + 1)
+    if len(names) <= CELLS_NAMED:
+        axes.set_xticks(places, [label(name, 12) for name in names], rotation=30)
+    axes.set(xlabel="Cell")
+    return places
+
+
+def ranked_axis(axes: Axes, values: Any, names: Sequence[str], named: bool) -> np.ndarray:
+    """Gives each name a row of the y axis, with the largest value on top, and returns the rows."""
+    rows = np.argsort(np.argsort(values))
+    axes.set_yticks(*((rows, [label(name, 18) for name in names]) if named else ([],)))
+    return rows
+
+
+def loss_axes(axes: Axes, unit_of_age: str) -> None:
+    """Labels a plot of loss against age. Loss grows downward, as a voltage falls."""
+    axes.set(xlabel=f"Age under load ({unit_of_age})", ylabel="Loss (% of that at end of life)")
+    axes.invert_yaxis()

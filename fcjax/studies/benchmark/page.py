@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
+from matplotlib.axes import Axes
 
 from fcjax.data.quantities import counted, figure, printable
 from fcjax.report import style
@@ -115,8 +115,8 @@ def _latex(*tables: Table) -> str:
 def _skill_plot(result: BenchmarkResult) -> Plot:
     table = result.table[::-1]
 
-    def draw(canvas: Figure) -> None:
-        axes, places = canvas.subplots(), np.arange(len(table))
+    def draw(axes: Axes) -> None:
+        places = np.arange(len(table))
         axes.axvline(0, color=style.MEASURED, lw=0.8)
         axes.hlines(places, 100 * table["skill_low"], 100 * table["skill_high"], style.SKY, lw=3)
         axes.plot(100 * table["skill"], places, "o", color=style.BLUE)

@@ -8,6 +8,7 @@ from fcjax.studies.common.history import ALONE, RunHistory
 
 
 def with_news(report: Report, history: RunHistory | None) -> Report:
+    """The report with its news and a line that counts them. A first run has neither."""
     if history is None or history.updates < 2:
         return report
     news, since = history.news, "the last update"

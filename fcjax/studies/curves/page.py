@@ -15,25 +15,25 @@ from fcjax.studies.curves.analyse.rates import Trend
 from fcjax.studies.curves.analyse.split import Quantiles, Split
 from fcjax.studies.curves.plots import current_text
 
-_PLACE = 3  # among the sections of another page
+_PLACE = 3  # the index of the curves' section on another study's page
 
 
 def _listed(words: list[str]) -> str:
+    """As in "a, b and c"."""
     return " and ".join([", ".join(words[:-1]), words[-1]] if len(words) > 1 else words)
 
 
 def _per_cell(found: Polarisation) -> tuple[float, str]:
-    """What turns the stack's volts into those that engineers quote, and the words for that."""
+    """The factor from the stack's volts to a cell's, or 1; and the words that say which."""
     cells = found.curves.cells
     return 1 / (cells or 1), " per cell" if cells else " for the stack"
 
 
 def _trend(trend: Trend, factor: float) -> str:
+    """A trend's rate times `factor`, with its interval if it has one."""
     rate = trend.times(factor)
-    interval = (
-        f" ({figure(rate.low, 2)} to {figure(rate.high, 2)})" if np.isfinite(rate.low) else ""
-    )
-    return f"{figure(rate.per_h)}{interval}"
+    interval = f" ({figure(rate.low, 2)} to {figure(rate.high, 2)})"
+    return figure(rate.per_h) + (interval if np.isfinite(rate.low) else "")
 
 
 def _percent(share: Quantiles) -> str:
@@ -42,6 +42,7 @@ def _percent(share: Quantiles) -> str:
 
 
 def _rate_sentence(found: Polarisation) -> str:
+    """The rate of loss at each current, or the voltages if all the curves are of one age."""
     curves, (factor, whose) = found.curves, _per_cell(found)
     ages_h = np.unique(curves.ages_h)
     rates = [
@@ -63,16 +64,15 @@ def _rate_sentence(found: Polarisation) -> str:
     few = "" if len(ages_h) >= MIN_AGES else " An interval or a forecast takes a third age."
     return (
         f"Over {len(curves)} polarisation curves from {ages_h[0]:,.0f} to {ages_h[-1]:,.0f} "
-        f"{curves.axis}, the loss in µV/{curves.per}{whose} is {_listed(rates)}.{few}{_bend(found)}"
+        f"{curves.axis}, the loss in µV/{curves.per}{whose} is {_listed(rates)}.{few}{_present_rate(found)}"
     )
 
 
-def _bend(found: Polarisation) -> str:
-    """Where the present rate probably differs from the mean one by a fifth or more."""
+def _present_rate(found: Polarisation) -> str:
+    """A sentence on the present rate, if it probably differs from the mean by a fifth or more."""
     mean, (low, now, high) = found.rated.stack.per_h, found.present_rate or [np.nan] * 3
-    if not (
-        mean > 0 and (now + high < 2 * mean or now + low > 2 * mean) and abs(now / mean - 1) > 0.2
-    ):
+    is_probable = (now + high) / 2 < mean or (now + low) / 2 > mean  # outside half the interval
+    if not (mean > 0 and is_probable and abs(now / mean - 1) > 0.2):
         return ""
     return (
         f" It is {'slowing' if now < mean else 'speeding up'}: at "
@@ -82,6 +82,7 @@ def _bend(found: Polarisation) -> str:
 
 
 def _split_sentence(found: Polarisation, split: Split) -> str:
+    """The shares of activation, ohmic and transport loss, as far as the curves separate them."""
     factor, whose = _per_cell(found)
     at = current_text(found, found.rated.current)
     if not split.is_loss:
@@ -109,7 +110,7 @@ def _life_sentence(found: Polarisation, life: Life) -> str:
     )
 
 
-def curve_sentences(found: Polarisation) -> list[str]:
+def _sentences(found: Polarisation) -> list[str]:
     split = [_split_sentence(found, found.split)] if found.split else []
     return [_rate_sentence(found), *split, *(_life_sentence(found, life) for life in found.life)]
 
@@ -125,18 +126,16 @@ def _rates_table(found: Polarisation) -> Table:
     return Table(["Loss at", *factors], rows, in_console=True)
 
 
-def _power(found: Polarisation) -> list[str]:
+def _power_sentence(found: Polarisation) -> list[str]:
     power = found.peak_power
     if not np.isfinite(power.per_h):
         return []
-    unit = "W" if found.curves.current_unit == "A" else "W/cm²"
-    what = (
-        "Peak power" if found.power_peaks else "The power still rises at the curves' end, where it"
-    )
+    rising = "The power still rises at the curves' end, where it"
+    what, unit = "Peak power" if found.power_peaks else rising, plots.power_unit(found)
     return [f"{what} loses {_trend(power, 1e3)} {unit} per 1,000 {found.curves.axis}."]
 
 
-def _resistance(found: Polarisation, split: Split) -> list[str]:
+def _resistance_sentence(found: Polarisation, split: Split) -> list[str]:
     if not (rise := found.resistance_rise):
         return []
     low, middle, high = (figure(1e3 * value, 2) for value in rise)
@@ -145,8 +144,8 @@ def _resistance(found: Polarisation, split: Split) -> list[str]:
     return [f"The resistance has changed by between {low} and {high} mΩ cm²."]
 
 
-def curve_section(found: Polarisation, alone: bool = False) -> Section:
-    parts: list[str | Table | Plot] = [] if alone else [*curve_sentences(found)]
+def _section(found: Polarisation, alone: bool = False) -> Section:
+    parts: list[str | Table | Plot] = [] if alone else [*_sentences(found)]
     parts.append(plots.overlay(found))
     if np.ptp(found.curves.ages_h):
         parts += [
@@ -154,24 +153,24 @@ def curve_section(found: Polarisation, alone: bool = False) -> Section:
             "Each rate is a straight line through the curves, with a 90 % interval. A loss is "
             "positive.",
             _rates_table(found),
-            *_power(found),
+            *_power_sentence(found),
             plots.against_age(found),
         ]
         if len(found.curves.cell_names) > 1:
             parts.append(plots.cell_rates(found))
     if found.split and found.split.is_loss:
-        parts += [plots.shares(found, found.split), *_resistance(found, found.split)]
+        parts += [plots.shares(found, found.split), *_resistance_sentence(found, found.split)]
     return Section("Polarisation curves", parts)
 
 
 def curve_report(found: Polarisation, beside: Report | None = None) -> Report:
-    """A page of their own; or another page, with a section on them."""
+    """The page on the curves alone, or else `beside` with a section on the curves added."""
     if beside is None:
-        title, sections = f"Polarisation: {found.curves.name}", [curve_section(found, alone=True)]
-        return Report(title, found.curves.simulated, curve_sentences(found), sections, found.notes)
+        title, sections = f"Polarisation: {found.curves.name}", [_section(found, alone=True)]
+        return Report(title, found.curves.simulated, _sentences(found), sections, found.notes)
     return replace(
         beside,
         answer=[*beside.answer, _rate_sentence(found)],
-        sections=[*beside.sections[:_PLACE], curve_section(found), *beside.sections[_PLACE:]],
+        sections=[*beside.sections[:_PLACE], _section(found), *beside.sections[_PLACE:]],
         notes=list(dict.fromkeys([*beside.notes, *found.notes])),
     )

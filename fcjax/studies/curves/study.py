@@ -1,4 +1,7 @@
-"""The outputs on polarisation curves. Their modules load only in a run that has some."""
+"""The study of polarisation curves, and what curves add to another study's outputs.
+
+The page and the tables are imported only in a run that has curves.
+"""
 
 from typing import TYPE_CHECKING, Any
 

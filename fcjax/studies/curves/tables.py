@@ -24,11 +24,9 @@ def curve_table(found: Polarisation) -> pd.DataFrame:
     for kind, values in (("voltage", volts), ("loss", curves.sign * (firsts - volts) + 0.0)):
         table[[f"{kind}_at_{current:g}_{unit}" for current in currents]] = values
     fitted = {"open_circuit_v": found.open_circuit.values, "peak_power_w": _watts(found).values}
-    for index, term in enumerate(TERMS):
-        known = split and split.is_separate(term)
-        fitted[f"{term}_loss_v"] = split.by_curve[:, index] if split and known else np.empty(0)
-    for part in split.parts if split else ():
-        if split and len(part.terms) > 1:
+    fitted |= {f"{term}_loss_v": np.empty(0) for term in TERMS}  # blank unless it is separate
+    if split:
+        for part in split.parts:
             own = split.by_curve[:, [TERMS.index(term) for term in part.terms]]
             fitted[f"{'_and_'.join(part.terms)}_loss_v"] = own.sum(axis=1)
     table = table.assign(
@@ -40,6 +38,7 @@ def curve_table(found: Polarisation) -> pd.DataFrame:
 
 
 def _watts(found: Polarisation) -> Trend:
+    """The trend of peak power in W. NaN where the curves are in A/cm² and the area is unknown."""
     return found.peak_power.times(found.curves.amperes_per_unit or np.nan)
 
 
@@ -49,6 +48,7 @@ def _trend(trend: Trend) -> dict[str, Any]:
 
 
 def _current(found: Polarisation, current: Any) -> dict[str, Any]:
+    """A current in the curves' unit, as amperes and as a density. One needs the area."""
     curves = found.curves
     if curves.current_unit == "A":
         density = current / curves.area_cm2 if curves.area_cm2 else None
@@ -68,6 +68,7 @@ def _rate(found: Polarisation, rate: CurrentRate) -> dict[str, Any]:
 
 
 def _estimate(name: str, estimate: Quantiles | None, quoted: bool = True) -> dict[str, Any]:
+    """The median and the interval, under `name`. Unless `quoted`, the median is None."""
     return {
         name: estimate.median if estimate and quoted else None,
         f"{name}_interval": estimate and [estimate.low, estimate.high],
@@ -94,6 +95,10 @@ def _split(found: Polarisation, split: Split) -> dict[str, Any]:
 
 def curve_summary(found: Polarisation) -> dict[str, Any]:
     ahead, names = found.forecast, ("q05", "q50", "q95")
+    forecast = None
+    if ahead:
+        bands = dict(zip(names, ahead.quantiles, strict=True))
+        forecast = {"age_h": ahead.age_h, **_current(found, ahead.current), **bands}
     return {
         "curves": len(found.curves) + len(found.set_aside),
         "axis": found.curves.axis,
@@ -104,12 +109,7 @@ def curve_summary(found: Polarisation) -> dict[str, Any]:
         "rated": _current(found, found.rated.current)
         | _estimate("present_per_h", found.present_rate),
         "split": found.split and _split(found, found.split),
-        "forecast": ahead
-        and {
-            "age_h": ahead.age_h,
-            **_current(found, ahead.current),
-            **dict(zip(names, ahead.quantiles, strict=True)),
-        },
+        "forecast": forecast,
         "life": [
             {
                 "loss_percent": life.loss_percent,

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fcjax.data.quantities import counted, figure, hours
-from fcjax.report.content import Report, Section, Table
+from fcjax.report.content import Report, Section, Table, failures_section
 from fcjax.report.life_text import life_span
 from fcjax.studies.common.study import Study
 from fcjax.studies.duty import plots
@@ -20,28 +20,28 @@ def _words(name: str) -> str:
 
 
 def _answer(result: DutyResult) -> list[str]:
-    found, trials = result.answers, result.answers.learnt.trials
+    """The life under each of the first duties, what that rests on, and the best further test."""
+    found, learnt, first = result.answers, result.answers.learnt, result.answers.learnt.trials[0]
     percents, values = result.settings.life.losses_percent, result.settings.life.threshold
-    end = f"{percents[0]:g} % loss" if percents else f"{values[0]:g} {trials[0].unit}"
-    axis, causes, sentences = trials[0].axis, found.learnt.law.causes, []
+    end = f"{percents[0]:g} % loss" if percents else f"{values[0]:g} {first.unit}".strip()
+    axis, causes, sentences = first.axis, learnt.law.causes, []
     for at, name in enumerate(list(found.duties)[:IN_ANSWER]):
-        shares = found.shares[:, at].mean(axis=0)
-        sentences.append(
-            f"Under “{name}”, a new stack should reach {end.strip()} after "
-            f"{life_span(found.lives_h[:, at], axis)}."
-            + f" The largest share of its loss, {100 * shares.max():.0f} %, is from "
-            f"{_words(causes[shares.argmax()])}." * (len(causes) > 1)
+        life, shares = life_span(found.lives_h[:, at], axis), found.shares[:, at].mean(axis=0)
+        text = f"Under “{name}”, a new stack should reach {end} after {life}."
+        if len(causes) > 1:
+            share, cause = 100 * shares.max(), _words(causes[shares.argmax()])
+            text += f" The largest share of its loss, {share:.0f} %, is from {cause}."
+        sentences.append(text)
+    text = f"That rests on {counted(len(learnt.trials), 'test')}, and the intervals are of 90 %."
+    if learnt.seen < 1:
+        text += (
+            f" The most aged has lost {100 * learnt.seen * learnt.campaign.loss.max():.2g} % of "
+            "what ends a life, so the intervals also allow for changes of pace that no test has "
+            "shown."
         )
-    most = 100 * found.learnt.seen * found.learnt.campaign.loss.max()
-    seen = (
-        f"The most aged has lost {most:.2g} % of what ends a life, so the "
-        "intervals also allow for changes of pace that no test has shown."
-    )
-    sentences.append(
-        f"That rests on {counted(len(trials), 'test')}, and the intervals are of 90 %."
-        + f" {seen}" * (found.learnt.seen < 1)
-        + f" {len(result.errors):,} more could not be used." * bool(result.errors)
-    )
+    if result.errors:
+        text += f" {len(result.errors):,} more could not be used."
+    sentences.append(text)
     test, test_h, width = found.next_tests[0]
     if np.isfinite(width):
         sentences.append(
@@ -54,7 +54,8 @@ def _answer(result: DutyResult) -> list[str]:
     return sentences
 
 
-def _duties(found: Answers) -> list[Table]:
+def _duty_tables(found: Answers) -> list[Table]:
+    """A table of each duty's life and, if there are several causes, one of their shares."""
     axis, causes, names = found.learnt.trials[0].axis, found.learnt.law.causes, [*found.duties]
     rows = [
         [name, life_span(life, axis), figure(float(f"{steady:.3g}")), test.test]
@@ -67,13 +68,13 @@ def _duties(found: Answers) -> list[Table]:
         [name, *(f"{100 * share:.0f} %" for share in own)]
         for name, own in zip(names, found.shares.mean(axis=0), strict=True)
     ]
-    by_cause = Table(
-        ["Loss by cause", *(_words(c).capitalize() for c in causes)], shares[:IN_TABLE]
-    )
-    return [Table(header, rows[:IN_TABLE], len(rows) > IN_ANSWER), by_cause][: len(causes)]
+    lives = Table(header, rows[:IN_TABLE], in_console=len(rows) > IN_ANSWER)
+    header = ["Loss by cause", *(_words(cause).capitalize() for cause in causes)]
+    return [lives, Table(header, shares[:IN_TABLE])] if len(causes) > 1 else [lives]
 
 
-def _effect(found: Answers, effect: StressEffect) -> list[str]:
+def _effect_row(found: Answers, effect: StressEffect) -> list[str]:
+    """A stress as a factor on the pace, or a cause as the loss for each hour, start or swing."""
     first, factor = found.learnt.trials[0], 1.0
     if effect.between:
         name = plots.stress_label(found, effect.name)
@@ -88,15 +89,12 @@ def _effect(found: Answers, effect: StressEffect) -> list[str]:
 
 def duty_report(result: DutyResult) -> Report:
     found, learnt, simulated = result.answers, result.answers.learnt, result.simulated
-    effects = [_effect(found, effect) for effect in found.effects]
-    how = (
-        "“Learnt” is the share of the prior's width that the tests took away. "
-        + f"A cause's loss is that at {learnt.law.stresses[0].usual:.0f} °C, "
-        "and idling and high load "
-        "add to that of time. "
-        * (len(learnt.law.causes) > 1)
-        + f"Like stacks differ in pace by about {100 * learnt.usual_sizes.scatter:.0f} %."
-    )
+    effects = [_effect_row(found, effect) for effect in found.effects]
+    how = "“Learnt” is the share of the prior's width that the tests took away. "
+    if len(learnt.law.causes) > 1:
+        how += f"A cause's loss is that at {learnt.law.stresses[0].usual:.0f} °C, "
+        how += "and idling and high load add to that of time. "
+    how += f"Like stacks differ in pace by about {100 * learnt.usual_sizes.scatter:.0f} %."
     names = list(found.duties)[:IN_ANSWER]
     factors = np.array([found.acceleration(at) for at in range(len(names))]).transpose(2, 0, 1)
     rows = [
@@ -108,22 +106,19 @@ def duty_report(result: DutyResult) -> Report:
     checks = (
         f"Importance sampling left {effective:.0f} effective draws of {proposals:,}. The fit's "
         f"last step changed a path by {100 * last_step:.1f} % of the largest loss at most."
-        + " That is a poor fit, so take the intervals as rough."
-        * (effective < 5 or last_step > 0.1)
     )
+    if effective < 5 or last_step > 0.1:
+        checks += " That is a poor fit, so take the intervals as rough."
     stresses = Table(["Cause or stress", "Effect (90 %)", "In", "Learnt"], effects, in_console=True)
-    tried = [plots.left_out(found, simulated)] * (len(learnt.trials) > 1)
+    tried = [plots.left_out(found, simulated)] if len(learnt.trials) > 1 else []
+    against_stress = plots.life_against_stress(found, simulated)
     sections = [
-        Section("Life under each duty", _duties(found)),
-        Section(
-            "What ages the stack", [stresses, how, plots.life_against_stress(found, simulated)]
-        ),
+        Section("Life under each duty", _duty_tables(found)),
+        Section("What ages the stack", [stresses, how, against_stress]),
         Section("The tests", [plots.paths(found, simulated), accelerated]),
         Section("How well the tests are predicted", [*tried, checks]),
+        *failures_section("Test", result.errors),
     ]
-    if result.errors:
-        failed = Table(["Test", "Cause"], list(result.errors.items()), in_console=True)
-        sections.append(Section("Tests that could not be used", [failed]))
     answer = _answer(result)
     return Report("Life under a duty", simulated, answer, sections, result.notes, found.findings)
 

@@ -1,9 +1,9 @@
 """The figures on a campaign."""
 
-import itertools
+import math
 
 import numpy as np
-from matplotlib.figure import Figure
+from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator
 
 from fcjax.blocks.robust import Z_90
@@ -12,10 +12,11 @@ from fcjax.report.content import Plot
 from fcjax.studies.duty.answers import Answers
 from fcjax.studies.duty.sweeps import sweeps_about
 
-NAMED, DRAWN = 14, 300  # with more tests, none is named; and only some are drawn
+NAMED, DRAWN = 14, 300  # the most tests that a legend names, and the most that are drawn
 
 
 def stress_label(found: Answers, name: str) -> str:
+    """A stress's name for an axis or a table. A temperature's says that it is in °C."""
     is_heat = any(s.name == name and s.kind == "temperature" for s in found.learnt.law.stresses)
     return name.partition(" (")[0].replace("_", " ").capitalize() + " (°C)" if is_heat else name
 
@@ -23,40 +24,32 @@ def stress_label(found: Answers, name: str) -> str:
 def paths(found: Answers, simulated: bool) -> Plot:
     learnt, named = found.learnt, len(found.learnt.trials) <= NAMED
 
-    def draw(canvas: Figure) -> None:
-        axes, looks = canvas.subplots(), itertools.product("os", style.COLOURS)
-        measured, fitted = (
-            100 * learnt.seen * x for x in (learnt.campaign.loss, learnt.fitted.loss)
-        )
-        for at, one in list(enumerate(learnt.trials))[:: -(-len(learnt.trials) // DRAWN)]:
-            marker, colour = next(looks) if named else ("o", style.COLOURS[at % len(style.COLOURS)])
-            own, name = slice(len(one.age_h)), style.label(one.name, 18) if named else None
-            look: dict = {"color": colour, "rasterized": not named}
-            axes.plot(one.age_h, measured[at, own], marker, ms=1 + 2 * named, label=name, **look)
-            start = np.mean(
-                measured[at, own] - fitted[at, own]
-            )  # the first level has its error too
-            axes.plot(
-                [0, *one.age_h], start + np.append(0, fitted[at, own]), lw=0.4 + 0.6 * named, **look
-            )
-        axis = learnt.trials[0].axis
-        axes.set(xlabel=f"Age under load ({axis})", ylabel="Loss (% of that at end of life)")
-        axes.invert_yaxis()
-        style.legend_below(canvas)
+    def draw(axes: Axes) -> None:
+        scale, every = 100 * learnt.seen, math.ceil(len(learnt.trials) / DRAWN)
+        for at, one in list(enumerate(learnt.trials))[::every]:
+            measured = scale * learnt.campaign.loss[at, : len(one.age_h)]
+            fitted = scale * learnt.fitted.loss[at, : len(one.age_h)]
+            marker = "s" if named and at >= len(style.COLOURS) else "o"
+            name = style.label(one.name, 18) if named else None
+            look: dict = {"color": style.colour(at), "rasterized": not named}
+            axes.plot(one.age_h, measured, marker, ms=3 if named else 1, label=name, **look)
+            # Losses are counted from a first level that has an error too, hence the offset.
+            path = np.mean(measured - fitted) + np.append(0, fitted)
+            axes.plot([0, *one.age_h], path, lw=1 if named else 0.4, **look)
+        style.loss_axes(axes, learnt.trials[0].axis)
 
     return Plot("tests", "Each test's lasting loss, and its fitted path.", draw, simulated, 4.2)
 
 
 def life_against_stress(found: Answers, simulated: bool) -> Plot:
     sweeps, axis = sweeps_about(found), found.learnt.trials[0].axis
-    rows = -(-len(sweeps) // 2)
+    rows = math.ceil(len(sweeps) / 2)
 
-    def draw(canvas: Figure) -> None:
-        for place, sweep in enumerate(sweeps, 1):
-            first = canvas.axes[0] if canvas.axes else None
-            axes = canvas.add_subplot(rows, min(len(sweeps), 2), place, sharey=first)
+    def draw(*panels: Axes) -> None:
+        for axes, sweep in zip(panels, sweeps, strict=True):
+            axes.sharey(panels[0])
             low, middle, high = sweep.lives_h
-            axes.fill_between(sweep.values, low, high, color=style.BLUE, alpha=0.15, lw=0)
+            style.band(axes, sweep.values, low, high)
             axes.plot(sweep.values, middle, color=style.BLUE)
             foot = axes.get_xaxis_transform()
             axes.plot(sweep.tested, 0.04 + 0 * sweep.tested, "|", color="0.2", transform=foot)
@@ -65,33 +58,33 @@ def life_against_stress(found: Answers, simulated: bool) -> Plot:
             decades = np.ptp(np.log10(axes.get_ylim()))
             axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if decades < 2 else (1,)))
             style.plain_log_ticks(axes.yaxis)
-        canvas.supylabel(f"A new stack's life ({axis})", size="medium")
+        axes.figure.supylabel(f"A new stack's life ({axis})", size="medium")
 
     caption = (
         f"Life under “{next(iter(found.duties))}” if one stress were changed, with its 90 % band. "
         "The dashed line is that duty, and the ticks are the tests."
     )
-    return Plot("stresses", caption, draw, simulated, 0.8 + 2.0 * rows)
+    return Plot(
+        "stresses", caption, draw, simulated, 0.8 + 2.0 * rows, len(sweeps), min(len(sweeps), 2)
+    )
 
 
 def left_out(found: Answers, simulated: bool) -> Plot:
-    learnt, (off, doubt) = found.learnt, found.learnt.left_out
-    count, named = len(off), len(off) <= 2 * NAMED
+    """Each test's pace, over that which the other tests predict for it."""
+    learnt, (log_ratio, spread) = found.learnt, found.learnt.left_out
+    count, named = len(log_ratio), len(log_ratio) <= 2 * NAMED
 
-    def draw(canvas: Figure) -> None:
-        axes = canvas.subplots()
-        places = np.argsort(np.argsort(found.test_paces.expected.mean(axis=0)))
-        ends = np.exp(np.outer([-Z_90, Z_90], doubt).clip(-3, 3))
+    def draw(axes: Axes) -> None:
+        names = [one.name for one in learnt.trials]
+        places = style.ranked_axis(axes, found.test_paces.expected.mean(axis=0), names, named)
+        ends = np.exp(np.outer([-Z_90, Z_90], spread).clip(-3, 3))
         axes.hlines(places, *ends, color=style.SKY, lw=6 if named else 1, label="Predicted, 90 %")
-        measured = np.exp(off.clip(-3, 3))
+        measured = np.exp(log_ratio.clip(-3, 3))
         axes.plot(measured, places, "o", color="black", ms=4 if named else 1.5, label="Measured")
-        names = [style.label(one.name, 18) for one in learnt.trials]
-        axes.set_yticks(*((places, names) if named else ([],)))
         axes.set(xlabel="Pace, over that which the other tests predict", xscale="log")
         least = min(ends.min() / 1.5, 0.5)
-        axes.set_xticks([x for x in (0.1, 0.2, 0.5, 1, 2, 5, 10) if x >= least <= 1 / x])
+        axes.set_xticks([x for x in (0.1, 0.2, 0.5, 1, 2, 5, 10) if least <= x <= 1 / least])
         style.plain_log_ticks(axes.xaxis)
-        style.legend_below(canvas)
 
     within = int(learnt.foreseen.sum())
     caption = (

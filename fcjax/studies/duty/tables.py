@@ -14,29 +14,27 @@ from fcjax.studies.duty.run import DutyResult
 LIVES = ["q05_h", "q50_h", "q95_h"]
 
 
-def duty_table(found: Answers) -> pd.DataFrame:
-    table = pd.DataFrame(
-        {"duty": list(found.duties), **dict(zip(LIVES, found.lives_h, strict=True))}
-    )
-    return table.assign(at_steady_rate_h=found.steady_h)
+def _duty_table(found: Answers) -> pd.DataFrame:
+    lives = dict(zip(LIVES, found.lives_h, strict=True))
+    return pd.DataFrame({"duty": list(found.duties), **lives, "at_steady_rate_h": found.steady_h})
 
 
-def test_table(found: Answers) -> pd.DataFrame:
-    """A life is that of a new stack at the test's duty."""
-    trials, off = found.learnt.trials, found.learnt.left_out[0]
+def _test_table(found: Answers) -> pd.DataFrame:
+    """A row for each test, with the life of a new stack at that test's duty."""
+    trials, log_ratio = found.learnt.trials, found.learnt.left_out[0]
     lives_h = lives_under(found.learnt, found.test_paces, found.to_the_end)
     return pd.DataFrame(
         {
             "test": [one.name for one in trials],
             "age_h": [one.age_h[-1] for one in trials],
             **dict(zip(LIVES, lives_h, strict=True)),
-            "pace_over_predicted": np.exp(off),
+            "pace_over_predicted": np.exp(log_ratio),
             "within_interval": found.learnt.foreseen,
         }
     )
 
 
-def stress_table(found: Answers) -> pd.DataFrame:
+def _stress_table(found: Answers) -> pd.DataFrame:
     rows = [
         [each.name, *each.quantiles[[1, 0, 2]], each.learnt, *(each.between or [np.nan] * 2)]
         for each in found.effects
@@ -52,9 +50,9 @@ def duty_tables(result: DutyResult) -> dict[str, pd.DataFrame]:
     factors = np.hstack([found.acceleration(duty) for duty in range(len(found.duties))])
     acceleration = pd.DataFrame(factors[[1, 0, 2]].T, pairs, ["factor", "low", "high"])
     tables = {
-        "duty": duty_table(found),
-        "stresses": stress_table(found),
-        "tests": test_table(found),
+        "duty": _duty_table(found),
+        "stresses": _stress_table(found),
+        "tests": _test_table(found),
         "acceleration": acceleration.reset_index(),
     }
     return marked(tables, result.simulated)
@@ -70,7 +68,7 @@ def duty_summary(result: DutyResult) -> dict[str, Any]:
             "share_intervals": dict(zip(learnt.law.causes, bounds[:, at].T, strict=True)),
             "next_test": found.next_tests[at]._asdict(),
         }
-        for at, row in enumerate(duty_table(found).to_dict("records"))
+        for at, row in enumerate(_duty_table(found).to_dict("records"))
     ]
     stresses = [
         {

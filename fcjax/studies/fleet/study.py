@@ -1,4 +1,4 @@
-"""The pages of single stacks, beside their fleet's."""
+"""The study of a fleet, with the pages of single stacks and the answers for its history."""
 
 import itertools
 from dataclasses import replace
@@ -21,10 +21,12 @@ from fcjax.studies.prognosis.study import FORECAST
 
 
 def _is_our_page(path: Path) -> bool:
+    """Whether a file has the footer of a page of fcjax, and so is not the user's own."""
     return path.is_file() and b"</details>\n<p>fcjax " in path.read_bytes().replace(b"\r", b"")
 
 
 def _write_pages(fleet: FleetResult, summary: dict[str, Any], workdir: Path) -> None:
+    """Writes each reported stack's own prognosis, and deletes an earlier run's further pages."""
     for stack in fleet.reported:
         try:
             alone = FORECAST.report(own_prognosis(stack))
@@ -38,7 +40,8 @@ def _write_pages(fleet: FleetResult, summary: dict[str, Any], workdir: Path) -> 
         page.unlink()
 
 
-def fleet_answers(fleet: FleetResult) -> dict[str, Answer | str]:
+def _answers(fleet: FleetResult) -> dict[str, Answer | str]:
+    """By each stack's name, what the history keeps of it, or why it could not be used."""
     return fleet.errors | {
         one.name: Answer(
             age_h=one.age_h,
@@ -62,7 +65,7 @@ FLEET = with_planned_lives(
         fleet_tables,
         fleet_summary,
         _write_pages,
-        answers=fleet_answers,
+        answers=_answers,
         follows_log=True,
     )
 )

@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fcjax.ageing.life.result import dated
+from fcjax.ageing.life.result import Life, dated
 from fcjax.forecast.scoring.evaluation import QUANTILE_COLUMNS
 from fcjax.studies.fleet.run import FleetResult
-from fcjax.studies.prognosis.page.life import DATE_COLUMNS
+from fcjax.studies.prognosis.tables import DATE_COLUMNS
+from fcjax.studies.stacks.member import Member
 
 
-def _life(fleet: FleetResult, index: int, which: int) -> dict[str, Any]:
-    one, life = fleet.members[index], fleet.lives[which][index]
+def _life_columns(one: Member, life: Life) -> dict[str, Any]:
     shown = ("threshold", "q05_h", "q50_h", "q95_h", "status", "at_present_rate_h")
     dates = dated(life, one.calendar).dates if life.ended_h is None else None
     return {
@@ -20,11 +20,7 @@ def _life(fleet: FleetResult, index: int, which: int) -> dict[str, Any]:
         **dict(zip(DATE_COLUMNS, dates or (), strict=False)),
         "ended_h": life.ended_h,
         "failed": life.failed,
-        **(
-            {"verdict": life.verdict, "p_reaches_target": life.p_reaches_target}
-            if life.verdict
-            else {}
-        ),
+        **{key: getattr(life, key) for key in ("verdict", "p_reaches_target") if life.verdict},
         "peers": life.peers,
         "unlike_fleet": life.unlike_fleet,
     }
@@ -47,7 +43,7 @@ def fleet_tables(fleet: FleetResult) -> dict[str, pd.DataFrame]:
                 "irreversible_uv_per_h_per_cell": one.cell_uv_factor and one.cell_uv_factor * rate,
                 "reversible_per_h": one.reversible and one.reversible[0],
                 "compared_per_h": fleet.rates.per_h[index],
-                **_life(fleet, index, 0),
+                **_life_columns(one, fleet.lives[0][index]),
                 "findings": " ".join(finding.kind for finding in one.findings),
                 "simulated": one.simulated,
             }
@@ -64,33 +60,22 @@ def fleet_tables(fleet: FleetResult) -> dict[str, pd.DataFrame]:
 
 
 def fleet_summary(fleet: FleetResult) -> dict[str, Any]:
-    first, rates = fleet.members[0], fleet.rates
-    stacks = {
-        one.name: {
-            "findings": list(map(vars, one.findings)),
-            "life": [
-                _life(fleet, index, which)
-                | {"at_present_rate_interval": lives[index].at_present_rate_interval}
-                for which, lives in enumerate(fleet.lives)
-            ],
-        }
-        for index, one in enumerate(fleet.members)
-    }
+    first, rates, stacks = fleet.members[0], fleet.rates, {}
+    for one, *lives in zip(fleet.members, *fleet.lives, strict=True):
+        rows = [
+            _life_columns(one, life) | {"at_present_rate_interval": life.at_present_rate_interval}
+            for life in lives
+        ]
+        stacks[one.name] = {"findings": list(map(vars, one.findings)), "life": rows}
+    simulated = any(one.simulated for one in fleet.members)
+    only_plotted = ("shares", "lives_h", "kaplan_meier")
     return {
-        "data": {
-            "target": first.target,
-            "unit": first.unit,
-            "simulated": any(one.simulated for one in fleet.members),
-        },
+        "data": {"target": first.target, "unit": first.unit, "simulated": simulated},
         "compared_at": {"per_cell": rates.per_cell, "load": rates.load, "unit": rates.load_unit},
         "comparisons": list(map(vars, fleet.comparisons)),
         "group_comparisons": list(map(vars, fleet.group_comparisons)),
         "population": [
-            {
-                key: value
-                for key, value in each.items()
-                if key not in ("shares", "lives_h", "kaplan_meier")
-            }
+            {key: value for key, value in each.items() if key not in only_plotted}
             for each in fleet.populations
         ],
         "stacks": stacks,

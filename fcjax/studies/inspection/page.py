@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from matplotlib.figure import Figure
+from matplotlib.axes import Axes
 
 from fcjax.data.logs.log import Log
 from fcjax.data.quantities import counted, figure, hours
@@ -12,7 +12,6 @@ from fcjax.studies.common.source import data_summary
 from fcjax.studies.common.study import Study
 from fcjax.studies.curves import study as curves
 from fcjax.studies.inspection.run import Inspection, plan_inspection
-from fcjax.studies.prognosis.page.forecast import draw_record
 
 GAPS_SHOWN, COLUMNS_IN_CONSOLE = 20, 30
 MAIN_ROLES = ("time", "voltage", "current", "power")
@@ -23,27 +22,15 @@ def _current_label(log: Log) -> str:
 
 
 def _overview(log: Log, simulated: bool) -> Plot:
-    def draw(canvas: Figure) -> None:
+    def draw(top: Axes, bottom: Axes) -> None:
         seen = log.overview
-        series = (
-            ("Voltage (V)", seen.voltage, style.BLUE),
-            (_current_label(log), seen.current, style.VERMILION),
-        )
-        for axes, (name, values, colour) in zip(
-            canvas.subplots(2, sharex=True), series, strict=True
-        ):
-            axes.plot(
-                seen.time_h,
-                values,
-                ".",
-                ms=2 if len(values) > 200 else 5,
-                color=colour,
-                rasterized=True,
-            )
-            axes.set(ylabel=name)
-        axes.set(xlabel=f"Time ({log.axis})")
+        dots: dict = {"ms": 2 if len(seen.time_h) > 200 else 5, "rasterized": True}
+        top.plot(seen.time_h, seen.voltage, ".", color=style.BLUE, **dots)
+        top.set(ylabel="Voltage (V)")
+        bottom.plot(seen.time_h, seen.current, ".", color=style.VERMILION, **dots)
+        bottom.set(xlabel=f"Time ({log.axis})", ylabel=_current_label(log))
 
-    return Plot("log", "A sample of the readings as logged.", draw, simulated, 4.0)
+    return Plot("log", "A sample of the readings as logged.", draw, simulated, 4.0, panels=2)
 
 
 def _log_sections(log: Log, simulated: bool) -> list[Section]:
@@ -79,11 +66,9 @@ def _report(seen: Inspection) -> Report:
         )
     if record is not None:
 
-        def draw(canvas: Figure) -> None:
-            axes = canvas.subplots()
-            draw_record(axes, record)
+        def draw(axes: Axes) -> None:
+            style.draw_record(axes, record)
             style.mark_recoveries(axes, seen.recoveries_h)
-            style.legend_below(canvas)
 
         listed = ", ".join(f"{hour:g}" for hour in seen.recoveries_h)
         answer += [

@@ -3,18 +3,52 @@
 import dataclasses
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from fcjax.ageing.changes import ChangeEffect
-from fcjax.ageing.result import Rates, Recovery
+from fcjax.ageing.result import Rate, Rates, Recovery
 from fcjax.forecast.registry import stored_sizes
 from fcjax.forecast.tuning.search import Search
 from fcjax.studies.common.source import data_summary
 from fcjax.studies.common.study import marked
 from fcjax.studies.curves import study as curves
-from fcjax.studies.prognosis.page.life import life_table
-from fcjax.studies.prognosis.page.rates import rates_table
+from fcjax.studies.prognosis.outlook import Outlook
+from fcjax.studies.prognosis.page.life import lives_by_level
+from fcjax.studies.prognosis.page.rates import rates_by_name
 from fcjax.studies.prognosis.result import Result
+
+DATE_COLUMNS = ("q05_date", "q50_date", "q95_date")
+
+
+def _life_table(ahead: Outlook) -> pd.DataFrame:
+    rows = []
+    for level, life in lives_by_level(ahead):
+        row = {"level": level, **life.summary()}
+        low, high = row.pop("at_present_rate_interval")
+        row |= {"at_present_rate_low_h": low, "at_present_rate_high_h": high}
+        dates = row.pop("dates") or ()
+        rows.append(row | dict(zip(DATE_COLUMNS, dates, strict=False)))
+    return pd.DataFrame(rows)
+
+
+def _rates_table(result: Result) -> pd.DataFrame:
+    """The stack's rates in three units, and then each cell's irreversible rate."""
+    rates, initial = result.rates, abs(result.status.initial.value)
+
+    def row(name: str, cell: str | None, rate: Rate, factors: dict[str, float]) -> dict[str, Any]:
+        columns = {"rate": name, "cell": cell, "group": result.cell_groups.get(cell or "")}
+        for unit, factor in factors.items():
+            names = (unit, f"{unit}_low", f"{unit}_high")
+            columns |= dict(zip(names, dataclasses.astuple(rate.times(factor)), strict=True))
+        return columns
+
+    units = {"per_h": 1.0, "percent_per_1000_h": 1e5 / initial if initial else np.nan}
+    units["uv_per_h_per_cell"] = rates.cell_uv_factor or np.nan
+    rows = [row(n.lower(), None, rate, units) for n, rate in rates_by_name(rates).items() if rate]
+    for cell in rates.cell_uv_per_h:
+        rows.append(row("irreversible", cell, rates.of_cell(cell), {"uv_per_h_per_cell": 1.0}))
+    return pd.DataFrame(rows)
 
 
 def forecast_tables(result: Result) -> dict[str, pd.DataFrame]:
@@ -22,8 +56,8 @@ def forecast_tables(result: Result) -> dict[str, pd.DataFrame]:
     tables = {
         "forecast": result.evaluation.forecasts.drop(columns="persistence"),
         "recoveries": pd.DataFrame(map(vars, result.recoveries), columns=columns),
-        "rates": rates_table(result),
-        **({"life": life_table(result.outlook)} if result.outlook else {}),
+        "rates": _rates_table(result),
+        **({"life": _life_table(result.outlook)} if result.outlook else {}),
         **({"plan": result.test_sizes} if result.test_sizes is not None else {}),
         **({"search": result.job.search.table()} if result.job.search else {}),
         **curves.tables_on(result.polarisation),
@@ -31,7 +65,7 @@ def forecast_tables(result: Result) -> dict[str, pd.DataFrame]:
     return marked(tables, result.job.record.simulated)
 
 
-def _rates(rates: Rates) -> dict[str, Any]:
+def _rates_summary(rates: Rates) -> dict[str, Any]:
     summary: dict[str, Any] = {}
     for name in ("irreversible", "reversible", "overall", "present"):
         rate, factor = getattr(rates, name), rates.cell_uv_factor
@@ -48,7 +82,7 @@ def _rates(rates: Rates) -> dict[str, Any]:
     return {**summary, **{name: getattr(rates, name) for name in shown}}
 
 
-def _change(change: ChangeEffect) -> dict[str, Any]:
+def _change_summary(change: ChangeEffect) -> dict[str, Any]:
     found = {name: getattr(change, name) for name in ("time_h", "together_h", "differ", "more_h")}
     for name, unit in (("step", ""), ("before", "_per_h"), ("after", "_per_h")):
         found[name + unit], *interval = dataclasses.astuple(getattr(change, name))
@@ -56,7 +90,7 @@ def _change(change: ChangeEffect) -> dict[str, Any]:
     return found
 
 
-def _search(search: Search) -> dict[str, Any]:
+def _search_summary(search: Search) -> dict[str, Any]:
     table = search.table()
     return {
         "method": search.method,
@@ -83,9 +117,9 @@ def forecast_summary(result: Result) -> dict[str, Any]:
         "scores": result.scores,
         "baseline": result.baseline,
         "features": {} if job.features is None else job.features.to_dict("index"),
-        "search": job.search and _search(job.search),
-        "rates": _rates(result.rates),
-        "changes": list(map(_change, result.changes)),
+        "search": job.search and _search_summary(job.search),
+        "rates": _rates_summary(result.rates),
+        "changes": list(map(_change_summary, result.changes)),
         "group_comparisons": list(map(vars, result.group_comparisons)),
         "findings": list(map(vars, status.findings)),
         "status": {

@@ -10,6 +10,10 @@ PAIRS_SHOWN = 15
 def verdict_on(
     pairs: list[Comparison], factor: float, unit: str, what: str, repeats: str = "stacks"
 ) -> list[str]:
+    """A sentence on the widest gap between rates, preferring gaps that are significant.
+
+    `what` names the things compared, and `repeats` their members. Both are plurals.
+    """
     if not pairs:
         return []
     tested = [pair for pair in pairs if pair.interval]
@@ -23,7 +27,8 @@ def verdict_on(
     (faster, slower), (low, high) = (pair.first, pair.second)[::way], (pair.interval or [])[::way]
     size, least, most = (figure(way * factor * x, 2) for x in (pair.difference_per_h, low, high))
     gap = f"{size} {unit} (95 %: {least} to {most})"
-    untested = f" One with a single {repeats[:-1]} cannot be compared." * (len(tested) < len(pairs))
+    untested = f" One with a single {repeats[:-1]} cannot be compared."
+    untested = untested if len(tested) < len(pairs) else ""
     if not clear:
         return [
             f"No two {what} can be told apart. The widest gap, {faster} over {slower}, is {gap}."
@@ -31,10 +36,11 @@ def verdict_on(
         ]
     count = f" In all, {len(clear):,} of {len(tested):,} comparisons of {what} show a difference."
     verdict = f"{what.capitalize()} differ: {faster} ages faster than {slower}, by {gap}."
-    return [verdict + count * (len(tested) > 1) + untested]
+    return [verdict + (count if len(tested) > 1 else "") + untested]
 
 
 def pairs_table(pairs: list[Comparison], factor: float, unit: str, first: str) -> list[Table]:
+    """A table of the widest gaps between rates, if any. `first` heads its first column."""
     rows = []
     for pair in sorted(pairs, key=lambda pair: -abs(pair.difference_per_h))[:PAIRS_SHOWN]:
         interval = " to ".join(figure(factor * end, 2) for end in pair.interval or ())
@@ -42,4 +48,4 @@ def pairs_table(pairs: list[Comparison], factor: float, unit: str, first: str) -
         rows.append(
             [pair.first, pair.second, figure(factor * pair.difference_per_h, 2), interval, verdict]
         )
-    return [Table([first, "Less", unit, "95 %", "Differ"], rows)] * bool(rows)
+    return [Table([first, "Less", unit, "95 %", "Differ"], rows)] if rows else []

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
+from matplotlib.axes import Axes
 
 from fcjax.data.quantities import counted, figure
 from fcjax.forecast.scoring.compare import ranking
@@ -31,8 +31,7 @@ def _contenders(sweep: SweepResult) -> pd.Series:
 def _lines(
     name: str, caption: str, lines: pd.DataFrame, labels: tuple[str, str], simulated: bool
 ) -> Plot:
-    def draw(canvas: Figure) -> None:
-        axes = canvas.subplots()
+    def draw(axes: Axes) -> None:
         for number, (contender, line) in enumerate(lines.items()):
             look = (
                 style.COLOURS[number % len(style.COLOURS)],
@@ -43,7 +42,6 @@ def _lines(
                 line, color=look[0], ls=look[1], marker=dots, label=style.label(contender, 28)
             )
         axes.set(xlabel=labels[0], ylabel=style.label(labels[1]))
-        style.legend_below(canvas)
 
     return Plot(name, caption, draw, simulated, 4.0)
 

@@ -20,21 +20,23 @@ from fcjax.data.quantities import (
 from fcjax.data.record import Record, one_of
 from fcjax.errors import listing
 from fcjax.report.content import Section, Table
-from fcjax.report.life_text import limit_of
+from fcjax.report.life_text import threshold_text
 from fcjax.studies.prognosis.outlook import Outlook
 from fcjax.studies.prognosis.page.rates import with_interval
 from fcjax.studies.prognosis.result import Assessment
 from fcjax.studies.prognosis.settings import PlanSettings
 from fcjax.studies.stacks.comparison_text import pairs_table, verdict_on
 
-SURE = 0.95  # a chance that needs no raising
+SURE = 0.95  # under this chance of lasting, the page says what would raise it
 _PER_CELL = 1e6, "µV/h per cell"
 
 
-def _target(life: Life, ahead: Outlook, target_h: float) -> str:
+def _target_sentence(life: Life, ahead: Outlook, target_h: float) -> str:
+    """Whether the stack meets a required life, with its chance and the rate that it allows."""
     status, past = ahead.status, ahead.status.past
     target = f"The target of {hours(target_h, past.axis)}"
-    target += f" to {limit_of(life, past.unit)}" * (len(ahead.life) > 1)
+    if len(ahead.life) > 1:
+        target += f" to {threshold_text(life, past.unit)}"
     if target_h <= status.age_h:
         return f"{target} {'has been met' if life.verdict == 'met' else 'was missed'}."
     if life.status == "already past":
@@ -51,25 +53,25 @@ def _target(life: Life, ahead: Outlook, target_h: float) -> str:
     )
     if life.verdict == "met":
         more = " A longer test at this rate, or earlier stacks in a fleet, would raise it."
-        return text + more * ((life.p_reaches_target or 0.0) < SURE)
+        return text + more if (life.p_reaches_target or 0.0) < SURE else text
     factor, unit = (1e6, f"µV/{one_of(past.axis)}") if life.cell else quoted_unit(past)
     rate = life.allowed_per_h and figure(factor * life.allowed_per_h)
-    return text + f" It takes a mean rate of at most {rate} {unit} from now on." * bool(rate)
+    return f"{text} It takes a mean rate of at most {rate} {unit} from now on." if rate else text
 
 
-def _when(change: ChangeEffect, record: Record) -> str:
-    first, *others = (moment(record, time_h) for time_h in change.together_h)
-    return first + f", together with that at {' and '.join(others)}," * bool(others)
-
-
-def _distinct(known: Assessment) -> list[ChangeEffect]:
+def _distinct_changes(known: Assessment) -> list[ChangeEffect]:
+    """The changes made on purpose, with only the first of any that are judged together."""
     return [change for change in known.changes if change.time_h == change.together_h[0]]
 
 
-def _change(change: ChangeEffect, record: Record) -> str:
+def _change_sentence(change: ChangeEffect, record: Record) -> str:
+    """What a change made on purpose did to the rate and to the level."""
     factor, unit = quoted_unit(record)
     before, after = (figure(factor * rate.per_h) for rate in (change.before, change.after))
-    text, rates = f"The change at {_when(change, record)}", f"{before} to {after} {unit}"
+    first, *others = (moment(record, time_h) for time_h in change.together_h)
+    text, rates = f"The change at {first}", f"{before} to {after} {unit}"
+    if others:
+        text += f", together with that at {' and '.join(others)},"
     if change.differ:
         way = "slowed" if change.after.per_h < change.before.per_h else "sped up"
         text += f" {way} the ageing, from {rates}."
@@ -99,10 +101,11 @@ def _test_sizes(sizes: pd.DataFrame, axis: str) -> Iterator[str]:
 
 
 def decision_sentences(known: Assessment) -> list[str]:
+    """The answers on the target life, the changes, the designs and the size of a new test."""
     ahead, said = known.outlook, []
     if ahead and ahead.target_h:
-        said += [_target(life, ahead, ahead.target_h) for life in ahead.life]
-    said += [_change(change, known.status.past) for change in _distinct(known)]
+        said += [_target_sentence(life, ahead, ahead.target_h) for life in ahead.life]
+    said += [_change_sentence(change, known.status.past) for change in _distinct_changes(known)]
     said += verdict_on(known.group_comparisons, *_PER_CELL, "designs", "cells")
     if known.cell_groups and not known.group_comparisons:
         said.append("data.cell_groups has one design with readings, so there is none to compare.")
@@ -128,7 +131,7 @@ def decision_sections(known: Assessment) -> list[Section]:
                 *(with_interval(rate.times(factor)) for rate in (change.before, change.after)),
                 "yes" if change.differ else "no" if change.more_h == 0 else "not shown",
             ]
-            for change in _distinct(known)
+            for change in _distinct_changes(known)
         ]
         text = f"Rates are in {unit}, with 90 % intervals. A loss is positive."
         sections.append(Section("Changes made on purpose", [text, Table(header, rows, True)]))
@@ -136,18 +139,12 @@ def decision_sections(known: Assessment) -> list[Section]:
         tables = pairs_table(known.group_comparisons, *_PER_CELL, "Design")
         sections.append(Section("Designs", ["The intervals hold together.", *tables]))
     if known.test_sizes is not None:
-        rows = [
-            [
-                goal.capitalize(),
-                counted(stacks, "stack"),
-                *(
-                    ("too few stacks", "–")
-                    if np.isnan(h)
-                    else (rounded(h, record.axis), f"{n:.0f}")
-                ),
-            ]
-            for goal, stacks, h, n in known.test_sizes.itertuples(index=False)
-        ]
+        rows = []
+        for goal, stacks, load_h, recoveries in known.test_sizes.itertuples(index=False):
+            needs = ["too few stacks", "–"]
+            if not np.isnan(load_h):
+                needs = [rounded(load_h, record.axis), f"{recoveries:.0f}"]
+            rows.append([goal.capitalize(), counted(stacks, "stack"), *needs])
         scatter = PlanSettings(known.job.settings).scatter_percent
         text = (
             "For a new test on this rig, whose stacks age as fast as this one and differ from each "

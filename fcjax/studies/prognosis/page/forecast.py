@@ -3,11 +3,9 @@
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from fcjax.ageing.status import Status
 from fcjax.data.quantities import counted, figure, hours, moment, quantity
-from fcjax.data.record import Record
 from fcjax.report import style
 from fcjax.report.content import Plot, Section, Table
 from fcjax.studies.prognosis.result import Assessment, Result
@@ -17,16 +15,6 @@ SENSORS_SHOWN = 12
 
 def model_name(result: Result) -> str:
     return result.job.forecaster.label or result.job.settings.model.name
-
-
-def draw_record(axes: Axes, record: Record, label: str = "Measured") -> None:
-    """The line breaks at each stop, and a reading with no neighbour is still seen."""
-    stops = np.flatnonzero(np.diff(record.time_h) > 1.5 * record.step_h) + 1
-    times, values = (np.insert(rows, stops, np.nan) for rows in (record.time_h, record.values))
-    dots = "." if len(record) < 100 or np.isnan(values).mean() > 0.25 else ""
-    axes.plot(times, values, color=style.MEASURED, lw=0.7, marker=dots, ms=2.5, label=label)
-    axes.set(ylabel=style.target_label(record))
-    style.time_axis(axes, record)
 
 
 def forecast_sentence(result: Result) -> str:
@@ -51,22 +39,19 @@ def forecast_sentence(result: Result) -> str:
 def record_section(result: Assessment) -> Section:
     record, status, origin_h = result.job.record, result.status, result.job.origin_h
 
-    def draw(canvas: Figure) -> None:
-        axes = canvas.subplots()
-        draw_record(axes, record)
-        stack: Status | None = status
+    def draw(axes: Axes) -> None:
+        style.draw_record(axes, record)
+        stack: Status | None = status  # and then each stack that it replaced
         while stack:
-            level, name = stack.rates.recovered_level, "Recovered level" * (stack is status)
+            level, name = stack.rates.recovered_level, "Recovered level" if stack is status else ""
             axes.plot(stack.past.time_h, level, "--", color=style.GREEN, label=name)
             stack = stack.earlier
         style.mark_recoveries(axes, result.recoveries_h)
         if origin_h < record.end_h:
             axes.axvline(origin_h, color=style.BLUE, ls="--", label="Origin")
         for number, found in enumerate(f for f in status.findings if f.kind != "too_short"):
-            axes.axvline(
-                found.time_h, color=style.VERMILION, ls=":", label="Finding" * (not number)
-            )
-        style.legend_below(canvas)
+            name = "" if number else "Finding"
+            axes.axvline(found.time_h, color=style.VERMILION, ls=":", label=name)
 
     found = "as given" if status.schedule.given else "detected"
     start, end = (moment(record, time_h) for time_h in (record.time_h[0], record.end_h))
@@ -82,8 +67,8 @@ def record_section(result: Assessment) -> Section:
     return Section("The record", [Plot("record", caption, draw, record.simulated, 3.0), text])
 
 
-def _apart(forecasts: pd.DataFrame, steps: int) -> pd.DataFrame:
-    """A blank row between long forecasts, so that no line joins one to the next."""
+def _with_gaps(forecasts: pd.DataFrame, steps: int) -> pd.DataFrame:
+    """The forecasts with a row of NaN after every `steps`, so that no line joins two of them."""
     if steps == 1:
         return forecasts
     ends = np.arange(steps, len(forecasts), steps)
@@ -95,29 +80,18 @@ def _apart(forecasts: pd.DataFrame, steps: int) -> pd.DataFrame:
 def forecast_section(result: Result) -> Section:
     job, record = result.job, result.job.record
 
-    def draw(canvas: Figure) -> None:
-        axes, rows = canvas.subplots(), _apart(result.evaluation.forecasts, job.steps)
+    def draw(axes: Axes) -> None:
+        rows = _with_gaps(result.evaluation.forecasts, job.steps)
         end_h = result.evaluation.forecasts["time_h"].max() + record.step_h
-        from_h = job.origin_h - max(
-            (end_h - job.origin_h) * (0.1 if job.steps == 1 else 1), 12 * record.step_h
-        )
-        first = min(int(record.row_at(from_h)), len(record) - 1)
-        draw_record(axes, record.rows(first, len(record)))
+        past_h = max((end_h - job.origin_h) * (0.1 if job.steps == 1 else 1), 12 * record.step_h)
+        first = min(int(record.row_at(job.origin_h - past_h)), len(record) - 1)
+        style.draw_record(axes, record.rows(first, len(record)))
         time_h, dots = rows["time_h"], "o" if len(rows) == 1 else ""
-        axes.fill_between(
-            time_h,
-            rows["q05"],
-            rows["q95"],
-            color=style.BLUE,
-            alpha=0.15,
-            lw=0,
-            label="90 % interval",
-        )
+        style.band(axes, time_h, rows["q05"], rows["q95"], "90 % interval")
         axes.plot(
             time_h, rows["persistence"], "--", color=style.ORANGE, lw=1, label="Last value held"
         )
         axes.plot(time_h, rows["forecast"], color=style.BLUE, marker=dots, label=model_name(result))
-        style.legend_below(canvas)
 
     caption = "Each forecast sees only the readings before its issue time."
     parts: list[str | Table | Plot] = [Plot("forecast", caption, draw, record.simulated)]
@@ -138,20 +112,20 @@ def forecast_section(result: Result) -> Section:
 
 
 def features_section(result: Result) -> Section | None:
+    """The sensors' Shapley values. None where the run did not rank them."""
     features, record = result.job.features, result.job.record
     if features is None or features.empty:
         return None
     shown = features.head(SENSORS_SHOWN)
 
-    def draw(canvas: Figure) -> None:
-        axes, places = canvas.subplots(), np.arange(len(shown))
+    def draw(axes: Axes) -> None:
+        places = np.arange(len(shown))
         for kept, colour, name in ((True, style.BLUE, "Kept"), (False, "#bbbbbb", "Left out")):
             if (chosen := (shown["kept"] == kept).to_numpy()).any():
                 axes.barh(places[chosen], shown["shapley"][chosen], color=colour, label=name)
         axes.set_yticks(places, [style.label(name, 26) for name in shown.index])
         axes.set(xlabel=style.label(f"Mean |Shapley value| ({record.unit})"))
         axes.invert_yaxis()
-        style.legend_below(canvas)
 
     caption = "How much each sensor says about the next step, on the training data."
     kept = ", ".join(result.job.fit.inputs) or "nothing"

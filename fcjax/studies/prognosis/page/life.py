@@ -1,8 +1,9 @@
 """The sections on remaining life, and on another schedule of recoveries."""
 
+from collections.abc import Iterator
+
 import numpy as np
-import pandas as pd
-from matplotlib.figure import Figure
+from matplotlib.axes import Axes
 
 from fcjax.ageing.life.result import Life, as_at_a_higher_load
 from fcjax.blocks.arrays import MEDIAN
@@ -11,15 +12,21 @@ from fcjax.data.quantities import figure, hours, quantity, rounded
 from fcjax.data.record import Record
 from fcjax.report import style
 from fcjax.report.content import Plot, Section, Table
-from fcjax.report.life_text import life_sentence, life_span, limit_of
+from fcjax.report.life_text import life_sentence, life_span, threshold_text
 from fcjax.studies.prognosis.outlook import Outlook, Planning
-from fcjax.studies.prognosis.page.forecast import draw_record
 
 ALIKE = 1.15  # two lives that differ by a smaller factor need no reason
-DATE_COLUMNS = ("q05_date", "q50_date", "q95_date")
+
+
+def lives_by_level(ahead: Outlook) -> Iterator[tuple[str, Life]]:
+    """For each threshold, the life of the operating level and then that of the recovered one."""
+    for operating, recovered in zip(ahead.life, ahead.life_recovered, strict=True):
+        yield "operating", operating
+        yield "recovered", recovered
 
 
 def _at_present_rate(life: Life, ahead: Outlook) -> str:
+    """Sentences on the life if the rate never changed, and on why the expected one differs."""
     if not life.at_present_rate_h or life.already_past:
         return ""
     rates, (low, high) = ahead.status.rates, life.at_present_rate_interval
@@ -46,7 +53,7 @@ def life_sentences(ahead: Outlook) -> list[str]:
 
 
 def load_sentences(ahead: Outlook, settings: Settings) -> list[str]:
-    """Where fcjax chose the current of a free load: which, and the life at the highest load."""
+    """If fcjax chose a free load's reference current: that, and the life at the highest load."""
     status, past = ahead.status, ahead.status.past
     if not (past.other_loads and past.reference_current) or settings.data.reference_current:
         return []
@@ -63,39 +70,24 @@ def load_sentences(ahead: Outlook, settings: Settings) -> list[str]:
 
 
 def _fan_plot(ahead: Outlook, record: Record) -> Plot:
-    def draw(canvas: Figure) -> None:
-        axes, fan = canvas.subplots(), ahead.fan
+    def draw(axes: Axes) -> None:
+        fan = ahead.fan
         time_h, operating = fan.time_h, fan.operating
-        draw_record(axes, record)
-        for edge, alpha, name in ((0, 0.15, "90 % interval"), (2, 0.25, "60 % interval")):
-            axes.fill_between(
-                time_h,
-                operating[edge],
-                operating[-1 - edge],
-                color=style.BLUE,
-                alpha=alpha,
-                lw=0,
-                label=name,
-            )
+        style.draw_record(axes, record)
+        style.band(axes, time_h, operating[0], operating[-1], "90 % interval")
+        style.band(axes, time_h, operating[2], operating[-3], "60 % interval", alpha=0.25)
         axes.plot(time_h, operating[MEDIAN], color=style.BLUE, label="Operating level")
         axes.plot(time_h, fan.recovered[MEDIAN], "--", color=style.GREEN, label="Recovered level")
         limits = [life.threshold for life in ahead.life if life.cell is None]
         for number, limit in enumerate(limits):
-            axes.axhline(
-                limit, color=style.VERMILION, ls=":", label="" if number else "End of life"
-            )
+            name = "" if number else "End of life"
+            axes.axhline(limit, color=style.VERMILION, ls=":", label=name)
         # The far tail of the fan would otherwise squeeze all that matters into a corner.
-        seen = np.concatenate(
-            [
-                record.values,
-                limits,
-                operating[MEDIAN, time_h <= time_h[[0, -1]].mean()],
-            ]
-        )
+        first_half = operating[MEDIAN, time_h <= time_h[[0, -1]].mean()]
+        seen = np.concatenate([record.values, limits, first_half])
         low, high = np.nanmin(seen), np.nanmax(seen)
         if high > low:
             axes.set_ylim(low - 0.2 * (high - low), high + 0.1 * (high - low))
-        style.legend_below(canvas)
 
     caption = (
         "The underlying level, without noise or transient dips. The operating level includes "
@@ -105,68 +97,40 @@ def _fan_plot(ahead: Outlook, record: Record) -> Plot:
 
 
 def _distribution_plot(ahead: Outlook, record: Record) -> Plot:
-    def draw(canvas: Figure) -> None:
-        axes, grid = canvas.subplots(), np.linspace(0, ahead.fan.ahead_h[-1], 400)
-        for number, levels in enumerate(zip(ahead.life, ahead.life_recovered, strict=True)):
-            for life, dash, level in zip(
-                levels, ("-", "--"), ("operating", "recovered"), strict=True
-            ):
-                reached = 100 * (life.samples_h[:, None] <= grid).mean(axis=0)
-                name = style.label(f"{limit_of(life, record.unit).split(' (')[0]}, {level}")
-                axes.plot(
-                    grid,
-                    reached,
-                    dash,
-                    color=style.COLOURS[number % len(style.COLOURS)],
-                    label=name,
-                )
-        axes.set(
-            xlabel=style.time_label(record, "Time under load after the origin"),
-            ylabel="Chance of having reached it (%)",
-            ylim=(-2, 102),
-        )
-        style.legend_below(canvas)
+    def draw(axes: Axes) -> None:
+        grid = np.linspace(0, ahead.fan.ahead_h[-1], 400)
+        for number, (level, life) in enumerate(lives_by_level(ahead)):
+            reached = 100 * (life.samples_h[:, None] <= grid).mean(axis=0)
+            name = style.label(f"{threshold_text(life, record.unit, short=True)}, {level}")
+            dash = "-" if level == "operating" else "--"
+            axes.plot(grid, reached, dash, color=style.colour(number // 2), label=name)
+        axes.set_xlabel(f"Time under load after the origin ({record.axis})")
+        axes.set(ylabel="Chance of having reached it (%)", ylim=(-2, 102))
 
     return Plot("life", "The distribution of remaining life.", draw, record.simulated)
-
-
-def life_table(ahead: Outlook) -> pd.DataFrame:
-    rows = []
-    for levels in zip(ahead.life, ahead.life_recovered, strict=True):
-        for level, life in zip(("operating", "recovered"), levels, strict=True):
-            row = {"level": level, **life.summary()}
-            row["at_present_rate_low_h"], row["at_present_rate_high_h"] = row.pop(
-                "at_present_rate_interval"
-            )
-            rows.append(row | dict(zip(DATE_COLUMNS, row.pop("dates") or (), strict=False)))
-    return pd.DataFrame(rows)
 
 
 def life_section(ahead: Outlook, record: Record) -> Section:
     initial, axis = ahead.status.initial, record.axis
     rows = [
         [
-            f"{limit_of(life, record.unit)}, {level}",
+            f"{threshold_text(life, record.unit)}, {level}",
             *(
                 "already past" if value == 0 else rounded(value, axis)
                 for value in (life.q05_h, life.q50_h, life.q95_h, life.at_present_rate_h)
             ),
             " to ".join(rounded(value, axis) for value in life.at_present_rate_interval),
         ]
-        for levels in zip(ahead.life, ahead.life_recovered, strict=True)
-        for level, life in zip(("operating", "recovered"), levels, strict=True)
+        for level, life in lives_by_level(ahead)
     ]
     header = ["Threshold, level", "5 %", "Median", "95 %", "At the present rate", "Its 90 %"]
-    return Section(
-        "Remaining life",
-        [
-            _fan_plot(ahead, record),
-            f"Loss is counted from {quantity(initial.value, record.unit, 5)}: {initial.source}. "
-            f"Lives count time under load after {hours(ahead.status.schedule.as_of_h, axis)}.",
-            Table(header, rows, in_console=True),
-            _distribution_plot(ahead, record),
-        ],
+    text = (
+        f"Loss is counted from {quantity(initial.value, record.unit, 5)}: {initial.source}. "
+        f"Lives count time under load after {hours(ahead.status.schedule.as_of_h, axis)}."
     )
+    fan, distribution = _fan_plot(ahead, record), _distribution_plot(ahead, record)
+    table = Table(header, rows, in_console=True)
+    return Section("Remaining life", [fan, text, table, distribution])
 
 
 def planning_section(planning: Planning | None, record: Record) -> Section | None:
@@ -174,22 +138,16 @@ def planning_section(planning: Planning | None, record: Record) -> Section | Non
         return None
     scenarios = (planning.present, planning.alternative)
 
-    def draw(canvas: Figure) -> None:
-        axes = canvas.subplots()
+    def draw(axes: Axes) -> None:
         for scenario, colour, dash in zip(scenarios, style.COLOURS, style.DASHES, strict=False):
             bands = scenario.quantiles
-            axes.fill_between(scenario.time_h, bands[0], bands[-1], color=colour, alpha=0.12, lw=0)
+            style.band(axes, scenario.time_h, bands[0], bands[-1], color=colour, alpha=0.12)
             axes.plot(scenario.time_h, bands[MEDIAN], dash, color=colour, label=scenario.label)
         axes.set(ylabel=style.target_label(record))
         style.time_axis(axes, record)
-        style.legend_below(canvas)
 
-    header = [
-        "Schedule",
-        "Spacing",
-        f"Mean ({record.unit})",
-        *(f"Life to {limit_of(life, record.unit)}" for life in planning.present.life),
-    ]
+    header = ["Schedule", "Spacing", f"Mean ({record.unit})"]
+    header += [f"Life to {threshold_text(life, record.unit)}" for life in planning.present.life]
     rows = [
         [
             each.label,
@@ -199,9 +157,6 @@ def planning_section(planning: Planning | None, record: Record) -> Section | Non
         ]
         for each in scenarios
     ]
-    plot = Plot(
-        "planning", "Medians and 90 % intervals under each schedule.", draw, record.simulated
-    )
-    return Section(
-        "Another schedule of recoveries", [plot, Table(header, rows), planning.assumption]
-    )
+    caption = "Medians and 90 % intervals under each schedule."
+    plot, table = Plot("planning", caption, draw, record.simulated), Table(header, rows)
+    return Section("Another schedule of recoveries", [plot, table, planning.assumption])

@@ -1,9 +1,12 @@
 """The sections on where the stack stands, and on how the test ran: conditions, cells and stops."""
 
+import math
+from typing import cast
+
 import numpy as np
 import pandas as pd
-from matplotlib import colormaps
-from matplotlib.figure import Figure
+from matplotlib.axes import Axes
+from matplotlib.gridspec import GridSpec
 
 from fcjax.ageing.status import Status
 from fcjax.data.quantities import counted, figure, hours, quantity, quoted_unit
@@ -12,7 +15,7 @@ from fcjax.report import style
 from fcjax.report.content import Plot, Section, Table
 
 CONDITIONS_SHOWN, STOPS_SHOWN, MONTHS_SHOWN = 6, 12, 12
-NO_LOSS = 0.005  # percent
+NO_LOSS_PERCENT = 0.005
 
 
 def status_sentence(status: Status) -> str:
@@ -20,16 +23,16 @@ def status_sentence(status: Status) -> str:
     age = f"After {hours(round(status.age_h), past.axis)} under load"
     level = f"the {past.target} is {quantity(rates.operating_now, past.unit, 4)}"
     loss, lasting = map(status.loss_percent, (rates.operating_now, rates.recovered_now))
-    if loss is None or lasting is None or abs(loss) < NO_LOSS:
+    if loss is None or lasting is None or abs(loss) < NO_LOSS_PERCENT:
         return f"{age}, {level}."
     if loss < 0:
         return f"{age}, {level}: {figure(-loss, 2)} % better than at first."
-    split = f", and {figure(lasting, 2)} % after a recovery" * (rates.reversible is not None)
+    split = f", and {figure(lasting, 2)} % after a recovery" if rates.reversible else ""
     return f"{age}, {level}: a loss of {figure(loss, 2)} % so far{split}."
 
 
 def earlier_sentences(status: Status) -> list[str]:
-    """On each stack that was replaced, the last first."""
+    """The age, loss and rate of each stack that was replaced, the latest first."""
     if (earlier := status.earlier) is None:
         return []
     past, (factor, unit) = earlier.past, quoted_unit(earlier.past)
@@ -42,25 +45,29 @@ def earlier_sentences(status: Status) -> list[str]:
     ]
 
 
-def _conditions(past: Record) -> list[Plot]:
+def _conditions_plot(past: Record) -> list[Plot]:
+    """A panel for each operating condition, with those that changed on top."""
     changed = [found.subject for found in past.findings if found.kind == "condition_changed"]
     names = sorted(past.conditions, key=lambda name: name not in changed)
     names = [name for name in names if name in past.sensors][:CONDITIONS_SHOWN]
+    if not names:
+        return []
 
-    def draw(canvas: Figure) -> None:
-        panels = canvas.subplots(len(names), sharex=True, squeeze=False)[:, 0]
+    def draw(*panels: Axes) -> None:
         for axes, name in zip(panels, names, strict=True):
-            colour = style.VERMILION if name in changed else style.BLUE
+            colour, note = (
+                (style.VERMILION, ", which changed") if name in changed else (style.BLUE, "")
+            )
             axes.plot(past.time_h, past.sensors[name], color=colour, lw=0.7)
-            axes.set_title(style.label(name) + ", which changed" * (name in changed), loc="left")
+            axes.set_title(style.label(name) + note, loc="left")
         style.time_axis(axes, past, panels[0])
 
     caption = "The operating conditions, as measured under load."
-    return [Plot("conditions", caption, draw, past.simulated, 0.6 + 1.1 * len(names))] * bool(names)
+    return [Plot("conditions", caption, draw, past.simulated, 0.6 + 1.1 * len(names), len(names))]
 
 
-def _cells(status: Status) -> list[Plot]:
-    past = status.past
+def _cells_plot(past: Record) -> list[Plot]:
+    """The median and the worst cell voltage over time, above the spread of all the cells."""
     if len(past.cell_voltages) < 2:
         return []
     volts = np.array(list(past.cell_voltages.values()))
@@ -70,21 +77,21 @@ def _cells(status: Status) -> list[Plot]:
     middle[read] = np.nanmedian(volts[:, read], axis=0)
     worst, name = (high, "Highest cell") if past.electrolyser else (low, "Lowest cell")
 
-    def draw(canvas: Figure) -> None:
-        top, bottom = canvas.subplots(2, sharex=True, height_ratios=[2, 1])
+    def draw(top: Axes, bottom: Axes) -> None:
+        cast(GridSpec, top.get_gridspec()).set_height_ratios([2, 1])
         top.plot(past.time_h, middle, color=style.MEASURED, lw=0.7, label="Median cell")
         top.plot(past.time_h, worst, color=style.VERMILION, lw=0.7, label=name)
         top.set(ylabel="Cell voltage (V)")
         bottom.plot(past.time_h, 1e3 * (high - low), color=style.BLUE, lw=0.7)
         bottom.set(ylabel="Spread (mV)", ylim=(0, None))
         style.time_axis(bottom, past, top)
-        style.legend_below(canvas)
 
     caption = f"The {name.lower()} at each time, and the spread from the highest to the lowest."
-    return [Plot("cell_spread", caption, draw, past.simulated, 3.8)]
+    return [Plot("cell_spread", caption, draw, past.simulated, 3.8, panels=2)]
 
 
 def _stops(status: Status) -> list[str | Table]:
+    """The number of stops, and a table of the longest with the loss that each gave back."""
     past = status.past
     if len(past.starts_h) < 2:
         return []
@@ -103,7 +110,7 @@ def _stops(status: Status) -> list[str | Table]:
         near = gave.get(rows[at + 1]) or gave.get(rows[at + 1] + 1)
         back = f"{figure(near.given_back, 2)}{'' if near.complete else ', a part'}" if near else "–"
         table.append([hours(round(starts_h[at], 1)), hours(round(max(stood_h[at], 0), 1)), back])
-    longest = f" These are the {STOPS_SHOWN} longest." * (len(starts_h) > STOPS_SHOWN)
+    longest = f" These are the {STOPS_SHOWN} longest." if len(starts_h) > STOPS_SHOWN else ""
     return [
         f"The stack was stopped and started again {counted(len(starts_h), 'time')}.{longest}",
         Table(["Started again at", "After", f"Given back ({past.unit})"], table),
@@ -111,41 +118,34 @@ def _stops(status: Status) -> list[str | Table]:
 
 
 def _monthly_curves(past: Record) -> list[Plot]:
+    """A free load's median polarisation curve in each month, and its change from the first."""
     if not past.other_loads:
         return []
     volts = past.values / ((past.reference_current or 1) if past.target == "power" else 1)
     table = pd.DataFrame(dict(past.other_loads)).add(volts, axis=0)
     if past.began is None:
-        months = "Month " + pd.Index((past.time_h - past.time_h[0]) * 12 // YEAR_H + 1).map(
-            int
-        ).map(str)
+        numbers = (past.time_h - past.time_h[0]) * 12 // YEAR_H + 1
+        months = pd.Index(numbers).map("Month {:.0f}".format)
     else:
         months = (past.began + pd.to_timedelta(past.time_h, "h")).strftime("%Y-%m")
     curves = table.groupby(months, sort=False).median().dropna()
-    curves = curves[:: -(-len(curves) // MONTHS_SHOWN)]
+    curves = curves[:: math.ceil(len(curves) / MONTHS_SHOWN)]
     loads = curves.columns.to_numpy() / (past.area_cm2 or 1)
-    in_amperes = past.reference_current and not past.area_cm2
+    in_amperes = bool(past.reference_current) and not past.area_cm2
 
-    def draw(canvas: Figure) -> None:
-        top, bottom = canvas.subplots(2, sharex=True)
-        colours = colormaps["viridis"](np.linspace(0, 0.9, len(curves)))
+    def draw(top: Axes, bottom: Axes) -> None:
+        colours = style.AGE_COLOURS(np.linspace(0, 1, len(curves)))
         for (month, curve), colour in zip(curves.iterrows(), colours, strict=True):
             top.plot(loads, curve, color=colour, lw=0.9, label=month)
             bottom.plot(loads, curve - curves.iloc[0], color=colour, lw=0.9)
         top.set(ylabel="Voltage (V)")
-        load = "Current (A)" if in_amperes else "Current density (A/cm²)"
-        bottom.set(xlabel=load, ylabel="Less the first month's (V)")
-        style.legend_below(canvas)
+        bottom.set(xlabel=style.load_label(in_amperes), ylabel="Less the first month's (V)")
 
     caption = "The polarisation curve that the varying load traced, at the reference conditions."
-    return [Plot("monthly_curves", caption, draw, past.simulated, 5.0)]
+    return [Plot("monthly_curves", caption, draw, past.simulated, 5.0, panels=2)]
 
 
 def operation_section(status: Status) -> Section | None:
-    parts = [
-        *_monthly_curves(status.past),
-        *_conditions(status.past),
-        *_cells(status),
-        *_stops(status),
-    ]
+    past = status.past
+    parts = [*_monthly_curves(past), *_conditions_plot(past), *_cells_plot(past), *_stops(status)]
     return Section("How the test ran", parts) if parts else None
