@@ -39,7 +39,7 @@ def verdicts(weeks: int, seed: int) -> dict:
     record, truth, rng = simulated(seed, LONGEST_H)
     life_h = 0.1 * truth.initial / truth.irreversible_per_h
     target_h = life_h * 1.5 ** rng.uniform(-1, 1)
-    wrong = "missed" if life_h >= end.target_h else "met"
+    wrong = "missed" if life_h >= target_h else "met"
 
     def asked(time_h: float) -> object:
         return lives_at(status_at(record, time_h), target_h=target_h).life_recovered[0]

@@ -20,8 +20,8 @@ STANDS_OUT = 8.0
 # The log evidence that a new shift or turn needs, before the dips are known and after; and that a
 # known shift needs to take another form.
 EVIDENCE_BEFORE_DIPS, EVIDENCE, EVIDENCE_TO_RESHAPE = 60.0, 12.0, 3.0
-# An event that is weighted out inflates the fitted noise, which understates the event's evidence. So
-# the noise is fitted again for any event that has this share of the evidence that it needs.
+# An event that is weighted out inflates the fitted noise, which understates the event's evidence.
+# So the noise is fitted again for any event that has this share of the evidence that it needs.
 SCREENING_SHARE = 1 / 3
 
 

@@ -34,7 +34,7 @@ def same_hour(record: Record, signatures: Any, hour: float) -> float | None:
     """
     runs, signed = runs_of(record), np.reshape(signatures, (-1, 3))
     # Signatures by windows: whether both the mean and the spread agree.
-    matches = np.isclose(runs[:, 1:], signed[:, None, 1:], rtol=1e-6, atol=0).all(axis=2)
+    matches = np.asarray(np.isclose(runs[:, 1:], signed[:, None, 1:], rtol=1e-6, atol=0).all(2))
     # A stretch that repeats, as a flat one does, could be any stack's.
     unique = (matches.sum(axis=1) == 1) & (signed[:, 2] > 1e-9 * abs(signed[:, 1]))
     shifts = runs[matches[unique].argmax(axis=1), 0] - signed[unique, 0]

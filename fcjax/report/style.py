@@ -3,15 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from matplotlib import colormaps, dates, ticker
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 
-import numpy as np
 from fcjax.data.quantities import printable
-import numpy as np
 from fcjax.data.record import Record
 
 BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY = (

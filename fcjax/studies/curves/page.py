@@ -64,7 +64,8 @@ def _rate_sentence(found: Polarisation) -> str:
     few = "" if len(ages_h) >= MIN_AGES else " An interval or a forecast takes a third age."
     return (
         f"Over {len(curves)} polarisation curves from {ages_h[0]:,.0f} to {ages_h[-1]:,.0f} "
-        f"{curves.axis}, the loss in µV/{curves.per}{whose} is {_listed(rates)}.{few}{_present_rate(found)}"
+        f"{curves.axis}, the loss in µV/{curves.per}{whose} is {_listed(rates)}."
+        f"{few}{_present_rate(found)}"
     )
 
 

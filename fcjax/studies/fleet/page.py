@@ -1,5 +1,7 @@
 """The page on a fleet."""
 
+from typing import Any
+
 import numpy as np
 
 from fcjax.ageing.life.result import dated
@@ -33,7 +35,7 @@ def _unit(fleet: FleetResult) -> tuple[float, str]:
 
 
 def _actions(fleet: FleetResult) -> list[str]:
-    """Which stacks to act on, why and by when: the most urgent, and any overdue, failing or fast."""
+    """Which stacks to act on, why and by when: the most urgent, the overdue, failing or fast."""
     (factor, unit), usual, said = _unit(fleet), np.median(fleet.rates.per_h), list[str]()
     for at, (one, found) in enumerate(zip(fleet.members, fleet.lives[0], strict=True)):
         rate = fleet.rates.per_h[at]
@@ -186,7 +188,7 @@ def fleet_report(fleet: FleetResult) -> Report:
         *pairs_table(fleet.group_comparisons, factor, unit, "Group"),
         *pairs_table(fleet.comparisons, factor, unit, "Stack"),
     ]
-    stacks = [plots.overlay(fleet, simulated), *_stack_tables(fleet), own]
+    stacks: list[Any] = [plots.overlay(fleet, simulated), *_stack_tables(fleet), own]
     sections = [
         Section("The stacks, the most urgent first", stacks),
         Section("Rates of loss", [plots.rates(fleet, factor, unit, simulated), how, *pairs]),

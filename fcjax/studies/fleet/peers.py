@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import jax
 import numpy as np
@@ -44,7 +45,8 @@ def _curve(index: int, one: Member, which: int, alone: Life) -> LossCurve:
     end, (left_h, spread) = one.ends[which], _lognormal(one, alone)
     known_h, left_h = (one.age_h, left_h) if end.ended_h is None else (end.ended_h, 0.0)
     integral = one.integral / one.allowance(which)
-    return LossCurve(*map(np.float32, (one.age_h, integral, known_h, left_h, spread, index)))
+    fields: tuple[Any, ...] = one.age_h, integral, known_h, left_h, spread, index
+    return LossCurve(*map(np.float32, fields))
 
 
 @functools.cache

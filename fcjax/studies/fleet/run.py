@@ -126,7 +126,7 @@ def _kind(one: Member) -> str:
 
 
 def _reported(settings: Settings, stacks: list[Stack], members: list[Member]) -> list[Stack]:
-    """The stacks that get a page of their own, each set to the current that the fleet read it at."""
+    """The stacks that get a page of their own, each at the current that the fleet read it at."""
     if (wanted := FleetSettings(settings).reports) is None:
         members = members[:REPORTS]
     elif "all" not in wanted:

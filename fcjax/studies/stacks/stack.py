@@ -19,17 +19,10 @@ from fcjax.data.logs.fleets import split_by_stack, stack_paths
 from fcjax.data.logs.formats.sources import find_files
 from fcjax.data.record import Record
 from fcjax.errors import UserError, suggestion
-from fcjax.runtime.workdir import BOOKMARKS, plain
+from fcjax.runtime.workdir import BOOKMARKS
 from fcjax.studies.common.history import RunHistory
 from fcjax.studies.common.identity import identity_of, short_hash
-from fcjax.studies.common.same_data import (
-    Extent,
-    about_log,
-    bookmarks_in,
-    extent_of,
-    is_same_stack,
-    keep_bookmark,
-)
+from fcjax.studies.common.same_data import Extent, bookmarks_in
 from fcjax.studies.common.source import (
     Data,
     Inputs,

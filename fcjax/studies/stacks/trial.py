@@ -96,6 +96,7 @@ def _exposure_by_point(
 
 def trial_for(name: str, settings: Settings, log: Log | None, known: Record | Status) -> Trial:
     """One stack as a test, from its `Status`, or from a record of check-ups taken as they are."""
+    initial: float | None
     if isinstance(known, Status):
         past, initial = known.past, known.initial.value
         values, biases = _lasting_values(known)
