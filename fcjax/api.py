@@ -17,6 +17,7 @@ from matplotlib.figure import Figure
 from ml_collections import ConfigDict
 
 from fcjax import __version__
+from fcjax.blocks.threads import one_blas_thread
 from fcjax.config.catalogue import PRESETS
 from fcjax.config.resolve import resolve
 from fcjax.config.settings import Settings
@@ -144,6 +145,7 @@ def _plan(
     return planned, given if named else resumed or planned.new_workdir(given)
 
 
+@one_blas_thread()
 def run(
     data: Inputs = None,
     config: str | ConfigDict = "prognosis",

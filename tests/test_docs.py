@@ -10,6 +10,8 @@ from fcjax.config.catalogue import SETTINGS
 from fcjax.config.resolve import resolve
 from fcjax.main import _parse
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[1]
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
 

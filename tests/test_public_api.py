@@ -11,6 +11,8 @@ import pytest
 
 import fcjax
 
+pytestmark = pytest.mark.slow
+
 
 def run_script(script):
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)

@@ -16,6 +16,7 @@ from fcjax.ageing.result import Estimate, Rate, Rates, Recovery
 from fcjax.ageing.series import LONGEST_DIP_H, MIN_POINTS, LossSeries, series_of
 from fcjax.ageing.standing import losses_of, posterior_of
 from fcjax.blocks.arrays import Floats
+from fcjax.blocks.threads import one_blas_thread
 from fcjax.data.loss_terms import LASTING, Design, Points
 from fcjax.data.quantities import cell_uv_factor
 from fcjax.data.record import Record
@@ -31,6 +32,7 @@ SETTLED = 3  # time constants: a break-in or a healing is over once 95 % of it i
 SHIFT_SIGMAS = 4.0  # the standard deviations by which a reported shift differs from zero
 
 
+@one_blas_thread()
 def degradation_rates(
     past: Record,
     recoveries_h: Sequence[float] | Floats,

@@ -11,6 +11,7 @@ from fcjax.ageing.priors import AgeingPriors, GivenPriors
 from fcjax.ageing.rates import degradation_rates
 from fcjax.ageing.result import Rates
 from fcjax.blocks.arrays import Floats
+from fcjax.blocks.threads import one_blas_thread
 from fcjax.data.direction import health_sign
 from fcjax.data.findings import Finding
 from fcjax.data.record import TIME_TOLERANCE, YEAR_H, Record
@@ -123,6 +124,7 @@ class Status:
         return 100 * self.sign * (initial - level) / abs(initial) if initial else None
 
 
+@one_blas_thread()
 def status_at(
     record: Record,
     as_of_h: float,

@@ -10,6 +10,8 @@ import fcjax
 from fcjax.ageing.paths import read_prior
 from fcjax.data.loss_terms import PAST
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(
     "design", [{}, {"readings": 8, "step_h": 150, "recovery_every": None}], ids=["log", "check-ups"]

@@ -10,8 +10,9 @@ import pandas as pd
 import pytest
 
 import fcjax
+from fcjax.studies.stacks.reading import Reading
 
-pytestmark = pytest.mark.xdist_group("stopping")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("stopping")]
 
 
 def resumed_from(workdir):
@@ -96,7 +97,8 @@ def test_two_processes_share_a_fleets_logs_and_go_on_after_one_is_lost(command, 
     cache = tmp_path / "w/cache.jsonl"
 
     def stored():
-        return [json.loads(line)[1]["name"] for line in cache.read_text().splitlines()]
+        texts = (json.loads(line)[1] for line in cache.read_text().splitlines())
+        return [Reading.from_text(text).member.name for text in texts]
 
     processes = cluster(command, *arguments)
     command.wait_for_checkpoint(processes[0], tmp_path / "w", cache.name)

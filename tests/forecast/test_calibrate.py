@@ -14,6 +14,8 @@ from fcjax.forecast.issue import forecast_at
 from fcjax.forecast.protocol import Forecaster
 from fcjax.forecast.registry import build
 
+pytestmark = pytest.mark.slow
+
 
 def walk(rows, seed=0):
     return Record.from_values(np.cumsum(np.random.default_rng(seed).normal(size=rows)))

@@ -8,6 +8,8 @@ from playwright.sync_api import sync_playwright
 
 import fcjax
 
+pytestmark = pytest.mark.slow
+
 HOSTILE = "<img src=x onerror=alert(1)> $\\frac$ =1+1 [red]"
 SEARCH = {"search.ants": 4, "search.generations": 3, "model.steps": 20, "model.hidden": 8}
 FIGURES = {

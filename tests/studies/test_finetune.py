@@ -5,6 +5,8 @@ import pytest
 import fcjax
 from fcjax.forecast.tuning import fine_tuning
 
+pytestmark = pytest.mark.slow
+
 SMALL = {"model.name": "pretrained", "model.steps": 30, "forecast.horizon_h": 40}
 
 

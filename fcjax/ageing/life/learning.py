@@ -20,6 +20,7 @@ from fcjax.ageing.priors import GivenPriors, priors_for
 from fcjax.ageing.standing import losses_of, posterior_of
 from fcjax.ageing.status import Status, status_at
 from fcjax.blocks.arrays import Floats
+from fcjax.blocks.threads import one_blas_thread
 from fcjax.data.record import Record
 from fcjax.errors import UserError, listing
 
@@ -170,6 +171,7 @@ def _improved(
     return replace(learnt, units=len(units))
 
 
+@one_blas_thread()
 def fit_priors(
     records: Iterable[Record] | Mapping[str, Record],
     start: GivenPriors = None,

@@ -12,6 +12,7 @@ from fcjax.ageing.paths import AHEAD, DRAWS, Pace
 from fcjax.ageing.priors import GivenPriors
 from fcjax.ageing.status import Status, status_at
 from fcjax.blocks.arrays import Floats
+from fcjax.blocks.threads import one_blas_thread
 from fcjax.data.direction import health_sign
 from fcjax.data.record import Record
 from fcjax.data.schedule import Plan
@@ -78,6 +79,7 @@ def lives_at(
     return RemainingLife(operating, recovered, ahead)
 
 
+@one_blas_thread()
 def remaining_life(
     record: Record,
     origin_h: float,

@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fcjax.blocks.arrays import Floats
+from fcjax.blocks.threads import one_blas_thread
 from fcjax.data.findings import most_serious_first
 from fcjax.data.health import account, sensors
 from fcjax.data.health.conditions import find_conditions, find_warming
@@ -65,6 +66,7 @@ def read_record(source: LogSource, **settings: Any) -> Record:
     return to_record(read_log(source, LogSettings(**settings)))
 
 
+@one_blas_thread()
 def to_record(log: Log, as_of_h: float | None = None) -> Record:
     """The stack's health in each step in which it ran, at the reference load and conditions.
 
@@ -167,7 +169,7 @@ def _derive(log: Log, known_until: int, frozen: Frozen) -> Record:
     translated = int((readings.elsewhere & np.isfinite(values) & is_known).sum())
     notes = account.reference_notes(log, target, reference, setting, translated, bool(free))
     notes += account.correction_notes(conditions, corrected, setting, translated)
-    notes += [f"The stack is taken for an electrolyser, because {why}."] * electrolyser
+    notes += [f"The stack is taken for an electrolyser, because {why}."] if electrolyser else []
     notes += [meter.note] if meter else []
     offset_h = meter.first_h if meter and settings.age_offset_h is None else settings.age_offset_h
     at_current = load == "current" and log.current_unit == "A"

@@ -18,8 +18,7 @@ _BEFORE_STEPS = 48
 _MIN_BEFORE = 12
 # A steady, coarse reading flickers between two values, and so repeats at least half the time.
 _MAX_REPEAT_SHARE = 0.3
-_LOG_ODDS = 25.0  # against so many repeats by chance
-_MOST_PER_SAMPLE = 2.0  # of those odds: a calm hour after rough ones may be straight by chance
+_MOST_PER_SAMPLE = 2.0  # log odds: a calm hour after rough ones may be straight by chance
 _FROM_REST = 0.2  # of a line's highest current
 _NOISY_SHARE = 1 / 8  # of the samples that are off a line
 
@@ -91,7 +90,7 @@ def find_frozen(log: Log, steps: Steps, known_until: int) -> Frozen:
     step, rows = table["step"].to_numpy(), table["rows"].to_numpy()
     is_known, lines = step < known_until, Lines(samples, step, known_until)
     whole, held = (
-        _frozen(rows, table[what].to_numpy(), table[f"{what}_again"].to_numpy(), is_known)
+        too_many_repeats(rows, table[what].to_numpy(), table[f"{what}_again"].to_numpy(), is_known)
         for what in ("row", "target")
     )
     held |= whole
@@ -102,7 +101,7 @@ def find_frozen(log: Log, steps: Steps, known_until: int) -> Frozen:
         lively = pd.Series(noisy - _NOISY_SHARE * bent).rolling(_BEFORE_STEPS, 1).sum() > 0
         hits = np.where(could_be, hits, np.minimum(hits, lines.sampled - 1))
         most = _MOST_PER_SAMPLE * lively.to_numpy()
-        found = _frozen(lines.sampled, hits, hits == lines.sampled, is_known, most)
+        found = too_many_repeats(lines.sampled, hits, hits == lines.sampled, is_known, most)
         ends = np.append((found & ~held & is_known)[1:], False) | np.append(False, found[:-1])
         return found | (ends & (2 * hits > lines.sampled))
 
@@ -154,14 +153,23 @@ def _runs(mask: Mask) -> list[list[int]]:
     return np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2).tolist()
 
 
-def _frozen(
-    rows: np.ndarray, repeats: np.ndarray, again: Mask, is_known: Mask, most: Floats | None = None
+def too_many_repeats(
+    rows: np.ndarray,
+    repeats: np.ndarray,
+    again: Mask,
+    is_known: Mask,
+    most: Floats | None = None,
+    *,
+    least_log_odds: float = 25.0,
 ) -> Mask:
-    """Runs of nothing but repeats that are too long for chance. `most` caps one row's odds."""
+    """Marks runs of steps whose `rows` are all `repeats`, by `least_log_odds` against chance.
+
+    `again` marks the steps that repeat the step before, and `most` caps one row's log odds.
+    """
     frozen = np.zeros(len(rows), bool)
     for start, end in _runs(repeats == rows):
         limit = np.inf if most is None else most[start] * rows[start:end]
-        if np.sum(limit) <= _LOG_ODDS:
+        if np.sum(limit) <= least_log_odds:
             continue
         before = slice(max(start - _BEFORE_STEPS, 0), start)
         live = ~frozen[before]
@@ -170,7 +178,7 @@ def _frozen(
             _surprise(repeats[before][live][:-1], rows[before][live][:-1]) * rows[start:end],
             _surprise(again[before][live], np.ones(live.sum())),
         )
-        certain = np.cumsum(np.minimum(log_odds, limit)) > _LOG_ODDS
+        certain = np.cumsum(np.minimum(log_odds, limit)) > least_log_odds
         known = is_known[start:end]
         frozen[start:end] = certain | (known & certain[known].any())
     return frozen

@@ -19,7 +19,7 @@ from fcjax.data.health.conditions import Condition
 from fcjax.data.health.control import with_load
 from fcjax.data.health.correction import BenchSetting, Corrected, StepClock
 from fcjax.data.health.levels import Reference
-from fcjax.data.health.outliers import lone_jumps, without_glitches
+from fcjax.data.health.outliers import glitches, lone_jumps
 from fcjax.data.health.readings import Readings
 from fcjax.data.logs.log import Log
 from fcjax.data.logs.reduce.pace import SETTLED
@@ -68,7 +68,7 @@ def screen(
     if log.channels.target_is_output and setting.load != "voltage":
         values[lone_jumps(values, is_known, log.reduced.spacing.sparse)] = np.nan
     else:
-        values = without_glitches(values, is_known)
+        values[glitches(values, is_known)] = np.nan
     if not setting.is_electric:
         return values, []
 

@@ -10,7 +10,7 @@ from fcjax.blocks.arrays import Floats
 from fcjax.data.health.conditions import Condition
 from fcjax.data.health.control import with_load
 from fcjax.data.health.levels import Reference
-from fcjax.data.health.outliers import is_live, without_glitches
+from fcjax.data.health.outliers import glitches, is_live
 from fcjax.data.logs.columns.physics import LIVE_CELL_VOLTS
 from fcjax.data.logs.log import Log
 from fcjax.errors import UserError
@@ -62,7 +62,7 @@ def screened(
     changed, others = {c.name: c.measured for c in conditions if c.changed}, []
     for name, role, measured in means:
         measured = np.where(has_value, changed.get(name, measured), np.nan)
-        column = measured if name in changed else without_glitches(measured, is_known)
+        column = np.where(glitches(measured, is_known) & (name not in changed), np.nan, measured)
         if role == "cell" and (off := np.isnan(column) & (np.abs(measured) < _CELL_VOLTS[1])).any():
             lasts = np.append(False, off[:-1]) | np.append(off[1:] & is_known[1:], False)
             column = np.where(off & (lasts | (readings > 2)), measured, column)

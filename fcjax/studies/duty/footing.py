@@ -45,8 +45,7 @@ class Footing:
                 "Health is read at different loads. Each loss is taken to the highest by the "
                 "square root of the load, with the doubt in that. Set data.reference_current if "
                 "all the tests visit one."
-                + " Give data.area_cm2 if their areas differ."
-                * (not self._by_area)
+                + ("" if self._by_area else " Give data.area_cm2 if their areas differ.")
             )
         whole = pd.concat(self._tables).dropna(subset="stress 0")
         self._celsius = (

@@ -48,8 +48,9 @@ def asked_duties(settings: Settings) -> Duties:
 def change_of(settings: Settings) -> tuple[str, float, float]:
     """In words, which are empty for none; how much hotter; and the factor on the starts."""
     hotter_k, times = DutySettings(settings).hotter_k, DutySettings(settings).starts_times
-    words = [f"{abs(hotter_k):g} K {'hotter' if hotter_k > 0 else 'cooler'}"] * bool(hotter_k)
-    return " and ".join(words + [f"{times:g} times the starts"] * (times != 1)), hotter_k, times
+    words = [f"{abs(hotter_k):g} K {'hotter' if hotter_k > 0 else 'cooler'}"] if hotter_k else []
+    words += [f"{times:g} times the starts"] if times != 1 else []
+    return " and ".join(words), hotter_k, times
 
 
 def with_changes(settings: Settings, learnt: Learnt, duties: Duties) -> Duties:
@@ -95,7 +96,8 @@ def _run_campaign(
     if not duties:
         evenly = [test.assign(**(test[AMOUNTS] / test["hours"].sum())) for test in learnt.duties]
         duties = {"as tested": condensed(pd.concat(evenly))}
-        notes += ["The duty “as tested” spends equal times at each test's."] * (len(evenly) > 1)
+        if len(evenly) > 1:
+            notes.append("The duty “as tested” spends equal times at each test's.")
     duties = with_changes(settings, learnt, duties)
     simulated = made_up or any(one.simulated for one in trials)
     return DutyResult(settings, answer(learnt, duties), notes, errors, simulated)

@@ -72,8 +72,7 @@ def common_rates(members: Sequence[Member]) -> CommonRates:
             notes.append(
                 f"The stacks ran at different loads. Rates are taken to {load:.3g} {unit} by the "
                 "square root of the load, and the doubt in that widens their intervals."
-                + " Give data.area_cm2 if their areas differ."
-                * (not by_area)
+                + ("" if by_area else " Give data.area_cm2 if their areas differ.")
             )
     return CommonRates(*rates, per_cell, load, unit, tuple(notes))  # type: ignore[call-arg]
 

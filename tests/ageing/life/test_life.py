@@ -14,6 +14,8 @@ from fcjax.data.record import Record
 from fcjax.errors import UserError
 from fcjax.simulate.stack import simulate_stack
 
+pytestmark = pytest.mark.slow
+
 HOURS = np.arange(1000.0)
 few = settings(max_examples=8)
 

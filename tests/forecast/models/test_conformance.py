@@ -9,6 +9,8 @@ import fcjax
 from fcjax.forecast.fit import FitJob, fit_together
 from fcjax.forecast.registry import settings_of, shape_defaults
 
+pytestmark = pytest.mark.slow
+
 ORIGIN_H, STEPS = 180.0, 40
 SMALL = {"steps": 12, "members": 2, "paths": 64, "candidates": 8}
 each_model = pytest.mark.parametrize("name", fcjax.MODELS)

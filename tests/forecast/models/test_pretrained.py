@@ -16,6 +16,8 @@ from fcjax.forecast.preparation import prepare
 from fcjax.runtime.population_map import stack as stacked
 from fcjax.simulate.ageing import simulate
 
+pytestmark = pytest.mark.slow
+
 
 def bands(record, steps, plan=None, **shape):
     fitted = fcjax.fit_at(fcjax.build("pretrained", **shape), record, record.end_h, plan)

@@ -7,6 +7,8 @@ import pytest
 import fcjax
 from fcjax.forecast.tuning.search import Request
 
+pytestmark = pytest.mark.slow
+
 ORIGIN_H = 200.0
 LSTM = {"steps": 20, "hidden": 8}
 

@@ -8,6 +8,8 @@ import fcjax
 from fcjax import Dimension, Search
 from fcjax.forecast.registry import MODELS
 
+pytestmark = pytest.mark.slow
+
 SPACE = {"depth": Dimension(1, 300, "integer"), "kind": Dimension.among("relu", "tanh", None)}
 SMALL = {"search.ants": 4, "search.generations": 2, "model.steps": 5, "features.most": 0}
 

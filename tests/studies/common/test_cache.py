@@ -15,6 +15,8 @@ from fcjax.studies.common.cache import Cache
 from fcjax.studies.prognosis.study import FORECAST
 from fcjax.studies.stacks import reading as fleet_stacks
 
+pytestmark = pytest.mark.slow
+
 
 def stacks(count):
     return {f"stack {n}": fcjax.simulate_stack(60, n)[0] for n in range(count)}

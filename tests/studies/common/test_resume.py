@@ -15,6 +15,8 @@ import fcjax
 from fcjax.config.catalogue import SETTINGS
 from fcjax.data.health.derive import to_record
 
+pytestmark = pytest.mark.slow
+
 STORED = Path(__file__).parents[2] / "stored"
 STEP_LOG = STORED / "temperature_step_log.csv"
 

@@ -10,6 +10,8 @@ import pytest
 import fcjax
 from fcjax.runtime import checkpoint
 
+pytestmark = pytest.mark.slow
+
 # Written by each released format, from simulated data. Never write them again.
 STORED = Path(__file__).parents[2] / "stored"
 FORMATS = sorted(STORED.glob("format-*"))

@@ -17,6 +17,8 @@ from fcjax.report.console import show_answer
 from fcjax.studies.common.history import ALONE, RunHistory
 from fcjax.studies.common.news import Answer, Ending
 
+pytestmark = pytest.mark.slow
+
 STORED = Path(__file__).parents[2] / "stored"
 QUICK = {"model.name": "last_value"}
 

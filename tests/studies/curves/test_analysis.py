@@ -18,6 +18,8 @@ from fcjax.studies.curves.page import curve_report
 from fcjax.studies.curves.read.reading import read_curves
 from fcjax.studies.curves.tables import curve_summary, curve_table
 
+pytestmark = pytest.mark.slow
+
 PHM_AGES_H = {
     "FC1": [0, 48, 185, 348, 515, 658, 823, 991],
     "FC2": [0, 35, 182, 343, 515, 666, 830, 1016],

@@ -10,6 +10,8 @@ import pytest
 
 import fcjax
 
+pytestmark = pytest.mark.slow
+
 CELLS, RATE = 4, 2e-5
 STEPS_A = np.array([150, 180, 150, 120, 100, 80, 60, 40, 20, 10, 4, 0.0])
 SMALL = {"model.paths": 64, "model.candidates": 8}

@@ -12,6 +12,8 @@ from fcjax.simulate.campaign import TESTS, Cycle, Wear
 from fcjax.studies.duty.importance import importance_sample
 from fcjax.studies.duty.profiles import read_profiles
 
+pytestmark = pytest.mark.slow
+
 BUS, FAST = Cycle(75, 0.3, 0.6, 3), Wear(20, 60, 125, 4, scatter=0.02)
 
 

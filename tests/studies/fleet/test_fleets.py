@@ -9,6 +9,8 @@ import fcjax
 from fcjax.studies.stacks import reading as fleet_stacks
 from fcjax.studies.stacks.comparison import CommonRates, compare_groups, compare_stacks
 
+pytestmark = pytest.mark.slow
+
 LIFE = {"life.initial": 1.0, "life.loss_percent": 20}
 
 

@@ -6,6 +6,8 @@ import pytest
 
 import fcjax
 
+pytestmark = pytest.mark.slow
+
 QUICK = {"model.name": "drift", "data.cells": 10}
 SHAPES = {
     "steady": lambda x: x,

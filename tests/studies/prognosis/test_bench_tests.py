@@ -10,7 +10,7 @@ from simulated_programme import Rig
 
 import fcjax
 
-pytestmark = pytest.mark.xdist_group("bench tests")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("bench tests")]
 RIG = Rig(hours=900, cells=8)
 
 

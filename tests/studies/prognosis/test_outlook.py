@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from hypothesis import given, settings, strategies as st
 
-from fcjax.ageing.life.remaining import EndOfLife
 from fcjax.ageing.status import status_at
+from fcjax.config.resolve import resolve
 from fcjax.data.schedule import schedule_of
 from fcjax.errors import UserError
 from fcjax.forecast.calibrate import calibration_from
@@ -16,13 +16,15 @@ from fcjax.simulate.stack import simulate_stack
 from fcjax.studies.prognosis.evidence import phm_score, prognostic_horizon
 from fcjax.studies.prognosis.outlook import outlook, replanned, twice_as_often
 
+pytestmark = pytest.mark.slow
+
 RECORD, TRUTH = simulate_stack(1200)
 ORIGIN_H = 1000.0
 
 
-def outlook_of(record, origin_h=ORIGIN_H, model="hybrid", **options):
+def outlook_of(record, origin_h=ORIGIN_H, model="hybrid", settings=None):
     fitted = fit_at(build(model), record, origin_h)
-    return outlook(status_at(record, origin_h), 168, EndOfLife(), fitted=fitted, **options)
+    return outlook(status_at(record, origin_h), 168, resolve("prognosis", settings).life, fitted)
 
 
 def planning_of(found):
@@ -75,7 +77,7 @@ def test_recovering_more_often_lifts_the_forecast(plain):
 
 
 def test_giving_up_recoveries_shortens_life(plain):
-    never = planning_of(outlook_of(RECORD, alternative_plan=[])).alternative
+    never = planning_of(outlook_of(RECORD, settings={"life.other_recoveries": "none"})).alternative
     assert not len(never.recoveries_h)
     assert never.mean < planning_of(plain).present.mean - 0.005
     assert never.life[0].q50_h < plain.life[0].q50_h

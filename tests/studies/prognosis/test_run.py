@@ -9,6 +9,8 @@ import pytest
 
 import fcjax
 
+pytestmark = pytest.mark.slow
+
 QUICK_SEARCH = {"search.ants": 4, "search.generations": 3, "model.steps": 20, "model.hidden": 8}
 
 
