@@ -30,7 +30,9 @@ _GAINS = {
     "voltage": (Normal(5.0, 2.0), Normal(-8.0, 4.0)),
 }
 _UNKNOWN_GAIN = Normal(0.0, 5.0)
-_AGEING_EXPONENT = 0.7  # the same damage costs more voltage at a higher current
+# A rate of loss grows as the load to a power, which a log cannot show: 0 for a loss of catalyst,
+# and 1 for a resistance.
+RATE_POWER, RATE_POWER_SPREAD = 0.5, 0.3
 
 
 class BenchSetting(NamedTuple):
@@ -131,7 +133,7 @@ def correct(
     if (fitted & in_range).sum() >= _MIN_FITTED_ROWS:
         fitted &= in_range
     now = fitted & (clock.steps >= present_from(clock.steps[fitted], clock.step_h))
-    exponent = _AGEING_EXPONENT * (setting.is_electric and setting.load != "voltage")
+    exponent = RATE_POWER * (setting.is_electric and setting.load != "voltage")
     days = (clock.steps * clock.step_h // 24).astype(float)
     test = Course(
         per_load / level, fitted, clock.hours, days, clock.rested,

@@ -9,10 +9,11 @@ import pandas as pd
 
 from fcjax.blocks.arrays import Floats
 from fcjax.blocks.robust import Z_90
+from fcjax.data.health.correction import RATE_POWER, RATE_POWER_SPREAD
 from fcjax.studies.duty import posterior
 from fcjax.studies.duty.law import ACTIVATION_EV, Law, padded
 from fcjax.studies.duty.model import EDGES, Campaign, Parameters, Sizes, parameters
-from fcjax.studies.stacks.comparison import POWER, POWER_SPREAD, loads_of
+from fcjax.studies.stacks.comparison import loads_of
 from fcjax.studies.stacks.exposure import condensed
 from fcjax.studies.stacks.trial import POINTS, Trial
 
@@ -97,7 +98,7 @@ def _losses(trials: Sequence[Trial], count: int) -> tuple[Floats, np.ndarray, Fl
     # A test that has hardly aged may seem to go the other way.
     sign = np.sign(sum(one.sign * abs(one.fall[-1]) for one in trials)) or trials[0].sign
     for at, (one, moved) in enumerate(zip(trials, load_ratios(trials), strict=True)):
-        own, factor = slice(len(one.fall)), sign * np.exp(POWER * moved)
+        own, factor = slice(len(one.fall)), sign * np.exp(RATE_POWER * moved)
         loss[at, own], seen[at, own], age[at, own] = factor * np.array(one.fall), 1, one.age_h
         patterns = factor * np.reshape(one.biases, (-1, len(one.fall)))
         doubts[at, own, own] = patterns.T @ patterns
@@ -134,7 +135,7 @@ def _prior(law: Law, level: tuple[float, float], axes: int, landmarks: int) -> l
         [(0, 1, "tilt")] * axes,
         [(0, 1, "")] * landmarks,
         # As a doubt in the readings, in proportion to them, it would let the fit ignore them.
-        [(0, POWER_SPREAD, "")],
+        [(0, RATE_POWER_SPREAD, "")],
     ]
 
 

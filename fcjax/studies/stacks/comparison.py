@@ -9,13 +9,12 @@ from scipy.special import ndtri, stdtrit
 
 from fcjax.blocks.arrays import Floats
 from fcjax.blocks.robust import WIDTH_90
+from fcjax.data.health.correction import RATE_POWER, RATE_POWER_SPREAD
 from fcjax.studies.stacks.member import Member, StackFacts
 
 # The chance of calling any two different when none are. All intervals then hold at once.
 FALSE_ALARM = 0.05
 MOST_PAIRED = 200  # in a larger fleet, each stack is compared with the usual one
-# A rate grows as the current density to a power between 0 and 1, which a log cannot show.
-POWER, POWER_SPREAD = 0.5, 0.3
 SAME_SIZE = 1.3
 
 
@@ -65,8 +64,8 @@ def common_rates(members: Sequence[Member]) -> CommonRates:
     if np.isfinite(loads).any():
         load = float(np.nanquantile(loads, 0.5, method="lower"))
         moved = np.nan_to_num(np.log(load / loads))
-        rates = rates * np.exp(POWER * moved)
-        doubt = rates[0] * POWER_SPREAD * moved * WIDTH_90 / 2
+        rates = rates * np.exp(RATE_POWER * moved)
+        doubt = rates[0] * RATE_POWER_SPREAD * moved * WIDTH_90 / 2
         rates[1:] = rates[0] + np.array([[-1], [1]]) * np.hypot(rates[1:] - rates[0], doubt)
         if np.abs(moved).max() > 0.05:
             notes.append(
