@@ -15,6 +15,7 @@ from .ageing.sampling import sample_record as sample_record
 from .ageing.status import initial_value as initial_value
 from .api import Run as Run, run as run
 from .blocks.arrays import QUANTILES as QUANTILES
+from .blocks.dropout import Dropout as Dropout, dropout as dropout
 from .blocks.encoder import (
     RecoveryEncoder as RecoveryEncoder,
     recovery_bias as recovery_bias,
@@ -35,14 +36,16 @@ from .blocks.smoothing import smooth as smooth, smooth_between as smooth_between
 from .config.resolve import preset as preset
 from .data.curve import Curve as Curve, Curves as Curves
 from .data.health.derive import read_record as read_record
+from .data.health.planned import read_planned as read_planned
 from .data.record import Record as Record
 from .data.recoveries import detect_recoveries as detect_recoveries
 from .data.schedule import recovery_spacing as recovery_spacing
 from .errors import UserError as UserError
 from .forecast.calibrate import calibrate as calibrate, quantiles as quantiles
 from .forecast.fit import fit_at as fit_at
-from .forecast.issue import forecast_at as forecast_at
+from .forecast.issue import attention_at as attention_at, forecast_at as forecast_at
 from .forecast.models.blend import blend as blend
+from .forecast.models.module import from_module as from_module
 from .forecast.models.pretrained.confidence import recovery_confidence as recovery_confidence
 from .forecast.models.pretrained.weights import Weights as Weights, load_weights as load_weights
 from .forecast.models.statespace.posterior import filter_history as filter_history
@@ -76,6 +79,7 @@ from .studies.curves.fit.fit import Ohmic as Ohmic, fit_curves as fit_curves
 from .studies.curves.read.reading import read_curves as read_curves
 from .studies.curves.read.spectra import high_frequency_resistance as high_frequency_resistance
 from .studies.prognosis.evidence import phm_score as phm_score
+from .swarms.adapters import from_evosax as from_evosax, from_optuna as from_optuna
 from .swarms.ants import aco as aco, ensaco as ensaco
 from .swarms.minimise import minimise as minimise
 from .swarms.particles import pso as pso

@@ -13,10 +13,11 @@ from absl import flags
 
 from fcjax import __version__
 from fcjax.config.catalogue import PRESETS, SETTINGS
-from fcjax.config.resolve import resolve
+from fcjax.config.resolve import read_setting, resolve
 from fcjax.config.settings import Settings
 from fcjax.data.quantities import printable
 from fcjax.errors import UserError, suggestion
+from fcjax.runtime.cores import usable_cores
 
 USAGE = f"""fcjax {__version__} forecasts how PEM fuel cell stacks age.
 
@@ -113,6 +114,10 @@ def main(arguments: Sequence[str]) -> int:
     settings = Settings()
     try:
         name, changes, workdir = _parse(arguments)
+        if "jax" not in sys.modules and "device_count" not in os.environ.get("XLA_FLAGS", ""):
+            # Before a config file runs, since its first array would leave JAX with one device.
+            devices = read_setting("runtime.devices", changes.get("runtime.devices"))
+            os.environ.setdefault("JAX_NUM_CPU_DEVICES", str(devices or usable_cores()))
         settings = resolve(name, changes)
         _execute(name, changes, settings, workdir)
     except (UserError, OSError) as error:

@@ -63,7 +63,7 @@ def plain_lstm(rates: np.ndarray, batch: int, length: int, steps: int, rounds: i
             outputs, _ = layer.apply(parameters["lstm"], work["inputs"])
             return ((outputs @ parameters["head"] - work["targets"]) ** 2).mean()
 
-        return loss(train(loss, work["parameters"], jnp.arange(steps), rate))
+        return loss(train(loss, work["parameters"], jnp.arange(steps), rate).parameters)
 
     work = {"parameters": parameters, "inputs": inputs, "targets": np.sin(inputs.cumsum(0)[..., 0])}
     took, work = _population(final_loss, rates, work, 64 * HIDDEN * batch * length, rounds)
@@ -83,12 +83,14 @@ def transformers(rates: np.ndarray, steps: int, rounds: int) -> tuple:
             rows = rolled.cut_series(work["series"], starts, window + rollout)
             return rolled.rolled_loss(roll, parameters, model.defaults, rows, window)
 
-        return loss(train(loss, work["parameters"], work["starts"], rate), work["starts"][0])
+        return loss(
+            train(loss, work["parameters"], work["starts"], rate).parameters, work["starts"][0]
+        )
 
     work = {
         "parameters": {"params": init(jax.random.key(0))["params"]},
         "series": rolled.make_series(history, window, rollout)[0],
-        "starts": rolled.draw_starts(jax.random.key(1), history, (steps, batch)),
+        "starts": rolled.draw_starts(jax.random.key(1), history, (steps, batch), 0),
     }
     took, work = _population(final_loss, rates, work, model.working_bytes, rounds)
     shape = {

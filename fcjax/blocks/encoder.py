@@ -1,9 +1,12 @@
 """A Transformer encoder that can ignore what came before a voltage recovery."""
 
+from typing import Any
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
+from flax import traverse_util
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
@@ -118,3 +121,11 @@ class RecoveryEncoder(nn.Module):
             queries = tokens[..., -1:, :] if layer == self.layers - 1 else tokens
             tokens = EncoderLayer(self.heads, name=f"layer_{layer}")(queries, tokens, bias)
         return tokens[..., 0, :]
+
+
+def newest_attention(network: nn.Module, parameters: Any, *inputs: Any) -> Array:
+    """[..., heads, time]: where the last position looks, in a network's last EncoderLayer."""
+    sown = network.apply(parameters, *inputs, mutable="intermediates")[1]["intermediates"]
+    layers = traverse_util.flatten_dict(sown)
+    [weights] = layers[max(layers, key=lambda path: int(path[-2].removeprefix("layer_")))]
+    return weights[..., -1, :, :]

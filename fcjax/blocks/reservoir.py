@@ -81,19 +81,20 @@ _echoes.defjvp(lambda primals, tangents: jax.jvp(_scan, primals, tangents))
 
 
 def run_reservoir(
-    reservoir: Reservoir, inputs: Float[Array, "time features"]
-) -> Float[Array, "time units"]:
+    reservoir: Reservoir, inputs: Float[Array, "*batch time features"]
+) -> Float[Array, "*batch time units"]:
     """Drives a reservoir from rest.
 
     Args:
         reservoir: From `make_reservoir`.
-        inputs: [time, features].
+        inputs: [..., time, features].
 
     Returns:
-        The state after each input, [time, units].
+        The state after each input, [..., time, units].
     """
     loop = {name: reservoir[name] for name in ("recurrent", "leak")}
-    return _echoes(loop, _drive(reservoir, jnp.asarray(inputs)))
+    drives = jnp.moveaxis(_drive(reservoir, jnp.asarray(inputs)), -2, 0)
+    return jnp.moveaxis(_echoes(loop, drives), 0, -2)
 
 
 def step_reservoir(reservoir: Reservoir, state: Array, inputs: Array) -> Array:

@@ -7,8 +7,10 @@ from jaxtyping import Array, Float
 
 
 def ridge(
-    features: Float[Array, "rows features"], targets: Float[Array, " rows"], penalty: ArrayLike
-) -> Float[Array, " features"]:
+    features: Float[Array, "rows features"],
+    targets: Float[Array, "rows *targets"],
+    penalty: ArrayLike,
+) -> Float[Array, "features *targets"]:
     """Minimises |Xw − y|² + penalty |w|².
 
     By QR of [X y; √penalty I 0]: the normal equations square the condition number, and give
@@ -16,19 +18,18 @@ def ridge(
 
     Args:
         features: X, [rows, features].
-        targets: y, [rows].
+        targets: y, [rows] or [rows, targets].
         penalty: Above zero. It may be traced.
 
     Returns:
-        The weights w, [features].
+        The weights w, [features] or [features, targets].
 
     >>> round(float(ridge(jnp.ones((3, 1)), jnp.full(3, 2.0), 1.0)[0]), 3)
     1.5
     """
     features, targets = jnp.asarray(features), jnp.asarray(targets)
-    width = features.shape[1]
-    stacked = jnp.concatenate(
-        [jnp.column_stack([features, targets]), jnp.sqrt(penalty) * jnp.eye(width + 1)]
-    )
-    triangle = jnp.linalg.qr(stacked, mode="r")
-    return jax.scipy.linalg.solve_triangular(triangle[:width, :width], triangle[:width, width])
+    width, joined = features.shape[1], jnp.column_stack([features, targets])
+    stacked = jnp.concatenate([joined, jnp.sqrt(penalty) * jnp.eye(joined.shape[1])])
+    triangle = jnp.linalg.qr(stacked, mode="r")[:width]
+    weights = jax.scipy.linalg.solve_triangular(triangle[:, :width], triangle[:, width:])
+    return weights.reshape(width, *targets.shape[1:])

@@ -9,9 +9,11 @@ from fcjax.config.values import (
     cell_groups,
     hours,
     moments,
+    names,
     non_negative,
     number,
     one_of,
+    paths,
     percent,
     positive,
     seed,
@@ -27,6 +29,8 @@ from fcjax.forecast.registry import MODELS
 from fcjax.swarms.space import Dimension
 
 MOST_CANDIDATES = 1_000_000
+# For a search that was asked for with no size. Rolled training is costly.
+DEFAULT_ANTS, DEFAULT_GENERATIONS = 12, 3
 SWARM_CONSTANTS = (
     *("beta", "phi", "eta", "evaporation", "reach", "local_below"),
     *("inertia", "attraction", "top_speed"),
@@ -73,6 +77,7 @@ class DataSettings(Section, prefix="data"):
     area_cm2 = setting(positive, None, "Active area, for current density")
     end_h = setting(number(), None, "Where to stop reading")
     exclude_h = setting(spans, (), "Spans to leave out, such as 0-24,400-450")
+    others = setting(paths, (), "Earlier stacks' logs, on which a model trains too")
     age_offset_h = setting(non_negative, None, "Hours run before the log, whose loss counts too")
     hour_meter = setting(text, None,
         "The column that counts the stack's hours under load, or none. Unset: from the log")
@@ -85,7 +90,7 @@ class DataSettings(Section, prefix="data"):
         "What the stack is: fuel_cell or electrolyser. Unset: from the log")
     control = setting(one_of("current", "power", "voltage"), None,
         "What the bench held: current, power or voltage. Unset: from the log")
-    conditions = setting(several(text, r"\s*,\s*"), None,
+    conditions = setting(names, None,
         "The columns that health is corrected for, or none. Unset: from their names and units")
     reference_current = setting(positive, None,
         "The current, in A, at which health is read. Unset: the highest held, or a round one")
@@ -98,11 +103,17 @@ class ForecastSettings(Section, prefix="forecast"):
         "The share of the record before the origin. Unset: 1 where a life comes unasked, else 0.8")
     horizon_h = setting(positive, None,
         "How far each forecast reaches. Unset: one step for the LSTM, else 168")
+    reissue = setting(yes_or_no, None,
+        "Whether forecasts follow one another to the record's end. Unset: yes, but in a benchmark")
+    plan = setting(text, None, "A table of features.planned by time, for beyond the log's end")
 
 
 class FeatureSettings(Section, prefix="features"):
     share = setting(share, 0.05, "The LSTM reads sensors with this share of the Shapley total")
     most = setting(whole(0, 32), 5, "The most sensors that it reads")
+    sensors = setting(names, None, "The sensors that a model reads, or none. Unset: by Shapley")
+    planned = setting(names, (),
+        "Columns that are known ahead, such as the load. The readings themselves are then forecast")
 
 
 class ModelSettings(Section, prefix="model"):

@@ -116,7 +116,7 @@ def cell_groups(value: Any) -> dict[str, list[str]]:
         value = {name.strip(): cells for name, _, cells in parts}
         if len(value) < len(parts):
             raise ValueError(f"{wanted}, each name once")
-    groups = {str(name): several(text, r"\s*,\s*")(cells) for name, cells in dict(value).items()}
+    groups = {str(name): names(cells) for name, cells in dict(value).items()}
     if not all(groups) or not all(groups.values()):
         raise ValueError(wanted)
 
@@ -148,6 +148,7 @@ def spans(value: Any) -> tuple[tuple[float, float], ...]:
 
 
 seed = whole(0, 2**32 - 1)
+names = several(text, r"\s*,\s*")
 hours = several(number("a number of hours"))
 
 

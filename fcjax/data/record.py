@@ -2,12 +2,16 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fcjax.blocks.arrays import Floats
 from fcjax.data.findings import Finding
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 # Share of a step within which two times are the same: 0.1 h has no exact binary form.
 TIME_TOLERANCE = 1e-6
@@ -84,6 +88,8 @@ class Record:
         season: How far the seasons may move the target either way, where no sensor shows them.
         began: The date and time of hour 0, for a log that has dates.
         stood_h: The hours for which the log goes on at rest after the last row.
+        planned: The columns that are known ahead, indexed by the time of each step under load.
+            They may reach past the record's end, and no cut of the record shortens them.
 
     >>> record = Record.from_values([3.35, 3.34, 3.33], step_h=2.0)
     >>> record.end_h, len(record.before(4.0))
@@ -120,6 +126,7 @@ class Record:
     season: float = 0.0
     began: np.datetime64 | None = None
     stood_h: float = 0.0
+    planned: "pd.DataFrame | None" = None
     # Not an argument, so that a record changed by `replace` stands for itself.
     _source: "_Source | None" = field(default=None, init=False, repr=False)
 

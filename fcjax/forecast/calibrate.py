@@ -6,7 +6,7 @@ that would have covered its share of the past. The less past there is, the less 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import ndtri
@@ -55,9 +55,11 @@ def calibrate(
     """
     model, inputs = fitted.forecaster, tuple(fitted.scaling.sensors)
     job = FitJob(record, origin_h, plan, fitted.hyperparameters, inputs, fitted.seed)
+    job = replace(job, others=fitted.others)
     early = early_job(model, job)
     hindcasts = hindcasts_after(fit_together(model, [early])[0], early, steps) if early else []
-    return calibration_from(hindcasts, record.before(origin_h), fitted.scaling.scale)
+    past = fitted.scaling.residual(record.before(origin_h))
+    return calibration_from(hindcasts, past, fitted.scaling.scale)
 
 
 def quantiles(forecast: Forecast | Hindcast, calibration: Calibration) -> Floats:

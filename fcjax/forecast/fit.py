@@ -2,7 +2,7 @@
 
 import functools
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -13,8 +13,9 @@ from fcjax.blocks.kernels import compiled
 from fcjax.data.record import Record
 from fcjax.data.schedule import Plan
 from fcjax.errors import UserError
-from fcjax.forecast.preparation import MIN_TRAINING_ROWS, Scaling, prepare
+from fcjax.forecast.preparation import MIN_TRAINING_ROWS, Scaling, other_stacks, prepare
 from fcjax.forecast.protocol import Forecaster, Hyperparameters, State
+from fcjax.forecast.signatures import note_of, seen_until_h
 from fcjax.runtime.population_map import PopulationMap, member, shapes, stack
 
 # Fits in one call. Each brings its own history, so this bounds their memory.
@@ -32,6 +33,7 @@ class FitJob:
     seed: int = 0
     length: int | None = None  # fits padded to the same length share compiled code
     sizes: Hyperparameters = field(default_factory=dict)  # those that a search chose
+    others: Sequence[Record] = ()  # from `other_stacks`
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +45,9 @@ class Fitted:
     state: State
     scaling: Scaling
     seed: int = 0
+    losses: np.ndarray = field(default_factory=lambda: np.empty(0))  # at each step of training
+    seen: Sequence[dict[str, Any]] = ()  # a `note_of` each earlier stack that it was trained on
+    others: Sequence[Record] = ()  # those stacks, unless it was loaded from a file
 
 
 def keys(seed: int) -> tuple[jax.Array, jax.Array]:
@@ -72,8 +77,11 @@ def plan_for(forecaster: Forecaster, plan: Plan) -> Plan:
     return plan if forecaster.uses_recoveries else ()
 
 
-def refuse_seen(forecaster: Forecaster, record: Record, issued_h: float) -> None:
-    if issued_h < (seen_h := forecaster.trained_until_h(record)) - record.step_h / 2:
+def refuse_seen(
+    forecaster: Forecaster, record: Record, issued_h: float, seen: Sequence = ()
+) -> None:
+    seen_h = max(forecaster.trained_until_h(record), seen_until_h(seen, record))
+    if issued_h < seen_h - record.step_h / 2:
         raise UserError(
             f"The weights were tuned on this record up to {seen_h:g} h, so a forecast from "
             f"{issued_h:g} h would have seen its future. Start later, or use other records."
@@ -89,6 +97,8 @@ def fit_at(
     hyperparameters: Hyperparameters | None = None,
     inputs: Sequence[str] = (),
     seed: int = 0,
+    others: Iterable[Record] = (),
+    callback: Callable[[int, float], Any] | None = None,
 ) -> Fitted:
     """Fits a model on what precedes an origin.
 
@@ -100,12 +110,19 @@ def fit_at(
         hyperparameters: Changes to the model's `defaults`.
         inputs: The names of the sensors to put in its `History`, if it reads any.
         seed: The source of its random numbers.
+        others: Earlier stacks' records, on which it trains too. One that holds readings of
+            `record` is left out.
+        callback: Is given each step's number and loss, once the compiled loop has ended.
 
     Returns:
-        The fitted model, for `forecast_at`.
+        The fitted model, for `forecast_at`. Its `losses` are the training curve.
     """
-    job = FitJob(record, origin_h, plan, hyperparameters or {}, inputs, seed)
-    return fit_together(forecaster, [job])[0]
+    others = other_stacks(others, record, origin_h) if others else ()
+    job = FitJob(record, origin_h, plan, hyperparameters or {}, inputs, seed, others=others)
+    [fitted] = fit_together(forecaster, [job])
+    for step, loss in enumerate(fitted.losses.tolist()) if callback else ():
+        callback(step, loss)  # type: ignore[misc]
+    return fitted
 
 
 def _population(forecaster: Forecaster, count: int, devices: tuple) -> PopulationMap:
@@ -133,7 +150,7 @@ def _batches(forecaster: Forecaster, jobs: Sequence[FitJob]) -> Iterator[tuple[F
     """Jobs that can share a compiled call, each with its hyperparameters, scaling and arrays."""
     groups = defaultdict(list)
     for job in jobs:
-        forecaster.check(job.hyperparameters, job.inputs)
+        forecaster.check(job.hyperparameters, job.inputs, bool(job.others))
         plan, model = plan_for(forecaster, job.plan), forecaster.resized(job.sizes)
         given = chosen = {**model.defaults, **job.hyperparameters}
         prepared = prepare(
@@ -143,6 +160,7 @@ def _batches(forecaster: Forecaster, jobs: Sequence[FitJob]) -> Iterator[tuple[F
             inputs=job.inputs,
             length=job.length,
             least=least_readings(forecaster),
+            others=job.others,
         )
         model.resized(job.hyperparameters)  # its factory refuses a value out of range
         if forecaster.traceable:
@@ -160,8 +178,16 @@ def fit_together(
 ) -> list[Fitted]:
     """What `fit_at` gives for each job. Jobs of one shape share a compiled call."""
     fitted, places = {}, tuple(devices or jax.local_devices())
+    note = functools.cache(lambda other: note_of(other, other.end_h))
     for model, batch in _batches(forecaster, jobs):
         states = _states(model, [arrays for *_, arrays in batch], places)
         for (job, chosen, scaling, _), state in zip(batch, states, strict=True):
-            fitted[job] = Fitted(forecaster.resized(job.sizes), chosen, state, scaling, job.seed)
+            losses = np.empty(0)
+            if isinstance(state, dict) and "losses" in state:
+                state = dict(state)
+                losses = np.asarray(state.pop("losses"), float)
+                losses = losses[: np.flatnonzero(~np.isnan(losses)).max(initial=-1) + 1]
+            static = {name: v for name, v in chosen.items() if forecaster.is_static(name, v)}
+            sized, seen = forecaster.resized({**static, **job.sizes}), list(map(note, job.others))
+            fitted[job] = Fitted(sized, chosen, state, scaling, job.seed, losses, seen, job.others)
     return [fitted[job] for job in jobs]

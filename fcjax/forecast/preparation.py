@@ -1,7 +1,7 @@
 """Turns what was known at one moment into model inputs. The only road from record to model."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +12,8 @@ from fcjax.data.direction import health_sign
 from fcjax.data.record import Record
 from fcjax.data.schedule import Plan, Schedule, schedule_of
 from fcjax.errors import UserError, suggestion
+from fcjax.forecast.response import Response, fit_response, planned_rows
+from fcjax.forecast.signatures import runs_of, share_readings
 
 MIN_TRAINING_ROWS = 16
 # Sensors enter as departures from their mean over this many rows. Their slow drifts would
@@ -34,6 +36,10 @@ class History(NamedTuple):
         sign: [rows] 1 where a higher value is healthier, and -1 where a lower one is.
         planned: [rows] True where the user gave the recoveries, and False where they were found.
         sensor_levels: [rows, inputs] on the scale of `sensors`, but less each one's first reading.
+        known: [rows, columns] those that are known ahead, standardised. Their effect on the
+            readings has been taken out of `values`. None without any.
+        known_ahead: [horizon, columns] the same in the rows to come. None in training.
+        others: In training, earlier stacks' whole histories as one, with a first axis of stacks.
     """
 
     values: Any
@@ -45,6 +51,9 @@ class History(NamedTuple):
     sign: Any = None
     planned: Any = None
     sensor_levels: Any = None
+    known: Any = None
+    known_ahead: Any = None
+    others: Any = None
 
 
 @dataclass(frozen=True)
@@ -53,6 +62,14 @@ class Scaling:
 
     scale: float
     sensors: Mapping[str, float] = field(default_factory=dict)
+    response: Response | None = None
+
+    def residual(self, record: Record) -> Record:
+        """The record as a model sees it: less the effect of any columns that are known ahead."""
+        if self.response is None:
+            return record
+        effect = self.response.effect(record)[planned_rows(record, record.time_h)]
+        return replace(record, values=record.values - effect)
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,12 +101,33 @@ def departures(values: Floats) -> Floats:
 
 
 def fit_scaling(past: Record, inputs: Sequence[str] = ()) -> Scaling:
-    level = abs(float(np.nanmean(past.values)))
+    response = fit_response(past)
+    level, past = abs(float(np.nanmean(past.values))), Scaling(1.0, {}, response).residual(past)
     # The floor keeps a constant record finite, and rescales with it.
     scale = max(float(np.nanstd(past.values)), 1e-9 * level) or 1.0
-    return Scaling(
-        scale, {name: float(departures(past.sensors[name]).std()) or 1.0 for name in inputs}
-    )
+    sensors = {name: float(departures(past.sensors[name]).std()) or 1.0 for name in inputs}
+    return Scaling(scale, sensors, response)
+
+
+def size_ratio(record: Record, level: float) -> float:
+    """How many times as large a stack's voltage or power is as one that began at `level`."""
+    is_sized = record.target in ("voltage", "power") and level
+    return (abs(runs_of(record)[0, 1] / level) or 1.0) if is_sized else 1.0
+
+
+def other_stacks(others: Iterable[Record], record: Record, origin_h: float) -> tuple[Record, ...]:
+    """Those of `others` that hold no reading of the record, from before the origin or after."""
+    own = record, record.before(origin_h)
+    others = list(others.values() if isinstance(others, Mapping) else others)
+    for other in others:
+        if not isinstance(other, Record):
+            raise UserError("`others` is a list of Records, as read_record gives them.")
+        if (other.unit, other.step_h) != (record.unit, record.step_h):
+            raise UserError(
+                f"The earlier stack {other.name} has {other.unit} in steps of {other.step_h:g} h, "
+                f"and this record {record.unit} in steps of {record.step_h:g} h. Read them alike."
+            )
+    return tuple(one for one in others if not any(share_readings(part, one) for part in own))
 
 
 def padded_length(rows: int) -> int:
@@ -106,6 +144,7 @@ def prepare(
     scaling: Scaling | None = None,
     length: int | None = None,
     least: int = MIN_TRAINING_ROWS,
+    others: Sequence[Record] = (),
 ) -> Prepared:
     """Everything that a model may know at one time.
 
@@ -117,20 +156,49 @@ def prepare(
         scaling: The units of an earlier fit. Unset, they come from the past.
         length: The rows to cut or pad the history to.
         least: A past with fewer readings is refused.
+        others: Earlier stacks, which are taken whole and as they are.
 
     Returns:
         The `past` record, its `history` and its `schedule`. `to_unit` undoes the scaling.
     """
     past = record.before(as_of_h)
     _check(past, as_of_h, inputs, least)
-    return next(prepare_each(past, [as_of_h], plan, scaling or fit_scaling(past, inputs), length))
+    scaling = scaling or fit_scaling(past, inputs)
+    if others:
+        length = max(length or 0, padded_length(max(map(len, [past, *others]))))
+    own = next(prepare_each(past, [as_of_h], plan, scaling, length))
+    if not others:
+        return own
+
+    def history_of(other: Record) -> History:
+        ratio, response = size_ratio(other, runs_of(past)[0, 1]), scaling.response
+        sized = replace(scaling, scale=ratio * scaling.scale)
+        sized = replace(sized, response=fit_response(other) or response) if response else sized
+        its_plan = None if plan is None or len(plan) else ()
+        try:
+            return prepare(other, other.end_h, its_plan, scaling=sized, length=length).history
+        except UserError as error:
+            raise UserError(f"The earlier stack {other.name}: {error}") from None
+
+    fields = zip(*map(history_of, others), strict=True)
+    stacked = History(*(None if rows[0] is None else np.stack(rows) for rows in fields))
+    return replace(own, history=own.history._replace(others=stacked))
 
 
 def prepare_each(
-    record: Record, times_h: Sequence[float], plan: Plan, scaling: Scaling, length: int | None
+    record: Record,
+    times_h: Sequence[float],
+    plan: Plan,
+    scaling: Scaling,
+    length: int | None,
+    ahead: int = 0,
 ) -> Iterator[Prepared]:
-    """`prepare` for rising times. What looks only back is derived once for them all."""
-    record = record.as_of(times_h[0])
+    """`prepare` for rising times, each with the columns that are known for `ahead` more rows.
+
+    What looks only back is derived once for them all.
+    """
+    record = scaling.residual(record.as_of(times_h[0]))
+    known = scaling.response and np.float32(scaling.response.standardised(record))
     _check(record.before(times_h[0]), times_h[0], list(scaling.sensors), 1)
     held, sensors = hold_gaps(record.values), np.zeros((len(record), 2, len(scaling.sensors)))
     for column, (name, scale) in enumerate(scaling.sensors.items()):
@@ -141,6 +209,11 @@ def prepare_each(
         rows, schedule = len(past), schedule_of(past, as_of_h, plan)
         values = (held[:rows] - held[rows - 1]) / scaling.scale
         history = _history(past, values, sensors[:rows], schedule, length or padded_length(rows))
+        if isinstance(known, np.ndarray):
+            last = planned_rows(record, past.time_h[-1])
+            rows_at = (last + np.arange(1 - len(history.values), 1 + ahead)).clip(0, len(known) - 1)
+            before, after = np.split(known[rows_at], [len(history.values)])
+            history = history._replace(known=before, known_ahead=after if ahead else None)
         yield Prepared(past, history, schedule, scaling, float(held[rows - 1]))
 
 

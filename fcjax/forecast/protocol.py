@@ -46,7 +46,8 @@ class Forecaster:
     """Two pure functions, and what they can do. Shapes are fixed; hyperparameters are traced.
 
     Attributes:
-        fit: `(key, hyperparameters, history)` gives a state.
+        fit: `(key, hyperparameters, history)` gives a state. If that is a dict, its entry
+            "losses" is taken out as the training curve.
         predict: `(key, state, history, future_recoveries)` gives a forecast [horizon], or sample
             paths [paths, horizon], in the history's units. `future_recoveries` is 1 on each
             coming step that follows a recovery, and its length is the horizon.
@@ -69,6 +70,7 @@ class Forecaster:
             No forecast of that record may start before it.
         levels: Its underlying level, where it has one.
         gives_life: Whether a run with it is a prognosis, as one with `levels` is.
+        attention: `(state, history)` gives the weights [heads, window] on the newest rows.
         label: Its name in a report.
         sizes: The arguments of its factory, which a search may vary too. `build` sets them.
         factory: What makes it anew from them.
@@ -92,6 +94,7 @@ class Forecaster:
     trained_until_h: Callable[[Record], float] = field(default=lambda _: -np.inf, kw_only=True)
     levels: Levels | None = None
     gives_life: bool = field(default=False, kw_only=True)
+    attention: Callable[[State, History], Array] | None = field(default=None, kw_only=True)
     label: str = ""
     sizes: Mapping[str, Any] = field(default_factory=dict)
     factory: Callable[..., Forecaster] | None = field(default=None, repr=False)
@@ -107,12 +110,18 @@ class Forecaster:
 
     def is_static(self, name: str, value: Any) -> bool:
         """Integers and choices may shape a network, so they reach `fit` as they are, untraced."""
-        is_discrete = name in self.space and self.space[name].is_discrete
+        side = self.space.get(name)
+        is_discrete = side.is_discrete if side else isinstance(self.defaults.get(name), int)
         is_size = name in self.sizes and not (name in self.space and name in self.defaults)
         return is_discrete or is_size or isinstance(value, str)
 
-    def check(self, names: Iterable[str], inputs: Sequence[str] = ()) -> None:
-        """Refuses a hyperparameter or a sensor that the model would not read."""
+    def check(self, names: Iterable[str], inputs: Sequence[str] = (), others: bool = False) -> None:
+        """Refuses a hyperparameter, a sensor or earlier stacks that the model would not read."""
+        if others and not self.trains:
+            raise UserError(
+                "The model does not train, so it would ignore the other stacks. Fine-tune it on "
+                "them, or choose a model that trains, such as transformer."
+            )
         if len(inputs) and self.uses_sensors is False:
             raise UserError(
                 f"The model reads no sensors, so it would ignore {', '.join(inputs)}. Leave "

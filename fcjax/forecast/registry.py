@@ -54,7 +54,9 @@ def register(name: str, model: Forecaster | Factory, *, version: str | None = No
     """
     if name in OURS or name != name.lower():
         raise UserError(f"A model cannot be named {name!r}: use lower case, and none of {OURS}.")
-    factory = (lambda: model) if isinstance(model, Forecaster) else model
+    factory: Any = model
+    if isinstance(model, Forecaster):
+        factory = functools.partial(lambda **sizes: model.resized(sizes), **model.sizes)
     made = factory()
     MODELS[name] = (factory, " ".join({**_arguments(factory), **made.defaults, **made.space}))
     _VERSIONS[name] = version
@@ -92,8 +94,9 @@ def _factory(name: str) -> Factory:
 
 
 def _arguments(factory: Factory) -> dict[str, Any]:
-    parameters = inspect.signature(factory).parameters
-    return {key: parameter.default for key, parameter in parameters.items() if key != "step_h"}
+    listed = inspect.signature(factory).parameters.values()
+    defaults = {one.name: one.default for one in listed if one.kind != one.VAR_KEYWORD}
+    return {k: v for k, v in (defaults | getattr(factory, "keywords", {})).items() if k != "step_h"}
 
 
 def shape_defaults(name: str) -> dict[str, Any]:

@@ -1,6 +1,8 @@
 """Tells whether a model was trained on a record, without keeping that record's readings."""
 
+import contextlib
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,9 +10,14 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from fcjax.blocks.arrays import Floats
 from fcjax.data.record import Record
+from fcjax.errors import UserError
 
 # The mean and spread of this many readings in a row tell one stack's record from another's.
 SIGNATURE_ROWS, SIGNATURES = 16, 64
+# A log is corrected anew as it grows, so records are compared as they were known at this row.
+COMPARED_AT_ROW = 48
+# Two records are of one stack if the signs of their noise correlate so well over so many rows.
+SAME_NOISE, NOISE_ROWS = 0.8, 48
 
 
 def runs_of(record: Record) -> Floats:
@@ -41,3 +48,40 @@ def same_hour(record: Record, signatures: Any, hour: float) -> float | None:
     # Coarse readings can give one match by chance, but hardly two at the same shift.
     shift, count = next(iter(Counter(shifts.round(6)).most_common(1)), (0, 0))
     return float(hour + shift) if count >= np.clip(len(signed), 1, 2) else None
+
+
+def _as_first_known(record: Record) -> Record:
+    with contextlib.suppress(UserError):  # the log gave no record yet
+        return record.as_of(record.time_h[0] + COMPARED_AT_ROW * record.step_h)
+    return record
+
+
+def note_of(record: Record, until_h: float) -> dict[str, Any]:
+    """What lets a model recognise a record that it was trained on up to some hour."""
+    return {"until_h": until_h, "signatures": signatures_of(_as_first_known(record), until_h)}
+
+
+def seen_until_h(notes: Sequence[dict[str, Any]], record: Record) -> float:
+    """The hour up to which some `note_of` covers the record, or minus infinity."""
+    record = _as_first_known(record) if notes else record
+    hours = (same_hour(record, note["signatures"], note["until_h"]) for note in notes)
+    return max((hour for hour in hours if hour is not None), default=-np.inf)
+
+
+def _noise_signs(record: Record) -> Floats:
+    signs = np.nan_to_num(np.sign(np.diff(record.values, 2)))
+    return np.where(signs == 0, 0, signs - signs.mean()) if len(signs) else np.zeros(1)
+
+
+def share_readings(first: Record, second: Record) -> bool:
+    """Whether one holds a part of the other, on any clock, in any unit, and however corrected."""
+    if same_hour(second, signatures_of(first, np.inf), 0.0) is not None:
+        return True
+    ours, theirs = _noise_signs(first), _noise_signs(second)
+    size = len(ours) + len(theirs)
+
+    def by_lag(a: Floats, b: Floats) -> Floats:
+        return np.fft.irfft(np.fft.rfft(a, size) * np.fft.rfft(b[::-1], size), size)
+
+    rows = np.abs(by_lag(ours**2, np.ones(len(theirs))) * by_lag(np.ones(len(ours)), theirs**2))
+    return bool(np.any((by_lag(ours, theirs) > SAME_NOISE * rows**0.5) & (rows > NOISE_ROWS**2)))

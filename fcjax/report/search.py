@@ -52,7 +52,7 @@ def search_section(search: Search | None, unit: str, simulated: bool) -> Section
     reused, pruned = table["reused"].sum(), (table["pruned"] & ~table["reused"]).sum()
     saved = f" Of those, {reused:,} repeated an earlier one and {pruned:,} were stopped early."
     text = (
-        f"{METHOD_NAMES.get(search.method, search.method)} proposed "
+        f"{METHOD_NAMES.get(str(search.method), search.method)} proposed "
         f"{counted(len(table), 'candidate')} in {counted(search.done, 'generation')}, and took "
         f"{float(search.state['seconds']):.0f} s.{saved if search.frugal else ''} Each was scored "
         "on the last part of the training data."

@@ -21,7 +21,7 @@ import numpy as np
 from fcjax.errors import UserError
 from fcjax.runtime.workdir import plain, replacing
 
-FORMAT = 2
+FORMAT = 3
 KEPT_STEPS = 2
 # The files that we or orbax write in a stored tree's folder.
 _OURS = re.compile(
@@ -156,13 +156,18 @@ def save_step(folder: Path, step: int, tree: Mapping[str, Any]) -> None:
 
 
 def load_newest_step(folder: Path, like: Mapping[str, Any]) -> dict[str, Any] | None:
-    """The newest undamaged checkpoint, or None. Its arrays must have the shapes of `like`."""
+    """The newest undamaged checkpoint, or None. Its arrays may have fewer rows than `like`."""
+
+    def rows_apart(tree: Any) -> Any:
+        return jax.tree.map(lambda leaf: np.shape(leaf)[1:], tree)
+
     for path in _steps(folder):
         try:
             tree, _ = load_tree(path)
         except DamagedError:
             continue
-        if jax.tree.map(np.shape, tree) != jax.tree.map(np.shape, like):
+        pairs = zip(jax.tree.leaves(tree), jax.tree.leaves(like), strict=False)
+        if rows_apart(tree) != rows_apart(like) or any(np.size(a) > np.size(b) for a, b in pairs):
             raise UserError(
                 f"{path} is the checkpoint of another search. Choose another --workdir."
             )

@@ -64,6 +64,8 @@ def join_cluster(coordinator: str, processes: int | None, index: int | None) -> 
             "runtime.processes, and runtime.process from 0 up to one less than that."
         )
     address = _address(host)
+    if xla_bridge.backends_are_initialized():
+        raise UserError("In a cluster, a config file may make no JAX array as it is loaded.")
     jax.config.update("jax_enable_preemption_service", False)  # it would swallow SIGTERM
     jax.distributed.initialize(
         f"{address}:{port}",

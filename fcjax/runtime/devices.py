@@ -1,6 +1,5 @@
 """Devices and the compile cache. Nothing happens on import."""
 
-import contextlib
 import importlib
 import json
 import os
@@ -12,21 +11,12 @@ import numpy as np
 import threadpoolctl
 from jax.experimental import multihost_utils
 
+from fcjax.errors import UserError
+from fcjax.runtime.cores import usable_cores
+
 T = TypeVar("T")
 
 CACHE_BYTES = 2**30
-CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
-
-
-def usable_cores() -> int:
-    """The cores that this process may run on, within its container's quota."""
-    cores = os.cpu_count() or 1
-    if hasattr(os, "sched_getaffinity"):
-        cores = len(os.sched_getaffinity(0))
-    with contextlib.suppress(OSError, ValueError):  # no such file, or a quota of "max"
-        quota, period = CPU_QUOTA.read_text().split()
-        cores = min(cores, max(1, round(int(quota) / int(period))))
-    return cores
 
 
 def use_all_cores(devices: int | None = None) -> None:
@@ -39,7 +29,13 @@ def use_all_cores(devices: int | None = None) -> None:
     """
     by_flag = "device_count" in os.environ.get("XLA_FLAGS", "")
     if devices or not (by_flag or jax.config.values["jax_num_cpu_devices"] > 0):
-        jax.config.update("jax_num_cpu_devices", devices or usable_cores())
+        try:
+            jax.config.update("jax_num_cpu_devices", devices or usable_cores())
+        except RuntimeError:
+            raise UserError(
+                "JAX has been used already, so its number of devices is fixed. Call use_all_cores "
+                "first or, for a config file that uses JAX, give runtime.devices as a flag."
+            ) from None
     # Each device calls SciPy's LAPACK, whose own threads would then fight over the same cores.
     importlib.import_module("scipy.linalg")
     threadpoolctl.threadpool_limits(1, "blas")

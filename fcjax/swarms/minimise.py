@@ -9,9 +9,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from fcjax.errors import UserError
-from fcjax.swarms.ants import ensaco
-from fcjax.swarms.protocol import Swarm, SwarmState
-from fcjax.swarms.space import Dimension, decode
+from fcjax.swarms.protocol import SwarmState
+from fcjax.swarms.registry import Method, make_swarm
+from fcjax.swarms.space import Dimension, by_name, decode, sides_of
 
 
 class Minimum(NamedTuple):
@@ -24,9 +24,10 @@ def minimise(
     key: Array,
     objective: Callable[[dict[str, Any]], Any],
     space: Mapping[str, Dimension],
-    method: Callable[[int, int, int], Swarm] = ensaco,
+    method: Method = "ensaco",
     size: int = 20,
     generations: int = 50,
+    constants: Mapping[str, float] | None = None,
 ) -> Minimum:
     """Runs a whole search as one scan.
 
@@ -35,9 +36,10 @@ def minimise(
         objective: From named values to a loss. It is vmapped over the population, and traced
             once for each combination of choices that are not numbers.
         space: A Dimension for each name.
-        method: Such as `ensaco` or `pso`.
+        method: One of SWARMS by name, a function such as `pso`, or a Swarm.
         size: Candidates in each generation.
         generations: How many there are.
+        constants: Changes to the swarm's own, such as `{"beta": 0.5}`.
 
     Returns:
         The best `values`, their `loss`, and the `curve` of the best loss by generation.
@@ -46,14 +48,14 @@ def minimise(
     >>> round(float(found.values["x"]), 1)
     2.0
     """
-    swarm = method(size, len(space), generations)
+    swarm = make_swarm(method, (size, len(sides_of(space)), generations), constants or {})
     named = {name: side.options for name, side in space.items() if not side.is_numeric}
     choices = [dict(zip(named, each, strict=True)) for each in itertools.product(*named.values())]
 
     def loss_at(position: Array) -> Array:
         values, index = {}, jnp.zeros((), int)
-        for unit, (name, side) in zip(position, space.items(), strict=True):
-            if side.is_numeric:
+        for name, unit in by_name(space, position).items():
+            if (side := space[name]).is_numeric:
                 values[name] = side.decode(unit)
             else:
                 index = index * len(side.options) + side.place(unit)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-SwarmState = dict[str, Array]
+SwarmState = dict[str, Any]
 
 
 class Swarm(NamedTuple):

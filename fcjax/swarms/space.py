@@ -17,6 +17,7 @@ class Dimension:
         high: The greatest.
         kind: "linear", "log" or "integer".
         options: What each integer stands for. `Dimension.among` sets it.
+        size: Makes it a vector of so many values, each in that range.
 
     >>> Dimension(1, 100, "log").decode(0.5)
     10.0
@@ -26,6 +27,7 @@ class Dimension:
     high: float
     kind: Literal["linear", "log", "integer"] = "linear"
     options: tuple = ()
+    size: int | None = None
 
     def __post_init__(self) -> None:
         if self.kind not in ("linear", "log", "integer"):
@@ -34,6 +36,8 @@ class Dimension:
             raise ValueError(f"{self} needs low <= high, and low > 0 on a log scale.")
         if self.is_discrete and (self.low % 1 or self.high % 1):
             raise ValueError(f"{self} needs whole numbers at both ends.")
+        if self.size is not None and (self.size < 1 or not self.is_numeric):
+            raise ValueError(f"{self} is a vector, so it needs one number or more.")
 
     @classmethod
     def among(cls, *options: Any) -> "Dimension":
@@ -74,13 +78,26 @@ class Dimension:
         return int(self.low) + place
 
 
-def decode(space: Mapping[str, Dimension], positions: Any) -> dict[str, Any]:
-    """Named values for positions of shape [..., len(space)]."""
+def sides_of(space: Mapping[str, Dimension]) -> list[Dimension]:
+    """The Dimension of each side of the unit cube. A vector has several sides."""
+    return [side for side in space.values() for _ in range(side.size or 1)]
+
+
+def by_name(space: Mapping[str, Dimension], positions: Any) -> dict[str, Any]:
+    """Each Dimension's own coordinates, from positions of shape [..., sides]."""
     positions = positions if hasattr(positions, "shape") else np.asarray(positions)
+    ends = np.cumsum([side.size or 1 for side in space.values()]).tolist()
     return {
-        name: side.decode(positions[..., axis]) for axis, (name, side) in enumerate(space.items())
+        name: positions[..., slice(end - side.size, end) if side.size else end - 1]
+        for (name, side), end in zip(space.items(), ends, strict=True)
     }
 
 
+def decode(space: Mapping[str, Dimension], positions: Any) -> dict[str, Any]:
+    """Named values for positions of shape [..., sides]."""
+    return {name: space[name].decode(unit) for name, unit in by_name(space, positions).items()}
+
+
 def as_python(value: Any) -> Any:
-    return value.item() if isinstance(value, np.generic | np.ndarray) else value
+    """A NumPy scalar as a plain one. A vector stays an array."""
+    return value.item() if isinstance(value, np.generic | np.ndarray) and not value.ndim else value

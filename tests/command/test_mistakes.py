@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from fcjax.runtime import devices as runtime
+from fcjax.runtime import cores as runtime
 
 
 @pytest.mark.parametrize(

@@ -12,14 +12,17 @@ from typing import NamedTuple
 import numpy as np
 
 from fcjax.blocks.arrays import Floats
+from fcjax.data.logs.grammar.names import squash
 from fcjax.data.logs.grammar.units import (
     ATMOSPHERE_BAR,
     BARS_PER,
     CONDITION_UNITS,
     condition_of,
     plain_unit,
+    split_unit,
 )
 from fcjax.data.logs.grammar.words import CONDITIONS
+from fcjax.errors import UserError, listing, suggestion
 
 _SIDES = {"a": "anode", "c": "cathode", "abluft": "cathode"}
 
@@ -117,3 +120,32 @@ def _absolute_bar(unit: str, values: Floats, usual: float) -> Floats:
     # No stack runs in a vacuum, so an unmarked pressure below the atmosphere's is a gauge's.
     gauge = mark not in ("a", "abs") if mark else usual * size < 0.95
     return values * size + ATMOSPHERE_BAR * gauge
+
+
+def column_named(wanted: str, names: Iterable[str]) -> str | None:
+    """By the whole name, or else without its unit. Only a temperature's may differ."""
+    names, bare = list(names), split_unit(wanted)[0] if is_temperature(wanted) else wanted
+    found = [name for name in names if squash(name) == squash(wanted)] or [
+        name for name in names if squash(split_unit(name)[0]) == squash(bare)
+    ]
+    return found[0] if len(found) == 1 else None
+
+
+def is_temperature(name: str) -> bool:
+    """A bare C may also be a rate of charge, so then the name has to say so."""
+    sensed = sensed_by(name, split_unit(name)[1], any_place=True)
+    if not (sensed and sensed.kind.endswith("temperature")):
+        return False
+    kinds = {word.kind for word in CONDITIONS.words_in(name)}
+    return sensed.unit != "c" or "°" in name or bool(kinds & {"temperature", "coolant", "inlet"})
+
+
+def columns_named(setting: str, wanted: Iterable[str], names: Iterable[str]) -> list[str]:
+    """The columns that a setting lists, each once. One that is not there is refused."""
+    found = {asked: column_named(asked, names) for asked in wanted}
+    for asked in (asked for asked, name in found.items() if name is None):
+        raise UserError(
+            f"{setting} has {asked!r}, which is no column that varies.{suggestion(asked, names)} "
+            f"Choose from: {listing(names, 30) or 'none'}."
+        )
+    return list(dict.fromkeys(filter(None, found.values())))

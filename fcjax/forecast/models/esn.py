@@ -11,7 +11,7 @@ from fcjax.blocks.ridge import ridge
 from fcjax.forecast.models.trend import trend
 from fcjax.forecast.preparation import History
 from fcjax.forecast.protocol import Forecaster, Hyperparameters, State
-from fcjax.forecast.training import typical_size
+from fcjax.forecast.training import pooled, typical_size
 from fcjax.swarms.space import Dimension
 
 # Rows that warm the reservoir before a forecast.
@@ -33,18 +33,22 @@ def esn(units: int = 100, signal: bool = True) -> Forecaster:
     def fit(key: Array, hyperparameters: Hyperparameters, history: History) -> State:
         departures = history.values - trend(history, 0)[0]
         unit = typical_size(departures, history)
-        departures = departures / unit
-        inputs = inputs_of(departures, history.recovery)
         shape = [hyperparameters[name] for name in ("spectral_radius", "input_scale", "leak")]
         reservoir = make_reservoir(key, units, 2, *shape)
-        features = _readout_features(run_reservoir(reservoir, inputs), inputs)
-        counted = history.observed[1:] & history.valid[:-1]
-        changes = jnp.diff(departures) * counted
+
+        def rows_of(one: History) -> tuple[Array, Array, Array]:
+            departures = (one.values - trend(one, 0)[0]) / unit
+            inputs, counted = inputs_of(departures, one.recovery), one.observed[1:] & one.valid[:-1]
+            features = _readout_features(run_reservoir(reservoir, inputs), inputs)
+            changes = jnp.diff(departures) * counted
+            return features * counted[:, None], changes, departures * one.observed
+
+        features, changes, seen = pooled(rows_of, history)
         return {
             "reservoir": reservoir,
-            "readout": ridge(features * counted[:, None], changes, hyperparameters["ridge"]),
+            "readout": ridge(features, changes, hyperparameters["ridge"]),
             "unit": unit,
-            "limit": jnp.abs(departures * history.observed).max(),
+            "limit": jnp.abs(seen).max(),
         }
 
     def predict(key: Array, state: State, history: History, future_recoveries: Array) -> Array:

@@ -14,7 +14,15 @@ from fcjax.blocks.smoothing import smoothing_weights
 from fcjax.forecast.models.baselines import mean_change
 from fcjax.forecast.preparation import BASELINE_ROWS, History
 from fcjax.forecast.protocol import Forecaster, Hyperparameters, State
-from fcjax.forecast.training import cut, masked_mean, train, typical_size, widened
+from fcjax.forecast.training import (
+    cut,
+    draw_stacks,
+    masked_mean,
+    pooled,
+    train,
+    typical_size,
+    widened,
+)
 from fcjax.swarms.space import Dimension
 
 INPUT_CLIP = 5.0
@@ -82,27 +90,32 @@ def make_training_set(
 ) -> TrainingSet:
     rows = len(history.values)
     stretch = min(stretch, rows)
-    changes, drift = jnp.diff(history.values, append=0.0), mean_change(history)
-    unit = typical_size(changes, history)
-    inputs = newest_inputs(history, unit, rows)
+    unit = typical_size(jnp.diff(history.values, append=0.0), history)
+
+    def rows_of(one: History) -> tuple[Array, Array, Array]:
+        targets = (jnp.diff(one.values, append=0.0) - mean_change(one)) / unit
+        counted = one.observed & jnp.append(one.observed[1:], False)
+        return newest_inputs(one, unit, rows), targets, counted
+
+    inputs, targets, counted = pooled(rows_of, history)
     init_key, draw_key = jax.random.split(key)
     mask_size = stretch * batch * network.dense
     # One draw for all three uses: each call of the generator is slow to compile.
     uniform = jax.random.uniform(draw_key, (steps * (batch + 1) + 2 * mask_size,))
     starts, offsets, noise = jnp.split(uniform, [steps * batch, steps * (batch + 1)])
-    earliest = jnp.minimum(rows - history.valid.sum(), rows - stretch)
+    stacks, counts = draw_stacks(draw_key, history, (steps, batch))
+    earliest = jnp.minimum(rows - counts, rows - stretch)
+    starts = earliest + starts.reshape(steps, batch) * (rows - stretch - earliest + 1)
     return TrainingSet(
         parameters=network.init(init_key, inputs[:1, None]),
         inputs=inputs,
-        targets=(changes - drift) / unit,
-        counted=history.observed & jnp.append(history.observed[1:], False),
-        starts=(earliest + starts.reshape(steps, batch) * (rows - stretch - earliest + 1)).astype(
-            int
-        ),
+        targets=targets,
+        counted=counted,
+        starts=stacks * rows + starts.astype(int),
         noise=noise,
         offsets=(offsets * mask_size).astype(int),
         unit=unit,
-        drift=drift,
+        drift=mean_change(history),
     )
 
 
@@ -131,14 +144,15 @@ def lstm(
             errors = optax.huber_loss(changes, cut(training.targets, starts, length), delta=2.0)
             return masked_mean(errors, cut(training.counted, starts, length))
 
-        parameters = train(
+        parameters, losses = train(
             loss,
             training.parameters,
             (training.starts, training.offsets),
             hyperparameters["learning_rate"],
             hyperparameters.get("effort", 1.0),
         )
-        return {"network": parameters, "unit": training.unit, "drift": training.drift}
+        units = {"unit": training.unit, "drift": training.drift}
+        return {"network": parameters, "losses": losses, **units}
 
     def predict(key: Array, state: State, history: History, future_recoveries: Array) -> Array:
         history = widened(history)

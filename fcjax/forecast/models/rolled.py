@@ -11,7 +11,15 @@ from fcjax.blocks.kernels import at_once, map_small
 from fcjax.forecast.models.trend import trend
 from fcjax.forecast.preparation import History
 from fcjax.forecast.protocol import Forecaster, Hyperparameters, State
-from fcjax.forecast.training import cut, masked_mean, train, typical_size, widened
+from fcjax.forecast.training import (
+    cut,
+    draw_starts,
+    masked_mean,
+    pooled,
+    train,
+    typical_size,
+    widened,
+)
 from fcjax.swarms.space import Dimension
 
 # A jump may be this many typical departures.
@@ -26,6 +34,8 @@ SPACE = {
 # (parameters, hyperparameters, departures[window, batch], their recoveries,
 #  future recoveries[horizon, batch]) -> departures[horizon, batch]
 Roll = Callable[[Any, Hyperparameters, Array, Array, Array], Array]
+# (parameters, hyperparameters, departures[window, 1], their recoveries) -> weights[heads, window]
+Attend = Callable[[Any, Hyperparameters, Array, Array], Array]
 
 
 class Series(NamedTuple):
@@ -51,21 +61,16 @@ def next_departure(
 
 def make_series(history: History, window: int, rollout: int) -> tuple[Series, Array]:
     """The series, and the size of a typical departure, which is its unit."""
-    level, _ = trend(history, 0)
-    unit = typical_size(history.values - level, history)
-    # Inputs are raw: a smoothed one would hold later readings, which no forecast has.
-    series = Series(
-        (history.values - level) / unit,
-        (history.smooth - level) / unit,
-        history.observed,
-        history.recovery,
-    )
-    return jax.tree.map(lambda rows: jnp.pad(rows, (window, rollout)), series), unit
+    unit = typical_size(history.values - trend(history, 0)[0], history)
 
+    def series_of(one: History) -> Series:
+        level, _ = trend(one, 0)
+        # Inputs are raw: a smoothed one would hold later readings, which no forecast has.
+        inputs, targets = (one.values - level) / unit, (one.smooth - level) / unit
+        series = Series(inputs, targets, one.observed, one.recovery)
+        return jax.tree.map(lambda rows: jnp.pad(rows, (window, rollout)), series)
 
-def draw_starts(key: Array, history: History, shape: tuple[int, ...]) -> Array:
-    rows = len(history.values)
-    return jax.random.randint(key, shape, rows - history.valid.sum() + 1, rows)
+    return pooled(series_of, history), unit
 
 
 def cut_series(series: Series, starts: Array, length: int) -> Series:
@@ -94,6 +99,7 @@ def rolled_forecaster(
     signal: bool,
     floats_per_step: int,
     label: str,
+    attend: Attend | None = None,
 ) -> Forecaster:
     """The mean of `members` networks, each trained on forecasts `rollout` steps long."""
 
@@ -107,25 +113,35 @@ def rolled_forecaster(
 
         def fit_member(key: Array) -> Any:
             init_key, draw_key = jax.random.split(key)
-            starts = draw_starts(draw_key, history, (steps, batch))
+            starts = draw_starts(draw_key, history, (steps, batch), window + rollout)
             rate, effort = hyperparameters["learning_rate"], hyperparameters.get("effort", 1.0)
             return train(loss, init(init_key), starts, rate, effort)
 
+        trained = map_small(fit_member, jax.random.split(key, members))
         return {
-            "members": map_small(fit_member, jax.random.split(key, members)),
+            "members": trained.parameters,
+            "losses": trained.losses.mean(axis=0),
             "unit": unit,
             "hyperparameters": {name: jnp.asarray(hyperparameters[name]) for name in defaults},
         }
 
+    def newest(state: State, history: History, level: Array) -> list[Array]:
+        """The last window's departures and recoveries, each [window, 1]."""
+        columns = (history.values - level) / state["unit"], history.recovery * signal
+        return [jnp.pad(rows, (window, 0), "edge")[-window:, None] for rows in columns]
+
+    def attention(state: State, history: History) -> Array:
+        assert attend is not None
+        chosen, inputs = state["hyperparameters"], newest(state, history, trend(history, 0)[0])
+        return jax.vmap(lambda one: attend(one, chosen, *inputs))(state["members"]).mean(axis=0)
+
     def predict(key: Array, state: State, history: History, future_recoveries: Array) -> Array:
         history = widened(history)
         level, future_level = trend(history, len(future_recoveries))
-
-        def newest(rows: Array) -> Array:
-            return jnp.pad(rows, (window, 0), "edge")[-window:, None]
-
-        departures = newest((history.values - level) / state["unit"])
-        past, future = newest(history.recovery) * signal, future_recoveries[:, None] * signal
+        (departures, past), future = (
+            newest(state, history, level),
+            future_recoveries[:, None] * signal,
+        )
         paths = jax.vmap(
             lambda parameters: roll(parameters, state["hyperparameters"], departures, past, future)
         )(state["members"])
@@ -139,4 +155,5 @@ def rolled_forecaster(
         stoppable=True,
         working_bytes=4 * floats_per_step * rollout * batch * at_once(members),
         label=label,
+        attention=attention if attend else None,
     )

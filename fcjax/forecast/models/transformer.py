@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from fcjax.blocks.encoder import RecoveryEncoder, check_heads
+from fcjax.blocks.encoder import RecoveryEncoder, check_heads, newest_attention
 from fcjax.forecast.models.rolled import Roll, next_departure, rolled_forecaster
 from fcjax.forecast.protocol import Forecaster, Hyperparameters
 
@@ -68,6 +68,10 @@ def transformer(
     members: int = 3,
     signal: bool = True,
 ) -> Forecaster:
+    def attend(parameters: Any, chosen: Hyperparameters, values: Array, past: Array) -> Array:
+        network = TransformerStep(width, heads, layers)
+        return newest_attention(network, parameters, values.T, past.T, chosen["s"])[0]
+
     return rolled_forecaster(
         *network_functions(window, width, heads, layers),
         {"learning_rate": 0.00903, "bound": 0.0434, "pull": 0.0101, "s": 0.0},
@@ -79,4 +83,5 @@ def transformer(
         signal=signal,
         floats_per_step=window * width * (3 + 16 * (layers - 1)),
         label="Transformer",
+        attend=attend,
     )

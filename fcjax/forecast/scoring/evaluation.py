@@ -83,7 +83,7 @@ def assess(
     hindcasts = []
     if early and task.early and (task.recalibrate or issued[0].offsets is None):
         hindcasts = hindcasts_after(early, task.early, task.steps)
-    past = job.record.before(job.origin_h)
+    past = fitted.scaling.residual(job.record.before(job.origin_h))
     calibration = calibration or calibration_from(hindcasts, past, fitted.scaling.scale)
     forecasts = table_of((f, calibration) for f in issued)
     return Evaluation(fitted, hindcasts, calibration, forecasts, issued)

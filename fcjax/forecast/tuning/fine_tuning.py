@@ -20,7 +20,7 @@ from fcjax.forecast.models.pretrained.features import features
 from fcjax.forecast.models.pretrained.network import Network
 from fcjax.forecast.models.pretrained.training import pinball
 from fcjax.forecast.models.pretrained.views import bands_ahead, sign_of, views_of, with_scatter
-from fcjax.forecast.models.pretrained.weights import SHIPPED, Weights, load_weights, note_of
+from fcjax.forecast.models.pretrained.weights import SHIPPED, Weights, load_weights
 from fcjax.forecast.preparation import (
     MIN_TRAINING_ROWS,
     History,
@@ -28,6 +28,7 @@ from fcjax.forecast.preparation import (
     padded_length,
     prepare_each,
 )
+from fcjax.forecast.signatures import note_of
 from fcjax.forecast.training import train
 from fcjax.forecast.tuning.search import Request, Search
 from fcjax.runtime.population_map import member, stack
@@ -168,7 +169,7 @@ def _trained(weights: Any, examples: Any, draws: Any, learning_rate: float, step
         return learning_rate * jnp.minimum(10 * (step + 1), (steps - step) / 0.9) / steps
 
     # Halfway back to the start: a few dozen records are soon learnt by heart.
-    trained = train(loss, weights, draws, rate, steps / len(draws))
+    trained = train(loss, weights, draws, rate, steps / len(draws)).parameters
     return jax.tree.map(lambda old, new: (old + new) / 2, weights, trained)
 
 
@@ -241,6 +242,8 @@ def fine_tune(
                 f"{name} has {count} steps with a reading, and fine-tuning needs {least}. Leave "
                 "it out, or use a smaller data.step_h."
             )
+        if np.nanmin(record.values) == np.nanmax(record.values):
+            raise UserError(f"{name} never changes, so it has nothing to teach. Leave it out.")
     stretches = [Portion(name, record, plans.get(name)) for name, record in records.items()]
     longest = max(map(len, records.values()))
     ahead = {name: min(record.steps_in(horizon_h), longest) for name, record in records.items()}

@@ -48,7 +48,8 @@ def _resume(forecaster: Forecaster, tuning: Tuning, folder: Path | None, verify:
     stored = checkpoint.load_newest_step(folder / "checkpoints", search.state) if folder else None
     if stored and verify and not _same_code(forecaster, tuning, stored):
         stored = None
-    search.resume(from_chief(stored or search.state))
+    search.resume(stored or search.state)  # first, so that all processes have the same shapes
+    search.resume(from_chief(search.state))
 
 
 def _save(search: Search, folder: Path) -> None:

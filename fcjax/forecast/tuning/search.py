@@ -12,8 +12,8 @@ import pandas as pd
 from fcjax.errors import UserError
 from fcjax.runtime.compiling import stage
 from fcjax.swarms.protocol import Swarm
-from fcjax.swarms.registry import SWARMS, constants_of
-from fcjax.swarms.space import Dimension, as_python, decode
+from fcjax.swarms.registry import Method, make_swarm
+from fcjax.swarms.space import Dimension, as_python, decode, sides_of
 
 # A frugal search first trains a candidate for this share of its steps.
 PROBE_EFFORT = 0.1
@@ -44,17 +44,28 @@ def answer(generation: Generation, losses: np.ndarray) -> Request | None:
 
 
 @functools.lru_cache(maxsize=32)
-def _compiled(method: Callable[..., Swarm], *sizes: int, **constants: float) -> Swarm:
-    swarm = method(*sizes, **constants)
+def _compiled(method: Method, sizes: tuple, double: bool, /, **constants: float) -> Swarm:
+    precision = functools.partial(jax.enable_x64, double or jax.config.values["jax_enable_x64"])
+    with precision():
+        swarm = make_swarm(method, sizes, constants)
+
+    def on_host(function: Callable) -> Callable:
+        staged = stage(function)
+
+        def call(*arguments: Any) -> Any:
+            with precision():
+                return jax.device_get(staged(*arguments))
+
+        return call
 
     def key(seed: Any, generation: Any) -> jax.Array:
         # From the generation alone, so that a resumed search draws the same numbers.
         return jax.random.fold_in(jax.random.key(seed), generation + 1000)
 
     return Swarm(
-        init=stage(lambda seed: swarm.init(key(seed, -1))),
-        ask=stage(lambda seed, state: swarm.ask(key(seed, state["generation"]), state)),
-        tell=stage(swarm.tell),
+        init=on_host(lambda seed: swarm.init(key(seed, -1))),
+        ask=on_host(lambda seed, state: swarm.ask(key(seed, state["generation"]), state)),
+        tell=on_host(swarm.tell),
     )
 
 
@@ -64,46 +75,47 @@ class Search:
 
     Attributes:
         space: A Dimension for each name.
-        method: One of SWARMS.
+        method: One of SWARMS by name, a function such as `pso`, or a Swarm.
         size: Candidates in each generation.
-        generations: How many there are.
+        generations: How many there are. Raise it and `run` again, to go on.
         seed: The source of the swarm's random numbers.
-        frugal: Does not evaluate again what has hardly moved. A space with integers or choices
-            never has one configuration evaluated twice.
+        frugal: Rounds positions to 1/128 of each range, and evaluates none twice. A space with
+            integers or choices never has one configuration evaluated twice.
         prune: Stops hopeless candidates early; the model must be stoppable.
         constants: Changes to the swarm's own, such as `{"beta": 0.5}`.
         steady: Takes as `best` the candidate whose neighbours did best too. Where training is
             chaotic, the least loss is luck that the next fit will not have.
+        double: Whether positions and losses are in double precision.
+        callback: Is called after each generation, with its number and its candidates' losses.
         state: A tree of NumPy arrays, and all that a checkpoint needs to hold.
     """
 
     space: Mapping[str, Dimension]
-    method: str = "ensaco"
+    method: Method = "ensaco"
     size: int = 20
     generations: int = 50
     seed: int = 0
-    frugal: bool = True
+    frugal: bool = False
     prune: bool = False
     constants: Mapping[str, float] = field(default_factory=dict)
     steady: bool = False
+    double: bool = True
+    callback: Callable[[int, np.ndarray], Any] | None = None
     state: dict[str, Any] = field(init=False)
     resumed_from: int = field(init=False, default=0)
 
     def __post_init__(self) -> None:
-        known = constants_of(self.method)
-        for name in self.constants.keys() - known:
-            raise UserError(
-                f"The {self.method} search has no constant {name}. It has: "
-                f"{', '.join(known) or 'none'}."
-            )
-        sizes = self.size, len(self.space), self.generations
-        self._swarm = _compiled(SWARMS[self.method], *sizes, **self.constants)
-        table = (self.generations, self.size)
-        self.state = {
-            "swarm": jax.device_get(self._swarm.init(np.uint32(self.seed))),
-            "positions": np.zeros((*table, len(self.space)), np.float32),
-            "losses": np.full(table, np.inf, np.float32),
-            "probes": np.full(table, np.inf, np.float32),
+        self.state = self._first_state()
+
+    def _first_state(self) -> dict[str, Any]:
+        sides, table = len(sides_of(self.space)), (self.generations, self.size)
+        sizes, floats = (self.size, sides, self.generations), float if self.double else np.float32
+        self._swarm = _compiled(self.method, sizes, self.double, **self.constants)
+        return {
+            "swarm": self._swarm.init(np.uint32(self.seed)),
+            "positions": np.zeros((*table, sides), floats),
+            "losses": np.full(table, np.inf, floats),
+            "probes": np.full(table, np.inf, floats),
             "pruned": np.zeros(table, bool),
             "reused": np.zeros(table, bool),
             "seconds": np.zeros(()),
@@ -115,7 +127,14 @@ class Search:
         return int(self.state["swarm"]["generation"])
 
     def resume(self, state: dict[str, Any]) -> None:
-        self.state = jax.tree.map(np.array, state)
+        """Goes on from the state of this search, or of the same with fewer generations."""
+
+        def padded(stored: Any, empty: Any) -> np.ndarray:
+            if not np.ndim(stored):
+                return np.array(stored)
+            return np.concatenate([stored, empty[len(stored) :]])
+
+        self.state = jax.tree.map(padded, state, self._first_state())
         self.resumed_from = self.done
 
     def _so_far(self, name: str) -> np.ndarray:
@@ -148,9 +167,12 @@ class Search:
 
     def generation(self) -> Generation:
         """Runs one generation, yielding whenever it needs candidates trained."""
-        state, row = self.state, self.done
-        proposed = np.asarray(self._swarm.ask(np.uint32(self.seed), state["swarm"]))
-        sides = self.space.values()
+        if len(self.state["losses"]) < self.generations:
+            self.resume(self.state)
+        state, row, sides = self.state, self.done, sides_of(self.space)
+        proposed = self._swarm.ask(np.uint32(self.seed), state["swarm"])
+        if proposed.shape != (needed := (self.size, len(sides))):
+            raise UserError(f"The Swarm gives positions of shape {proposed.shape}, not {needed}.")
         rounded = [self.frugal and not side.is_discrete for side in sides]
         positions = np.where(rounded, np.round(proposed * GRID) / GRID, proposed)
         here = np.arange(self.size) + row * self.size
@@ -171,8 +193,9 @@ class Search:
         state["losses"][row, new] = yield from self._train(positions[new], 1.0)
         for name in ("losses", "probes", "pruned"):
             state[name][row] = state[name].ravel()[first_seen]
-        told = self._swarm.tell(state["swarm"], positions, state["losses"][row])
-        state["swarm"] = jax.device_get(told)
+        state["swarm"] = self._swarm.tell(state["swarm"], positions, state["losses"][row])
+        if self.callback:
+            self.callback(self.done, state["losses"][row].copy())
 
     def run(self, losses: Callable[[Request], Any]) -> None:
         """Runs to the end on any objective, JAX or not: `losses` gives one for each candidate."""
@@ -180,7 +203,7 @@ class Search:
             generation = self.generation()
             request = next(generation, None)
             while request is not None:
-                request = answer(generation, np.asarray(losses(request), np.float32))
+                request = answer(generation, np.asarray(losses(request), float))
 
     def _chosen(self) -> tuple[np.ndarray, float]:
         """The best position and its loss; if `steady`, among those whose neighbours did best."""
@@ -190,7 +213,7 @@ class Search:
             from scipy.spatial import KDTree  # slow to import, and most runs have no search
 
             # Another choice is no neighbour, however near it lies in the cube.
-            sides = zip(self.space.values(), positions.T, strict=True)
+            sides = zip(sides_of(self.space), positions.T, strict=True)
             points = np.transpose([side.place(x) if side.options else x for side, x in sides])
             around = losses[KDTree(points).query(points, count)[1]].mean(axis=1)
             if np.isfinite(around.min()):
@@ -216,10 +239,11 @@ class Search:
 
     def table(self) -> pd.DataFrame:
         """One row per candidate. A pruned one's loss is that of its short training."""
+        values = decode(self.space, self._so_far("positions").astype(float))
         return pd.DataFrame(
             {
                 "generation": np.repeat(np.arange(1, self.done + 1), self.size),
-                **decode(self.space, self._so_far("positions").astype(float)),
+                **{name: list(rows) if rows.ndim > 1 else rows for name, rows in values.items()},
                 "loss": self._so_far("losses").astype(float),
                 "pruned": self._so_far("pruned"),
                 "reused": self._so_far("reused"),

@@ -15,6 +15,7 @@ from fcjax.forecast.fit import keys, plan_for, refuse_seen
 from fcjax.forecast.preparation import (
     MIN_TRAINING_ROWS,
     History,
+    other_stacks,
     padded_length,
     prepare,
     prepare_each,
@@ -46,6 +47,7 @@ def make_validation(
     inputs: Sequence[str] = (),
     like: Validation | None = None,
     caution: float = CAUTION,
+    others: Sequence[Record] = (),
 ) -> Validation:
     """Splits what precedes the origin into a part to train on and later forecasts to score.
 
@@ -59,11 +61,13 @@ def make_validation(
         like: A validation of a longer past, whose shape and so whose compiled code to share.
         caution: How many readings' worth of doubt that a candidate beats persistence. With 0, its
             loss is its plain RMSE.
+        others: Earlier stacks, on which the candidates train too.
 
     Returns:
         Arrays for a `Tuning`.
     """
-    forecaster.check((), inputs)
+    forecaster.check((), inputs, bool(others))
+    others = other_stacks(others, record, origin_h) if others else ()
     past = record.before(origin_h)
     readings = np.flatnonzero(np.isfinite(past.values))
     if len(readings) < MIN_SEARCH_ROWS:
@@ -84,11 +88,12 @@ def make_validation(
     plan, length = plan_for(forecaster, plan), like and len(like.training.values)
     earlier = past.as_of(times_h[0])
     past = replace(earlier, sensors={**past.sensors, **earlier.sensors})  # some woke only later
-    training = prepare(past, times_h[0], plan, inputs=inputs, length=length)
+    training = prepare(past, times_h[0], plan, inputs=inputs, length=length, others=others)
     length = forecaster.context or (like and like.histories.values.shape[1])
     scaling = training.scaling
-    issues = list(prepare_each(past, times_h, plan, scaling, length or padded_length(len(past))))
-    values = np.append(past.values, np.full(horizon, np.nan))
+    length = length or padded_length(len(past))
+    issues = list(prepare_each(past, times_h, plan, scaling, length, horizon))
+    values = np.append(scaling.residual(past).values, np.full(horizon, np.nan))
     measured = [(values[len(issue.past) :][:horizon] - issue.centre) for issue in issues]
     return Validation(
         training=training.history,

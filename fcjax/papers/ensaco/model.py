@@ -24,7 +24,7 @@ from jaxtyping import Array
 from fcjax.forecast.models.lstm import DEFAULTS, SPACE, LSTMRegressor
 from fcjax.forecast.preparation import History
 from fcjax.forecast.protocol import Forecaster, Hyperparameters, State
-from fcjax.forecast.training import masked_mean, train, widened
+from fcjax.forecast.training import masked_mean, pooled, train, widened
 
 
 def _levels(history: History) -> Array:
@@ -58,14 +58,16 @@ def paper_lstm(hidden: int = 32, dense: int = 16, steps: int = 150) -> Forecaste
 
     def fit(key: Array, hyperparameters: Hyperparameters, history: History) -> State:
         history, rate = widened(history), hyperparameters["dropout"]
-        levels, observed = _levels(history), history.observed[:, None]
+        levels, observed = pooled(lambda one: (_levels(one), one.observed[:, None]), history)
         spread = levels.std(axis=0, where=observed)
         state = {"mean": levels.mean(axis=0, where=observed), "spread": jnp.maximum(spread, 1e-4)}
-        # The padding goes to the end, where it cannot reach the network's memory.
-        inputs, observed = (
-            jnp.roll(rows, history.valid.sum(), axis=0)
-            for rows in (_standardised(state, history), observed)
-        )
+
+        def sequence(one: History) -> list[Array]:
+            # The padding goes to the end, where it cannot reach the network's memory.
+            columns = _standardised(state, one), one.observed
+            return [jnp.roll(rows, one.valid.sum(), axis=0)[None] for rows in columns]
+
+        inputs, observed = (rows.swapaxes(0, 1) for rows in pooled(sequence, history))
         init_key, draw_key = jax.random.split(key)
         size = (len(inputs) - 1) * dense
         # Each step cuts its dropout mask from one draw, since drawing anew is slow on a CPU.
@@ -74,17 +76,17 @@ def paper_lstm(hidden: int = 32, dense: int = 16, steps: int = 150) -> Forecaste
 
         def loss(parameters: Any, offset: Array) -> Array:
             keep = jax.lax.dynamic_slice_in_dim(masks, offset, size).reshape(-1, 1, dense)
-            outputs, _ = network.apply(parameters, inputs[:-1, None], keep)
-            return masked_mean((outputs - inputs[1:, :1]) ** 2, observed[1:])
+            outputs, _ = network.apply(parameters, inputs[:-1], keep)
+            return masked_mean((outputs - inputs[1:, :, 0]) ** 2, observed[1:])
 
-        parameters = train(
+        parameters, losses = train(
             loss,
-            network.init(init_key, inputs[:1, None]),
+            network.init(init_key, inputs[:1]),
             (offsets * size).astype(int),
             hyperparameters["learning_rate"],
             hyperparameters.get("effort", 1.0),
         )
-        return {**state, "network": parameters}
+        return {**state, "network": parameters, "losses": losses}
 
     def predict(key: Array, state: State, history: History, future_recoveries: Array) -> Array:
         history = widened(history)

@@ -23,11 +23,18 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from fcjax.blocks.encoder import RecoveryEncoder, check_heads
-from fcjax.forecast.models.rolled import draw_starts
+from fcjax.blocks.encoder import RecoveryEncoder, check_heads, newest_attention
 from fcjax.forecast.preparation import History
 from fcjax.forecast.protocol import Forecaster, Hyperparameters, State
-from fcjax.forecast.training import cut, masked_mean, train, typical_size, widened
+from fcjax.forecast.training import (
+    cut,
+    draw_starts,
+    masked_mean,
+    pooled,
+    train,
+    typical_size,
+    widened,
+)
 from fcjax.swarms.space import Dimension
 
 
@@ -69,10 +76,12 @@ def paper_transformer(
         values = _from_start(history)
         mean = masked_mean(values, history.observed)
         unit = typical_size(jnp.diff(values, append=values[-1]), history)
-        series = [
-            jnp.pad(rows, (window, 0), "edge")
-            for rows in (values - mean, history.recovery, history.observed)
-        ]
+
+        def series_of(one: History) -> list[Array]:
+            columns = _from_start(one) - mean, one.recovery, one.observed
+            return [jnp.pad(rows, (window, 0), "edge") for rows in columns]
+
+        series = pooled(series_of, history)
 
         def loss(parameters: Any, starts: Array) -> Array:
             rows, signal, counted = (cut(each, starts, window + 1).T for each in series)
@@ -81,27 +90,34 @@ def paper_transformer(
 
         init_key, draw_key = jax.random.split(key)
         empty = jnp.zeros((1, window))
-        parameters = train(
+        parameters, losses = train(
             loss,
             network.init(init_key, empty, empty, empty[:, 0], s),
-            draw_starts(draw_key, history, (steps, batch)),
+            draw_starts(draw_key, history, (steps, batch), window),
             hyperparameters["learning_rate"],
             hyperparameters.get("effort", 1.0),
         )
-        return {"network": parameters, "mean": mean, "unit": unit, "s": s}
+        return {"network": parameters, "losses": losses, "mean": mean, "unit": unit, "s": s}
+
+    def newest(state: State, history: History) -> Array:
+        """[2, window]: the voltage and the recovery signal."""
+        rows = jnp.stack([_from_start(history) - state["mean"], history.recovery])
+        return jnp.pad(rows, ((0, 0), (window, 0)), "edge")[:, -window:]
+
+    def attention(state: State, history: History) -> Array:
+        rows = newest(state, history)
+        return newest_attention(network, state["network"], rows[:1], rows[1:], 0.0, state["s"])[0]
 
     def predict(key: Array, state: State, history: History, future_recoveries: Array) -> Array:
-        history = widened(history)
-        values = _from_start(history) - state["mean"]
+        first = newest(state, widened(history))
 
         def step(rows: Array, coming: Array) -> tuple[Array, Array]:
             change = network.apply(state["network"], rows[:1], rows[1:], coming, state["s"])
             row = jnp.stack([rows[0, -1] + state["unit"] * change[0], coming])
             return jnp.column_stack([rows[:, 1:], row]), row[0]
 
-        rows = jnp.pad(jnp.stack([values, history.recovery]), ((0, 0), (window, 0)), "edge")
-        path = jax.lax.scan(step, rows[:, -window:], future_recoveries)[1]
-        return (path - values[-1] + history.smooth[-1])[None]
+        path = jax.lax.scan(step, first, future_recoveries)[1]
+        return (path - first[0, -1] + history.smooth[-1])[None]
 
     return Forecaster(
         fit,
@@ -111,4 +127,5 @@ def paper_transformer(
         stoppable=True,
         working_bytes=4 * batch * window * width * (3 + 16 * (layers - 1)),
         label="The paper's Transformer",
+        attention=attention,
     )

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fcjax.config.resolve import read_setting
-from fcjax.config.settings import Settings
+from fcjax.config.settings import DEFAULT_GENERATIONS, Settings
 from fcjax.errors import UserError
 from fcjax.runtime.devices import from_everyone, is_chief
 from fcjax.runtime.progress import Progress
@@ -29,6 +29,8 @@ from fcjax.studies.common.source import Inputs, LoadedData
 if TYPE_CHECKING:
     from fcjax.studies.common.job import Job
 
+GENERATIONS = "search.generations"
+
 
 @dataclass(frozen=True, eq=False)
 class PlannedRun:
@@ -41,6 +43,7 @@ class PlannedRun:
     searched: Sequence[LoadedData] = ()  # the data that its searches, if any, are scored on
     # From a workdir, the jobs whose searches may have begun there, each with its folder.
     begun_searches: Callable[[Path], Iterable[tuple["Job", Path]]] = lambda workdir: ()
+    extends: bool = False  # whether its search can go on from one with fewer generations
     early: Any = None  # the part of the outcome that is known before `execute`
     growing: LoadedData | None = None  # its log, if a longer one may go on in its workdir
     follows: Marker | None = None  # of the stored run, on the same log or less, that it takes up
@@ -69,14 +72,19 @@ class PlannedRun:
 Planner = Callable[[Settings, Inputs, Progress], PlannedRun]
 
 
-def _runs_like(identity: Identity, folders: Iterable[Path]) -> dict[Path, Marker]:
-    """The marker of each folder whose run has this identity, apart from its data."""
+def _runs_like(identity: Identity, folders: Iterable[Path], or_shorter: bool) -> dict[Path, Marker]:
+    """The marker of each folder whose run has this identity, apart from its data.
+
+    `or_shorter` also takes a run whose search had fewer generations.
+    """
+
+    def is_like(stored: Identity) -> bool:
+        then, now = (one.get(GENERATIONS, DEFAULT_GENERATIONS) for one in (stored, identity))
+        apart = dict.fromkeys(["data", GENERATIONS] if or_shorter and then < now else ["data"])
+        return stored | apart == identity | apart
+
     markers = {folder: read_marker(folder) for folder in sorted(folders)}
-    return {
-        folder: marker
-        for folder, marker in markers.items()
-        if marker and {**marker.identity, "data": 0} == {**identity, "data": 0}
-    }
+    return {at: marker for at, marker in markers.items() if marker and is_like(marker.identity)}
 
 
 def _workdir_of_stack(
@@ -143,15 +151,17 @@ def plan_resumed(
 
     def changes_for(marker: Marker) -> str:
         """The settings in which a stored search differs from this run, as JSON."""
-        then = settings_of_search(marker, data)
+        then = settings_of_search(marker, data) | {GENERATIONS: present[GENERATIONS]}
         return json.dumps({key: v for key, v in then.items() if present.get(key, v) != v})
 
     fresh = plan_with("{}")
-    stored = _runs_like(fresh.identity, folders) if is_chief() else {}
+    # Only where the user named the folder, since the longer search replaces the shorter's results.
+    stored = _runs_like(fresh.identity, folders, named and fresh.extends) if is_chief() else {}
     folder = _workdir_of_search(stored, lambda marker: plan_with(changes_for(marker)))
     planned = plan_with(from_everyone(changes_for(stored[folder]) if folder else "{}")[0])
     if folder:
-        return replace(planned, identity=stored[folder].identity), folder
+        identity = fresh.identity | {"data": stored[folder].identity["data"]}
+        return replace(planned, identity=identity, follows=stored[folder]), folder
     if planned.growing:
         folder = _workdir_of_stack(planned.growing, stored, named)
     else:

@@ -4,15 +4,13 @@ from typing import Any
 
 from fcjax.config.conflicts import asked
 from fcjax.config.resolve import read_setting
-from fcjax.config.settings import SWARM_CONSTANTS, Settings
+from fcjax.config.settings import DEFAULT_ANTS, DEFAULT_GENERATIONS, SWARM_CONSTANTS, Settings
+from fcjax.config.values import yes_or_no
 from fcjax.errors import UserError
 from fcjax.forecast.protocol import Forecaster
 from fcjax.forecast.tuning.search import Search
 from fcjax.swarms.registry import constants_of
 from fcjax.swarms.space import Dimension
-
-# A search that was asked for with no size. Rolled training is costly.
-DEFAULT_ANTS, DEFAULT_GENERATIONS = 12, 3
 
 
 def refuse(settings: Settings, section: str, reason: str) -> None:
@@ -28,12 +26,16 @@ def as_model_takes(model: Forecaster, name: str, value: Any) -> Any:
         if value in (option, str(option)):
             return option
     usual = {**model.defaults, **model.sizes}.get(name, 0.0)
+    if isinstance(usual, bool) and str(value).lower() in ("true", "false", "yes", "no"):
+        return yes_or_no(value)
     if isinstance(value, str) != isinstance(usual, str):
         raise UserError(f"model.{name} is {value!r}, but must be like its default, {usual!r}.")
     is_whole = side.is_discrete if side else name in model.sizes and isinstance(usual, int)
     if is_whole and value % 1:
         raise UserError(f"model.{name} is {value!r}, but must be a whole number.")
-    return type(usual)(value) if name in model.sizes else int(value) if is_whole else value
+    if name in model.sizes or (not side and isinstance(usual, int) and not value % 1):
+        return type(usual)(value)
+    return int(value) if is_whole else value
 
 
 def _dimension(model: Forecaster, name: str, written: str) -> Dimension:
@@ -91,4 +93,6 @@ def plan_search(settings: Settings, model: Forecaster, fixed: list[str]) -> Sear
     size = (ants or DEFAULT_ANTS, generations or DEFAULT_GENERATIONS)
     frugal, constants = settings.search.frugal, _constants(settings, method)
     prune, steady = frugal and model.stoppable, settings.search.caution > 0
-    return Search(space, method, *size, settings.seed, frugal, prune, constants, steady)
+    return Search(
+        space, method, *size, settings.seed, frugal, prune, constants, steady, double=False
+    )

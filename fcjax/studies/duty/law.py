@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from fcjax.blocks.arrays import Floats
+from fcjax.data.health.condition_names import is_temperature
 from fcjax.errors import UserError
 from fcjax.studies.duty.model import Doses
-from fcjax.studies.stacks.exposure import TEMPERATURE, ZERO_C, is_temperature, stress_columns
+from fcjax.studies.stacks.exposure import TEMPERATURE, ZERO_C, stress_columns
 
 CAUSES = ("time", "idling", "high_load", "starts", "load_changes")
 # For an hour, a start or a swing over the whole rated load, as a share of the voltage: in a fuel

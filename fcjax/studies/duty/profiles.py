@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from fcjax.data.health.condition_names import column_named
 from fcjax.data.health.operation import under_load
 from fcjax.data.logs.fleets import stack_paths, tables_in
 from fcjax.data.logs.formats.sources import FileSet
@@ -13,11 +14,7 @@ from fcjax.data.logs.reading import read_log
 from fcjax.data.logs.reduce.reduction import MIN_STOP_H, step_of
 from fcjax.data.logs.settings import NO_COLUMN, LogSettings
 from fcjax.errors import UserError, listing
-from fcjax.studies.stacks.exposure import (
-    column_named,
-    condensed,
-    logged_exposure,
-)
+from fcjax.studies.stacks.exposure import condensed, logged_exposure
 
 ROWS_PER_GAP = 10  # at the least, in a log with a steady pace
 

@@ -7,17 +7,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from fcjax.data.health.condition_names import column_named, is_temperature
 from fcjax.data.logs.formats.numbers import is_number
 from fcjax.data.logs.grammar.names import squash
 from fcjax.data.logs.typed_tables import read_typed_table, with_decimal_points
 from fcjax.errors import UserError, listing
-from fcjax.studies.stacks.exposure import (
-    OF_RATED,
-    column_named,
-    in_celsius,
-    is_temperature,
-    stress_columns,
-)
+from fcjax.studies.stacks.exposure import OF_RATED, in_celsius, stress_columns
 
 _TOTAL = re.compile("(grand|sub)?(total|sum|summe|gesamt|insgesamt)|average|mean|合计")
 _CAUSES = {

@@ -94,6 +94,7 @@ def plan_forecast(
         execute,
         searched=[job.source] if job.search else [],
         begun_searches=lambda workdir: [(job, workdir)],
+        extends=bool(job.search),
         early=None if job.forecaster.levels else known,
         growing=growing,
     )

@@ -5,16 +5,19 @@ current of those hours, and the size of those swings. Each stress has a column o
 and a temperature is in °C.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
-from fcjax.data.health.condition_names import choose_conditions, sensed_by
+from fcjax.data.health.condition_names import (
+    choose_conditions,
+    column_named,
+    is_temperature,
+    sensed_by,
+)
 from fcjax.data.health.operation import known_rows, under_load
-from fcjax.data.logs.grammar.names import squash
 from fcjax.data.logs.grammar.units import split_unit
-from fcjax.data.logs.grammar.words import CONDITIONS
 from fcjax.data.logs.log import Log
 from fcjax.data.logs.reduce.exposure import WIDTH
 from fcjax.data.logs.reduce.reduction import step_of
@@ -30,24 +33,6 @@ _LEVELS = 12  # of one stress, that are kept apart within one test
 
 def stress_columns(stresses: Sequence[str]) -> list[str]:
     return [f"stress {number}" for number in range(max(len(stresses), 1))]
-
-
-def column_named(wanted: str, names: Iterable[str]) -> str | None:
-    """By the whole name, or else without its unit. Only a temperature's may differ."""
-    names, bare = list(names), split_unit(wanted)[0] if is_temperature(wanted) else wanted
-    found = [name for name in names if squash(name) == squash(wanted)] or [
-        name for name in names if squash(split_unit(name)[0]) == squash(bare)
-    ]
-    return found[0] if len(found) == 1 else None
-
-
-def is_temperature(name: str) -> bool:
-    """A bare C may also be a rate of charge, so then the name has to say so."""
-    sensed = sensed_by(name, split_unit(name)[1], any_place=True)
-    if not (sensed and sensed.kind.endswith("temperature")):
-        return False
-    kinds = {word.kind for word in CONDITIONS.words_in(name)}
-    return sensed.unit != "c" or "°" in name or bool(kinds & {"temperature", "coolant", "inlet"})
 
 
 def in_celsius(values: pd.Series, name: str, unit: str = "") -> pd.Series:

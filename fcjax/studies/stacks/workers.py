@@ -13,7 +13,8 @@ import numpy as np
 
 from fcjax.config.settings import Settings
 from fcjax.errors import UserError
-from fcjax.runtime.devices import from_everyone, usable_cores
+from fcjax.runtime.cores import usable_cores
+from fcjax.runtime.devices import from_everyone
 from fcjax.runtime.progress import Progress
 from fcjax.studies.common.cache import Cache
 from fcjax.studies.common.identity import Identity, identity_of, short_hash

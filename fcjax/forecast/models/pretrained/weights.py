@@ -1,6 +1,5 @@
 """The network's weights: the shipped ones, a user's own, or those of a stored model."""
 
-import contextlib
 import functools
 import hashlib
 import json
@@ -17,24 +16,11 @@ from flax import traverse_util
 
 from fcjax.data.record import Record
 from fcjax.errors import UserError
-from fcjax.forecast.signatures import same_hour, signatures_of
+from fcjax.forecast.signatures import seen_until_h
 from fcjax.runtime import checkpoint
 from fcjax.runtime.workdir import plain
 
 SHIPPED, SHIPPED_FILE = "shipped", Path(__file__).with_name("weights.npz")
-# A log is corrected anew as it grows, so records are compared as they were known at this row.
-COMPARED_AT_ROW = 48
-
-
-def _as_first_known(record: Record) -> Record:
-    with contextlib.suppress(UserError):  # the log gave no record yet
-        return record.as_of(record.time_h[0] + COMPARED_AT_ROW * record.step_h)
-    return record
-
-
-def note_of(record: Record, until_h: float) -> dict[str, Any]:
-    """What lets weights recognise a record that they were trained on up to some hour."""
-    return {"until_h": until_h, "signatures": signatures_of(_as_first_known(record), until_h)}
 
 
 @dataclass(frozen=True)
@@ -56,9 +42,7 @@ class Weights:
         object.__setattr__(self, "sha256", hashlib.sha256(numbers + notes).hexdigest())
 
     def trained_until_h(self, record: Record) -> float:
-        record = _as_first_known(record) if self.seen else record
-        hours = (same_hour(record, note["signatures"], note["until_h"]) for note in self.seen)
-        return max((hour for hour in hours if hour is not None), default=-np.inf)
+        return seen_until_h(self.seen, record)
 
     def save(self, path: str | Path) -> None:
         """Writes the arrays by name, as an .npz file that loads without pickle.
