@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
 
 import fcjax
 from fcjax.studies.common.cache import code_digest
@@ -65,14 +64,6 @@ def store_for(folder: Path, script: str, *inputs: object) -> Path:
     store = folder / digest([code_digest(), Path(script).read_text("utf-8"), inputs])[:10]
     store.mkdir(exist_ok=True)
     return store
-
-
-def geometric_interval(logs: Iterable[float], digits: int = 2) -> str:
-    """The geometric mean of some ratios, from their logs, with Student's 95 % interval."""
-    sample = pd.Series(logs)
-    margin = stdtrit(len(sample) - 1, 0.975) * sample.sem()
-    middle, low, high = np.exp(sample.mean() + np.array([0, -margin, margin]))
-    return f"{middle:.{digits}f} ({low:.{digits}f} to {high:.{digits}f})"
 
 
 def median_and_range(values: Iterable[float], digits: int = 1) -> str:

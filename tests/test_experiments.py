@@ -67,9 +67,6 @@ RESULTS = {
     "device": lambda: max(stored("device-quick.json")["disagreement"].values()) < 1e-4,
     "disturbances": lambda: stored("a step.0.json")[0]["median error"] < 0.25,
     "duty": lambda: stored("simulated.json")[0]["median error"] < 0.3,
-    "ensaco_tables": lambda: (
-        table("scores.csv").groupby("method")["rmse"].mean().idxmax() == "untuned"
-    ),
     "fleets": lambda: numbers(r"different in (\d+)%", "pairs.txt") == [0, 100],
     "health_checks": lambda: all(test["right"] for test in stored("collapse.json")),
     "learn_priors": lambda: table("fuel_cell.csv")["error"].max() < 0.3,
@@ -85,9 +82,6 @@ RESULTS = {
     ),
     "swarm_functions": swarms_beat_random_search,
     "time_to_loss": lambda: 0.8 < stored("0.json")["fcjax: test error at 100%"] < 1.1,
-    "transformer_tables": lambda: (
-        table("*_scores.csv").query("label == 'Drift'")["rmse_mv"].max() < 30
-    ),
     "tune_long_range": lambda: stored("esn.json")["loss"] < 0.02,
     "vehicles": lambda: stored("rates.json")[0]["median error"] < 0.2,
     "walkthroughs": lambda: "```text\n42\n```" in text("page.md"),

@@ -19,6 +19,8 @@ STUDIES = (
     "studies.inspection",
     "studies.curves",
     "studies.finetune",
+    "papers.ensaco",
+    "papers.transformer",
 )
 
 PRESETS: dict[str, Preset] = {

@@ -31,6 +31,7 @@ OUTPUTS = (
     *("fleet.csv", "stack-reports", CACHE, HISTORY, HISTORY_ROWS, "history.csv", BOOKMARKS),
     *("rates.csv", "life.csv", "plan.csv", "figures"),
     *("duty.csv", "stresses.csv", "tests.csv", "acceleration.csv"),
+    *("claims.csv", "paper.tex", "paper-tables"),
 )
 
 

@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from fcjax.data.quantities import counted, figure, printable
+from fcjax.data.quantities import counted, figure
 from fcjax.report import style
 from fcjax.report.content import Plot, Report, Section, Table
+from fcjax.report.latex import latex
 from fcjax.studies.benchmark.lives import LIFE_REFERENCE
 from fcjax.studies.benchmark.run import FORECAST_KEYS, BenchmarkResult, plan_benchmark
 from fcjax.studies.benchmark.settings import BenchmarkSettings
@@ -97,21 +98,6 @@ def _by_record(result: BenchmarkResult) -> Table:
     return Table(["Record", *errors.columns], rows)
 
 
-def _latex(*tables: Table) -> str:
-    """For the booktabs package. A cell is braced, so that a leading [ or * is not an argument."""
-
-    def tabular(table: Table) -> str:
-        frame = pd.DataFrame([table.header, *table.rows]).map(printable)
-        styler = frame.style.format("{{{}}}", escape="latex").hide(axis=0).hide(axis=1)
-        layout = "l" + "r" * (len(table.header) - 1)
-        top, header, *rest = styler.to_latex(column_format=layout).splitlines()
-        return "\n".join(
-            [top, r"\toprule", header, r"\midrule", *rest[:-1], r"\bottomrule", rest[-1]]
-        )
-
-    return "\n\n".join(map(tabular, tables)) + "\n"
-
-
 def _skill_plot(result: BenchmarkResult) -> Plot:
     table = result.table[::-1]
 
@@ -197,7 +183,7 @@ def _report(result: BenchmarkResult) -> Report:
         rows = [[*key, str(count)] for key, count in causes.head(FAILURES_SHOWN).items()]
         failures = Table(["Model", "Record", "Cause", "Forecasts"], rows, True)
         sections.append(Section("Failed forecasts", [failures]))
-    files = {"benchmark.tex": _latex(*tables)}
+    files = {"benchmark.tex": latex(*tables)}
     return Report("Benchmark", _simulated(result), answer, sections, notes, files=files)
 
 
