@@ -12,7 +12,8 @@ setup(
     long_description_content_type="text/markdown",
     license="MIT",
     python_requires=">=3.11",
-    packages=find_packages(include=["fcjax", "fcjax.*"]),
+    packages=[*find_packages(include=["fcjax", "fcjax.*"]), "fcjax.configs"],
+    package_dir={"fcjax.configs": "configs"},
     package_data={
         "fcjax": ["py.typed", "*.pyi"],
         "fcjax.ageing": ["learnt/*.json"],

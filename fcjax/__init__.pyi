@@ -53,7 +53,6 @@ from .forecast.models.statespace.priors import Priors as Priors
 from .forecast.preparation import History as History, prepare as prepare
 from .forecast.protocol import Forecaster as Forecaster, Levels as Levels
 from .forecast.registry import MODELS as MODELS, build as build, register as register
-from .forecast.scoring.backtest import backtest as backtest
 from .forecast.tuning.fine_tuning import (
     FINE_TUNING_SPACE as FINE_TUNING_SPACE,
     FineTuned as FineTuned,
@@ -68,6 +67,7 @@ from .simulate.curves import simulate_curves as simulate_curves
 from .simulate.cycle import simulate_cycle as simulate_cycle
 from .simulate.stack import simulate_stack as simulate_stack
 from .simulate.vehicle import simulate_vehicle as simulate_vehicle
+from .studies.common.comparison import Comparison as Comparison
 from .studies.curves.analyse.analysis import analyse_curves as analyse_curves
 from .studies.curves.analyse.forecast import forecast_curve as forecast_curve
 from .studies.curves.fit.equation import (
@@ -79,6 +79,7 @@ from .studies.curves.fit.fit import Ohmic as Ohmic, fit_curves as fit_curves
 from .studies.curves.read.reading import read_curves as read_curves
 from .studies.curves.read.spectra import high_frequency_resistance as high_frequency_resistance
 from .studies.prognosis.evidence import phm_score as phm_score
+from .studies.sweep.backtest import backtest as backtest
 from .swarms.adapters import from_evosax as from_evosax, from_optuna as from_optuna
 from .swarms.ants import aco as aco, ensaco as ensaco
 from .swarms.minimise import minimise as minimise

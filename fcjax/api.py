@@ -32,11 +32,19 @@ from fcjax.studies.common.cache import library_versions
 from fcjax.studies.common.history import RunHistory
 from fcjax.studies.common.news_page import with_news
 from fcjax.studies.common.resume import PlannedRun, plan_resumed
+from fcjax.studies.common.search_plan import without_restated
 from fcjax.studies.common.source import Inputs
 from fcjax.studies.common.study import Study
 
 # Settings that name an input beside the logs.
-_TABLES = ("duty.table", "duty.profiles", "fleet.stacks", "polarisation.impedance", "life.prior")
+_TABLES = (
+    "duty.table",
+    "duty.profiles",
+    "fleet.stacks",
+    "polarisation.impedance",
+    "life.prior",
+    "forecast.plan",
+)
 
 
 def _study_of(preset: str) -> Study:
@@ -174,7 +182,7 @@ def run(
     Returns:
         The finished Run.
     """
-    resolved = resolve(config, settings)
+    resolved = without_restated(resolve(config, settings))
     devices, in_cluster = resolved.runtime.devices, resolved.runtime.coordinator is not None
     has_devices = not devices or devices == len(jax.local_devices(backend="cpu"))
     if not has_devices or (in_cluster and not jax.distributed.is_initialized()):

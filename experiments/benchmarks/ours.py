@@ -130,7 +130,7 @@ def _default_job(changes: dict) -> Job:
 def search_training_set(changes: dict) -> dict:
     """What each candidate of the default search is trained on and scored on."""
     job = _default_job(changes)
-    validation, shape = job.tuning.validation, job.shape
+    validation, shape = job.tuning.validation, job.forecaster.sizes
     training = lstm.make_training_set(
         keys(job.settings["seed"])[0],
         lstm.LSTMRegressor(shape["hidden"], shape["dense"]),

@@ -79,6 +79,11 @@ def without(settings: Settings, *starts: str) -> Settings:
     return settings | {key: read_setting(key, None) for key in settings if key.startswith(starts)}
 
 
+def owner_of(detail: str) -> str:
+    """The setting that names the model or the swarm to which a preset's detail belongs."""
+    return "model.name" if detail.startswith(("model.", "search.space")) else "search.method"
+
+
 def resolve(config: str | ConfigDict, changes: Mapping[str, Any] | None = None) -> Settings:
     """A preset or config with `changes`, such as {"data.target": "power"}, read and checked."""
     config = load_config(config) if isinstance(config, str) else config
@@ -86,7 +91,12 @@ def resolve(config: str | ConfigDict, changes: Mapping[str, Any] | None = None) 
     name = given.pop("preset", None)
     given = {**dict(_flatten(preset(name).to_dict())), **given}
     del given["preset"]
-    given.update(_flatten(changes or {}))
+    changes = dict(_flatten(changes or {}))
+    for key in PRESETS[name].details:
+        owner = owner_of(key)
+        if str(changes.get(owner, given[owner])).lower() != str(given[owner]).lower():
+            given[key] = None
+    given.update(changes)
     settings = Settings({"preset": name}) | {key: read_setting(key, given[key]) for key in given}
     check_together(settings)
     return settings

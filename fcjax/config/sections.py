@@ -55,6 +55,8 @@ class Preset:
         sections: The studies' sections that it reads, beside the shared ones.
         unread: The starts of the shared keys that it has no use for, and so refuses.
         read: Keys among those that it reads all the same.
+        details: The keys in which its config file spells out its model and its swarm. They lapse
+            if a flag chooses another.
     """
 
     study: str
@@ -62,3 +64,4 @@ class Preset:
     sections: tuple[type[Section], ...] = ()
     unread: tuple[str, ...] = ()
     read: tuple[str, ...] = ()
+    details: tuple[str, ...] = ()

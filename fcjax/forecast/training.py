@@ -39,7 +39,9 @@ def train(
     """
     import optax  # slow to import, and a prognosis trains nothing
 
-    optimiser = optimiser if hasattr(optimiser, "update") else optax.adam(optimiser)
+    optimiser = (
+        optimiser if isinstance(optimiser, optax.GradientTransformation) else optax.adam(optimiser)
+    )
     update = optax.with_extra_args_support(optimiser).update
 
     def step(index: Array, carry: Any) -> Any:

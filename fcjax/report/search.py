@@ -20,6 +20,26 @@ def _shown(value: object) -> str:
     return figure(value) if isinstance(value, float) else str(value)
 
 
+def search_sentences(search: Search | None, model: str) -> list[str]:
+    """What a search chose, and why."""
+    if search is None or (best := search.best) is None:
+        return []
+    method, least = METHOD_NAMES.get(str(search.method), search.method), search.curve()[-1]
+    chosen = ", ".join(f"{_words(name).lower()} {_shown(value)}" for name, value in best.items())
+    why = "That candidate had the least error on the last part of the training data."
+    if search.best_loss > least:
+        why = (
+            "That candidate and its neighbours did best together on the last part of the training "
+            f"data. The single best had a loss {figure(100 * (1 - least / search.best_loss), 2)} % "
+            "lower, but a lone best is mostly luck, which the next fit does not repeat."
+        )
+    return [
+        f"{method} tuned the {model} with {counted(search.size, 'candidate')} in each of "
+        f"{counted(search.done, 'generation')}, and chose: {chosen}.",
+        why,
+    ]
+
+
 def search_section(search: Search | None, unit: str, simulated: bool) -> Section | None:
     """The best candidate, and plots of the search. None where no search found one."""
     if search is None or search.best is None:
@@ -28,8 +48,9 @@ def search_section(search: Search | None, unit: str, simulated: bool) -> Section
 
     def draw_convergence(axes: Axes) -> None:
         generations = np.arange(1, search.done + 1)
-        axes.step(generations, search.curve(), where="post", color=style.BLUE, marker=".")
-        axes.set(xlabel="Generation", ylabel=style.label(f"Best validation loss ({unit})"))
+        axes.step(generations, search.curve(), where="post", color=style.BLUE, label="Least so far")
+        axes.axhline(search.best_loss, color=style.VERMILION, ls="--", label="Chosen")
+        axes.set(xlabel="Generation", ylabel=style.label(f"Validation loss ({unit})"))
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
 
     def draw_candidates(axes: Axes) -> None:
@@ -41,7 +62,7 @@ def search_section(search: Search | None, unit: str, simulated: bool) -> Section
             shown[x], shown[y], c=table["generation"], s=12, cmap="viridis_r", rasterized=True
         )
         at = star[x], star.get(y, search.best_loss)
-        axes.plot(*at, "*", ms=15, mec="white", color=style.VERMILION, label="Best")
+        axes.plot(*at, "*", ms=15, mec="white", color=style.VERMILION, label="Chosen")
         axes.set(xlabel=_words(x), ylabel=_words(y))
         for name, axis in ((x, axes.xaxis), (y, axes.yaxis)):
             if name in search.space and search.space[name].kind == "log":
@@ -59,9 +80,8 @@ def search_section(search: Search | None, unit: str, simulated: bool) -> Section
     )
     chosen = Table(
         ["Search", *map(_words, best), f"Validation loss ({unit})"],
-        [[f"Best of {len(table):,}", *map(_shown, best.values()), figure(search.best_loss)]],
-        in_console=True,
+        [[f"Chosen of {len(table):,}", *map(_shown, best.values()), figure(search.best_loss)]],
     )
-    convergence = Plot("convergence", "The best loss so far.", draw_convergence, simulated, 2.6)
+    convergence = Plot("convergence", "How the search converged.", draw_convergence, simulated, 2.6)
     candidates = Plot("candidates", "Where the candidates went.", draw_candidates, simulated)
     return Section("The search", [text, chosen, convergence, candidates])

@@ -26,6 +26,7 @@ BOOKMARKS = "bookmarks"
 OUTPUTS = (
     *("forecast.csv", "search.csv", "recoveries.csv", "sweep.csv", "polarisation.csv"),
     *("benchmark.csv", "benchmark.tex", "scores.csv", "pairs.csv"),
+    *("sweep.tex", "forecasts.csv", "training.csv", "leads.csv"),
     *("life_benchmark.csv", "life_scores.csv", "finetune.csv"),
     *("report.html", "summary.json", "model", "checkpoints", "cells"),
     *("fleet.csv", "stack-reports", CACHE, HISTORY, HISTORY_ROWS, "history.csv", BOOKMARKS),

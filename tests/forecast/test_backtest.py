@@ -27,7 +27,8 @@ def test_a_plain_python_forecaster_sees_only_the_past():
 
     mine = fcjax.Forecaster(lambda *_: None, predict, traceable=False, calibrated=True)
     record = fcjax.Record.from_values(np.arange(100.0))
-    tested = fcjax.backtest(record, {"mine": mine}, [40, 60], 2, recoveries=[61])
+    with pytest.warns(UserWarning, match="mine failed in 2 of its cases: diverged"):
+        tested = fcjax.backtest(record, {"mine": mine}, [40, 60], 2, recoveries=[61])
     assert seen == [(40, [0, 0]), (60, [0, 1])]
     assert tested.table().loc["mine", "rmse_median"] == np.inf
 
@@ -63,7 +64,8 @@ def test_one_failure_on_one_record_counts_against_a_model(failure):
 
     rng, mine = np.random.default_rng(0), fcjax.Forecaster(lambda *_: {}, predict, traceable=False)
     records = {name: fcjax.Record.from_values(rng.normal(size=90).cumsum()) for name in "ab"}
-    tested = fcjax.backtest(records, {"mine": mine}, {"a": [50, 60], "b": [70]}, 5)
+    with pytest.warns(UserWarning, match=r"diverged|ZeroDivisionError.* at test_backtest\.py:\d+"):
+        tested = fcjax.backtest(records, {"mine": mine}, {"a": [50, 60], "b": [70]}, 5)
     table, scores = tested.table(), tested.scores().set_index(["model", "origin_h"])
     assert table.loc["mine", ["crps_median", "crps_ratio", "failed"]].tolist() == [
         np.inf,

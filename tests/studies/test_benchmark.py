@@ -28,8 +28,9 @@ def test_skill_and_win_rate_match_arithmetic():
     assert list(table.index) == ["good", "base", "broken"]
     assert table["skill"].tolist() == pytest.approx([0.5, 0, 1 - np.sqrt(200)])
     assert table["win_rate"].tolist() == [0.875, 0.625, 0]
-    assert table.loc["good", ["skill_low", "skill_high"]].tolist() == pytest.approx([0, 0.75])
-    assert standings(errors[:1], "base")["skill_low"].isna().all()
+    assert standings(pd.concat([errors] * 3)[:5], "base")["skill_low"].isna().all()
+    low, high = standings(pd.concat([errors] * 3), "base").loc["good", ["skill_low", "skill_high"]]
+    assert (low, high) == pytest.approx((1 - 0.25 ** (1 / 6), 1 - 0.25 ** (5 / 6)))
     twins = standings(errors.assign(twin=errors["base"] * (1 - 1e-8)), "base")
     assert twins.loc["twin"].equals(twins.loc["base"])
 
@@ -92,7 +93,7 @@ def test_a_list_sets_each_record_and_a_fleet_counts_once(tmp_path, monkeypatch):
     [pair] = done.summary["pairs"]
     assert (pair["model"], pair["other"], pair["p_records"]) == ("drift", "last_value", 0.5)
 
-    monkeypatch.setattr("fcjax.studies.benchmark.run.evaluate", pytest.fail)
+    monkeypatch.setattr("fcjax.studies.benchmark.run.run_cases", pytest.fail)
     again = fcjax.run(None, "benchmark", settings, workdir=tmp_path / "run")
     pd.testing.assert_frame_equal(again.tables["scores"], done.tables["scores"])
 

@@ -47,7 +47,7 @@ def test_a_diverged_case_does_not_take_its_batch_down(stack):
 
 def test_an_interrupted_sweep_does_only_what_is_left(stack, tmp_path, monkeypatch):
     settings = {"sweep.models": "trend", "sweep.origins_h": "150,200"}
-    fitted, fit = [], sweep.tune
+    fitted, fit = [], sweep.run_cases
 
     def fit_or_stop(jobs, *rest):
         fitted.append(jobs[0].settings["model.name"])
@@ -55,7 +55,7 @@ def test_an_interrupted_sweep_does_only_what_is_left(stack, tmp_path, monkeypatc
             raise KeyboardInterrupt
         return fit(jobs, *rest)
 
-    monkeypatch.setattr(sweep, "tune", fit_or_stop)
+    monkeypatch.setattr(sweep, "run_cases", fit_or_stop)
     with pytest.raises(KeyboardInterrupt):
         fcjax.run(stack[0], "sweep", settings, workdir=tmp_path)
     resumed = fcjax.run(stack[0], "sweep", settings, workdir=tmp_path)
@@ -85,3 +85,23 @@ def test_a_model_that_failed_once_does_not_win(stack, monkeypatch):
     monkeypatch.setattr(sweep, "make_job", make_job)
     ran, best = fcjax.run(stack[0], "sweep", settings).report.answer
     assert "1 failed" in ran and winner not in best
+
+
+def test_a_sweep_a_benchmark_and_a_backtest_are_one_evaluation(stack, tmp_path):
+    shared = {"forecast.horizon_h": 24, "forecast.reissue": True}
+    asked = {"models": "esn", "origins_h": 150, "vary": "model.leak=0.1,0.9"}
+    swept, ranked = (
+        fcjax.run({"a": stack[0]}, name, shared | {name: asked}, workdir=tmp_path / name)
+        for name in ("sweep", "benchmark")
+    )
+    tested = fcjax.backtest(
+        {"a": stack[0]}, ["esn"], [150], 24, vary={"leak": [0.1, 0.9]}, reissue=True
+    )
+    assert len(tested.forecasts) == 4 * 5 * 24
+    for done in (swept, ranked):
+        forecasts = done.tables["forecasts"].drop(columns="simulated")
+        pd.testing.assert_frame_equal(forecasts, tested.forecasts.reset_index(drop=True), rtol=1e-5)
+        pd.testing.assert_frame_equal(
+            done.tables["pairs"].drop(columns="simulated"), tested.pairs(), rtol=1e-3
+        )
+    assert "{esn, leak=0.9}" in (tmp_path / "sweep" / "sweep.tex").read_text()

@@ -21,6 +21,7 @@ from fcjax.forecast.protocol import Forecaster
 from fcjax.runtime.devices import is_lost_process
 
 QUANTILE_COLUMNS = [f"q{round(100 * level):02d}" for level in QUANTILES]
+COLUMNS = ["issued_h", "time_h", "measured", "forecast", *QUANTILE_COLUMNS, "persistence"]
 FAILED = {"rmse": np.inf, "mae": np.inf, "mape_percent": np.inf, "crps": np.inf, "coverage": 0.0}
 
 
@@ -58,8 +59,7 @@ def table_of(issued: Iterable[tuple[Hindcast, Calibration]]) -> pd.DataFrame:
             *quantiles(one, calibration),
         ]
         blocks.append(np.column_stack(np.broadcast_arrays(*columns, one.last_value)))
-    names = ["issued_h", "time_h", "measured", "forecast", *QUANTILE_COLUMNS, "persistence"]
-    return pd.DataFrame(np.concatenate(blocks), columns=names)
+    return pd.DataFrame(np.concatenate(blocks), columns=COLUMNS)
 
 
 def scores_of(table: pd.DataFrame) -> dict[str, float]:

@@ -7,6 +7,8 @@ from fcjax.blocks.arrays import Floats
 
 RESAMPLES = 2000
 INTERVAL = (0.025, 0.975)
+# Of fewer, even the whole range holds the median of such records with a chance of under 95 %.
+FEWEST_RECORDS = 6
 # So that one failed or trivial record cannot decide a geometric mean.
 RATIO_LIMITS = (0.01, 100.0)
 ROUNDING = 1e-6  # errors that differ by a smaller share are equal, in single precision
@@ -30,7 +32,7 @@ def standings(errors: pd.DataFrame, reference: str, seed: int = 0) -> pd.DataFra
     """A row for each model, best first, from errors as [records, models].
 
     Skill is 1 less the geometric mean of the ratios to the reference's error. The intervals
-    resample whole records, the same ones for every model. One record gives no interval.
+    resample whole records, the same ones for every model. Too few records give none.
     """
     count = len(errors)
     draws = np.random.default_rng(seed).multinomial(count, np.full(count, 1 / count), RESAMPLES)
@@ -39,8 +41,8 @@ def standings(errors: pd.DataFrame, reference: str, seed: int = 0) -> pd.DataFra
         "skill": 1 - np.exp(shares @ np.log(ratios(errors, reference).to_numpy())),
         "win_rate": shares @ _wins(errors.to_numpy()),
     }
-    table = pd.DataFrame(index=errors.columns)
+    table, enough = pd.DataFrame(index=errors.columns), count >= FEWEST_RECORDS
     for name, values in found.items():
-        low, high = np.quantile(values[1:], INTERVAL, axis=0) if count > 1 else (np.nan, np.nan)
+        low, high = np.quantile(values[1:], INTERVAL, axis=0) if enough else (np.nan, np.nan)
         table = table.assign(**{name: values[0], f"{name}_low": low, f"{name}_high": high})
     return table.sort_values("skill", ascending=False, kind="stable")

@@ -6,60 +6,34 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from fcjax.data.quantities import counted, figure, printable
+from fcjax.data.quantities import counted, figure
+from fcjax.forecast.scoring.skill import FEWEST_RECORDS
 from fcjax.report import style
 from fcjax.report.content import Plot, Report, Section, Table
+from fcjax.report.latex import latex
 from fcjax.studies.benchmark.lives import LIFE_REFERENCE
-from fcjax.studies.benchmark.run import FORECAST_KEYS, BenchmarkResult, plan_benchmark
+from fcjax.studies.benchmark.run import BenchmarkResult, plan_benchmark
 from fcjax.studies.benchmark.settings import BenchmarkSettings
+from fcjax.studies.common.comparison import (
+    FORECAST_KEYS,
+    ON_PAIRS,
+    failures_in,
+    ranks_table,
+    with_interval,
+)
 from fcjax.studies.common.study import Study, marked
 
-FEW_RECORDS, FAILURES_SHOWN = 10, 50
+FEW_RECORDS = 10
 
 
 def _simulated(result: BenchmarkResult) -> bool:
     return bool(result.scores["simulated"].any())
 
 
-def _with_interval(row: pd.Series, name: str) -> str:
-    value, low, high = (100 * row[name + end] for end in ("", "_low", "_high"))
-    return f"{value:z.0f}" + ("" if np.isnan(low) else f" ({low:z.0f} to {high:z.0f})")
-
-
-def _percent(share: float) -> str:
-    return f"{100 * share:.0f}" if np.isfinite(share) else figure(share)
-
-
-def _ranks(table: pd.DataFrame, first: str = "Model", **shares: str) -> Table:
-    """Skill and win rate, then the columns in `shares`, by their headings."""
-    shown = {"skill": "Skill", "win_rate": "Win rate", **shares}
-    rows = [
-        [
-            row["model"],
-            *(_with_interval(row, n) if f"{n}_low" in row else _percent(row[n]) for n in shown),
-            str(row["failed"]),
-        ]
-        for _, row in table.iterrows()
-    ]
-    return Table([first, *(f"{heading}, %" for heading in shown.values()), "Failed"], rows, True)
-
-
 def _standings(result: BenchmarkResult) -> Table:
     raw = {"skill_raw": "Raw skill", "coverage_raw": "Raw coverage"}
     both = BenchmarkSettings(result.settings).recalibrate
-    return _ranks(result.table, coverage="Coverage", **(raw if both else {}))
-
-
-def _p(value: float) -> str:
-    return "–" if np.isnan(value) else "under 0.001" if value < 0.001 else f"{value:.3f}"
-
-
-def _pairs(result: BenchmarkResult) -> Table:
-    rows = [
-        [*row[["model", "other"]], _with_interval(row, "skill"), *map(_p, row.filter(regex="^p_"))]
-        for _, row in result.pairs.iterrows()
-    ]
-    return Table(["Model", "Against", "Skill, %", "p over records", "p over forecasts"], rows)
+    return ranks_table(result.table, coverage="Coverage", **(raw if both else {}))
 
 
 def _beside_peers(result: BenchmarkResult) -> list[str]:
@@ -80,36 +54,22 @@ def _lives(result: BenchmarkResult) -> tuple[str, Table]:
     answer = (
         f"On {counted(len(lives) // len(table), 'remaining life', 'remaining lives')} of "
         f"{counted(lives['record'].nunique(), 'record')}, {table['model'][0]} leads, with a "
-        f"median error of {_percent(table['median_error'][0])} %."
+        f"median error of {with_interval(table.iloc[0], 'median_error')} %."
     )
-    return answer, _ranks(table, "Life by", median_error="Median error", coverage="Coverage")
+    return answer, ranks_table(table, "Life by", median_error="Median error", coverage="Coverage")
 
 
 def _by_record(result: BenchmarkResult) -> Table:
     about = result.scores.groupby("record").first()
-    errors = result.mean("crps")[result.table["model"]]
+    errors = result.comparison.mean("crps")[result.table["model"]]
     rows = []
     for name, row in errors.iterrows():
         unit, simulated = about.loc[name, ["unit", "simulated"]]
-        remarks = [unit] * bool(unit) + ["simulated"] * bool(simulated and "simulated" not in name)
+        remarks = [unit] if unit else []
+        remarks += ["simulated"] if simulated and "simulated" not in name else []
         label = f"{name} ({', '.join(remarks)})" if remarks else name
         rows.append([label, *(figure(value) if np.isfinite(value) else "failed" for value in row)])
     return Table(["Record", *errors.columns], rows)
-
-
-def _latex(*tables: Table) -> str:
-    """For the booktabs package. A cell is braced, so that a leading [ or * is not an argument."""
-
-    def tabular(table: Table) -> str:
-        frame = pd.DataFrame([table.header, *table.rows]).map(printable)
-        styler = frame.style.format("{{{}}}", escape="latex").hide(axis=0).hide(axis=1)
-        layout = "l" + "r" * (len(table.header) - 1)
-        top, header, *rest = styler.to_latex(column_format=layout).splitlines()
-        return "\n".join(
-            [top, r"\toprule", header, r"\midrule", *rest[:-1], r"\bottomrule", rest[-1]]
-        )
-
-    return "\n\n".join(map(tabular, tables)) + "\n"
 
 
 def _skill_plot(result: BenchmarkResult) -> Plot:
@@ -155,30 +115,27 @@ def _method(result: BenchmarkResult) -> list[str]:
 
 
 def _report(result: BenchmarkResult) -> Report:
-    scores, best = result.scores, result.table.iloc[0]
+    compared, scores, best = result.comparison, result.scores, result.table.iloc[0]
     reference, records = BenchmarkSettings(result.settings).reference, scores["record"].nunique()
     forecasts = len(scores.drop_duplicates(FORECAST_KEYS))
     answer = [
         f"{counted(len(result.table), 'model')} each made {counted(forecasts, 'forecast')} on "
         f"{counted(records, 'record')}.",
-        f"{best['model']} leads, with a skill of {_with_interval(best, 'skill')} % against "
-        f"{reference} and a win rate of {_with_interval(best, 'win_rate')} %.",
+        f"{best['model']} leads, with a skill of {with_interval(best, 'skill')} % against "
+        f"{reference} and a win rate of {with_interval(best, 'win_rate')} %.",
         *_beside_peers(result),
     ]
     each = "Mean CRPS over origins. A failed forecast counts as infinitely wrong."
-    tests = (
-        "The p over records is Wilcoxon's, and speaks of other records like these; it takes six to "
-        "get under 0.05. The p over forecasts is Diebold and Mariano's, and speaks of these "
-        "records alone. Both are two-sided, and neither allows for the number of pairs."
-    )
-    tables = [_standings(result), _by_record(result), _pairs(result)]
+    tables = [_standings(result), _by_record(result), compared.pairs_table()]
     sections = [
         Section("Standings", [*_method(result), tables[0], _skill_plot(result)]),
         Section("By record", [each, tables[1]]),
-        Section("Pair by pair", [tests, tables[2]]),
+        Section("Pair by pair", [ON_PAIRS, tables[2]]),
     ]
     few = f"With under {FEW_RECORDS} records, a bootstrap interval is somewhat too narrow."
-    notes = [few] * (1 < records < FEW_RECORDS)
+    if records < FEWEST_RECORDS:
+        few = f"Under {FEWEST_RECORDS} records give no interval over records."
+    notes = [few] if 1 < records < FEW_RECORDS else []
     if len(result.lives):
         leader, ranks = _lives(result)
         about = (
@@ -191,18 +148,14 @@ def _report(result: BenchmarkResult) -> Report:
         sections.append(Section("Remaining life", [about, ranks]))
     else:
         notes.append("No lives are ranked, since no record ages as far as life.loss_percent.")
-    keys = ["model", "record", "error"]
-    causes = pd.concat([scores[keys], result.lives[keys]]).groupby(keys, sort=False).size()
-    if len(causes):
-        rows = [[*key, str(count)] for key, count in causes.head(FAILURES_SHOWN).items()]
-        failures = Table(["Model", "Record", "Cause", "Forecasts"], rows, True)
-        sections.append(Section("Failed forecasts", [failures]))
-    files = {"benchmark.tex": _latex(*tables)}
+    sections += failures_in(scores, result.lives)
+    files = {"benchmark.tex": latex(*tables, *compared.errors_tables(by_origin=True))}
     return Report("Benchmark", _simulated(result), answer, sections, notes, files=files)
 
 
 def _tables(result: BenchmarkResult) -> dict[str, pd.DataFrame]:
-    tables = {"benchmark": result.table, "pairs": result.pairs}
+    tables = {"benchmark": result.table, "pairs": result.comparison.pairs()}
+    tables["forecasts"] = result.comparison.forecasts.reset_index(drop=True)
     if len(result.lives):
         tables |= {"life_benchmark": result.life_table, "life_scores": result.lives}
     return marked(tables, _simulated(result)) | {"scores": result.scores}
@@ -212,8 +165,8 @@ def _summary(result: BenchmarkResult) -> dict[str, Any]:
     return {
         "data": {"simulated": _simulated(result)},
         "benchmark": result.table.to_dict("records"),
-        "crps": result.mean("crps").to_dict("index"),
-        "pairs": result.pairs.to_dict("records"),
+        "crps": result.comparison.mean("crps").to_dict("index"),
+        "pairs": result.comparison.pairs().to_dict("records"),
         "life_benchmark": result.life_table.to_dict("records") if len(result.lives) else [],
     }
 

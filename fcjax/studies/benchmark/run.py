@@ -1,7 +1,8 @@
 """Any models on a list of records, all treated alike. A run resumes with what is left."""
 
 import functools
-from collections.abc import Callable, Iterable, Iterator
+import itertools
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,64 +11,42 @@ import numpy as np
 import pandas as pd
 
 from fcjax.config.conflicts import asked
+from fcjax.config.resolve import read_setting
 from fcjax.config.settings import Settings
 from fcjax.data.record import Record
 from fcjax.errors import UserError
+from fcjax.forecast.protocol import Forecaster
 from fcjax.forecast.registry import BASELINES, MODELS, build, code_version, is_peer, settings_of
-from fcjax.forecast.scoring.evaluation import FAILED, Evaluation, evaluate, scores_of
+from fcjax.forecast.scoring.cases import Scored, run_cases, scored
 from fcjax.forecast.scoring.lives import LIFE_BASELINES
-from fcjax.forecast.scoring.pairs import pairwise
-from fcjax.forecast.scoring.skill import ratios, standings
-from fcjax.runtime.progress import Progress, no_progress
+from fcjax.forecast.scoring.skill import ratios
+from fcjax.runtime.progress import Progress
 from fcjax.runtime.workdir import plain
 from fcjax.studies.benchmark.lives import PROGNOSIS, answers, life_standings, lives_table, questions
 from fcjax.studies.benchmark.settings import BenchmarkSettings
 from fcjax.studies.common.cache import Cache
+from fcjax.studies.common.comparison import Comparison
 from fcjax.studies.common.identity import digest, identity_of, short_hash
-from fcjax.studies.common.job import Job, make_job, tune
+from fcjax.studies.common.job import make_job
 from fcjax.studies.common.record_list import Entry, read_entries
 from fcjax.studies.common.resume import PlannedRun
 from fcjax.studies.common.same_data import fingerprint
 from fcjax.studies.common.source import Inputs, LoadedData
 
-FORECAST_KEYS = ["record", "device", "origin_h", "horizon_h"]
-# The scores of a model's own intervals, before they are recalibrated.
-RAW = {"crps_raw": "crps", "coverage_raw": "coverage"}
-_FAILED = FAILED | {raw: FAILED[name] for raw, name in RAW.items()}
-
 
 @dataclass(frozen=True, eq=False)
 class BenchmarkResult:
     settings: Settings
-    # One row for each forecast and seed: FORECAST_KEYS, simulated, target, unit, model, seed, the
-    # scores, the sensors that it read, best.<hyperparameter>, and error if it failed.
-    scores: pd.DataFrame
+    comparison: Comparison
     lives: pd.DataFrame  # one row for each remaining life that has a truth, and each method
 
-    def mean(self, score: str, by: Iterable[str] = ("record",)) -> pd.DataFrame:
-        """[records, models], over origins, devices and seeds; or with other keys for its rows."""
-        groups = self.scores.groupby([*by, "model"], sort=False)[score]
-        # NumPy's, since pandas' compensated sum makes NaN of two infinities.
-        means = groups.agg(lambda values: np.mean(values.to_numpy()))
-        return means.unstack().loc[means.index.droplevel(-1).unique(), means.index.unique(-1)]
+    @functools.cached_property
+    def scores(self) -> pd.DataFrame:
+        return self.comparison.scores()
 
     @functools.cached_property
     def table(self) -> pd.DataFrame:
-        """A row for each model, best first."""
-        reference, seed = BenchmarkSettings(self.settings).reference, self.settings.seed
-        raw = standings(self.mean("crps_raw"), reference, seed).filter(like="skill")
-        table = standings(self.mean("crps"), reference, seed).assign(
-            coverage=self.mean("coverage").mean(),
-            failed=self.scores.groupby("model")["error"].count(),
-            **raw.rename(columns=lambda name: name.replace("skill", "skill_raw")),
-            coverage_raw=self.mean("coverage_raw").mean(),
-        )
-        return table.rename_axis("model").reset_index()
-
-    @functools.cached_property
-    def pairs(self) -> pd.DataFrame:
-        errors = self.mean("crps"), self.mean("crps", FORECAST_KEYS)
-        return pairwise(*errors, list(self.table["model"]), self.settings.seed)
+        return self.comparison.standings()
 
     @functools.cached_property
     def life_table(self) -> pd.DataFrame:
@@ -78,7 +57,7 @@ class BenchmarkResult:
         peers = self.table["model"].map(is_peer)
         if not peers.any():
             return None
-        errors, leader = self.mean("crps"), self.table["model"][~peers].iloc[0]
+        errors, leader = self.comparison.mean("crps"), self.table["model"][~peers].iloc[0]
         return ratios(errors.assign(_=errors[self.table["model"][peers]].min(axis=1)), "_")[leader]
 
 
@@ -112,26 +91,40 @@ def _entrants(settings: Settings) -> dict[str, Settings]:
         raise UserError(f"None of benchmark.models has the {key} of search.space. Check both.")
     searched = settings.search.space or any(one.space for one in built.values())
     reading = any(one.uses_sensors for one in built.values())
-    for key in asked(settings, *["search."] * (not searched), *["features."] * (not reading)):
-        raise UserError(f"None of benchmark.models has a use for {key}. Unset it, or add lstm.")
-    return entrants
+    for key in asked(settings, "search.", "features."):
+        if not (searched if key.startswith("search.") else reading):
+            raise UserError(f"None of benchmark.models has a use for {key}. Unset it, or add lstm.")
+    return dict(_varied(entrants, BenchmarkSettings(settings).vary, built))
 
 
-def _scored(job: Job, outcome: Evaluation | Exception) -> dict[str, Any]:
-    if isinstance(outcome, UserError):  # a mistake in the request, not a failed forecast
-        raise outcome
-    best = (job.search and job.search.best) or {}
-    row = {"inputs": ", ".join(job.fit.inputs), **{f"best.{k}": v for k, v in best.items()}}
-    if isinstance(outcome, Exception) or outcome.forecasts["forecast"].isna().any():
-        return {**row, "error": repr(outcome) if isinstance(outcome, Exception) else "diverged"}
-    raw = scores_of(outcome.raw_forecasts())
-    scores = scores_of(outcome.forecasts) | {name: raw[score] for name, score in RAW.items()}
-    return {**scores, "error": None, **row}
+def _varied(
+    entrants: dict[str, Settings], vary: dict[str, list], built: dict[str, Forecaster]
+) -> Iterator[tuple[str, Settings]]:
+    """Each entrant with each combination of the values that its model has a use for."""
+
+    def takes(name: str, key: str) -> bool:
+        section, _, leaf = key.partition(".")
+        own = {"search": built[name].space, "features": built[name].uses_sensors}
+        return bool(
+            own.get(section, section == "model" and name in MODELS and leaf in settings_of(name))
+        )
+
+    for key in (key for key in vary if not any(takes(name, key) for name in built)):
+        raise UserError(f"None of benchmark.models takes the {key} of benchmark.vary.")
+    for label, own in entrants.items():
+        axes = [
+            [(key, read_setting(key, v)) for v in vary[key]]
+            for key in vary
+            if takes(own.model.name, key)
+        ]
+        for values in itertools.product(*axes):
+            chosen = [f"{key.partition('.')[2]}={value}" for key, value in values]
+            yield ", ".join([label, *chosen]), own | dict(values)
 
 
 def _forecasts(
     entry: Entry, label: str, settings: Settings, as_of: Callable[[float], Record]
-) -> Iterator[dict[str, Any]]:
+) -> Iterator[Scored]:
     """Each origin has its own search and choice of sensors, from its own past."""
     whole, jobs = entry.record, []
     settings = settings | {"forecast.horizon_h": entry.horizon_h, "data.recoveries": entry.plan}
@@ -143,22 +136,14 @@ def _forecasts(
                 jobs.append(job := make_job(case, LoadedData(as_of(origin_h))))
                 if not (job.forecaster.trains or job.search):
                     break
-    if not jobs:
-        return
-    outcomes: list[Evaluation | Exception]
-    try:
-        tune(jobs, [None] * len(jobs), no_progress)
-    except Exception as error:  # a model that raises in its search has failed
-        outcomes = [error] * len(jobs)
-    else:
-        resize = BenchmarkSettings(settings).recalibrate
-        tasks = [replace(job.task(), times_h=[job.origin_h], recalibrate=resize) for job in jobs]
-        outcomes = evaluate(jobs[0].forecaster, tasks)
-    about = {"record": entry.name, "device": entry.device, "simulated": whole.simulated}
-    about |= {"target": whole.target, "unit": whole.unit, "model": label}
-    for job, outcome in zip(jobs, outcomes, strict=True):
+    jobs = [replace(job, recalibrate=BenchmarkSettings(settings).recalibrate) for job in jobs]
+    about = {"record": entry.name, "device": entry.device, "target": whole.target, "model": label}
+    for job, outcome in zip(jobs, run_cases(jobs), strict=True):
+        if isinstance(outcome, UserError):  # a mistake in the request, not a failed forecast
+            raise outcome
         when = {"origin_h": job.origin_h, "horizon_h": entry.horizon_h, "seed": job.fit.seed}
-        yield {**about, **when, **_scored(job, outcome)}
+        result = scored(job, outcome)
+        yield {**result, "keys": about | when, "error": result["row"]["error"]}
 
 
 def _pieces(
@@ -192,7 +177,7 @@ def plan_benchmark(settings: Settings, data: Inputs, progress: Progress) -> Plan
 
     def needs(piece: Piece) -> Any:
         about = [identity, digest_of(piece.entry), piece.label, piece.version, piece.are_lives]
-        return None if piece.version is None else about
+        return None if piece.version is None or settings.data.others else about
 
     def execute(workdir: Path | None) -> BenchmarkResult:
         pieces = list(_pieces(settings, entries, entrants))
@@ -211,10 +196,9 @@ def plan_benchmark(settings: Settings, data: Inputs, progress: Progress) -> Plan
             found[piece.are_lives] += rows
         if not found[False]:
             raise UserError("Nothing was measured after any origin. Change benchmark.origins_h.")
-        scores = pd.DataFrame(found[False])
-        scores = scores.reindex(columns=list(dict.fromkeys([*scores, *_FAILED])))
-        scores = scores.astype(dict.fromkeys(_FAILED, float))
-        scores.loc[scores["error"].notna(), list(_FAILED)] = list(_FAILED.values())
-        return BenchmarkResult(settings, scores, lives_table(found[True]))
+        keys = pd.DataFrame(one["keys"] for one in found[False])
+        how = BenchmarkSettings(settings).reference, settings.seed
+        comparison = Comparison.of(keys, found[False], *how)
+        return BenchmarkResult(settings, comparison, lives_table(found[True]))
 
     return PlannedRun(settings, identity, [file for one in entries for file in one.files], execute)

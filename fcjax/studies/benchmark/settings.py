@@ -1,7 +1,7 @@
 """The preset `benchmark`, and its settings."""
 
 from fcjax.config.sections import Preset, Section, setting
-from fcjax.config.values import hours, paths, seed, several, text, yes_or_no
+from fcjax.config.values import axes, hours, paths, seed, several, text, yes_or_no
 
 
 # fmt: off
@@ -12,6 +12,8 @@ class BenchmarkSettings(Section, prefix="benchmark"):
     origins_h = setting(hours, (), "Unset: five, from 40 % of each record on")
     reference = setting(text, "last_value", "The model against which skill is measured")
     seeds = setting(several(seed), (), "A trained model's scores are the mean over these")
+    vary: dict = setting(axes, {},
+        "Settings of models, searches or sensors. Each value makes an entrant, as in 'model.s=0,1'")
     recalibrate = setting(yes_or_no, True,
         "Whether every entrant's intervals are resized on its hindcasts, or none's")
 # fmt: on
@@ -23,7 +25,7 @@ PRESETS = {
         sections=(BenchmarkSettings,),
         unread=(
             *("forecast.origin_h", "forecast.train", "model.", "life."),
-            *("data.cell_groups", "data.changes"),
+            *("data.cell_groups", "data.changes", "features.planned", "forecast.plan"),
         ),
         read=("model.weights", "life.loss_percent", "life.initial"),
     )

@@ -1,81 +1,44 @@
 """One forecasting task with every choice made: the record, the origin, the model, the search."""
 
-import contextlib
-from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from fcjax.config.conflicts import model_settings
+from fcjax.config.resolve import without
 from fcjax.config.settings import Settings
+from fcjax.data.health.condition_names import columns_named
+from fcjax.data.health.planned import readings_record
+from fcjax.data.logs.fleets import stack_paths
 from fcjax.data.record import Record
 from fcjax.data.schedule import WEEK_H
 from fcjax.errors import UserError
 from fcjax.forecast.fit import FitJob, least_readings
 from fcjax.forecast.hindcast import early_job
-from fcjax.forecast.issue import issue_times
-from fcjax.forecast.preparation import prepare
+from fcjax.forecast.preparation import fit_scaling, other_stacks, prepare
 from fcjax.forecast.protocol import Forecaster
-from fcjax.forecast.registry import build, code_version
-from fcjax.forecast.scoring.evaluation import Task
-from fcjax.forecast.tuning.population import Population, Tuning
-from fcjax.forecast.tuning.resumable import run_searches
-from fcjax.forecast.tuning.search import Search
+from fcjax.forecast.registry import BASELINES, build, code_version
+from fcjax.forecast.scoring.cases import Case
 from fcjax.forecast.tuning.sensors import rank_sensors
-from fcjax.forecast.tuning.validation import MIN_SEARCH_ROWS, make_validation
-from fcjax.runtime.population_map import shapes
-from fcjax.runtime.progress import Progress
+from fcjax.studies.common.same_data import fingerprint
 from fcjax.studies.common.search_plan import as_model_takes, plan_search, refuse
-from fcjax.studies.common.source import LoadedData, choose_origin
-from fcjax.swarms.space import as_python
+from fcjax.studies.common.source import LoadedData, choose_origin, read_source
 
 MOST_STEPS_AHEAD = 50_000
-# Hindcasts get a search of their own, with this share of the generations.
-EARLY_SHARE = 0.04
+# The settings that speak of one log's own hours or size, and so not of an earlier stack's.
+_OF_ONE_LOG = (
+    *("data.path", "data.simulator", "data.end_h", "data.exclude_h"),
+    *("data.age_offset_h", "data.cells"),
+)
 
 
-@dataclass(frozen=True, eq=False)
-class Job:
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Job(Case):
     settings: Settings
     source: LoadedData
-    shape: dict[str, Any]
-    steps: int  # of each forecast
-    fit: FitJob  # with the hyperparameters that the user set
-    early: FitJob | None = None  # for hindcasts, with sensors chosen before its own origin
+    record: Record  # of health. With planned inputs, the fit's has the readings themselves
     features: pd.DataFrame | None = None
-    tuning: Tuning | None = None
-    early_tuning: Tuning | None = None
-
-    @property
-    def record(self) -> Record:
-        return self.fit.record
-
-    @property
-    def origin_h(self) -> float:
-        return self.fit.origin_h
-
-    @property
-    def forecaster(self) -> Forecaster:
-        return build(self.settings.model.name, self.record.step_h, **self.shape)
-
-    @property
-    def search(self) -> Search | None:
-        return self.tuning.search if self.tuning else None
-
-    def task(self) -> Task:
-        """Each fit with the best that its search found. Where all failed, the defaults stand."""
-
-        def tuned(fit: Any, tuning: Tuning | None) -> Any:
-            best = dict((tuning and tuning.search.best) or {})
-            sizes = {name: best.pop(name) for name in self.shape if name in best}
-            return fit and replace(fit, hyperparameters=fit.hyperparameters | best, sizes=sizes)
-
-        fits = tuned(self.fit, self.tuning), tuned(self.early, self.early_tuning)
-        return Task(*fits, issue_times(self.record, self.origin_h, self.steps), self.steps)
 
 
 def is_prognosis(settings: Settings, forecaster: Forecaster) -> bool:
@@ -91,6 +54,11 @@ def default_origin(settings: Settings, record: Record, forecaster: Forecaster) -
     return choose_origin(record, settings.forecast.origin_h, fraction)
 
 
+def reissues(settings: Settings) -> bool:
+    asked = settings.forecast.reissue
+    return settings.preset != "benchmark" if asked is None else asked
+
+
 def horizon_steps(record: Record, horizon_h: float) -> int:
     if horizon_h > MOST_STEPS_AHEAD * record.step_h:
         raise UserError(
@@ -100,66 +68,100 @@ def horizon_steps(record: Record, horizon_h: float) -> int:
     return record.steps_in(horizon_h)
 
 
-def _widest(model: Forecaster, search: Search) -> Forecaster:
-    """The model, as reading the most rows that any size in the search makes it read."""
-    contexts = [model.context or 0]
-    for name in search.space.keys() & model.sizes.keys():
-        side = search.space[name]
-        for size in side.options or (as_python(side.decode(1.0)),):
-            with contextlib.suppress(UserError):  # it does not go with the other sizes
-                contexts.append(model.resized({name: size}).context or 0)
-    return replace(model, context=max(contexts)) if model.context else model
+def record_to_forecast(settings: Settings, source: LoadedData, health: Record) -> Record:
+    """The record of health; or, with `features.planned`, that of the readings themselves."""
+    planned, plan = settings.features.planned, settings.forecast.plan
+    if plan and not planned:
+        raise UserError("forecast.plan needs features.planned, the columns that it gives.")
+    if not planned:
+        return health
+    if not source.log:
+        raise UserError("A Record has been read already, so give features.planned to read_planned.")
+    return readings_record(source.log, planned, plan)
+
+
+def _others(settings: Settings, record: Record, origin_h: float) -> tuple:
+    """The earlier stacks of `data.others`, read as the record is, without any copy of it."""
+    own = {"data.step_h": record.step_h, "forecast.plan": None}
+    alike, found = without(settings, *_OF_ONE_LOG) | own, []
+    for pattern in settings.data.others:
+        try:
+            stacks = stack_paths(pattern)
+            for path in stacks.values() if len(stacks) > 1 else [pattern]:
+                other = read_source(alike, path)
+                found.append(record_to_forecast(alike, other, other.record()))
+        except UserError as error:
+            raise UserError(f"data.others: {error}") from None
+    return other_stacks(found, record, origin_h)
+
+
+def _with_sensors(settings: Settings, model: Forecaster, fit: FitJob) -> tuple[Any, ...]:
+    """The fit and its early one, with the sensors that each reads; and the sensors' ranks."""
+    named, past = settings.features.sensors, fit.record.before(fit.origin_h)
+    if model.uses_sensors is False or (named is None and not model.uses_sensors):
+        for key in ("features.share", "features.most", "features.sensors"):
+            refuse(settings, key, "reads no sensors" if named else "chooses no sensors")
+        return fit, early_job(model, fit), None
+    if named is not None:
+        fit = replace(fit, inputs=columns_named("features.sensors", named, past.sensors))
+        return fit, early_job(model, fit), None
+
+    def ranked(known: Record, *limits: Any) -> pd.DataFrame:
+        shared = {n: x for n, x in known.sensors.items() if all(n in o.sensors for o in fit.others)}
+        return rank_sensors(replace(fit_scaling(known).residual(known), sensors=shared), *limits)
+
+    early, ranks = (
+        early_job(model, fit),
+        ranked(past, settings.features.share, settings.features.most),
+    )
+    inputs = list(ranks.index[ranks["kept"]])
+    if early and inputs:  # as many, so that it is the same network
+        earlier = ranked(early.record.before(early.origin_h))
+        early = replace(early, inputs=list(earlier.index[: len(inputs)]))
+    return replace(fit, inputs=inputs), early, ranks
 
 
 def make_job(settings: Settings, source: LoadedData) -> Job:
-    name, whole, chosen = settings.model.name, source.record(), model_settings(settings)
-    model = build(name, whole.step_h)
+    name, health, chosen = settings.model.name, source.record(), model_settings(settings)
+    model = build(name, health.step_h)
     chosen = {key: as_model_takes(model, key, value) for key, value in chosen.items()}
     model = model.resized(chosen)
     fixed = {key: value for key, value in chosen.items() if key not in model.sizes}
     search = plan_search(settings, model, list(chosen))
-    origin_h = default_origin(settings, whole, model)
-    record = whole.as_of(origin_h)
+    origin_h = default_origin(settings, health, model)
+    whole = record_to_forecast(settings, source, health)
+    if whole.planned is not None and whole.planned.index[-1] < origin_h - whole.step_h / 2:
+        raise UserError(
+            "A forecast from the log's end needs the load to come. Give it as forecast.plan, or "
+            "set an earlier forecast.origin_h."
+        )
+    record, others = whole.as_of(origin_h), ()
     default_horizon_h = record.step_h if model.one_step else WEEK_H
     steps = horizon_steps(record, settings.forecast.horizon_h or default_horizon_h)
-    past = prepare(record, origin_h, (), least=least_readings(model)).past
-
-    fit = FitJob(record, origin_h, settings.data.recoveries, fixed, (), settings.seed)
-    early, features = early_job(model, fit), None
-    if model.uses_sensors:
-        features = rank_sensors(past, settings.features.share, settings.features.most)
-        fit = replace(fit, inputs=list(features.index[features["kept"]]))
-        if early and fit.inputs:  # as many, so that it is the same network
-            ranked = rank_sensors(early.record.before(early.origin_h))
-            early = replace(early, inputs=list(ranked.index[: len(fit.inputs)]))
-    else:
-        refuse(settings, "features.", "reads no sensors")
-
-    def tuning_of(job: FitJob, search: Search, like: Any = None) -> Tuning:
-        arguments = (job.record, job.origin_h, steps, job.plan, job.inputs, like)
-        validation = make_validation(_widest(model, search), *arguments, settings.search.caution)
-        return Tuning(search, validation, fixed)
-
-    tuning = early_tuning = None
-    if search:
-        tuning = tuning_of(fit, search)
-        if early and np.isfinite(past.before(early.origin_h).values).sum() >= MIN_SEARCH_ROWS:
-            short = replace(search, generations=max(1, round(EARLY_SHARE * search.generations)))
-            early_tuning = tuning_of(early, short, tuning.validation)
-    return Job(
-        settings, source, dict(model.sizes), steps, fit, early, features, tuning, early_tuning
+    prepare(record, origin_h, (), least=least_readings(model))  # it refuses too short a past
+    if not model.trains or name in BASELINES:
+        refuse(settings, "data.others", "does not train")
+    elif settings.data.others:
+        others = _others(settings, whole, origin_h)
+    fit = FitJob(
+        record, origin_h, settings.data.recoveries, fixed, (), settings.seed, others=others
     )
+    fit, early, features = _with_sensors(settings, model, fit)
+    job = Job(
+        forecaster=model,
+        steps=steps,
+        fit=fit,
+        early=early,
+        reissue=reissues(settings),
+        may_have_changed=code_version(name) is None,
+        settings=settings,
+        source=source,
+        record=record if whole is health else health.as_of(origin_h),
+        features=features,
+    )
+    return job.searched_by(search, settings.search.caution)
 
 
-def tune(jobs: Sequence[Job], folders: Sequence[Path | None], progress: Progress) -> None:
-    """Runs the jobs' searches. Those of one model and shape share a population."""
-    groups = defaultdict(list)
-    for job, folder in zip(jobs, folders, strict=True):
-        for tuning, place in ((job.tuning, folder), (job.early_tuning, None)):
-            if tuning:
-                unsure = code_version(job.settings.model.name) is None
-                groups[job.forecaster, unsure, shapes(tuning.validation)].append((tuning, place))
-    for (forecaster, unsure, _), group in groups.items():
-        tunings, places = zip(*group, strict=True)
-        population = Population(forecaster, tunings)
-        run_searches(population, places, lambda *n: progress("Searching", *n), verify=unsure)
+def others_in(job: Job) -> dict[str, Any]:
+    """For a run's identity: its earlier stacks by their contents, wherever their files are."""
+    return {"data.others": list(map(fingerprint, job.fit.others))} if job.fit.others else {}

@@ -66,7 +66,7 @@ def _names_the_log(summary: dict[str, Any], job: "Job") -> bool:
 
 def about_model(manifest: dict[str, Any]) -> dict[str, Any]:
     """The description in a saved model's manifest, in the present format."""
-    about = manifest["about"]
+    about = {"others": [], "response": None} | manifest["about"]  # both came with format 3
     if manifest["format"] == 1:  # it signed only its first readings, and corrected for nothing
         return {**about, "signatures": [about["signature"]], "conditions": []}
     return about

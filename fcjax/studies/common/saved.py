@@ -11,13 +11,20 @@ from fcjax.errors import UserError
 from fcjax.forecast.calibrate import Calibration
 from fcjax.forecast.fit import FitJob, Fitted
 from fcjax.forecast.hindcast import early_job
-from fcjax.forecast.preparation import Scaling
+from fcjax.forecast.preparation import Scaling, size_ratio
 from fcjax.forecast.protocol import Forecaster
 from fcjax.forecast.registry import build, stored_sizes
+from fcjax.forecast.response import Response, fit_response
 from fcjax.forecast.scoring.evaluation import Evaluation, assess, evaluate
-from fcjax.forecast.signatures import runs_of, same_hour, signatures_of
+from fcjax.forecast.signatures import same_hour, signatures_of
 from fcjax.runtime import checkpoint
-from fcjax.studies.common.job import Job, default_origin, horizon_steps
+from fcjax.studies.common.job import (
+    Job,
+    default_origin,
+    horizon_steps,
+    record_to_forecast,
+    reissues,
+)
 from fcjax.studies.common.migrations import about_model
 from fcjax.studies.common.source import LoadedData
 
@@ -63,6 +70,8 @@ def save_model(folder: Path, job: Job, evaluation: Evaluation) -> None:
         "inputs": list(fitted.scaling.sensors.items()),  # a list, since their order matters
         "calibration": dataclasses.asdict(evaluation.calibration),
         "origin_h": job.origin_h,
+        "others": fitted.seen,
+        "response": fitted.scaling.response and dataclasses.asdict(fitted.scaling.response),
         "signatures": signatures_of(job.source.as_logged(), job.origin_h),
     }
     store(folder, job.settings, job.record, horizon_h, fitted.forecaster, fitted.state, about)
@@ -93,6 +102,8 @@ class SavedModel:
             "data.target": None if about["target"] == "current" else about["target"],
             "forecast.horizon_h": about["horizon_h"],
         }
+        if response := about["response"]:
+            settings |= {"features.planned": tuple(response["names"])}
         if about["conditions"] == [] and self.forecaster.trains:
             own["data.conditions"] = ()
         own = {key: value for key, value in own.items() if settings[key] is None}
@@ -110,7 +121,7 @@ class SavedModel:
                     f"{origin_h:g} h would have seen its future. Start later."
                 )
             origin_h = min(whole.on_grid(seen_h + whole.step_h / 2), whole.end_h)
-        record = whole.as_of(origin_h)
+        record = record_to_forecast(settings, source, whole).as_of(origin_h)
         if (record.unit, record.step_h) != (self.about["unit"], self.about["step_h"]):
             raise UserError(
                 f"The saved model forecasts {self.about['unit']} in steps of "
@@ -123,7 +134,17 @@ class SavedModel:
         trained_on_it = seen_h is not None and model.trains
         early = None if trained_on_it else early_job(model, fit)
         steps = horizon_steps(record, settings.forecast.horizon_h or self.about["horizon_h"])
-        return Job(settings, source, self.about["shape"], steps, fit, early), trained_on_it
+        job = Job(
+            forecaster=model,
+            steps=steps,
+            fit=fit,
+            early=early,
+            reissue=reissues(settings),
+            settings=settings,
+            source=source,
+            record=record if record.planned is None else whole.as_of(origin_h),
+        )
+        return job, trained_on_it
 
     def applied(self, job: Job, trained_on_it: bool) -> Evaluation | Exception:
         """The model's forecasts for `job`, or the error that stopped them.
@@ -134,12 +155,13 @@ class SavedModel:
         if not job.forecaster.trains:  # it stores only settings
             return evaluate(job.forecaster, [job.task()])[0]
         about, ratio = self.about, 1.0
-        if about["target"] in ("voltage", "power") and not trained_on_it:
-            ratio = abs(runs_of(job.record)[0, 1] / about["signatures"][0][1])
-        scaling = Scaling(about["scale"] * ratio, dict(about["inputs"]))
-        fitted = Fitted(
-            job.forecaster, about["hyperparameters"], self.state, scaling, about["seed"]
-        )
+        response = Response(**about["response"]) if about["response"] else None
+        if not trained_on_it:
+            ratio = size_ratio(job.record, about["signatures"][0][1])
+            response = fit_response(job.fit.record.before(job.origin_h))
+        scaling = Scaling(about["scale"] * ratio, dict(about["inputs"]), response)
+        chosen, seed, seen = about["hyperparameters"], about["seed"], about["others"]
+        fitted = Fitted(job.forecaster, chosen, self.state, scaling, seed, seen=seen)
         stored = Calibration(**about["calibration"]) if trained_on_it else None
         return assess(job.task(), fitted, fitted, stored)
 

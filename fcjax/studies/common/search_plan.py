@@ -1,15 +1,18 @@
 """From the `search.*` settings to a search: its swarm, its constants and its space."""
 
+import inspect
 from typing import Any
 
+from fcjax.config.catalogue import PRESETS
 from fcjax.config.conflicts import asked
-from fcjax.config.resolve import read_setting
+from fcjax.config.resolve import owner_of, read_setting
 from fcjax.config.settings import DEFAULT_ANTS, DEFAULT_GENERATIONS, SWARM_CONSTANTS, Settings
 from fcjax.config.values import yes_or_no
 from fcjax.errors import UserError
 from fcjax.forecast.protocol import Forecaster
+from fcjax.forecast.registry import build
 from fcjax.forecast.tuning.search import Search
-from fcjax.swarms.registry import constants_of
+from fcjax.swarms.registry import SWARMS, constants_of
 from fcjax.swarms.space import Dimension
 
 
@@ -96,3 +99,22 @@ def plan_search(settings: Settings, model: Forecaster, fixed: list[str]) -> Sear
     return Search(
         space, method, *size, settings.seed, frugal, prune, constants, steady, double=False
     )
+
+
+def without_restated(settings: Settings) -> Settings:
+    """Unsets those of a preset's details that only restate its model's and its swarm's defaults.
+
+    They then give way to any other setting, and are no part of the run's identity.
+    """
+    if not (details := (preset := PRESETS[settings.preset]).details):
+        return settings
+    model = build(preset.values["model.name"])
+    swarm = inspect.signature(SWARMS[preset.values["search.method"]]).parameters
+    usual = {f"search.{name}": one.default for name, one in swarm.items()}
+    usual |= {f"model.{name}": size for name, size in model.sizes.items()}
+    own = [key for key in details if settings[owner_of(key)] == preset.values[owner_of(key)]]
+    unset: dict[str, Any] = {key: None for key in own if settings[key] == usual.get(key)}
+    if "search.space" in own:
+        sides = settings.search.space.items() - read_setting("search.space", model.space).items()
+        unset["search.space"] = {n: s for n, s in settings.search.space.items() if (n, s) in sides}
+    return settings | unset

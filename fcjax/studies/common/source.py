@@ -26,7 +26,7 @@ Data: TypeAlias = str | os.PathLike | pd.DataFrame | pd.Series | Record | None
 Inputs: TypeAlias = Data | Mapping[str, Data]
 
 # The data settings that also apply to a Record, which has been read already.
-_OF_ANY_RECORD = {"data.recoveries", "data.changes", "data.cell_groups"}
+_OF_ANY_RECORD = {"data.recoveries", "data.changes", "data.cell_groups", "data.others"}
 
 
 def place_of(data: Any) -> str:

@@ -11,16 +11,17 @@ from fcjax.ageing.changes import ChangeEffect, effects_of
 from fcjax.ageing.foresight import size_test
 from fcjax.ageing.result import Rates, Recovery
 from fcjax.ageing.status import Status, status_at
-from fcjax.blocks import metrics
 from fcjax.config.conflicts import asked
 from fcjax.data.schedule import Schedule
 from fcjax.errors import UserError
 from fcjax.forecast.fit import Fitted
+from fcjax.forecast.scoring.cases import persistence_scores
 from fcjax.forecast.scoring.evaluation import Evaluation, scores_of
 from fcjax.studies.common.job import Job, is_prognosis
 from fcjax.studies.common.source import changes_h
 from fcjax.studies.prognosis.designs import compare_designs, groups_of_cells
 from fcjax.studies.prognosis.outlook import Outlook, Planning, outlook
+from fcjax.studies.prognosis.untuned import Rivals, rivals_of
 from fcjax.studies.stacks.comparison import Comparison
 
 if TYPE_CHECKING:
@@ -61,7 +62,13 @@ class Result(Assessment):
     @functools.cached_property
     def planning(self) -> Planning | None:
         model = self.evaluation.fitted, self.evaluation.calibration
-        return self.outlook.planning(*model, self.job.steps) if self.outlook else None
+        of_health = self.job.fit.record.planned is None
+        return self.outlook.planning(*model, self.job.steps) if self.outlook and of_health else None
+
+    @functools.cached_property
+    def rivals(self) -> Rivals | None:
+        """Only a run with no life is about its model."""
+        return None if self.outlook else rivals_of(self.job, self.evaluation.fitted)
 
     @property
     def scores(self) -> dict[str, float]:
@@ -70,11 +77,6 @@ class Result(Assessment):
     @property
     def baseline(self) -> dict[str, float]:
         return persistence_scores(self.evaluation)
-
-
-def persistence_scores(evaluation: Evaluation) -> dict[str, float]:
-    """The errors of holding the last value, on the same hours as the forecasts."""
-    return metrics.point_scores(*evaluation.forecasts[["measured", "persistence"]].to_numpy().T)
 
 
 def succeeded(job: Job, outcome: Evaluation | Exception) -> Evaluation:
@@ -102,7 +104,14 @@ def _notes(job: Job, schedule: Schedule, ahead: Outlook | None) -> list[str]:
             )
     if record.target in ("voltage", "power") and not (record.cells or record.cell_voltages):
         notes.append("The number of cells is unknown. Set data.cells for rates in µV/h per cell.")
-    if schedule.duty < 1 and not record.in_a_cycle:
+    if len(job.settings.data.others) > len(job.fit.others):
+        notes.append("A log of data.others holds this record's own readings, and was left out.")
+    if (planned := job.fit.record.planned) is not None:
+        notes.append(
+            f"The forecast is of the readings themselves, from the planned {', '.join(planned)}. "
+            f"Past {planned.index[-1] + record.step_h:g} h, the last of the plan is held."
+        )
+    elif schedule.duty < 1 and not record.in_a_cycle:
         notes.append(f"Forecasts assume the stack goes on running {schedule.duty:.0%} of the time.")
     return notes
 

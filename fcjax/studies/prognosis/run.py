@@ -13,12 +13,13 @@ from fcjax.blocks.arrays import Floats
 from fcjax.config.catalogue import PRESETS
 from fcjax.config.settings import Settings
 from fcjax.errors import UserError
+from fcjax.forecast.scoring.cases import tune
 from fcjax.forecast.scoring.evaluation import evaluate
 from fcjax.runtime.checkpoint import can_store
 from fcjax.runtime.progress import Progress
 from fcjax.runtime.workdir import BOOKMARKS, read_marker
 from fcjax.studies.common.identity import identity_of, package_digest
-from fcjax.studies.common.job import make_job, tune
+from fcjax.studies.common.job import make_job, others_in
 from fcjax.studies.common.resume import PlannedRun
 from fcjax.studies.common.same_data import bookmarks_in, fingerprint, keep_bookmark
 from fcjax.studies.common.saved import load_model, save_model
@@ -89,7 +90,7 @@ def plan_forecast(
 
     return PlannedRun(
         settings,
-        identity_of(settings, data=fingerprint(job.record)),
+        identity_of(settings, data=fingerprint(job.record), **others_in(job)),
         job.source.files,
         execute,
         searched=[job.source] if job.search else [],

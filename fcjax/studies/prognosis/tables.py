@@ -17,6 +17,7 @@ from fcjax.studies.prognosis.outlook import Outlook
 from fcjax.studies.prognosis.page.life import lives_by_level
 from fcjax.studies.prognosis.page.rates import rates_by_name
 from fcjax.studies.prognosis.result import Result
+from fcjax.studies.prognosis.untuned import Rivals
 
 DATE_COLUMNS = ("q05_date", "q50_date", "q95_date")
 
@@ -62,6 +63,10 @@ def forecast_tables(result: Result) -> dict[str, pd.DataFrame]:
         **({"search": result.job.search.table()} if result.job.search else {}),
         **curves.tables_on(result.polarisation),
     }
+    if len(losses := result.evaluation.fitted.losses):
+        tables["training"] = pd.DataFrame({"step": np.arange(1, len(losses) + 1), "loss": losses})
+    if result.rivals:
+        tables["leads"] = result.rivals.by_lead.reset_index()
     return marked(tables, result.job.record.simulated)
 
 
@@ -90,12 +95,13 @@ def _change_summary(change: ChangeEffect) -> dict[str, Any]:
     return found
 
 
-def _search_summary(search: Search) -> dict[str, Any]:
+def _search_summary(search: Search, rivals: Rivals | None) -> dict[str, Any]:
     table = search.table()
     return {
         "method": search.method,
         "best": search.best,
         "best_loss": search.best_loss,
+        "untuned_rmse": rivals and rivals.untuned_rmse,
         "evaluations": len(table),
         "pruned": int((table["pruned"] & ~table["reused"]).sum()),
         "reused": int(table["reused"].sum()),
@@ -117,7 +123,7 @@ def forecast_summary(result: Result) -> dict[str, Any]:
         "scores": result.scores,
         "baseline": result.baseline,
         "features": {} if job.features is None else job.features.to_dict("index"),
-        "search": job.search and _search_summary(job.search),
+        "search": job.search and _search_summary(job.search, result.rivals),
         "rates": _rates_summary(result.rates),
         "changes": list(map(_change_summary, result.changes)),
         "group_comparisons": list(map(vars, result.group_comparisons)),

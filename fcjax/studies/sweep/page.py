@@ -2,30 +2,18 @@
 
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
 from fcjax.data.quantities import counted, figure
-from fcjax.forecast.scoring.compare import ranking
 from fcjax.report import style
 from fcjax.report.content import Plot, Report, Section, Table
-from fcjax.studies.common.study import Study
+from fcjax.report.latex import latex
+from fcjax.studies.common.comparison import ON_PAIRS, failures_in, ranking
+from fcjax.studies.common.study import Study, marked
 from fcjax.studies.sweep.run import SweepResult, plan_sweep
 
-# Scores are pooled over these; every other swept setting makes a contender of its own.
-POOLED = ("seed", "forecast.origin_h", "forecast.train_fraction")
-LINES_SHOWN, FAILURES_SHOWN = 12, 50
-
-
-def _contenders(sweep: SweepResult) -> pd.Series:
-    keys = [key for key in sweep.varied if key not in (*POOLED, "model.name")]
-
-    def name(case: pd.Series) -> str:
-        chosen = [f"{key.rpartition('.')[2]}={case[key]}" for key in keys if pd.notna(case[key])]
-        return ", ".join([case["model.name"], *chosen])
-
-    return sweep.table.apply(name, axis=1)
+LINES_SHOWN = 12
 
 
 def _lines(
@@ -46,80 +34,66 @@ def _lines(
     return Plot(name, caption, draw, simulated, 4.0)
 
 
-def _record_section(
-    sweep: SweepResult, cases: pd.DataFrame, ranked: pd.DataFrame, title: str, suffix: str
-) -> Section:
+def _record_section(sweep: SweepResult, record: str, errors: Table, suffix: str) -> Section:
+    cases = sweep.comparison.cases[sweep.comparison.cases["record"] == record]
     unit, simulated = cases["unit"].dropna().iloc[0], bool(cases["simulated"].eq(True).any())
 
-    def spread(row: pd.Series, name: str) -> str:
-        middle, low, high = (figure(row[f"{name}_{part}"]) for part in ("median", "min", "max"))
-        return middle if low == high else f"{middle} ({low} to {high})"
+    def leading(lines: pd.DataFrame) -> pd.DataFrame:
+        return lines[[name for name, *_ in errors.rows if name in lines][:LINES_SHOWN]]
 
-    rows = [
-        [
-            str(name),
-            spread(row, "rmse"),
-            spread(row, "crps"),
-            f"{row['coverage']:.0%}",
-            f"{row['failed']:.0f}",
-        ]
-        for name, row in ranked.iterrows()
-    ]
-    header = [title, f"RMSE ({unit})", f"CRPS ({unit})", "Coverage", "Failed"]
+    lines, labels = leading(sweep.comparison.by_horizon(record)), ("Hours ahead", f"RMSE ({unit})")
     parts: list[str | Table | Plot] = [
         "Scores are averaged over origins; the median and range are over seeds. A failed case "
         "counts as infinitely wrong.",
-        Table(header, rows, in_console=True),
+        errors,
+        _lines(f"horizon{suffix}", "Error against horizon.", lines, labels, simulated),
     ]
-
-    def by(rows: pd.DataFrame, along: str, value: str, how: str) -> pd.DataFrame:
-        joined = rows.join(cases["model"], on="case", how="inner")
-        lines = joined.pivot_table(value, along, "model", how)
-        return lines[[name for name in ranked.index if name in lines][:LINES_SHOWN]]
-
-    errors = np.sqrt(by(sweep.by_horizon, "lead_h", "mse", "mean"))
-    labels = ("Hours ahead (h)", f"RMSE ({unit})")
-    parts.append(_lines(f"horizon{suffix}", "Error against horizon.", errors, labels, simulated))
-    if sweep.convergence["case"].isin(cases.index).any():
-        curves = by(sweep.convergence, "generation", "loss", "median")
+    if len(searched := sweep.convergence.join(cases["model"], how="inner")):
+        lines = leading(searched.pivot_table("loss", "generation", "model", "median"))
         labels = ("Generation", f"Best validation RMSE ({unit})")
         parts.append(
-            _lines(f"convergence{suffix}", "Median convergence.", curves, labels, simulated)
+            _lines(f"convergence{suffix}", "Median convergence.", lines, labels, simulated)
         )
-    return Section(title, parts)
+    return Section(record, parts)
+
+
+def _simulated(sweep: SweepResult) -> bool:
+    return bool(sweep.table["simulated"].eq(True).any())
 
 
 def _report(sweep: SweepResult) -> Report:
-    table = sweep.table.assign(model=_contenders(sweep), seed=sweep.table.get("seed", 0))
-    # By what was asked for, since a case that failed may have no origin or unit.
-    origins = table.filter(["forecast.origin_h", "forecast.train_fraction"])
-    table["origin_h"] = origins.sum(axis=1)
-    failed, sections = table[table["error"].notna()], list[Section]()
-    answer = [f"{counted(len(table), 'case')} ran, and {len(failed):,} failed."]
-    targets = table.get("data.target", table["record"])
-    for (record, _), cases in table.groupby(["record", targets.rename("target")], sort=False):
-        if cases["rmse"].isna().all():
-            continue
-        ranked, unit = ranking(cases).sort_values("crps_median"), cases["unit"].dropna().iloc[0]
+    compared, sections, files = sweep.comparison, list[Section](), {}
+    failed = sweep.table["error"].count()
+    answer = [f"{counted(len(sweep.table), 'case')} ran, and {failed:,} failed."]
+    records = compared.counted.groupby("record", sort=False)
+    for (record, cases), errors in zip(records, compared.errors_tables(), strict=True):
+        ranked, unit = ranking(cases), cases["unit"].dropna().iloc[0]
         best = [
             f"the lowest median {name} is {figure(scores.min())} {unit}, from {scores.idxmin()}"
             for name, scores in (("RMSE", ranked["rmse_median"]), ("CRPS", ranked["crps_median"]))
         ]
         answer.append(f"On {record}, {'; '.join(best)}.")
-        suffix = f"_{len(sections) + 1}" * bool(sections)
-        sections.append(_record_section(sweep, cases, ranked, record, suffix))
-    if not sections:
+        suffix = f"_{len(sections) + 1}" if sections else ""
+        sections.append(_record_section(sweep, record, errors, suffix))
+    if sections:
+        sections.append(Section("Pair by pair", [ON_PAIRS, compared.pairs_table()]))
+        files["sweep.tex"] = f"{compared.latex()}\n{latex(*compared.errors_tables(by_origin=True))}"
+    else:
         answer.append("Nothing was measured after the origins, so there is nothing to compare.")
-    if len(failed):
-        causes = failed.groupby(["record", "error"], sort=False).size().head(FAILURES_SHOWN)
-        rows = [[record, error, str(count)] for (record, error), count in causes.items()]
-        sections.append(Section("Failed cases", [Table(["Record", "Cause", "Cases"], rows, True)]))
-    return Report("Sweep", bool(table["simulated"].eq(True).any()), answer, sections, [])
+    sections += failures_in(compared.cases)
+    return Report("Sweep", _simulated(sweep), answer, sections, [], files=files)
+
+
+def _tables(sweep: SweepResult) -> dict[str, pd.DataFrame]:
+    tables = {"forecasts": sweep.comparison.forecasts.reset_index(drop=True)}
+    if len(sweep.comparison.counted):
+        tables["pairs"] = sweep.comparison.pairs()
+    return {"sweep": sweep.table} | marked(tables, _simulated(sweep))
 
 
 def _summary(sweep: SweepResult) -> dict[str, Any]:
-    simulated, failed = sweep.table["simulated"].eq(True).any(), sweep.table["error"].count()
-    return {"data": {"simulated": simulated}, "cases": len(sweep.table), "failed": failed}
+    failed = sweep.table["error"].count()
+    return {"data": {"simulated": _simulated(sweep)}, "cases": len(sweep.table), "failed": failed}
 
 
-SWEEP = Study(plan_sweep, _report, lambda sweep: {"sweep": sweep.table}, _summary)
+SWEEP = Study(plan_sweep, _report, _tables, _summary)

@@ -11,24 +11,25 @@ import pandas as pd
 
 from fcjax.config.settings import Settings
 from fcjax.errors import UserError
-from fcjax.forecast.registry import code_version
-from fcjax.forecast.scoring.evaluation import FAILED, Evaluation, evaluate, scores_of
-from fcjax.runtime.devices import is_lost_process
+from fcjax.forecast.registry import BASELINES, code_version
+from fcjax.forecast.scoring.cases import Scored, error_text, run_cases, scored
 from fcjax.runtime.progress import Progress
-from fcjax.runtime.workdir import plain, read_marker
+from fcjax.runtime.workdir import read_marker
 from fcjax.studies.common.cache import Cache
+from fcjax.studies.common.comparison import Comparison
 from fcjax.studies.common.identity import digest, identity_of, short_hash
-from fcjax.studies.common.job import Job, make_job, tune
+from fcjax.studies.common.job import Job, make_job
 from fcjax.studies.common.resume import PlannedRun
 from fcjax.studies.common.same_data import fingerprint
 from fcjax.studies.common.source import Inputs, LoadedData, log_settings, read_source
-from fcjax.studies.prognosis.result import persistence_scores, succeeded
 from fcjax.studies.sweep.cases import Case, expand, named_records
 
 # Cases trained together, for each device. A kill loses at most one batch's unsaved work.
 CASES_PER_CPU, CASES_PER_ACCELERATOR = 8, 128
 
-Scored = dict[str, Any]  # what is stored of one case
+# Scores are pooled over these. Every other swept setting makes a contender of its own.
+ORIGINS = ["forecast.origin_h", "forecast.train_fraction"]
+POOLED = ("seed", *ORIGINS, "data.target")
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,12 +44,11 @@ class CaseData:
 @dataclass(frozen=True, eq=False)
 class SweepResult:
     settings: Settings
-    varied: tuple[str, ...]  # the table's columns that hold swept settings
+    comparison: Comparison
     # One row per case: record, simulated, unit, the swept settings, origin_h, the scores,
     # held_rmse, validation_loss, best.<hyperparameter>, and error if it failed.
     table: pd.DataFrame
-    by_horizon: pd.DataFrame  # case (the table's index), lead_h, mse
-    convergence: pd.DataFrame  # case, generation, loss
+    convergence: pd.DataFrame  # generation and loss, by the table's index
 
 
 def _read(settings: Settings, data: Inputs, progress: Progress) -> dict[Case, CaseData]:
@@ -112,43 +112,6 @@ def plan_sweep(settings: Settings, data: Inputs, progress: Progress) -> PlannedR
     )
 
 
-def _scored(job: Job, outcome: Evaluation | Exception) -> Scored:
-    row = {"simulated": job.record.simulated, "unit": job.record.unit, "origin_h": job.origin_h}
-    try:
-        evaluation = succeeded(job, outcome)
-    except Exception as error:
-        return _failure(error, **row)
-    squared = (evaluation.forecasts["forecast"] - evaluation.forecasts["measured"]) ** 2
-    row |= {
-        **scores_of(evaluation.forecasts),
-        "held_rmse": persistence_scores(evaluation)["rmse"],
-        "validation_loss": job.search and job.search.best_loss,
-        **{f"best.{k}": value for k, value in ((job.search and job.search.best) or {}).items()},
-    }
-    mse = pd.DataFrame(squared.to_numpy().reshape(-1, job.steps)).mean().to_numpy()
-    curve = job.search.curve() if job.search else ()
-    return plain({"row": row, "step_h": job.record.step_h, "mse": mse, "curve": curve})
-
-
-def _failure(error: Exception, **row: Any) -> Scored:
-    if is_lost_process(error) or isinstance(error, OSError):  # a full disk is no case's fault
-        raise error
-    return {"row": {**row, "error": str(error) if isinstance(error, UserError) else repr(error)}}
-
-
-def _run_batch(jobs: list[Job], folders: list[Path | None], progress: Progress) -> list[Scored]:
-    try:
-        tune(jobs, folders, progress)
-    except Exception as error:
-        failure = _scored(jobs[0], error)
-        pairs = zip(jobs, folders, strict=True)
-        return (
-            [failure] if len(jobs) == 1 else [_run_batch([j], [f], progress)[0] for j, f in pairs]
-        )
-    outcomes = evaluate(jobs[0].forecaster, [job.task() for job in jobs], jax.devices())
-    return list(map(_scored, jobs, outcomes))
-
-
 def _batches(cases: list[Case], waiting: list[int]) -> list[list[int]]:
     each = CASES_PER_CPU if jax.default_backend() == "cpu" else CASES_PER_ACCELERATOR
     size, by_model = jax.device_count() * each, defaultdict(list)
@@ -164,6 +127,8 @@ def _run(cases: dict[Case, CaseData], workdir: Path | None, progress: Progress) 
 
     def needs(case: Case) -> Any:
         known = code_version(case.settings.model.name) is not None
+        # Earlier stacks and a plan are read by the case itself, and may have changed.
+        known &= not (case.settings.data.others or case.settings.forecast.plan)
         return [identity_of(case.settings), cases[case].digest] if known else None
 
     cache = Cache(workdir, listed, needs)
@@ -176,34 +141,47 @@ def _run(cases: dict[Case, CaseData], workdir: Path | None, progress: Progress) 
                 job = _job(listed[index], cases[listed[index]])
                 by_forecaster[job.forecaster][index] = job
             except Exception as error:
-                cache.add(index, _failure(error), failed=True)
+                cache.add(index, {"row": {"error": error_text(error)}}, failed=True)
         for jobs in by_forecaster.values():
             places = [folders.get(listed[index]) for index in jobs]
-            scores = _run_batch(list(jobs.values()), places, progress)
-            for index, scored in zip(jobs, scores, strict=True):
-                cache.add(index, scored, failed="error" in scored["row"])
+            outcomes = run_cases(list(jobs.values()), places, progress, jax.devices())
+            for index, result in zip(jobs, map(scored, jobs.values(), outcomes), strict=True):
+                cache.add(index, result, failed=bool(result["row"]["error"]))
         finished += len(batch)
     progress("Sweeping", finished, len(cases))
     return cache.results
 
 
+def _keys(name: str, case: Case) -> dict[str, Any]:
+    """A case's place in the comparison. By what was asked for, since a failure has no origin."""
+    varied = {key: value for key, value in case.varied.items() if value is not None}
+    chosen = [f"{k.rpartition('.')[2]}={v}" for k, v in varied.items() if k not in POOLED]
+    return {
+        "model": ", ".join([case.settings.model.name, *chosen[1:]]),
+        "record": ", ".join([name, *filter(None, [varied.get("data.target")])]),
+        "device": "",
+        "origin_h": sum(case.settings[key] or 0 for key in ORIGINS),
+        "seed": case.settings.seed,
+    }
+
+
 def _gather(settings: Settings, cases: dict[Case, CaseData], results: list[Scored]) -> SweepResult:
-    rows, errors, curves = [], [], []
-    for index, (case, scored) in enumerate(zip(cases, results, strict=True)):
-        source = cases[case].source
-        name = case.record or (source.content.name if isinstance(source, LoadedData) else "record")
-        rows.append({"record": name, **case.varied, **scored["row"]})
-        errors += [(index, scored["step_h"] * n, e) for n, e in enumerate(scored.get("mse", []), 1)]
-        curves += [(index, n, loss) for n, loss in enumerate(scored.get("curve", []), 1)]
-    if all("error" in row for row in rows):
-        raise UserError(f"Every case of the sweep failed. The first said: {rows[0]['error']}")
-    table = pd.DataFrame(rows)
-    table["error"] = table.pop("error") if "error" in table else None
-    scores = [name for name in (*FAILED, "held_rmse", "validation_loss") if name in table]
-    return SweepResult(
-        settings,
-        tuple(next(iter(cases)).varied),
-        table.astype(dict.fromkeys(scores, float)),
-        pd.DataFrame(errors, columns=["case", "lead_h", "mse"]).astype({"mse": float}),
-        pd.DataFrame(curves, columns=["case", "generation", "loss"]).astype({"loss": float}),
-    )
+    if all(errors := [one["row"]["error"] for one in results]):
+        raise UserError(f"Every case of the sweep failed. The first said: {errors[0]}")
+    names = [
+        case.record
+        or (read.source.content.name if isinstance(read.source, LoadedData) else "record")
+        for case, read in cases.items()
+    ]
+    keys = pd.DataFrame(map(_keys, names, cases))
+    found = pd.Series([one["row"].get("origin_h") for one in results], dtype=float)
+    asked = [keys["record"], keys["origin_h"]]
+    keys["origin_h"] = found.groupby(asked).transform("first").fillna(keys["origin_h"])
+    comparison = Comparison.of(keys, results, BASELINES[0], settings.seed)
+    swept = pd.DataFrame({"record": names}).join(pd.DataFrame(case.varied for case in cases))
+    table = swept.assign(origin_h=found).join(comparison.cases.drop(columns=keys))
+    table["error"] = table.pop("error")
+    curves = pd.Series([one.get("curve", []) for one in results]).explode().dropna().astype(float)
+    convergence = curves.to_frame("loss").assign(generation=curves.groupby(level=0).cumcount() + 1)
+    numbers = dict.fromkeys(table.filter(["held_rmse", "validation_loss"]), float)
+    return SweepResult(settings, comparison, table.astype(numbers), convergence)

@@ -1,9 +1,12 @@
 """Chooses and orders the sections of a forecast's report."""
 
-from fcjax.report.content import Report
-from fcjax.report.search import search_section
+from dataclasses import replace
+
+from fcjax.data.quantities import heading
+from fcjax.report.content import Report, Section, Table
+from fcjax.report.search import search_section, search_sentences
 from fcjax.studies.curves import study as curves
-from fcjax.studies.prognosis.page import forecast, life, rates
+from fcjax.studies.prognosis.page import forecast, life, rates, training
 from fcjax.studies.prognosis.page.decisions import decision_sections, decision_sentences
 from fcjax.studies.prognosis.page.evidence import evidence_section
 from fcjax.studies.prognosis.page.status import (
@@ -30,6 +33,14 @@ def prognosis_report(known: Assessment) -> Report | None:
     return Report(f"Prognosis: {record.name}", record.simulated, answer, [], [], status.findings)
 
 
+def _ageing_aside(result: Result) -> Section:
+    """The findings and rates of a training run, none of which its console prints."""
+    section = rates.rates_section(result)
+    found = [f"{heading(each.kind)} {each.text}" for each in result.status.findings]
+    quiet = [replace(p, in_console=False) if isinstance(p, Table) else p for p in section.parts]
+    return replace(section, parts=[*found, *rates.rate_sentences(result), *quiet])
+
+
 def forecast_report(result: Result) -> Report:
     """The whole page: a prognosis where the run has an outlook, and otherwise a plain forecast."""
     record, ahead, notes = result.job.record, result.outlook, list(result.notes)
@@ -37,8 +48,10 @@ def forecast_report(result: Result) -> Report:
     tuning = [
         search_section(result.job.search, record.unit, record.simulated),
         forecast.features_section(result),
+        training.training_section(result),
+        training.attention_section(result),
     ]
-    coming = forecast.forecast_sentence(result)
+    coming, findings = forecast.forecast_sentence(result), result.status.findings
     if ahead and (prognosis := prognosis_report(result)):
         title, answer, notes = prognosis.title, [*prognosis.answer, coming], [*notes, *ahead.notes]
         sections = [
@@ -54,9 +67,11 @@ def forecast_report(result: Result) -> Report:
         ]
     else:
         title = f"{forecast.model_name(result)} forecast: {record.name}"
-        answer = [*decision_sentences(result), coming, *rates.rate_sentences(result)]
-        sections = [opening, forecast.forecast_section(result), *tuning]
-        sections += [*decision_sections(result), rates.rates_section(result)]
+        answer = [*search_sentences(result.job.search, forecast.model_name(result)), coming]
+        answer += decision_sentences(result)
+        sections = [tuning[0], forecast.forecast_section(result), training.lead_section(result)]
+        sections += [*tuning[1:], opening, *decision_sections(result), _ageing_aside(result)]
+        findings = ()
     shown = [section for section in sections if section]
-    report = Report(title, record.simulated, answer, shown, notes, result.status.findings)
+    report = Report(title, record.simulated, answer, shown, notes, findings)
     return curves.report_on(result.polarisation, report) if result.polarisation else report

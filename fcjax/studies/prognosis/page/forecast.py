@@ -24,10 +24,12 @@ def forecast_sentence(result: Result) -> str:
     error, persistence = result.scores["rmse"], result.baseline["rmse"]
     if np.isfinite(error):
         ratio = f": {error / persistence:.2f} times that" if persistence > 0 else ", against that"
+        untuned = result.rivals and result.rivals.untuned_rmse
+        beside = f" Untuned, it is {quantity(untuned, unit)}." if isinstance(untuned, float) else ""
         return (
             f"Forecasting {ahead} from {hours(job.origin_h, axis)} on, the RMSE is "
             f"{quantity(error, unit)}{ratio} of holding the last value "
-            f"({quantity(persistence, unit)})."
+            f"({quantity(persistence, unit)}).{beside}"
         )
     last = result.evaluation.forecasts.iloc[job.steps - 1]
     return (
@@ -78,7 +80,7 @@ def _with_gaps(forecasts: pd.DataFrame, steps: int) -> pd.DataFrame:
 
 
 def forecast_section(result: Result) -> Section:
-    job, record = result.job, result.job.record
+    job, record = result.job, result.job.fit.record
 
     def draw(axes: Axes) -> None:
         rows = _with_gaps(result.evaluation.forecasts, job.steps)
