@@ -75,6 +75,7 @@ RESULTS = {
     "learn_priors": lambda: table("fuel_cell.csv")["error"].max() < 0.3,
     "life_coverage": a_life_lies_in_its_interval,
     "main_job": lambda: 0.8 < float(text("simulated*.txt")) < 1.1,
+    "own_network": lambda: table("scores.csv").set_index("model")["crps"].idxmin() == "network",
     "phm_challenge": lambda: numbers(r"(\d) of 5", "table.md")[0] >= 3,
     "pretrain": pretraining_moves_the_weights,
     "rate_coverage": lambda: stored("simulate_stack_400.json")[0]["median error"] < 0.15,

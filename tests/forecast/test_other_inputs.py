@@ -24,7 +24,7 @@ SMALL = {
 def test_thirty_hours_are_enough_after_three_other_stacks():
     model, others = fcjax.from_module(Net(), 24, 12), [wave(seed) for seed in (1, 2, 3)]
     alone, taught = (fcjax.fit_at(model, wave(0), 30, others=given) for given in ((), others))
-    assert error_of(taught, 30) < min(0.003, error_of(alone, 30) / 2)
+    assert error_of(taught, 30) < min(0.002, 0.7 * error_of(alone, 30))
     with pytest.raises(fcjax.UserError, match="seen its future"):
         fcjax.forecast_at(taught, wave(2), 300, 12)
 
@@ -60,7 +60,7 @@ def test_a_run_takes_other_logs_and_a_search_on_top(tmp_path):
         log[: 400 if seed else 150].to_csv(tmp_path / f"stack_{seed}.csv", index=False)
     settings = {"search.ants": 2, "search.generations": 1, "forecast.horizon_h": 12}
     done = fcjax.run(tmp_path / "stack_0.csv", "esn", settings | {"data.others": str(tmp_path)})
-    assert len(done.outcome.evaluation.fitted.seen) == 2 and "was left out" in done.html
+    assert len(done.outcome.evaluation.fitted.seen) == 2 and "stack_1, stack_2" in done.html
     with pytest.raises(fcjax.UserError, match="does not train"):
         fcjax.run(tmp_path / "stack_0.csv", "prognosis", {"data.others": str(tmp_path)})
 

@@ -122,7 +122,7 @@ def read_source(
     refuse_beside(data, settings, "data.path", "data.simulator")
     if isinstance(data, Record):
         for key in set(asked(settings, "data.")) - _OF_ANY_RECORD:
-            if settings[key] not in ((), getattr(data, key.removeprefix("data."), None)):
+            if settings[key] not in (None, (), getattr(data, key.removeprefix("data."), None)):
                 raise UserError(f"A Record has been read already, so give {key} to read_record.")
         return LoadedData(data)
     data = settings.data.path if data is None else data

@@ -13,7 +13,7 @@ from fcjax.ageing.result import Rates, Recovery
 from fcjax.ageing.status import Status, status_at
 from fcjax.config.conflicts import asked
 from fcjax.data.schedule import Schedule
-from fcjax.errors import UserError
+from fcjax.errors import UserError, listing
 from fcjax.forecast.fit import Fitted
 from fcjax.forecast.scoring.cases import persistence_scores
 from fcjax.forecast.scoring.evaluation import Evaluation, scores_of
@@ -104,8 +104,9 @@ def _notes(job: Job, schedule: Schedule, ahead: Outlook | None) -> list[str]:
             )
     if record.target in ("voltage", "power") and not (record.cells or record.cell_voltages):
         notes.append("The number of cells is unknown. Set data.cells for rates in µV/h per cell.")
-    if len(job.settings.data.others) > len(job.fit.others):
-        notes.append("A log of data.others holds this record's own readings, and was left out.")
+    if job.settings.data.others:
+        names = listing([other.name for other in job.fit.others], 6) or "none of data.others"
+        notes.append(f"It also trained on {names}. A log with this record's readings is left out.")
     if (planned := job.fit.record.planned) is not None:
         notes.append(
             f"The forecast is of the readings themselves, from the planned {', '.join(planned)}. "
