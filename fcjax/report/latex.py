@@ -1,4 +1,4 @@
-"""A report's tables in LaTeX."""
+"""Tables in LaTeX."""
 
 import pandas as pd
 
