@@ -45,6 +45,7 @@ setup(
         "rich>=14.0.0",
         "scipy>=1.15.2",  # before that, a running median could be wrong
         "threadpoolctl>=3.5.0",
+        "xlsxwriter>=3.2.0",
     ],
     extras_require={
         "mdf": ["asammdf>=8.0"],

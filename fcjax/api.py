@@ -7,7 +7,7 @@ import os
 import pkgutil
 import platform
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -25,9 +25,10 @@ from fcjax.data.quantities import printable
 from fcjax.errors import UserError
 from fcjax.report.content import Report
 from fcjax.report.page import render_page
+from fcjax.report.workbook import write_workbook
 from fcjax.runtime.devices import describe, is_chief
 from fcjax.runtime.progress import Progress, no_progress
-from fcjax.runtime.workdir import claim, plain, write_csv, write_json, write_text
+from fcjax.runtime.workdir import WORKBOOK, claim, plain, write_csv, write_json, write_text
 from fcjax.studies.common.cache import library_versions
 from fcjax.studies.common.history import RunHistory
 from fcjax.studies.common.news_page import with_news
@@ -87,7 +88,8 @@ class Run:
 
     @functools.cached_property
     def report(self) -> Report:
-        return with_news(self._study.report(self.outcome), self.history)
+        report = with_news(self._study.report(self.outcome), self.history)
+        return replace(report, head=[*self.settings.report.details.items(), *report.head])
 
     @functools.cached_property
     def figures(self) -> dict[str, Figure]:
@@ -119,6 +121,7 @@ def _write(done: Run, folder: Path) -> None:
         (folder / "duty.csv").unlink(missing_ok=True)
     for name, table in done.tables.items():
         write_csv(folder / f"{name}.csv", table)
+    write_workbook(folder / WORKBOOK, done.report, done.tables)
     for name, text in {**done.report.files, "report.html": done.html}.items():
         write_text(folder / name, text)
     for plot in done.report.plots:

@@ -5,68 +5,83 @@ import logging
 import os
 import signal
 import sys
+import textwrap
 import warnings
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from absl import flags
-
 from fcjax import __version__
-from fcjax.config.catalogue import PRESETS, SETTINGS
-from fcjax.config.resolve import read_setting, resolve
+from fcjax.config.catalogue import PRESETS, SETTINGS, keys_of
+from fcjax.config.resolve import load_config, read_setting, resolve
 from fcjax.config.settings import Settings
 from fcjax.data.quantities import printable
-from fcjax.errors import UserError, suggestion
+from fcjax.errors import UserError
 from fcjax.runtime.cores import usable_cores
 
-USAGE = f"""fcjax {__version__} forecasts how PEM fuel cell stacks age.
+WIDTH = 80
+USAGE = "usage: fcjax PRESET [LOG] [--KEY=VALUE ...] [--workdir=DIR]"
+HELP = f"""fcjax {__version__} forecasts how PEM fuel cell stacks age.
 
-usage: fcjax --config=PRESET [--config.KEY=VALUE ...] [--workdir=DIR]
-  e.g. fcjax --config=prognosis --config.data.path=my_log.csv
+{USAGE}
 
-PRESET is a config file, or one of: {", ".join(PRESETS)}.
-DIR gets the outputs. Unset, it is runs/<preset>-<hash>, so the same command resumes.
-"""
+  fcjax inspect my_log.csv                          what is read from a log
+  fcjax prognosis my_log.csv --life.target_h=5000   its rate, life and verdict
+  fcjax fleet logs/                                 many stacks, compared
+  fcjax prognosis --help                            the keys of one preset
+
+PRESET is a config file, or one of:
+{textwrap.fill(", ".join(PRESETS), WIDTH, initial_indent="  ", subsequent_indent="  ")}
+LOG is a file, a folder or a quoted glob. Unset, it is a simulated stack.
+DIR gets the outputs. Unset, it is runs/<preset>-<hash>, so a rerun resumes.
+
+Also: fcjax --config=PRESET --config.data.path=LOG --config.KEY=VALUE
+--helpfull lists the keys of all presets, and --version gives the version."""
+ASKS_FOR_HELP = {"--help", "-h", "--helpfull"}
 LOST_PROCESS = (
     "Another process of the cluster stopped, or cannot be reached. Start them all again with the "
     "same command to resume from the last checkpoint."
 )
 
 
-def _help() -> str:
-    lines = []
-    for key, setting in SETTINGS.items():
-        default = "" if setting.default in (None, (), {}) else f" (default {setting.default})"
-        lines.append(f"  {key:<24}{setting.meaning}{default}")
-    return "\n".join([USAGE, "KEY is one of:", *lines])
+def _help(arguments: Sequence[str]) -> str:
+    """One screen on the command or, if the arguments name a preset, that preset's keys."""
+    name, *_ = _parse([text for text in arguments if text not in ASKS_FOR_HELP])
+    if not name and "--helpfull" not in arguments:
+        return HELP
+    preset = load_config(name).preset if name else None
+    lines = [USAGE.replace("PRESET", printable(name or "PRESET")), "", "KEY is one of:"]
+    for key in keys_of(preset) if preset else SETTINGS:
+        setting = SETTINGS[key]
+        value = PRESETS[preset].values.get(key, setting.default) if preset else setting.default
+        default = "" if value in (None, (), {}) else f" (default {value})"
+        line = f"  {key:<23} {setting.meaning}{default}"
+        lines.append(textwrap.fill(line, WIDTH, subsequent_indent=26 * " "))
+    return "\n".join(lines)
 
 
-def _parse(arguments: Sequence[str]) -> tuple[Any, dict[str, Any], str | None]:
-    """The config's name, the changes to it, and the workdir."""
-    values = flags.FlagValues()
-    # Any --config.KEY is a flag, since a config file may register a model with keys of its own.
-    typed = [text.lstrip("-").partition("=")[0] for text in arguments if text.startswith("-")]
-    keys = {*SETTINGS, *(name[7:] for name in typed if name.startswith("config."))}
-    for name in ("config", "workdir", *(f"config.{key}" for key in keys)):
-        flags.DEFINE_string(name, None, "See --help.", flag_values=values)
-    try:
-        extra = values(["fcjax", *arguments])[1:]
-    except flags.UnrecognizedFlagError as error:
-        hint = suggestion(error.flagname, values).replace("mean ", "mean --")
-        raise UserError(f"There is no flag --{error.flagname}.{hint} --help lists them.") from None
-    except flags.Error as error:
-        raise UserError(f"{error}. Write it as --config.KEY=VALUE.") from None
-    if extra:
+def _parse(arguments: Sequence[str]) -> tuple[str, dict[str, str], str | None]:
+    """The config's name, the changes to it, and the workdir. `resolve` checks the keys."""
+    flags, words, rest = {}, list[str](), iter(arguments)
+    for text in rest:
+        if text == "--":
+            words += rest
+        elif not text.startswith("-"):
+            words.append(text)
+        else:
+            flag, equals, value = text.partition("=")
+            if not equals and (value := next(rest, "--")).startswith("--"):
+                raise UserError(f"{flag} has no value. Write it as {flag}=VALUE.")
+            flags[flag.lstrip("-").removeprefix("config.")] = value
+    for key in ("config", "data.path"):
+        if words and key not in flags:
+            flags[key] = words.pop(0)
+    if words:
         raise UserError(
-            f"{extra[0]!r} belongs to no flag. Give a log as --config.data.path=FILE, and quote a "
-            "glob or a value with spaces."
+            f"{words[0]!r} belongs to no flag. Give one log, folder or glob, and quote a glob or "
+            "a value with spaces."
         )
-    if not values["config"].value:
-        raise UserError(f"--config is missing.\n\n{USAGE}")
-    changes = {
-        key: values[f"config.{key}"].value for key in keys if values[f"config.{key}"].present
-    }
-    return values["config"].value, changes, values["workdir"].value or None
+    name, workdir = flags.pop("config", ""), flags.pop("workdir", None)
+    return name, flags, workdir or None
 
 
 def _execute(name: str, changes: dict[str, str], settings: Settings, workdir: str | None) -> None:
@@ -108,18 +123,23 @@ def _interrupt(number: int, frame: object) -> NoReturn:
 
 def main(arguments: Sequence[str]) -> int:
     """Runs the command and gives its exit status."""
-    if {"--help", "-h", "--helpfull", "--version"} & set(arguments):
-        print(__version__ if "--version" in arguments else _help())
-        return 0
     settings = Settings()
     try:
+        if "--version" in arguments or ASKS_FOR_HELP & set(arguments):
+            print(__version__ if "--version" in arguments else _help(arguments), flush=True)
+            return 0
         name, changes, workdir = _parse(arguments)
+        if not name:
+            raise UserError(f"The preset is missing. --help lists them.\n{USAGE}")
         if "jax" not in sys.modules and "device_count" not in os.environ.get("XLA_FLAGS", ""):
             # Before a config file runs, since its first array would leave JAX with one device.
             devices = read_setting("runtime.devices", changes.get("runtime.devices"))
             os.environ.setdefault("JAX_NUM_CPU_DEVICES", str(devices or usable_cores()))
         settings = resolve(name, changes)
         _execute(name, changes, settings, workdir)
+    except BrokenPipeError:  # the reader has all it wants, and Python would complain on exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
     except (UserError, OSError) as error:
         message, status = str(error), 1
     except KeyboardInterrupt as interrupt:

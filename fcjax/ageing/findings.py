@@ -4,17 +4,20 @@ A finding is a function and a line in FINDERS. `fcjax.data.findings.KINDS` says 
 """
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from fcjax.ageing.cells import cell_levels, cell_sign
+from fcjax.ageing.leads import NEAR_A_BEND, NEAR_A_STEP, changed_near, signal_onsets
 from fcjax.ageing.rates import MIN_SHIFT_SHARE, clock_h
 from fcjax.ageing.result import Rates
 from fcjax.ageing.series import LONGEST_DIP_H, MIN_POINTS
 from fcjax.blocks.robust import robust_sd
+from fcjax.data import quantities
 from fcjax.data.findings import Finding, most_serious_first
-from fcjax.data.quantities import quoted_size, quoted_unit
+from fcjax.data.quantities import figure, in_a_list, quoted_size, units_of
 from fcjax.data.record import YEAR_H, Record, one_of
 
 MOST_NAMED = 3  # cells or shifts
@@ -34,6 +37,11 @@ PARTLY = 0.8  # a shift with less than this share left has healed in part
 SEASON_YEARS = (0.08, 1.25)  # the lengths of record in which a season can pass for ageing
 # A longer test whose rate cannot be told from zero has shown that the stack hardly ages.
 LONG_TEST_H = 1000.0
+
+
+def _clock_time(past: Record, time_h: float) -> str:
+    """A time, which is said to be the clock's where the age is far from it."""
+    return quantities.hours(time_h, past.axis) + (" on the log's clock" if past.in_a_cycle else "")
 
 
 def cell_failing(past: Record, rates: Rates) -> Iterator[Finding]:
@@ -153,7 +161,6 @@ def poor_fit(past: Record, rates: Rates) -> Iterator[Finding]:
 def step(past: Record, rates: Rates) -> Iterator[Finding]:
     """The largest shifts of level that are neither ageing nor a recovery."""
     shifts = sorted(rates.events.shifts, key=lambda shift: -abs(shift.size))
-    clock = " on the log's clock" if past.in_a_cycle else ""  # where the age is far from it
     for shift in shifts[:MOST_NAMED]:
         how = f"over about {shift.ramp_h:g} {past.axis}" if shift.ramp_h else "at once"
         if not shift.left:
@@ -172,10 +179,9 @@ def step(past: Record, rates: Rates) -> Iterator[Finding]:
         if shift is shifts[0] and len(shifts) > MOST_NAMED:
             since += f" The record has {len(shifts)} such shifts."
         text = (
-            f"At {shift.time_h:,.6g} {past.axis}{clock} the level got "
+            f"At {_clock_time(past, shift.time_h)} the level got "
             f"{quoted_size(past, shift.size)} "
-            f"{'worse' if shift.size > 0 else 'better'} {how}, for no reason that the log shows. "
-            f"{since}"
+            f"{'worse' if shift.size > 0 else 'better'} {how}. {since}"
         )
         yield Finding("step", shift.time_h, None, text)
 
@@ -184,7 +190,7 @@ def break_in(past: Record, rates: Rates) -> Iterator[Finding]:
     """A new stack that gained before it began to age."""
     if rates.break_in_end_h is None or rates.break_in_gain is None:
         return
-    gain = f"{rates.break_in_gain:.3g} {past.unit}".strip()
+    gain = quoted_size(past, rates.break_in_gain)
     end = f"{rates.break_in_end_h:,.0f} {past.axis}"
     if rates.break_in_end_h < past.end_h:
         told = f"The stack broke in until {end}, and improved by {gain}."
@@ -198,12 +204,11 @@ def rate_changed(past: Record, rates: Rates) -> Iterator[Finding]:
     """Ageing that has sped up or slowed down."""
     if rates.changed_h is None or rates.before is None:
         return
-    factor, unit = quoted_unit(past)
-    before, now = (factor * rate.per_h for rate in (rates.before, rates.present))
+    units, before, now = units_of(past), rates.before.per_h, rates.present.per_h
     text = (
-        f"Ageing {'sped up' if now > before else 'slowed'} near {rates.changed_h:,.0f} "
-        f"{past.axis}: the irreversible rate was {before:.3g} {unit} before that, and is "
-        f"{now:.3g} now."
+        f"Ageing {'sped up' if now > before else 'slowed'} near "
+        f"{_clock_time(past, rates.changed_h)}: the irreversible rate was {units.rate(before)} "
+        f"before that, and is {figure(units.of_rate[0] * now)} now."
     )
     yield Finding("rate_changed", rates.changed_h, None, text)
 
@@ -222,7 +227,7 @@ def season_unknown(past: Record, rates: Rates) -> Iterator[Finding]:
 
 def too_short(past: Record, rates: Rates) -> Iterator[Finding]:
     """A test that has not yet run long enough to show its irreversible rate."""
-    rate, length = rates.irreversible, f"{past.run_h:,.4g} {past.axis}"
+    rate, length = rates.irreversible, quantities.hours(past.run_h, past.axis)
     if rates.maybe_reversible:
         text = (
             f"The test is too short to tell lasting loss from reversible: its {length} under "
@@ -252,6 +257,21 @@ FINDERS: tuple[Callable[[Record, Rates], Iterable[Finding]], ...] = (
 )
 
 
+def _with_leads(past: Record, findings: list[Finding]) -> Iterator[Finding]:
+    """The findings, in which each step and change of rate names the signals that changed then."""
+    near = {"step": NEAR_A_STEP, "rate_changed": NEAR_A_BEND}
+    onsets = signal_onsets(past) if any(each.kind in near for each in findings) else {}
+    for each in findings:
+        if each.kind in near and (
+            names := changed_near(past, onsets, each.time_h, near[each.kind])
+        ):
+            listed, more = list(names[:MOST_NAMED]), len(names) - MOST_NAMED
+            listed += [f"{more} more"] if more > 0 else []
+            lead = f"{in_a_list(listed)} changed at about that time: a lead, not a proven cause."
+            each = replace(each, text=f"{each.text} {lead}", along_with=names)
+        yield each
+
+
 def findings_of(past: Record, rates: Rates) -> tuple[Finding, ...]:
     """What happened in a test, the most serious first.
 
@@ -260,9 +280,9 @@ def findings_of(past: Record, rates: Rates) -> tuple[Finding, ...]:
         rates: What `degradation_rates` gives for it.
 
     Returns:
-        Each finding, with its `kind`, `time_h`, `subject` and `text`.
+        Each finding, with its `kind`, `time_h`, `subject`, `text` and `along_with`.
     """
     found = [finding for finder in FINDERS for finding in finder(past, rates)]
     failing = {each.subject for each in found if each.kind == "cell_failing"}
     found = [each for each in found if each.kind != "cell_faster" or each.subject not in failing]
-    return most_serious_first([*past.findings, *found])
+    return most_serious_first([*past.findings, *_with_leads(past, found)])

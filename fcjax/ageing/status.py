@@ -109,6 +109,11 @@ class Status:
         return status_at(record, record.end_h, self.plan, priors=self.priors) if record else None
 
     @property
+    def stacks(self) -> list["Status"]:
+        """This stack, and then each one before it."""
+        return [self, *(self.earlier.stacks if self.earlier else ())]
+
+    @property
     def trough(self) -> float:
         """The reversible loss that builds up by the end of a usual run between recoveries."""
         now = self.rates.posterior
@@ -118,6 +123,17 @@ class Status:
     @functools.cached_property
     def findings(self) -> tuple[Finding, ...]:
         return findings_of(self.past, self.rates)
+
+    @property
+    def straight_line(self) -> np.poly1d:
+        """The least-squares line of health against the hours under load, as a spreadsheet's."""
+        read = np.isfinite(self.past.values)
+        return np.poly1d(np.polyfit(self.past.read_h[read], self.past.values[read], 1))
+
+    @property
+    def straight_line_per_h(self) -> float:
+        """That line's rate. A loss is positive."""
+        return float(-self.sign * self.straight_line[1])
 
     def loss_percent(self, level: float) -> float | None:
         initial = self.initial.value

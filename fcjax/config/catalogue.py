@@ -31,6 +31,20 @@ SECTIONS = [*SHARED, *dict.fromkeys(one for preset in PRESETS.values() for one i
 SETTINGS = {"seed": SEED} | {key: one for each in SECTIONS for key, one in each.keys.items()}
 
 
+def keys_of(name: str) -> list[str]:
+    """The keys that a preset reads, as long as it keeps its own model."""
+    preset = PRESETS[name]
+    unread, read = (*preset.unread, "model.path"), preset.read
+    if "model.name" in preset.values and not read:
+        own = settings_of(preset.values["model.name"])
+        read = tuple(f"model.{setting}" for setting in ("name", *own))
+        # Only a model that is trained on the record has a search, and sensors to choose.
+        is_trained = "learning_rate" in own or "ridge" in own
+        unread += ("model.",) if is_trained else ("model.", "search.", "features.", "forecast.plan")
+    keys = [key for section in (*SHARED, *preset.sections) for key in section.keys]
+    return [key for key in (*keys, "seed") if key in read or not key.startswith(unread)]
+
+
 def _number_or_word(value: Any) -> Any:
     try:
         return number()(value)

@@ -26,6 +26,8 @@ def preset(name: str) -> ConfigDict:
     >>> preset("ensaco").search.ants
     20
     """
+    if name not in PRESETS and Path(name).suffix:
+        raise UserError(f"A preset comes before the log, as in: fcjax prognosis {name}")
     if name not in PRESETS:
         raise UserError(
             f"There is no preset {name!r}.{suggestion(name, PRESETS)} "

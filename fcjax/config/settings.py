@@ -7,6 +7,7 @@ from fcjax.config.sections import Section, Setting, setting
 from fcjax.config.values import (
     axes,
     cell_groups,
+    details,
     hours,
     moments,
     names,
@@ -185,6 +186,7 @@ class LifeSettings(Section, prefix="life"):
     threshold = setting(several(number()), (), "End-of-life thresholds, as absolute values")
     cell_threshold = setting(number(), None, "End of life when any one cell reaches this voltage")
     target_h = setting(positive, None, "A required life, in hours under load from its start")
+    rate_limit = setting(positive, None, "The most irreversible loss allowed, in µV/h per cell")
     initial = setting(number(), None,
         "The initial value. Unset: the median of hours 1-5 under load, or the level after break-in")
     prior = setting(text, None,
@@ -197,6 +199,10 @@ class LifeSettings(Section, prefix="life"):
         """Those at which life ends. With no threshold of any kind, it ends at 10 %."""
         has_other = self.threshold or self.cell_threshold is not None
         return self.loss_percent or (() if has_other else (10.0,))
+
+
+class ReportSettings(Section, prefix="report"):
+    details: dict = setting(details, {}, "Lines for the page's head: 'Serial=1042;Protocol=FC-DLC'")
 
 
 class RuntimeSettings(Section, prefix="runtime"):
@@ -218,6 +224,7 @@ class Settings(dict[str, Any]):
         self.model = ModelSettings(self)
         self.search = SearchSettings(self)
         self.life = LifeSettings(self)
+        self.report = ReportSettings(self)
         self.runtime = RuntimeSettings(self)
 
     @property

@@ -7,7 +7,7 @@ import math
 import numbers
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from datetime import datetime
 from typing import Any, TypeVar
 
@@ -126,6 +126,17 @@ def cell_groups(value: Any) -> dict[str, list[str]]:
         return list(map(str, range(first, last + 1))) or [cell]
 
     return {name: [one for cell in cells for one in each(cell)] for name, cells in groups.items()}
+
+
+def details(value: Any) -> dict[str, str]:
+    """Such as `Serial=1042;Protocol=FC-DLC`, or a dict."""
+    if isinstance(value, Mapping):
+        return {str(name): str(line) for name, line in value.items()}
+    pairs = [part.partition("=") for part in str(value).split(";") if part.strip()]
+    lines = {name.strip(): line.strip() for name, equals, line in pairs if equals and name.strip()}
+    if len(lines) < len(pairs):
+        raise ValueError("names with their text, each name once, as in Serial=1042;Protocol=FC-DLC")
+    return lines
 
 
 def spans(value: Any) -> tuple[tuple[float, float], ...]:

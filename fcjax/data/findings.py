@@ -28,6 +28,7 @@ class Finding:
     time_h: float  # when it began, on the log's clock
     subject: str | None  # a column's name, as in the header
     text: str  # a sentence or two
+    along_with: tuple[str, ...] = ()  # for a step or a change of rate: what else changed then
 
 
 def most_serious_first(findings: Iterable[Finding]) -> tuple[Finding, ...]:

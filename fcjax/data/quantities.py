@@ -1,15 +1,26 @@
 """Numbers and users' text, made fit to show; and rates in the units that engineers quote."""
 
 import math
+import re
+from dataclasses import dataclass
 
+from fcjax.data.direction import health_sign
 from fcjax.data.record import Record, day_after, one_of
 
 TO_MICRO = {"µ": 1.0, "u": 1.0, "m": 1e3, "": 1e6, "k": 1e9}
+PREFIXES = {"n": 1e-9, "µ": 1e-6, "m": 1e-3, "": 1.0, "k": 1e3, "M": 1e6}
+NO_BREAK = "\N{NO-BREAK SPACE}"
+_AFTER_A_NUMBER = re.compile(r"(?<=\d) (?!(?:to|and|or|of|at|in)\b|[(\d])")
 
 
 def printable(text: object) -> str:
     """Control characters, which a terminal would obey, become visible escapes."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
+
+
+def unbroken(text: str) -> str:
+    """The text with each number tied to the word after it, so that no line parts it from a unit."""
+    return _AFTER_A_NUMBER.sub(NO_BREAK, text)
 
 
 def figure(value: float | None, digits: int = 3) -> str:
@@ -32,8 +43,9 @@ def chance(share: float) -> str:
 
 
 def hours(value: float, axis: str = "h") -> str:
-    """A time to at most three decimals, with the unit `axis`."""
-    return f"{round(value, 3):,.10g} {axis}"
+    """A time with the unit `axis`. From 100 on it is whole, and it has at most three decimals."""
+    decimals = 0 if abs(value) >= 100 else 1 if abs(value) >= 10 else 3
+    return f"{round(value, decimals):,.10g} {axis}"
 
 
 def rounded(life_h: float | None, axis: str) -> str:
@@ -51,6 +63,11 @@ def moment(record: Record, time_h: float) -> str:
 
 def counted(count: int, noun: str, plural: str | None = None) -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def in_a_list(words: list[str]) -> str:
+    """As in "a, b and c"."""
+    return " and ".join([", ".join(words[:-1]), words[-1]] if len(words) > 1 else words)
 
 
 def heading(kind: str) -> str:
@@ -71,11 +88,70 @@ def cell_uv_factor(record: Record) -> float | None:
     return None
 
 
+@dataclass(frozen=True)
+class Units:
+    """Puts one target's levels, changes and rates into words, in the unit that its log has.
+
+    >>> crossover = Units("A/cm²", sign=-1, prefix="m")
+    >>> crossover.level(0.006644), crossover.share(20)
+    ('6.644 mA/cm²', '20 % rise')
+    """
+
+    unit: str  # of the numbers that it is given
+    axis: str = "h"
+    sign: float = 1.0  # 1 where the target falls with age, and -1 where it rises
+    cell_uv: float | None = None  # the factor to µV per cell, where there is one
+    prefix: str = ""  # that the log's column has before `unit`
+
+    @property
+    def worsening(self) -> str:
+        return "loss" if self.sign > 0 else "rise"
+
+    @property
+    def of_level(self) -> tuple[float, str]:
+        """The factor by which to quote a level, and the unit that it then has."""
+        return 1 / PREFIXES[self.prefix], self.prefix + self.unit
+
+    @property
+    def of_size(self) -> tuple[float, str]:
+        """Likewise for a change of level: mV per cell where possible."""
+        if self.cell_uv:
+            return self.cell_uv / 1e3, "mV per cell"
+        return (1e3, "mV") if self.unit == "V" else self.of_level
+
+    @property
+    def of_rate(self) -> tuple[float, str]:
+        """Likewise for a rate: µV/h per cell where possible."""
+        if self.cell_uv:
+            return self.cell_uv, f"µV/{one_of(self.axis)} per cell"
+        factor, unit = self.of_level
+        return 1000 * factor, f"{unit} per 1,000 {self.axis}".strip()
+
+    def level(self, value: float) -> str:
+        factor, unit = self.of_level
+        return quantity(factor * value, unit, 4)
+
+    def size(self, change: float) -> str:
+        factor, unit = self.of_size
+        return quantity(factor * abs(change), unit)
+
+    def rate(self, per_h: float) -> str:
+        factor, unit = self.of_rate
+        return quantity(factor * per_h, unit)
+
+    def share(self, percent: float) -> str:
+        """A worsening in percent of the initial value, as in "10 % loss"."""
+        return f"{float(f'{percent:.3g}'):,g} % {self.worsening}"
+
+
+def units_of(record: Record) -> Units:
+    sign, cell_uv = health_sign(record), cell_uv_factor(record)
+    return Units(record.unit, record.axis, sign, cell_uv, record.logged_prefix)
+
+
 def quoted_unit(record: Record) -> tuple[float, str]:
     """The factor by which to quote a rate, and the unit that it then has."""
-    if factor := cell_uv_factor(record):
-        return factor, f"µV/{one_of(record.axis)} per cell"
-    return 1000.0, f"{record.unit} per 1,000 {record.axis}".strip()
+    return units_of(record).of_rate
 
 
 def is_electric(unit: str) -> bool:
@@ -89,6 +165,4 @@ def is_output(record: Record) -> bool:
 
 def quoted_size(record: Record, change: float) -> str:
     """The size of a change of the target, in mV per cell where possible, with its unit."""
-    if factor := cell_uv_factor(record):
-        return f"{abs(change) * factor / 1e3:.3g} mV per cell"
-    return f"{abs(change):.3g} {record.unit}".strip()
+    return units_of(record).size(change)

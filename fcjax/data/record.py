@@ -57,6 +57,7 @@ class Record:
         step_h: The length of a row.
         target: What `values` holds: "voltage", "power", "current" or a column's name.
         unit: The target's unit.
+        logged_prefix: What the log's column has before that unit, such as "m". Reports keep it.
         sensors: The other columns as they were measured, by name.
         cell_voltages: Each cell's voltage in V, by name, corrected as `values` is.
         starts_h: When load was applied.
@@ -102,6 +103,7 @@ class Record:
     step_h: float = 1.0
     target: str = "voltage"
     unit: str = "V"
+    logged_prefix: str = field(default="", kw_only=True)
     sensors: Mapping[str, Floats] = field(default_factory=dict)
     cell_voltages: Mapping[str, Floats] = field(default_factory=dict)
     starts_h: Floats = field(default_factory=lambda: np.empty(0))
@@ -164,6 +166,8 @@ class Record:
     @property
     def run_h(self) -> float:
         """The hours under load by the end, which for check-ups is when the last was taken."""
+        if len(self.late_h) and self.load_h[-1] <= 1:  # a last check-up's row has a token hour
+            return float(self.read_h[-1])
         return float(self.load_h.sum() + self.late_h[-1:].sum())
 
     @property

@@ -4,7 +4,7 @@ import functools
 import io
 import math
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -84,10 +84,39 @@ class Plot:
         return text.getvalue()
 
 
+Part = str | Table | Plot  # a string is a paragraph
+
+
 @dataclass(frozen=True)
 class Section:
     title: str
-    parts: Sequence[str | Table | Plot]  # a string is a paragraph
+    parts: Sequence[Part]
+
+
+@dataclass(frozen=True)
+class Tile:
+    """One figure of the first sheet, with a few short lines under it."""
+
+    label: str
+    value: str
+    notes: Sequence[str] = ()
+    verdict: str = ""  # "met", "missed" or "open", which colours it
+
+    def __str__(self) -> str:
+        return " ".join([f"{self.label}: {self.value}.", *self.notes])
+
+
+def verdict_tile(verdicts: Iterable[str | None], notes: Sequence[str]) -> Tile:
+    """The worst of the verdicts on some targets. None stands for a target that was not set."""
+    given = set(verdicts)
+    for verdict, word in (("missed", "Fail"), ("open", "Not yet known"), ("met", "Pass")):
+        if verdict in given:
+            return Tile("Verdict", word, notes, verdict)
+    return Tile("Verdict", "No target", ["Set life.target_h or life.rate_limit for a verdict."])
+
+
+def sentences_of(parts: Iterable[Tile | Part]) -> list[str]:
+    return [str(part) for part in parts if isinstance(part, Tile | str)]
 
 
 def failures_section(noun: str, errors: Mapping[str, str]) -> list[Section]:
@@ -98,6 +127,8 @@ def failures_section(noun: str, errors: Mapping[str, str]) -> list[Section]:
 
 @dataclass(frozen=True)
 class Report:
+    """A page. One that has a `sheet` opens with that, and all the rest is its appendix."""
+
     title: str
     simulated: bool
     answer: Sequence[str]  # a few plain sentences
@@ -108,6 +139,8 @@ class Report:
     # After an earlier run in the same workdir: an opening line, and what has changed since.
     since: str = ""
     news: Sequence[Finding] = ()
+    head: Sequence[tuple[str, str]] = ()  # what was tested, when and how: names with their text
+    sheet: Sequence[Tile | Part] = ()
 
     @property
     def alarms(self) -> list[tuple[str, str]]:
@@ -119,5 +152,9 @@ class Report:
         ]
 
     @property
+    def parts(self) -> list[Tile | Part]:
+        return [*self.sheet, *(part for section in self.sections for part in section.parts)]
+
+    @property
     def plots(self) -> list[Plot]:
-        return [part for s in self.sections for part in s.parts if isinstance(part, Plot)]
+        return [part for part in self.parts if isinstance(part, Plot)]

@@ -4,17 +4,25 @@ import math
 from collections.abc import Iterable
 
 from fcjax.ageing.life.result import Life
-from fcjax.data.quantities import chance, figure, quantity, rounded
+from fcjax.data.quantities import Units, chance, figure, rounded
+from fcjax.report.content import Tile
 
 
-def threshold_text(life: Life, unit: str, short: bool = False) -> str:
+def threshold_text(life: Life, units: Units, short: bool = False) -> str:
     """What ends a life, as in "10 % loss (2.97 V)". `short` leaves out the brackets."""
-    text, detail = quantity(life.threshold, unit, 4), None
+    text, detail = units.level(life.threshold), None
     if life.cell:
         text, detail = f"{figure(life.threshold)} V in one cell", life.cell
-    elif life.loss_percent is not None:
-        text, detail = f"{life.loss_percent:.3g} % loss", text
+    elif life.loss_percent is not None and abs(life.loss_percent) < 100:
+        text, detail = units.share(life.loss_percent), text
     return text if short or detail is None else f"{text} ({detail})"
+
+
+def interval_text(low_h: float | None, high_h: float | None, axis: str) -> str:
+    """A life's 90 % interval. None or infinity stands for "not reached"."""
+    if high_h is None or not math.isfinite(high_h):
+        return f"90 %: {rounded(low_h, axis)} or more"
+    return f"90 %: {rounded(low_h, '')}to {rounded(high_h, axis)}"
 
 
 def life_span(quantiles_h: Iterable[float | None], axis: str) -> str:
@@ -22,22 +30,24 @@ def life_span(quantiles_h: Iterable[float | None], axis: str) -> str:
     low, middle, high = (h if h is not None and math.isfinite(h) else None for h in quantiles_h)
     if low is None:
         return rounded(None, axis)
-    upper = "or more" if high is None else f"to {rounded(high, axis)}"
-    return f"{rounded(middle, axis)} (90 %: {rounded(low, axis)} {upper})"
+    return f"{rounded(middle, axis)} ({interval_text(low, high, axis)})"
 
 
-def life_sentence(life: Life, unit: str, axis: str, reach_h: float | None = None) -> str:
-    """When a life ends, or that it is past, or that it is not reached within `reach_h`."""
-    subject = f"End of life at {threshold_text(life, unit)}"
+def end_tile(life: Life, units: Units, age_h: float, reach_h: float | None = None) -> Tile:
+    """The age at which the life of a stack that is now `age_h` old ends, as targets are ages."""
+    label, axis = f"End of life at {threshold_text(life, units)}", units.axis
+    low, middle, high = life.end_age_h(age_h)
     if life.already_past:
-        came = f": it came at an age of {rounded(life.ended_h, axis)}" if life.ended_h else ""
-        return f"{subject} is already past{came}."
-    if life.q50_h is None:
-        within = f" within {rounded(reach_h, axis)} more under load" if reach_h else ""
-        odds = chance(life.p_not_reached)
-        return f"{subject} is not reached{within}: the chance of that is {odds}."
-    text = f"{subject} is expected in {life_span(life.quantiles_h, axis)} under load."
-    if life.dates and life.dates[1]:
-        first, day, last = life.dates
-        text += f" That is about {day} ({first} to {last or 'later'})."
-    return text
+        came = [f"It came at an age of {rounded(middle, axis)}."] if life.ended_h else []
+        return Tile(label, "Already past", came)
+    notes = [] if low is None else [f"{interval_text(low, high, axis)}."]
+    if middle is None:
+        within = f" by an age of {rounded(age_h + reach_h, axis)}" if reach_h else ""
+        notes.insert(
+            0, f"The chance that it is not reached{within} is {chance(life.p_not_reached)}."
+        )
+    elif life.dates and life.dates[1]:
+        notes.append(f"That is about {life.dates[1]}.")
+    if steady_h := life.at_present_rate_h:
+        notes.append(f"If the present rate holds: {rounded(age_h + steady_h, axis)}.")
+    return Tile(label, "Not in reach" if middle is None else f"Age {rounded(middle, axis)}", notes)

@@ -6,7 +6,8 @@ from typing import Any
 
 import jinja2
 
-from fcjax.report.content import Report, Table
+from fcjax.data.quantities import unbroken
+from fcjax.report.content import Plot, Report, Table, Tile, sentences_of
 
 
 def _data_url(svg: str) -> str:
@@ -18,10 +19,16 @@ def render_page(report: Report, summary: dict[str, Any]) -> str:
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("fcjax", "report"), autoescape=True, trim_blocks=True
     )
-    templates.tests.update(table=lambda part: isinstance(part, Table))
-    templates.filters.update(data_url=_data_url)
+    templates.tests.update(
+        table=lambda part: isinstance(part, Table),
+        plot=lambda part: isinstance(part, Plot),
+        tile=lambda part: isinstance(part, Tile),
+    )
+    templates.filters.update(data_url=_data_url, unbroken=unbroken)
+    on_the_sheet = sentences_of(report.sheet)
     return templates.get_template("page.html").render(
         report=report,
+        answer=[sentence for sentence in report.answer if sentence not in on_the_sheet],
         settings=json.dumps(summary["settings"], indent=2, ensure_ascii=False),
         versions=summary["versions"],
     )

@@ -10,13 +10,14 @@ from matplotlib.axis import Axis
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 
-from fcjax.data.quantities import printable
+from fcjax.data.logs.grammar.units import split_unit
+from fcjax.data.quantities import printable, units_of
 from fcjax.data.record import Record
 
 BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY = (
     "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9",
 )  # fmt: skip
-MEASURED = "#555555"
+MEASURED, MUTED = "#555555", "#bbbbbb"
 COLOURS = (BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY, "#000000")
 DASHES = ("-", "--", "-.", ":")
 AGE_COLOURS = ListedColormap(colormaps["viridis"](np.linspace(0, 0.9, 256)))  # no pale yellow
@@ -53,13 +54,21 @@ def colour(number: int) -> str:
     return COLOURS[number % len(COLOURS)]
 
 
-def target_label(record: Record) -> str:
-    """The target's name with its unit, unless the name has the unit already."""
-    name = record.target
+def target_label(record: Record, prefix: str = "") -> str:
+    """The target's name with the unit of the record's values, in place of any that it has."""
+    name, unit = record.target, prefix + record.unit
     if name in ("voltage", "power", "current"):
         name = name.capitalize()
-    has_unit = record.unit in name and record.unit != name[0]
-    return label(name if has_unit else f"{name} ({record.unit})")
+    bare, own_unit = split_unit(name)
+    return label(f"{bare if own_unit else name} ({unit})" if unit else name)
+
+
+def target_axis(axes: Axes, record: Record) -> None:
+    """Labels a y axis of the record's values in the unit that its log has."""
+    axes.set(ylabel=target_label(record, record.logged_prefix))
+    if record.logged_prefix:
+        factor, _ = units_of(record).of_level
+        axes.yaxis.set_major_formatter(lambda value, _: f"{factor * value:,.6g}")
 
 
 def load_label(in_amperes: bool) -> str:
@@ -114,8 +123,9 @@ def draw_record(axes: Axes, record: Record) -> None:
     stops = np.flatnonzero(np.diff(record.time_h) > 1.5 * record.step_h) + 1
     times, values = (np.insert(rows, stops, np.nan) for rows in (record.time_h, record.values))
     dots = "." if len(record) < 100 or np.isnan(values).mean() > 0.25 else ""
-    axes.plot(times, values, color=MEASURED, lw=0.7, marker=dots, ms=2.5, label="Measured")
-    axes.set(ylabel=target_label(record))
+    size = 6 if np.isfinite(values).sum() < 40 else 2.5
+    axes.plot(times, values, color=MEASURED, lw=0.7, marker=dots, ms=size, label="Measured")
+    target_axis(axes, record)
     time_axis(axes, record)
 
 
@@ -135,7 +145,10 @@ def ranked_axis(axes: Axes, values: Any, names: Sequence[str], named: bool) -> n
     return rows
 
 
-def loss_axes(axes: Axes, unit_of_age: str) -> None:
-    """Labels a plot of loss against age. Loss grows downward, as a voltage falls."""
-    axes.set(xlabel=f"Age under load ({unit_of_age})", ylabel="Loss (% of that at end of life)")
-    axes.invert_yaxis()
+def loss_axes(axes: Axes, unit_of_age: str, sign: float = 1.0) -> None:
+    """Labels a plot of loss against age, which goes down or up as the target does."""
+    change = "Loss" if sign > 0 else "Rise"
+    axes.set(
+        xlabel=f"Age under load ({unit_of_age})", ylabel=f"{change} (% of that at end of life)"
+    )
+    axes.yaxis.set_inverted(sign > 0)

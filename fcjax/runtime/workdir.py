@@ -23,6 +23,7 @@ FORMAT = 3
 CACHE = "cache.jsonl"
 HISTORY, HISTORY_ROWS = "history.json", "history.parquet"
 BOOKMARKS = "bookmarks"
+WORKBOOK = "tables.xlsx"
 OUTPUTS = (
     *("forecast.csv", "search.csv", "recoveries.csv", "sweep.csv", "polarisation.csv"),
     *("benchmark.csv", "benchmark.tex", "scores.csv", "pairs.csv"),
@@ -31,6 +32,7 @@ OUTPUTS = (
     *("fleet.csv", "stack-reports", CACHE, HISTORY, HISTORY_ROWS, "history.csv", BOOKMARKS),
     *("rates.csv", "life.csv", "plan.csv", "figures"),
     *("duty.csv", "stresses.csv", "tests.csv", "acceleration.csv"),
+    *("health.csv", "loads.csv", WORKBOOK),
 )
 
 

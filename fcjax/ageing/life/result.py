@@ -74,6 +74,12 @@ class Life:
     def limit(self) -> Threshold:
         return Threshold(self.threshold, self.loss_percent, self.ended_h)
 
+    def end_age_h(self, age_h: float) -> list[float | None]:
+        """The three quantiles as ages, for a stack that is now `age_h` old."""
+        if self.ended_h is not None:
+            return [self.ended_h] * 3
+        return [None if h is None else age_h + h for h in (self.q05_h, self.q50_h, self.q95_h)]
+
     def summary(self) -> dict[str, Any]:
         left_out = ("samples_h", "steady_h", "peers", "unlike_fleet", "failed")
         return {key: value for key, value in vars(self).items() if key not in left_out}
@@ -175,6 +181,11 @@ def verdict_of(steady_h: Floats, needed_h: float) -> str:
     """Whether the 90 % interval of some lives lies above `needed_h`, below it, or across it."""
     low, high = np.quantile(steady_h, [0.05, 0.95], method="inverted_cdf")
     return "met" if low >= needed_h else "missed" if high < needed_h else "open"
+
+
+def verdict_on_rate(low: float, high: float, limit: float) -> str:
+    """Whether a rate's 90 % interval lies below `limit`, above it, or across it."""
+    return "met" if high <= limit else "missed" if low > limit else "open"
 
 
 def _more_h(life: Life, status: Status, needed_h: float) -> float:

@@ -33,11 +33,13 @@ from fcjax.data.health.screening import named_masks, screen, unused_readings
 from fcjax.data.health.unlogged import doubt_in_gaps
 from fcjax.data.health.weather import SEASON, outside_temperature, shows_weather, unexplained
 from fcjax.data.logs.formats.sources import LogSource
+from fcjax.data.logs.grammar.units import size_of
 from fcjax.data.logs.load_levels import find_levels
 from fcjax.data.logs.log import Log
 from fcjax.data.logs.reading import read_log
 from fcjax.data.logs.reduce.reduction import step_of
 from fcjax.data.logs.settings import LogSettings
+from fcjax.data.quantities import PREFIXES
 from fcjax.data.record import TIME_TOLERANCE, Record, stops_often
 from fcjax.errors import UserError
 
@@ -180,6 +182,7 @@ def _derive(log: Log, known_until: int, frozen: Frozen) -> Record:
         step_h=step_h,
         target=target,
         unit=_target_unit(log, role),
+        logged_prefix=_logged_prefix(log, target, role),
         sensors=live,
         cell_voltages=correct_cells(cells, corrected, readings, fitted, setting),
         starts_h=runs.start_h,
@@ -272,3 +275,12 @@ def _target_unit(log: Log, role: str) -> str:
     units["current"] = log.current_unit or "A"
     own_unit = next((c.unit for c in log.columns if c.name == log.channels.target), "")
     return units.get(role, own_unit)
+
+
+def _logged_prefix(log: Log, target: str, role: str) -> str:
+    """The prefix of the unit from which the reader converted the target: "m" for mV."""
+    units = [column.unit for column in log.columns if column.role == role]
+    if not units or role not in ("voltage", "cell", "power", "current", "density"):
+        return ""
+    size = size_of(role, log.units.get(target, units[0]))
+    return next((prefix for prefix, own in PREFIXES.items() if own == size), "")

@@ -25,7 +25,7 @@ Identity = dict[str, Any]
 
 # Prefixes of the settings that are no part of a run's identity, such as paths and devices.
 _IGNORED = (
-    *("runtime.", "data.path", "model.path", "model.weights"),
+    *("runtime.", "report.", "data.path", "model.path", "model.weights"),
     *("sweep.records", "benchmark.records", "fleet.", "finetune."),
     "data.changes",  # a test's list of them grows with its log
     # A new question to the same tests reuses their workdir, and their readings.

@@ -4,10 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from fcjax.ageing.life.result import Life
-from fcjax.data.quantities import counted, figure, hours
-from fcjax.report.content import Plot, Report, Section, Table
-from fcjax.report.life_text import life_sentence
+from fcjax.data.quantities import Units, counted, figure, hours, in_a_list
+from fcjax.report.content import Part, Report, Section, Table, Tile, sentences_of
+from fcjax.report.life_text import end_tile
 from fcjax.studies.curves import plots
 from fcjax.studies.curves.analyse.analysis import Polarisation
 from fcjax.studies.curves.analyse.forecast import FARTHEST_SPANS, MIN_AGES
@@ -15,12 +14,12 @@ from fcjax.studies.curves.analyse.rates import Trend
 from fcjax.studies.curves.analyse.split import Quantiles, Split
 from fcjax.studies.curves.plots import current_text
 
-_PLACE = 3  # the index of the curves' section on another study's page
+_PLACE = 2  # the index of the curves' section on another study's page
 
 
-def _listed(words: list[str]) -> str:
-    """As in "a, b and c"."""
-    return " and ".join([", ".join(words[:-1]), words[-1]] if len(words) > 1 else words)
+def _units(found: Polarisation) -> Units:
+    curves = found.curves
+    return Units("V", curves.axis, curves.sign, 1e6 / curves.cells if curves.cells else None)
 
 
 def _per_cell(found: Polarisation) -> tuple[float, str]:
@@ -59,13 +58,13 @@ def _rate_sentence(found: Polarisation) -> str:
         return (
             f"{counted(len(curves), 'polarisation curve')} at "
             f"{hours(round(ages_h[0]), curves.axis)}: "
-            f"{_listed(read)}. A rate takes curves at two ages, and a forecast at {MIN_AGES}."
+            f"{in_a_list(read)}. A rate takes curves at two ages, and a forecast at {MIN_AGES}."
         )
     few = "" if len(ages_h) >= MIN_AGES else " An interval or a forecast takes a third age."
     return (
         f"Over {len(curves)} polarisation curves from {ages_h[0]:,.0f} to {ages_h[-1]:,.0f} "
-        f"{curves.axis}, the loss in µV/{curves.per}{whose} is {_listed(rates)}."
-        f"{few}{_present_rate(found)}"
+        f"{curves.axis}, the {_units(found).worsening} in µV/{curves.per}{whose} is "
+        f"{in_a_list(rates)}.{few}{_present_rate(found)}"
     )
 
 
@@ -78,7 +77,7 @@ def _present_rate(found: Polarisation) -> str:
     return (
         f" It is {'slowing' if now < mean else 'speeding up'}: at "
         f"{current_text(found, found.rated.current)} it is now "
-        f"{figure(1e6 * _per_cell(found)[0] * now)}."
+        f"{_units(found).rate(now)}."
     )
 
 
@@ -88,13 +87,13 @@ def _split_sentence(found: Polarisation, split: Split) -> str:
     at = current_text(found, found.rated.current)
     if not split.is_loss:
         return f"The curves show no clear loss at {at}, so there is none to split."
-    lost = f"the {figure(1e3 * factor * split.total.median, 2)} mV{whose} lost at {at}"
+    lost = f"the {figure(1e3 * factor * split.total.median, 2)} mV{whose} of fitted loss at {at}"
     remedy = "" if split.resistance else " Impedance spectra or a resistance column would help."
     if not split.parts:
         return f"The curves cannot tell activation, ohmic and transport apart in {lost}.{remedy}"
     if len(split.parts) == len(split.terms):
         shares = [f"{part.terms[0]} {_percent(part.share)}" for part in split.parts]
-        return f"Of {lost}, the shares are {_listed(shares)}."
+        return f"Of {lost}, the shares are {in_a_list(shares)}."
     single, pair = split.parts
     return (
         f"Of {lost}, {_percent(single.share)} is {single.terms[0]}. The rest is "
@@ -102,18 +101,69 @@ def _split_sentence(found: Polarisation, split: Split) -> str:
     )
 
 
-def _life_sentence(found: Polarisation, life: Life) -> str:
-    span_h, axis = float(np.ptp(found.curves.ages_h)), found.curves.axis
-    rated = current_text(found, found.rated.current)
-    return (
-        f"{life_sentence(life, 'V', axis, FARTHEST_SPANS * span_h)} That is at {rated}, by curves "
-        f"that span {hours(round(span_h), axis)}."
+def _end_tiles(found: Polarisation) -> list[Tile]:
+    ages_h, at = (
+        found.curves.ages_h,
+        f"By the curves, at {current_text(found, found.rated.current)}.",
     )
+    reach_h = FARTHEST_SPANS * float(np.ptp(ages_h))
+    tiles = [end_tile(life, _units(found), ages_h[-1], reach_h) for life in found.life]
+    return [replace(tile, notes=[*tile.notes, at]) for tile in tiles]
+
+
+def _rated_tiles(found: Polarisation) -> list[Tile]:
+    """The rate and the loss so far at the rated current, if the curves are of two ages."""
+    units, trend = _units(found), found.rated.stack
+    if not np.isfinite(trend.per_h):
+        return []
+    change, at = units.worsening, current_text(found, found.rated.current)
+    rate, (first, last) = trend.times(units.of_rate[0]), _ends(trend)
+    notes = [f"90 %: {figure(rate.low)} to {figure(rate.high)}."] if np.isfinite(rate.low) else []
+    notes += filter(
+        None, ["It is a straight line through the curves.", _present_rate(found).strip()]
+    )
+    share = figure(100 * units.sign * (1 - last / first), 2)
+    levels = f"From {units.level(first)} in the first curve to {units.level(last)} in the last."
+    return [
+        Tile(f"Rate of {change} at {at}", units.rate(trend.per_h), notes),
+        Tile(f"{change.capitalize()} so far", f"{share} %", [levels]),
+    ]
+
+
+def _ends(trend: Trend) -> tuple[float, float]:
+    """The values of the first and the last curve that reach the trend's current."""
+    read = trend.values[np.isfinite(trend.values)]
+    return (read[0], read[-1]) if len(read) else (np.nan, np.nan)
+
+
+def _ends_table(found: Polarisation) -> Table:
+    units, rows = _units(found), []
+    (per_size, size_unit), (per_rate, rate_unit) = units.of_size, units.of_rate
+    for rate in found.rates:
+        first, last = _ends(rate.stack)
+        levels = units.level(first), units.level(last), figure(per_size * (last - first))
+        rows.append([current_text(found, rate.current), *levels, _trend(rate.stack, per_rate)])
+    header = ["Load", "First curve", "Last curve", f"Change ({size_unit})", f"Rate ({rate_unit})"]
+    return Table(header, rows)
+
+
+def _head(found: Polarisation) -> list[tuple[str, str]]:
+    curves = found.curves
+    size = [counted(curves.cells, "cell")] if curves.cells else []
+    size += [f"{curves.area_cm2:g} cm²"] if curves.area_cm2 else []
+    return [
+        ("Stack", ", ".join([curves.name, *size])),
+        ("Curves", f"{len(curves):,}"),
+        ("Ages", f"{hours(curves.ages_h[0], '')}to {hours(curves.ages_h[-1], curves.axis)}"),
+    ]
+
+
+def _split_sentences(found: Polarisation) -> list[str]:
+    return [_split_sentence(found, found.split)] if found.split else []
 
 
 def _sentences(found: Polarisation) -> list[str]:
-    split = [_split_sentence(found, found.split)] if found.split else []
-    return [_rate_sentence(found), *split, *(_life_sentence(found, life) for life in found.life)]
+    return [_rate_sentence(found), *_split_sentences(found), *sentences_of(_end_tiles(found))]
 
 
 def _rates_table(found: Polarisation) -> Table:
@@ -146,8 +196,7 @@ def _resistance_sentence(found: Polarisation, split: Split) -> list[str]:
 
 
 def _section(found: Polarisation, alone: bool = False) -> Section:
-    parts: list[str | Table | Plot] = [] if alone else [*_sentences(found)]
-    parts.append(plots.overlay(found))
+    parts: list[Part] = [] if alone else [*_sentences(found), plots.overlay(found)]
     if np.ptp(found.curves.ages_h):
         parts += [
             plots.loss_by_current(found),
@@ -167,8 +216,19 @@ def _section(found: Polarisation, alone: bool = False) -> Section:
 def curve_report(found: Polarisation, beside: Report | None = None) -> Report:
     """The page on the curves alone, or else `beside` with a section on the curves added."""
     if beside is None:
-        title, sections = f"Polarisation: {found.curves.name}", [_section(found, alone=True)]
-        return Report(title, found.curves.simulated, _sentences(found), sections, found.notes)
+        sheet: list[Tile | Part] = [_rate_sentence(found), plots.overlay(found)]
+        if tiles := _rated_tiles(found):
+            sheet = [*tiles, *_end_tiles(found), *_split_sentences(found)]
+            sheet += [plots.overlay(found), _ends_table(found)]
+        return Report(
+            f"Polarisation: {found.curves.name}",
+            found.curves.simulated,
+            _sentences(found),
+            [section for section in [_section(found, alone=True)] if section.parts],
+            found.notes,
+            head=_head(found),
+            sheet=sheet,
+        )
     return replace(
         beside,
         answer=[*beside.answer, _rate_sentence(found)],

@@ -24,7 +24,7 @@ PRESETS = {
         "fcjax.studies.curves.study:POLARISATION",
         sections=(CurveSettings,),
         unread=(
-            *("forecast.", "features.", "model.", "search.", "life.prior"),
+            *("forecast.", "features.", "model.", "search.", "life.prior", "life.rate_limit"),
             *("life.cell_threshold", "life.target_h", "life.initial", "life.other_recoveries"),
             *("data.simulator", "data.target", "data.recoveries", "data.conditions"),
             *("data.cell_groups", "data.changes"),

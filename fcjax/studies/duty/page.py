@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from fcjax.data.quantities import counted, figure, hours
-from fcjax.report.content import Report, Section, Table, failures_section
-from fcjax.report.life_text import life_span
+from fcjax.data.quantities import counted, figure, hours, rounded
+from fcjax.report.content import Part, Report, Section, Table, Tile, failures_section, sentences_of
+from fcjax.report.life_text import interval_text, life_span
 from fcjax.studies.common.study import Study
 from fcjax.studies.duty import plots
 from fcjax.studies.duty.answers import Answers, StressEffect
@@ -19,20 +19,45 @@ def _words(name: str) -> str:
     return name.replace("_", " ")
 
 
-def _answer(result: DutyResult) -> list[str]:
-    """The life under each of the first duties, what that rests on, and the best further test."""
-    found, learnt, first = result.answers, result.answers.learnt, result.answers.learnt.trials[0]
-    percents, values = result.settings.life.losses_percent, result.settings.life.threshold
-    end = f"{percents[0]:g} % loss" if percents else f"{values[0]:g} {first.unit}".strip()
-    axis, causes, sentences = first.axis, learnt.law.causes, []
+def _head(result: DutyResult) -> list[tuple[str, str]]:
+    trials = result.answers.learnt.trials
+    return [
+        ("Tests", f"{len(trials):,}"),
+        ("The longest", hours(max(one.age_h[-1] for one in trials), trials[0].axis)),
+        ("Health", trials[0].target),
+        ("End of life", _end_text(result)),
+    ]
+
+
+def _end_text(result: DutyResult) -> str:
+    asked, units = result.settings.life, result.answers.learnt.trials[0].units
+    return (
+        units.share(asked.losses_percent[0])
+        if asked.losses_percent
+        else units.level(asked.threshold[0])
+    )
+
+
+def _life_tiles(result: DutyResult) -> list[Tile]:
+    """A new stack's life under each of the first duties, and the cause that takes most of it."""
+    found, learnt = result.answers, result.answers.learnt
+    axis, causes, tiles = learnt.trials[0].axis, learnt.law.causes, []
     for at, name in enumerate(list(found.duties)[:IN_ANSWER]):
-        life, shares = life_span(found.lives_h[:, at], axis), found.shares[:, at].mean(axis=0)
-        text = f"Under “{name}”, a new stack should reach {end} after {life}."
+        (low, middle, high), shares = found.lives_h[:, at], found.shares[:, at].mean(axis=0)
+        notes = [f"{interval_text(low, high, axis)}."] if np.isfinite(low) else []
         if len(causes) > 1:
             share, cause = 100 * shares.max(), _words(causes[shares.argmax()])
-            text += f" The largest share of its loss, {share:.0f} %, is from {cause}."
-        sentences.append(text)
-    text = f"That rests on {counted(len(learnt.trials), 'test')}, and the intervals are of 90 %."
+            notes.append(f"The largest share of its loss, {share:.0f} %, is from {cause}.")
+        label = f"Under “{name}”, a new stack's age at {_end_text(result)}"
+        tiles.append(Tile(label, rounded(middle, axis), notes))
+    return tiles
+
+
+def _remarks(result: DutyResult) -> list[str]:
+    """What the lives rest on, and the best further test."""
+    found, learnt = result.answers, result.answers.learnt
+    axis = learnt.trials[0].axis
+    text = f"That rests on {counted(len(learnt.trials), 'test')}."
     if learnt.seen < 1:
         text += (
             f" The most aged has lost {100 * learnt.seen * learnt.campaign.loss.max():.2g} % of "
@@ -41,7 +66,7 @@ def _answer(result: DutyResult) -> list[str]:
         )
     if result.errors:
         text += f" {len(result.errors):,} more could not be used."
-    sentences.append(text)
+    sentences = [text]
     test, test_h, width = found.next_tests[0]
     if np.isfinite(width):
         sentences.append(
@@ -109,18 +134,32 @@ def duty_report(result: DutyResult) -> Report:
     )
     if effective < 5 or last_step > 0.1:
         checks += " That is a poor fit, so take the intervals as rough."
-    stresses = Table(["Cause or stress", "Effect (90 %)", "In", "Learnt"], effects, in_console=True)
+    stresses = Table(
+        ["Cause or stress", "Effect (90 %)", "In", "Learnt from the tests"],
+        effects,
+        in_console=True,
+    )
     tried = [plots.left_out(found, simulated)] if len(learnt.trials) > 1 else []
     against_stress = plots.life_against_stress(found, simulated)
     sections = [
         Section("Life under each duty", _duty_tables(found)),
-        Section("What ages the stack", [stresses, how, against_stress]),
-        Section("The tests", [plots.paths(found, simulated), accelerated]),
+        Section("What ages the stack", [how, against_stress]),
+        Section("The tests", [accelerated]),
         Section("How well the tests are predicted", [*tried, checks]),
         *failures_section("Test", result.errors),
     ]
-    answer = _answer(result)
-    return Report("Life under a duty", simulated, answer, sections, result.notes, found.findings)
+    sheet: list[Tile | Part] = [*_life_tiles(result), *_remarks(result)]
+    sheet += [plots.paths(found, simulated), stresses]
+    return Report(
+        "Life under a duty",
+        simulated,
+        sentences_of(sheet),
+        sections,
+        result.notes,
+        found.findings,
+        head=_head(result),
+        sheet=sheet,
+    )
 
 
 DUTY = Study(plan_duty, duty_report, duty_tables, duty_summary)

@@ -41,6 +41,7 @@ def _report_with(planned: "PlannedLives | None", report: Report) -> Report:
     return replace(
         report,
         answer=[*report.answer, *answer],
+        sheet=[*report.sheet, *answer],
         sections=[*report.sections, section],
         notes=[*report.notes, *planned.notes],
         findings=most_serious_first([*report.findings, *planned.findings]),

@@ -36,9 +36,9 @@ def paths(found: Answers, simulated: bool) -> Plot:
             # Losses are counted from a first level that has an error too, hence the offset.
             path = np.mean(measured - fitted) + np.append(0, fitted)
             axes.plot([0, *one.age_h], path, lw=1 if named else 0.4, **look)
-        style.loss_axes(axes, learnt.trials[0].axis)
+        style.loss_axes(axes, learnt.trials[0].axis, learnt.trials[0].sign)
 
-    return Plot("tests", "Each test's lasting loss, and its fitted path.", draw, simulated, 4.2)
+    return Plot("tests", "Each test's lasting loss, and its fitted path.", draw, simulated, 3.6)
 
 
 def life_against_stress(found: Answers, simulated: bool) -> Plot:

@@ -1,22 +1,31 @@
 """The page on a fleet."""
 
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
 from fcjax.ageing.life.result import dated
-from fcjax.data.quantities import chance, counted, figure, heading, hours, rounded
-from fcjax.data.record import one_of
+from fcjax.data.quantities import Units, chance, counted, figure, heading, hours, rounded
 from fcjax.errors import listing
-from fcjax.report.content import Link, Report, Section, Table, failures_section
-from fcjax.report.life_text import life_sentence, life_span, threshold_text
+from fcjax.report.content import (
+    Link,
+    Part,
+    Report,
+    Section,
+    Table,
+    Tile,
+    failures_section,
+    sentences_of,
+    verdict_tile,
+)
+from fcjax.report.life_text import interval_text, life_span, threshold_text
 from fcjax.studies.fleet import plots
 from fcjax.studies.fleet.population import FEWEST_FOR_B10, WORN
 from fcjax.studies.fleet.run import URGENT, FleetResult
 from fcjax.studies.stacks.comparison import SAME_SIZE, loads_of
 from fcjax.studies.stacks.comparison_text import pairs_table, verdict_on
 
-IN_CONSOLE, TO_ACT_ON = 20, 3
+ON_THE_SHEET, TO_ACT_ON = 6, 3
 FASTER = 1.3  # a stack that clearly ages this many times as fast as the median one is named
 
 
@@ -26,34 +35,32 @@ def own_page(fleet: FleetResult, name: str) -> str | None:
     return f"stack-reports/{names.index(name) + 1}.html" if name in names else None
 
 
-def _unit(fleet: FleetResult) -> tuple[float, str]:
-    """The factor by which to quote the compared rates, and the unit that they then have."""
-    first = fleet.members[0]
-    if fleet.rates.per_cell:
-        return 1e6, f"µV/{one_of(first.axis)} per cell"
-    return 1e3, f"{first.unit} per 1,000 {first.axis}"
+def _units(fleet: FleetResult) -> Units:
+    """The units of the compared rates, which are for one cell where the logs allow."""
+    return replace(fleet.members[0].units, cell_uv=1e6 if fleet.rates.per_cell else None)
 
 
-def _actions(fleet: FleetResult) -> list[str]:
-    """Which stacks to act on, why and by when: the most urgent, the overdue, failing or fast."""
-    (factor, unit), usual, said = _unit(fleet), np.median(fleet.rates.per_h), list[str]()
+def _actions(fleet: FleetResult) -> dict[int, str]:
+    """By a member's number, why and by when to act on it: the overdue, failing, fast or first."""
+    usual, said = np.median(fleet.rates.per_h), dict[int, str]()
     for at, (one, found) in enumerate(zip(fleet.members, fleet.lives[0], strict=True)):
-        rate = fleet.rates.per_h[at]
         lead = f"{'Then' if said else 'Act first on'} {one.name}."
         if fleet.overdue[at]:
             age = rounded(one.ends[0].ended_h, one.axis)
-            said.append(f"{lead} Its life ended at an age of {age}, and its log goes on.")
+            said[at] = f"{lead} Its life ended at an age of {age}, and its log goes on."
         reasons = [each.text for each in one.findings if each.kind in URGENT][:1]
         if fleet.rates.low[at] > FASTER * usual > 0:
-            reasons.append(f"It ages {rate / usual:.1f} times as fast as the median stack.")
+            times = fleet.rates.per_h[at] / usual
+            reasons.append(f"It ages {times:.1f} times as fast as the median stack.")
         if not found.median_h or not (reasons or (not said and found.q05_h)):
             continue
-        when = life_sentence(dated(found, one.calendar), one.unit, one.axis)
-        why = reasons or [f"It may be the first to end, at {figure(factor * rate)} {unit}."]
+        reasons = reasons or ["It may be the first to end."]
+        if found.q50_h:
+            reasons.append(f"It has about {rounded(found.q50_h, one.axis)} left under load.")
         if any(each.kind == "too_short" for each in one.findings):
-            when += " Its log is too short to be sure of that."
-        said.append(" ".join([lead, *why, when]))
-    return said[:TO_ACT_ON]
+            reasons.append("Its log is too short to be sure of that.")
+        said[at] = " ".join([lead, *reasons])
+    return dict(list(said.items())[:TO_ACT_ON])
 
 
 def _life(population: dict, name: str, axis: str) -> str:
@@ -62,21 +69,67 @@ def _life(population: dict, name: str, axis: str) -> str:
     return life_span((low, population[f"{name}_h"], high), axis)
 
 
-def _ended_sentence(fleet: FleetResult) -> str:
-    """What ends a life, and how many stacks have ended by each cause."""
-    found, life, first = fleet.populations[0], fleet.lives[0][0], fleet.members[0]
-    limit = threshold_text(life, first.unit)
-    if fleet.settings.life.losses_percent:
-        limit = f"{threshold_text(life, first.unit, short=True)} of {first.target}"
-    causes = [
-        f"{count:,} by {'that loss' if cause == WORN else cause}"
-        for cause, count in found["causes"].items()
+def _verdicts(fleet: FleetResult) -> list[Tile]:
+    """Each member's verdict on the target life and the limit to the rate together."""
+    pairs = zip(fleet.lives[0], fleet.rate_verdicts, strict=True)
+    return [verdict_tile([life.verdict, on_rate], []) for life, on_rate in pairs]
+
+
+def _verdict_tile(fleet: FleetResult) -> Tile:
+    """How many stacks pass, and the share of the population that should reach the target."""
+    asked, units, found = fleet.settings.life, _units(fleet), fleet.populations[0]
+    verdicts = [each.verdict for each in _verdicts(fleet)]
+    targets = [f"a life of {hours(asked.target_h, units.axis)}"] if asked.target_h else []
+    targets += [f"a limit of {asked.rate_limit:g} {units.of_rate[1]}"] if asked.rate_limit else []
+    notes = [
+        f"Against {' and '.join(targets)}, at their present rates: {verdicts.count('met'):,} pass, "
+        f"{verdicts.count('missed'):,} fail and {verdicts.count('open'):,} not yet known."
     ]
-    has_failures = set(found["causes"]) - {WORN}
-    text = f"End of life is {limit}{', or a failure' if has_failures else ''}. "
-    text += f"It has come for {found['ended']:,} of {counted(found['stacks'], 'stack')}"
-    text += f": {listing(causes)}." if has_failures else "."
-    return text + (f" {len(fleet.errors):,} could not be used." if fleet.errors else "")
+    if asked.target_h:
+        low, high = found["share_reaching_target_interval"]
+        share, low, high = map(chance, (found["share_reaching_target"], low, high))
+        notes.append(f"Of stacks like these, {share} should last that long ({low} to {high}).")
+    tile = verdict_tile(verdicts, notes)
+    if tile.verdict == "missed":
+        return replace(tile, value=f"{verdicts.count('missed'):,} of {len(verdicts):,} fail")
+    return tile
+
+
+def _rate_tile(fleet: FleetResult) -> Tile:
+    units, rates = _units(fleet), fleet.rates.per_h
+    slowest, fastest = (figure(units.of_rate[0] * rate) for rate in (min(rates), max(rates)))
+    note = f"The stacks range from {slowest} to {fastest}."
+    return Tile(f"Median irreversible {units.worsening}", units.rate(np.median(rates)), [note])
+
+
+def _ended_tile(fleet: FleetResult) -> Tile:
+    """How many stacks have ended, and by what."""
+    found, notes = fleet.populations[0], []
+    if set(found["causes"]) - {WORN}:
+        causes = [f"{n:,} by {'wear' if by == WORN else by}" for by, n in found["causes"].items()]
+        notes.append(f"{listing(causes)}.")
+    if losses := [one.loss_percent for one in fleet.members if one.loss_percent is not None]:
+        least, most = figure(min(losses), 2), figure(max(losses), 2)
+        notes.append(f"The {_units(fleet).worsening} so far is {least} % to {most} %.")
+    if fleet.errors:
+        notes.append(f"{len(fleet.errors):,} could not be used.")
+    return Tile("Ended so far", f"{found['ended']:,} of {counted(found['stacks'], 'stack')}", notes)
+
+
+def _head(fleet: FleetResult) -> list[tuple[str, str]]:
+    first, ages_h = fleet.members[0], [one.age_h for one in fleet.members]
+    limit = threshold_text(fleet.lives[0][0], first.units, short=True)
+    if not fleet.settings.life.losses_percent:
+        limit = first.units.level(fleet.lives[0][0].threshold)
+    failures = ", or a failure" if set(fleet.populations[0]["causes"]) - {WORN} else ""
+    days = [one.calendar[0][:10] for one in fleet.members if one.calendar]
+    return [
+        ("Stacks", f"{len(ages_h):,}"),
+        *([("Logged until", max(days))] if days else []),
+        ("Ages under load", f"{hours(min(ages_h), '')}to {hours(max(ages_h), first.axis)}"),
+        ("Health", first.target),
+        ("End of life", limit + failures),
+    ]
 
 
 def _returns(fleet: FleetResult) -> list[str | Table]:
@@ -124,56 +177,70 @@ def _load_sentences(fleet: FleetResult) -> list[str]:
     return [text]
 
 
-def _population_sentence(fleet: FleetResult) -> str:
-    """The median life, the B10, and the share of stacks that should reach any target."""
+def _life_tile(fleet: FleetResult) -> Tile:
+    """The population's median life and its B10."""
     found, axis = fleet.populations[0], fleet.members[0].axis
-    text = f"Median life is {_life(found, 'median', axis)} under load"
+    low, high = found["median_interval"]
+    notes = [f"{interval_text(low, high, axis)}."] if np.isfinite(low) else []
     if found["b10_interval"]:
-        text += f", and B10, by which a tenth have ended, is {_life(found, 'b10', axis)}."
+        notes.append(f"B10, by which a tenth have ended, is {_life(found, 'b10', axis)}.")
     else:
-        text += f". A B10, by which a tenth have ended, takes {FEWEST_FOR_B10} stacks or more."
-    if target_h := fleet.settings.life.target_h:
-        low, high = found["share_reaching_target_interval"]
-        share, low, high = map(chance, (found["share_reaching_target"], low, high))
-        text += f" The share that should last {hours(target_h, axis)} is {share} ({low} to {high})."
-    return text
+        notes.append(f"A B10, by which a tenth have ended, takes {FEWEST_FOR_B10} stacks or more.")
+    return Tile("Median age at end of life", rounded(found["median_h"], axis), notes)
 
 
-def _stack_tables(fleet: FleetResult) -> list[Table]:
-    """A row for each stack. The first rows are a table of their own, which the console shows."""
-    (factor, unit), rows = _unit(fleet), []
-    has_dates = any(one.calendar for one in fleet.members)
-    for index, (one, life) in enumerate(zip(fleet.members, fleet.lives[0], strict=True)):
-        left = life_span(life.quantiles_h, one.axis)
+def _stack_table(fleet: FleetResult, order: list[int], in_console: bool = False) -> Table:
+    """A row for each of the members in `order`, without the columns that are empty."""
+    (factor, unit), verdicts, rows = _units(fleet).of_rate, _verdicts(fleet), []
+    for at in order:
+        one, life, page = (
+            fleet.members[at],
+            fleet.lives[0][at],
+            own_page(fleet, fleet.members[at].name),
+        )
+        end = life_span(life.end_age_h(one.age_h), one.axis)
         if life.already_past:
-            left = f"{life.failed or 'ended'} at {rounded(life.ended_h, one.axis)}"
-        day = (dated(life, one.calendar).dates or [None] * 3)[1] if life.median_h else None
-        flags = [heading(found.kind) + f" {found.subject or ''}" for found in one.findings]
-        flags = [flag.rstrip(": ") for flag in flags]
-        if life.unlike_fleet:
-            flags.append("Unlike the fleet")
-        page = own_page(fleet, one.name)
-        rate, age = figure(factor * fleet.rates.per_h[index]), hours(round(one.age_h), one.axis)
-        name, until = Link(one.name, page) if page else one.name, [day or "–"] if has_dates else []
-        rows.append([name, age, rate, left, *until, "; ".join(flags)])
-    until = ["Until"] if has_dates else []
-    header = ["Stack", "Age under load", unit, "Life left", *until, "Findings"]
-    parts = [Table(header, rows[:IN_CONSOLE], in_console=True), Table(header, rows[IN_CONSOLE:])]
-    return [table for table in parts if table.rows]
+            end = f"{life.failed or 'ended'} at {rounded(life.ended_h, one.axis)}"
+        days = dated(life, one.calendar).dates if life.median_h else None
+        flags = [f"{heading(each.kind)} {each.subject or ''}".rstrip(": ") for each in one.findings]
+        flags += ["Unlike the fleet"] if life.unlike_fleet else []
+        rows.append(
+            {
+                "Stack": Link(one.name, page) if page else one.name,
+                "Verdict": verdicts[at].value if verdicts[at].verdict else "",
+                "Age": hours(one.age_h, one.axis),
+                unit: figure(factor * fleet.rates.per_h[at]),
+                "Age at end of life": end,
+                "Until": (days and days[1]) or "",
+                "Findings": "; ".join(dict.fromkeys(flags)),
+            }
+        )
+    header = [name for name in rows[0] if any(row[name] for row in rows)]
+    return Table(header, [[row[name] for name in header] for row in rows], in_console)
 
 
 def fleet_report(fleet: FleetResult) -> Report:
-    rates, (factor, unit) = fleet.rates, _unit(fleet)
+    rates, (factor, unit), actions = fleet.rates, _units(fleet).of_rate, _actions(fleet)
     simulated = any(one.simulated for one in fleet.members)
-    no_groups = "To compare designs, run several stacks of each, and group them in fleet.stacks."
-    answer = [
-        *_actions(fleet),
-        *verdict_on(fleet.comparisons, factor, unit, "stacks"),
-        *(verdict_on(fleet.group_comparisons, factor, unit, "groups") or [no_groups]),
-        _population_sentence(fleet),
+    order = list(dict.fromkeys([*actions, *range(len(fleet.members))]))
+    sheet: list[Tile | Part] = [
+        *actions.values(),
+        _verdict_tile(fleet),
+        _rate_tile(fleet),
+        _ended_tile(fleet),
+        _life_tile(fleet),
+        *verdict_on(fleet.group_comparisons, factor, unit, "groups"),
         *_load_sentences(fleet),
-        _ended_sentence(fleet),
+        plots.overlay(fleet, list(actions), simulated),
+        _stack_table(fleet, order[:ON_THE_SHEET], in_console=True),
     ]
+    if len(order) > ON_THE_SHEET:
+        sheet.append(f"The table has the {ON_THE_SHEET} most urgent stacks, and fleet.csv has all.")
+    answer = [*sentences_of(sheet), *verdict_on(fleet.comparisons, factor, unit, "stacks")]
+    if not fleet.group_comparisons:
+        answer.append(
+            "To compare designs, run several stacks of each, and group them in fleet.stacks."
+        )
     load = f" at {figure(rates.load)} {rates.load_unit}" if rates.load else ""
     how = (
         f"Rates are compared{load}. The intervals hold together, however many pairs there are. "
@@ -182,17 +249,16 @@ def fleet_report(fleet: FleetResult) -> Report:
     own = (
         "A linked name leads to that stack's own report. Its life there rests on its record alone, "
         "and here on its peers too. For any other stack's report, "
-        "add --config.fleet.reports=NAME, or =all."
+        "add --fleet.reports=NAME, or =all."
     )
     pairs = [
         *pairs_table(fleet.group_comparisons, factor, unit, "Group"),
         *pairs_table(fleet.comparisons, factor, unit, "Stack"),
     ]
-    stacks: list[Any] = [plots.overlay(fleet, simulated), *_stack_tables(fleet), own]
     sections = [
-        Section("The stacks, the most urgent first", stacks),
+        Section("The stacks, the most urgent first", [_stack_table(fleet, order), own]),
         Section("Rates of loss", [plots.rates(fleet, factor, unit, simulated), how, *pairs]),
         Section("The population", [plots.population(fleet, simulated), *_returns(fleet)]),
         *failures_section("Stack", fleet.errors),
     ]
-    return Report("Fleet", simulated, answer, sections, rates.notes)
+    return Report("Fleet", simulated, answer, sections, rates.notes, head=_head(fleet), sheet=sheet)

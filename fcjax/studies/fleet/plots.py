@@ -1,5 +1,7 @@
 """The figures on a fleet."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
@@ -8,11 +10,12 @@ from fcjax.report import style
 from fcjax.report.content import Plot
 from fcjax.studies.fleet.run import FleetResult
 
-NAMED, LABELLED = 30, 12  # the most stacks that an axis names, and the most curves with a label
+NAMED = 30  # the most stacks that an axis names
+MARKS = (style.VERMILION, style.BLUE, style.PURPLE)
 
 
-def _colour_stacks(axes: Axes, fleet: FleetResult) -> tuple[list[str], list[str]]:
-    """Each stack's colour, and the legend's entries, which it adds: groups, stacks or states."""
+def _colour_stacks(axes: Axes, fleet: FleetResult) -> list[str]:
+    """Each stack's colour, by its group, its name or its state. It adds those to the legend."""
     labels = [one.group or one.name for one in fleet.members]
     keys = sorted(set(labels))
     if len(keys) > len(style.COLOURS):
@@ -20,29 +23,30 @@ def _colour_stacks(axes: Axes, fleet: FleetResult) -> tuple[list[str], list[str]
         keys = ["Running", "Ended"]
     for key, colour in zip(keys, style.COLOURS, strict=False):
         axes.plot([], [], color=colour, label=style.label(key, 18))
-    return [style.COLOURS[keys.index(label)] for label in labels], keys
+    return [style.COLOURS[keys.index(label)] for label in labels]
 
 
-def overlay(fleet: FleetResult, simulated: bool) -> Plot:
-    members, few = fleet.members, len(fleet.members) <= NAMED
+def overlay(fleet: FleetResult, marked: Sequence[int], simulated: bool) -> Plot:
+    """Every stack's loss in grey, under that of the members whose numbers are `marked`."""
+    members = fleet.members
 
     def draw(axes: Axes) -> None:
-        colours, in_legend = _colour_stacks(axes, fleet)
         curves = [np.column_stack(one.curve) * [1, 100 / one.allowance()] for one in members]
-        axes.add_collection(LineCollection(curves, colors=colours, lw=0.8, rasterized=not few))
-        for one, life, curve, colour in zip(members, fleet.lives[0], curves, colours, strict=True):
-            if few and 0 < life.median_h < np.inf:
-                ages_h = [one.age_h, one.age_h + life.median_h]
-                axes.plot(ages_h, [curve[-1, 1], 100], ":", color=colour)
-        for one, curve in zip(members[:LABELLED], curves, strict=False):
-            if one.name not in in_legend:
-                axes.annotate(style.label(one.name, 14), curve[-1], size="small", va="bottom")
-        axes.axhline(100, color=style.MEASURED, ls="--", lw=0.8)
+        for at, colour in zip(marked, MARKS, strict=False):
+            one, left_h = members[at], fleet.lives[0][at].median_h
+            axes.plot(*curves[at].T, color=colour, lw=1.2, label=style.label(one.name, 18))
+            if 0 < left_h < np.inf:
+                ages_h = [one.age_h, one.age_h + left_h]
+                axes.plot(ages_h, [curves[at][-1, 1], 100], ":", color=colour)
+        if rest := [curve for at, curve in enumerate(curves) if at not in marked]:
+            look: dict = {"colors": style.MUTED, "lw": 0.7, "rasterized": len(rest) > NAMED}
+            axes.add_collection(LineCollection(rest, zorder=1, label="Others", **look))
+        axes.axhline(100, color=style.MEASURED, ls="--", lw=0.8, label="End of life")
         axes.autoscale()
-        style.loss_axes(axes, members[0].axis)
+        style.loss_axes(axes, members[0].axis, members[0].sign)
 
-    caption = "Each stack's loss. A dotted line runs to its median life."
-    return Plot("overlay", caption, draw, simulated, 4.2)
+    caption = "The stacks to act on are in colour, with a dotted line to their expected end."
+    return Plot("overlay", caption, draw, simulated, 3.2)
 
 
 def rates(fleet: FleetResult, factor: float, unit: str, simulated: bool) -> Plot:
@@ -50,7 +54,7 @@ def rates(fleet: FleetResult, factor: float, unit: str, simulated: bool) -> Plot
     count = len(names)
 
     def draw(axes: Axes) -> None:
-        colours, _ = _colour_stacks(axes, fleet)
+        colours = _colour_stacks(axes, fleet)
         rows = style.ranked_axis(axes, found.per_h, names, count <= NAMED)
         axes.hlines(rows, factor * found.low, factor * found.high, colors=colours, lw=1.2)
         axes.scatter(factor * found.per_h, rows, c=colours, s=22 if count <= NAMED else 4)

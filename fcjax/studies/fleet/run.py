@@ -7,12 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from fcjax.ageing.life.result import Life, as_at_a_higher_load, life_from, verdict_of
+from fcjax.ageing.life.result import (
+    Life,
+    as_at_a_higher_load,
+    life_from,
+    verdict_of,
+    verdict_on_rate,
+)
 from fcjax.ageing.paths import DRAWS
 from fcjax.blocks.arrays import Floats
 from fcjax.blocks.robust import WIDTH_90
 from fcjax.config.settings import Settings
 from fcjax.data.schedule import WEEK_H
+from fcjax.errors import UserError
 from fcjax.runtime.progress import Progress
 from fcjax.runtime.workdir import read_marker
 from fcjax.studies.common.history import RunHistory
@@ -65,6 +72,13 @@ class FleetResult:
     at_highest_load: tuple[float, dict[str, Any]] | None  # the usual one, and the population there
     current_was_given: bool
     planned: PlannedLives | None
+
+    @property
+    def rate_verdicts(self) -> list[str | None]:
+        """Each member's verdict on life.rate_limit, by its rate on the fleet's footing."""
+        limit, rates = self.settings.life.rate_limit, self.rates
+        intervals = zip(1e6 * rates.low, 1e6 * rates.high, strict=True)
+        return [verdict_on_rate(*interval, limit) if limit else None for interval in intervals]
 
 
 def plan_fleet(
@@ -155,6 +169,11 @@ def run_fleet(
     }
 
     rates, target_h = common_rates(members), settings.life.target_h
+    if settings.life.rate_limit and not rates.per_cell:
+        raise UserError(
+            "life.rate_limit is in µV/h per cell, so it takes each stack's voltage and number of "
+            "cells. Set data.cells, or give them in fleet.stacks."
+        )
     ahead_h = np.linspace(0, settings.forecast.horizon_h or WEEK_H, FORECAST_POINTS + 1)[1:]
     found = [fleet_lives(members, at, ahead_h, target_h) for at in range(len(members[0].ends))]
     lives, bands = [each for each, _ in found], found[0][1]

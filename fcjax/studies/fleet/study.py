@@ -49,7 +49,7 @@ def _answers(fleet: FleetResult) -> dict[str, Answer | str]:
             axis=one.axis,
             reference_current=one.current,
             rate=one.irreversible,
-            endings=[ending_of(lives[index], one.age_h, one.unit) for lives in fleet.lives],
+            endings=[ending_of(lives[index], one.age_h, one.units) for lives in fleet.lives],
             findings=one.findings,
             simulated=one.simulated,
             **fleet.logs[one.name],

@@ -8,7 +8,7 @@ import pandas as pd
 from fcjax.ageing.life.result import Life, dated
 from fcjax.forecast.scoring.evaluation import QUANTILE_COLUMNS
 from fcjax.studies.fleet.run import FleetResult
-from fcjax.studies.prognosis.tables import DATE_COLUMNS
+from fcjax.studies.prognosis.tables import AGE_COLUMNS, DATE_COLUMNS
 from fcjax.studies.stacks.member import Member
 
 
@@ -27,7 +27,7 @@ def _life_columns(one: Member, life: Life) -> dict[str, Any]:
 
 
 def fleet_tables(fleet: FleetResult) -> dict[str, pd.DataFrame]:
-    rows, ahead = [], []
+    rows, ahead, verdicts = [], [], fleet.rate_verdicts
     for index, one in enumerate(fleet.members):
         rate, low, high = one.irreversible
         rows.append(
@@ -44,6 +44,8 @@ def fleet_tables(fleet: FleetResult) -> dict[str, pd.DataFrame]:
                 "reversible_per_h": one.reversible and one.reversible[0],
                 "compared_per_h": fleet.rates.per_h[index],
                 **_life_columns(one, fleet.lives[0][index]),
+                **dict(zip(AGE_COLUMNS, fleet.lives[0][index].end_age_h(one.age_h), strict=True)),
+                **({"rate_verdict": verdicts[index]} if verdicts[index] else {}),
                 "findings": " ".join(finding.kind for finding in one.findings),
                 "simulated": one.simulated,
             }
@@ -63,7 +65,9 @@ def fleet_summary(fleet: FleetResult) -> dict[str, Any]:
     first, rates, stacks = fleet.members[0], fleet.rates, {}
     for one, *lives in zip(fleet.members, *fleet.lives, strict=True):
         rows = [
-            _life_columns(one, life) | {"at_present_rate_interval": life.at_present_rate_interval}
+            _life_columns(one, life)
+            | {"at_present_rate_interval": life.at_present_rate_interval}
+            | {"end_age_h": life.end_age_h(one.age_h)}
             for life in lives
         ]
         stacks[one.name] = {"findings": list(map(vars, one.findings)), "life": rows}

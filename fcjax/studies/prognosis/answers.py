@@ -6,21 +6,19 @@ import numpy as np
 
 from fcjax.ageing.life.prospects import RECORD_LENGTHS
 from fcjax.ageing.life.result import Life
+from fcjax.data.quantities import Units, units_of
+from fcjax.report.life_text import threshold_text
 from fcjax.studies.common.history import ALONE
 from fcjax.studies.common.news import Answer, Ending
 from fcjax.studies.common.same_data import about_log
 from fcjax.studies.prognosis.result import Assessment
 
 
-def ending_of(life: Life, age_h: float, unit: str) -> Ending:
+def ending_of(life: Life, age_h: float, units: Units) -> Ending:
     """A remaining life as ages of the stack, which is now `age_h` old, for the history."""
-    limit = f"{life.threshold:.4g} {unit}"
+    limit = threshold_text(life, units, short=True)
     if life.failed:
         limit = f"its end by a failure ({life.failed})"
-    elif life.cell:
-        limit = f"{life.threshold:.4g} V in one cell"
-    elif life.loss_percent is not None:
-        limit = f"{life.loss_percent:.3g} % loss"
     ages_h = [None if h is None else age_h + h for h in (life.q05_h, life.q50_h, life.q95_h)]
     reach_h = np.max(life.samples_h, where=life.samples_h < np.inf, initial=RECORD_LENGTHS * age_h)
     return Ending(limit, ages_h, age_h + float(reach_h), life.already_past, life.verdict)
@@ -36,7 +34,7 @@ def stack_answers(known: Assessment) -> dict[str, Answer | str]:
         axis=record.axis,
         reference_current=record.reference_current,
         rate=astuple(status.rates.irreversible),
-        endings=[ending_of(life, status.age_h, record.unit) for life in lives],
+        endings=[ending_of(life, status.age_h, units_of(record)) for life in lives],
         findings=status.findings,
         simulated=record.simulated,
         **about_log(known.job.source, record),

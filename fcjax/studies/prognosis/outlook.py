@@ -7,11 +7,11 @@ import numpy as np
 
 from fcjax.ageing.life.crossing import Recoveries
 from fcjax.ageing.life.remaining import RemainingLife, lives_at
-from fcjax.ageing.life.result import Life
+from fcjax.ageing.life.result import Life, verdict_on_rate
 from fcjax.ageing.status import Status
 from fcjax.blocks.arrays import MEDIAN, Floats
 from fcjax.config.settings import LifeSettings
-from fcjax.data.quantities import is_output
+from fcjax.data.quantities import is_output, units_of
 from fcjax.data.schedule import Schedule, recovery_spacing
 from fcjax.errors import UserError
 from fcjax.forecast.calibrate import Calibration, quantiles
@@ -63,6 +63,7 @@ class Outlook(RemainingLife):
 
     status: Status
     target_h: float | None
+    rate_verdict: str | None  # on life.rate_limit
     notes: tuple[str, ...]
     other: tuple[str, Schedule] | None  # a schedule to compare with, and its label
 
@@ -130,8 +131,27 @@ def outlook(
     compared = (label, other) if other and status.rates.recoveries else None
     notes = _assumptions(status, found)
     return Outlook(
-        **vars(found), status=status, target_h=asked.target_h, notes=notes, other=compared
+        **vars(found),
+        status=status,
+        target_h=asked.target_h,
+        rate_verdict=_rate_verdict(status, asked.rate_limit),
+        notes=notes,
+        other=compared,
     )
+
+
+def _rate_verdict(status: Status, limit: float | None) -> str | None:
+    """On the test's irreversible rate. One that has since risen over the limit is still open."""
+    if limit is None:
+        return None
+    if not (factor := status.rates.cell_uv_factor):
+        raise UserError(
+            "life.rate_limit is in µV/h per cell, so it takes a voltage and the number of cells. "
+            "Set data.cells, or give a required life as life.target_h."
+        )
+    whole, now = (rate.times(factor) for rate in (status.rates.irreversible, status.rates.present))
+    verdict = verdict_on_rate(whole.low, whole.high, limit)
+    return "open" if verdict == "met" and now.low > limit else verdict
 
 
 def twice_as_often(schedule: Schedule) -> Schedule | None:
@@ -168,7 +188,7 @@ def _assumptions(status: Status, found: RemainingLife) -> tuple[str, ...]:
     assert prior
     schedule, past, initial = status.schedule, status.past, status.initial
     notes = [
-        f"The initial value is {initial.value:.5g} {past.unit}".rstrip() + f": {initial.source}.",
+        f"The initial value is {units_of(past).level(initial.value)}: {initial.source}.",
         f"The search for end of life looked {found.reach_h:,.0f} {past.axis} under load ahead.",
         f"How ageing may go on comes from the prior “{prior.name}”, which was learnt from "
         f"{prior.units:,} records. life.prior chooses another.",

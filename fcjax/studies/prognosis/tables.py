@@ -7,18 +7,45 @@ import numpy as np
 import pandas as pd
 
 from fcjax.ageing.changes import ChangeEffect
+from fcjax.ageing.life.result import Life
 from fcjax.ageing.result import Rate, Rates, Recovery
 from fcjax.forecast.registry import stored_sizes
 from fcjax.forecast.tuning.search import Search
 from fcjax.studies.common.source import data_summary
 from fcjax.studies.common.study import marked
 from fcjax.studies.curves import study as curves
+from fcjax.studies.prognosis.loads import loads_table
 from fcjax.studies.prognosis.outlook import Outlook
 from fcjax.studies.prognosis.page.life import lives_by_level
 from fcjax.studies.prognosis.page.rates import rates_by_name
 from fcjax.studies.prognosis.result import Result
 
 DATE_COLUMNS = ("q05_date", "q50_date", "q95_date")
+AGE_COLUMNS = ("q05_age_h", "q50_age_h", "q95_age_h")
+
+
+def _life_summary(life: Life, ahead: Outlook) -> dict[str, Any]:
+    return life.summary() | {"end_age_h": life.end_age_h(ahead.status.age_h)}
+
+
+def _health_table(result: Result) -> pd.DataFrame:
+    """The numbers of the record's plot, and why each step with no health was set aside."""
+    record = result.job.record
+    levels = [pd.Series(s.rates.recovered_level, s.past.time_h) for s in result.status.stacks]
+    table = pd.DataFrame({"time_h": record.time_h})
+    if record.began is not None:
+        moments = record.began + pd.to_timedelta(np.round(3600 * record.time_h), "s")
+        table["date"] = moments.strftime("%Y-%m-%d %H:%M:%S")
+    table = table.assign(
+        operating_h=record.read_h,
+        health=record.values,
+        recovered_level=pd.concat(levels).reindex(record.time_h).to_numpy(),
+        set_aside=np.where(np.isnan(record.values), "no_reading", ""),
+    )
+    for reason, rows in record.masks.items():
+        is_silence = reason == "unreadable" and len(record.late_h)
+        table.loc[rows, "set_aside"] = "between_check_ups" if is_silence else reason
+    return table
 
 
 def _life_table(ahead: Outlook) -> pd.DataFrame:
@@ -27,6 +54,7 @@ def _life_table(ahead: Outlook) -> pd.DataFrame:
         row = {"level": level, **life.summary()}
         low, high = row.pop("at_present_rate_interval")
         row |= {"at_present_rate_low_h": low, "at_present_rate_high_h": high}
+        row |= dict(zip(AGE_COLUMNS, life.end_age_h(ahead.status.age_h), strict=True))
         dates = row.pop("dates") or ()
         rows.append(row | dict(zip(DATE_COLUMNS, dates, strict=False)))
     return pd.DataFrame(rows)
@@ -57,6 +85,8 @@ def forecast_tables(result: Result) -> dict[str, pd.DataFrame]:
         "forecast": result.evaluation.forecasts.drop(columns="persistence"),
         "recoveries": pd.DataFrame(map(vars, result.recoveries), columns=columns),
         "rates": _rates_table(result),
+        "health": _health_table(result),
+        "loads": loads_table(result.status, result.job.source.log),
         **({"life": _life_table(result.outlook)} if result.outlook else {}),
         **({"plan": result.test_sizes} if result.test_sizes is not None else {}),
         **({"search": result.job.search.table()} if result.job.search else {}),
@@ -118,7 +148,11 @@ def forecast_summary(result: Result) -> dict[str, Any]:
         "baseline": result.baseline,
         "features": {} if job.features is None else job.features.to_dict("index"),
         "search": job.search and _search_summary(job.search),
-        "rates": _rates_summary(result.rates),
+        "rates": {
+            **_rates_summary(result.rates),
+            "straight_line_per_h": status.straight_line_per_h,
+            "verdict": ahead and ahead.rate_verdict,
+        },
         "changes": list(map(_change_summary, result.changes)),
         "group_comparisons": list(map(vars, result.group_comparisons)),
         "findings": list(map(vars, status.findings)),
@@ -130,8 +164,8 @@ def forecast_summary(result: Result) -> dict[str, Any]:
             "recovered_loss_percent": status.loss_percent(status.rates.recovered_now),
         },
         "initial": vars(status.initial),
-        "life": ahead and [life.summary() for life in ahead.life],
-        "life_recovered": ahead and [life.summary() for life in ahead.life_recovered],
+        "life": ahead and [_life_summary(life, ahead) for life in ahead.life],
+        "life_recovered": ahead and [_life_summary(life, ahead) for life in ahead.life_recovered],
         "life_reach_h": ahead and ahead.reach_h,
         "notes": [*result.notes, *(ahead.notes if ahead else ())],
         **curves.summary_on(result.polarisation),

@@ -14,6 +14,7 @@ from fcjax.ageing.series import LONGEST_DIP_H
 from fcjax.ageing.status import Calendar, Status
 from fcjax.blocks.arrays import Floats
 from fcjax.data.findings import Finding
+from fcjax.data.quantities import Units
 from fcjax.data.record import Record
 
 CURVE_POINTS = 192
@@ -35,11 +36,16 @@ class StackFacts:
     sign: float  # 1 if the target falls with age, and -1 if it rises
     initial: float
     own_current: float | None = None  # the `current` of its first reading, if this is its second
+    logged_prefix: str = ""
+
+    @property
+    def units(self) -> Units:
+        return Units(self.unit, self.axis, self.sign, prefix=self.logged_prefix)
 
 
 def facts_of(past: Record) -> dict[str, Any]:
     """The fields of `StackFacts` that a record gives."""
-    same = ("target", "unit", "axis", "simulated", "cells", "area_cm2")
+    same = ("target", "unit", "axis", "simulated", "cells", "area_cm2", "logged_prefix")
     facts = {name: getattr(past, name) for name in same}
     return facts | {"current": past.reference_current, "free_load": bool(past.other_loads)}
 
@@ -86,6 +92,7 @@ def member_of(name: str, group: str | None, status: Status, ends: list[Threshold
     loss = status.sign * (initial - past.values[read])
     # A table of check-ups ends with its last reading, and a log one row later.
     age_h = float(ages[-1] + min(past.load_h[-1], 1.0)) if read[-1] else status.age_h
+    age_h = min(age_h, status.age_h)
     # Spikes and passing dips say nothing of how the stack ages, so they are cut off.
     half_window = min(int(LONGEST_DIP_H / np.median(np.diff(ages))), len(loss) // 4)
     deepest = median_filter(loss, 2 * half_window + 1, mode="nearest") + status.trough

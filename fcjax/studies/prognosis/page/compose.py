@@ -1,33 +1,33 @@
 """Chooses and orders the sections of a forecast's report."""
 
-from fcjax.report.content import Report
+from dataclasses import replace
+
+from fcjax.report.content import Report, sentences_of
 from fcjax.report.search import search_section
 from fcjax.studies.curves import study as curves
-from fcjax.studies.prognosis.page import forecast, life, rates
+from fcjax.studies.prognosis.page import forecast, life, rates, sheet
 from fcjax.studies.prognosis.page.decisions import decision_sections, decision_sentences
 from fcjax.studies.prognosis.page.evidence import evidence_section
-from fcjax.studies.prognosis.page.status import (
-    earlier_sentences,
-    operation_section,
-    status_sentence,
-)
+from fcjax.studies.prognosis.page.status import operation_section
 from fcjax.studies.prognosis.result import Assessment, Result
 
 
 def prognosis_report(known: Assessment) -> Report | None:
-    """A report with the answer but no section, to print early. None without an outlook."""
+    """The first sheet with no appendix, whose answer is printed early. None without an outlook."""
     status, record = known.status, known.job.record
     if known.outlook is None:
         return None
-    answer = [
-        *decision_sentences(known),
-        *life.life_sentences(known.outlook),
-        *life.load_sentences(known.outlook, known.job.settings),
-        status_sentence(status),
-        *rates.rate_sentences(known),
-        *earlier_sentences(status),
-    ]
-    return Report(f"Prognosis: {record.name}", record.simulated, answer, [], [], status.findings)
+    parts = sheet.first_sheet(known, known.outlook)
+    return Report(
+        f"Prognosis: {record.name}",
+        record.simulated,
+        sentences_of(parts),
+        sections=[],
+        notes=[],
+        findings=status.findings,
+        head=sheet.head(known),
+        sheet=parts,
+    )
 
 
 def forecast_report(result: Result) -> Report:
@@ -39,14 +39,14 @@ def forecast_report(result: Result) -> Report:
         forecast.features_section(result),
     ]
     coming = forecast.forecast_sentence(result)
-    if ahead and (prognosis := prognosis_report(result)):
+    prognosis = prognosis_report(result)
+    if ahead and prognosis:
         title, answer, notes = prognosis.title, [*prognosis.answer, coming], [*notes, *ahead.notes]
         sections = [
-            opening,
             *decision_sections(result),
             life.life_section(ahead, record),
             rates.rates_section(result),
-            operation_section(result.status),
+            operation_section(result.status, forecast.record_sentence(result)),
             evidence_section(result, ahead),
             forecast.forecast_section(result),
             life.planning_section(result.planning, record),
@@ -59,4 +59,6 @@ def forecast_report(result: Result) -> Report:
         sections += [*decision_sections(result), rates.rates_section(result)]
     shown = [section for section in sections if section]
     report = Report(title, record.simulated, answer, shown, notes, result.status.findings)
+    if prognosis:
+        report = replace(report, head=prognosis.head, sheet=prognosis.sheet)
     return curves.report_on(result.polarisation, report) if result.polarisation else report

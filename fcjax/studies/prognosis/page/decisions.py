@@ -16,10 +16,11 @@ from fcjax.data.quantities import (
     quoted_size,
     quoted_unit,
     rounded,
+    units_of,
 )
-from fcjax.data.record import Record, one_of
+from fcjax.data.record import Record
 from fcjax.errors import listing
-from fcjax.report.content import Section, Table
+from fcjax.report.content import Section, Table, Tile, verdict_tile
 from fcjax.report.life_text import threshold_text
 from fcjax.studies.prognosis.outlook import Outlook
 from fcjax.studies.prognosis.page.rates import with_interval
@@ -27,36 +28,45 @@ from fcjax.studies.prognosis.result import Assessment
 from fcjax.studies.prognosis.settings import PlanSettings
 from fcjax.studies.stacks.comparison_text import pairs_table, verdict_on
 
-SURE = 0.95  # under this chance of lasting, the page says what would raise it
+WORST_FIRST = ("missed", "open", "met")
 _PER_CELL = 1e6, "µV/h per cell"
 
 
-def _target_sentence(life: Life, ahead: Outlook, target_h: float) -> str:
-    """Whether the stack meets a required life, with its chance and the rate that it allows."""
-    status, past = ahead.status, ahead.status.past
-    target = f"The target of {hours(target_h, past.axis)}"
+def _target_notes(life: Life, ahead: Outlook, target_h: float) -> list[str]:
+    """Whether the stack meets a required life, and its chance of that."""
+    status, units = ahead.status, units_of(ahead.status.past)
+    target = f"The target of {hours(target_h, units.axis)}"
     if len(ahead.life) > 1:
-        target += f" to {threshold_text(life, past.unit)}"
-    if target_h <= status.age_h:
-        return f"{target} {'has been met' if life.verdict == 'met' else 'was missed'}."
-    if life.status == "already past":
-        return f"{target} is missed."
-    text = f"{target} is {life.verdict} if the stack goes on ageing as it does now."
+        target += f" to {threshold_text(life, units, short=True)}"
+    if target_h <= status.age_h or life.already_past:
+        return [f"{target} {'has been met' if life.verdict == 'met' else 'was missed'}."]
+    text = f"{target} is {life.verdict} if the present rate holds."
     if life.verdict == "open":
-        text = (
-            f"{target} is still open: about {rounded(life.more_h, past.axis)} more under load "
-            "should settle it."
+        more = rounded(life.more_h, units.axis)
+        text = f"{target} is still open: about {more} more of testing should settle it."
+    odds = chance(life.p_reaches_target or 0.0)
+    return [text, f"As the rate may change, the chance of lasting that long is {odds}."]
+
+
+def _limit_note(known: Assessment, verdict: str) -> str:
+    limit, rates = known.job.settings.life.rate_limit, known.rates
+    text = f"The limit of {limit:g} {quoted_unit(known.status.past)[1]}"
+    if verdict != "open":
+        return f"{text} is {'met' if verdict == 'met' else 'exceeded'}."
+    if rates.irreversible.high * (rates.cell_uv_factor or 0) <= (limit or 0):
+        return f"{text} is met over the whole test, but the present rate exceeds it."
+    return f"{text} lies within the rate's interval."
+
+
+def target_tile(known: Assessment, ahead: Outlook) -> Tile:
+    """The verdict on the required life and on the limit to the rate."""
+    notes = [_limit_note(known, ahead.rate_verdict)] if ahead.rate_verdict else []
+    if ahead.target_h:
+        least_likely = min(
+            ahead.life, key=lambda life: (WORST_FIRST.index(life.verdict), life.p_reaches_target)
         )
-    text += (
-        " Allowing for ageing that speeds up or slows down, the chance of lasting that long is "
-        f"{chance(life.p_reaches_target or 0.0)}."
-    )
-    if life.verdict == "met":
-        more = " A longer test at this rate, or earlier stacks in a fleet, would raise it."
-        return text + more if (life.p_reaches_target or 0.0) < SURE else text
-    factor, unit = (1e6, f"µV/{one_of(past.axis)}") if life.cell else quoted_unit(past)
-    rate = life.allowed_per_h and figure(factor * life.allowed_per_h)
-    return f"{text} It takes a mean rate of at most {rate} {unit} from now on." if rate else text
+        notes += _target_notes(least_likely, ahead, ahead.target_h)
+    return verdict_tile([ahead.rate_verdict, *(life.verdict for life in ahead.life)], notes)
 
 
 def _distinct_changes(known: Assessment) -> list[ChangeEffect]:
@@ -101,11 +111,8 @@ def _test_sizes(sizes: pd.DataFrame, axis: str) -> Iterator[str]:
 
 
 def decision_sentences(known: Assessment) -> list[str]:
-    """The answers on the target life, the changes, the designs and the size of a new test."""
-    ahead, said = known.outlook, []
-    if ahead and ahead.target_h:
-        said += [_target_sentence(life, ahead, ahead.target_h) for life in ahead.life]
-    said += [_change_sentence(change, known.status.past) for change in _distinct_changes(known)]
+    """The answers on the changes, the designs and the size of a new test."""
+    said = [_change_sentence(change, known.status.past) for change in _distinct_changes(known)]
     said += verdict_on(known.group_comparisons, *_PER_CELL, "designs", "cells")
     if known.cell_groups and not known.group_comparisons:
         said.append("data.cell_groups has one design with readings, so there is none to compare.")
@@ -123,11 +130,12 @@ def decision_sections(known: Assessment) -> list[Section]:
     record, sections = known.status.past, []
     if known.changes:
         factor, unit = quoted_unit(record)
-        header = ["Change at", f"Step ({record.unit})", "Rate before", "Rate after", "Differ"]
+        per_size, size_unit = units_of(record).of_size
+        header = ["Change at", f"Step ({size_unit})", "Rate before", "Rate after", "Differ"]
         rows = [
             [
                 " and ".join(moment(record, time_h) for time_h in change.together_h),
-                with_interval(change.step),
+                with_interval(change.step.times(per_size)),
                 *(with_interval(rate.times(factor)) for rate in (change.before, change.after)),
                 "yes" if change.differ else "no" if change.more_h == 0 else "not shown",
             ]

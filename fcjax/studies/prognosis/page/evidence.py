@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 
 from fcjax.ageing.life.prospects import prospects_of
 from fcjax.ageing.status import Status
-from fcjax.data.quantities import counted, figure, hours, quoted_unit
+from fcjax.data.quantities import counted, figure, hours, quoted_unit, units_of
 from fcjax.data.record import Record
 from fcjax.forecast.scoring.evaluation import track_record
 from fcjax.report import style
@@ -80,7 +80,7 @@ def _alpha_lambda(test: AlphaLambda, record: Record) -> list[str | Plot]:
     reached = hours(test.reached_h, record.axis)
     within = np.abs(test.q50_h - test.true_h) <= test.alpha * test.true_h
     text = (
-        f"The level reached {figure(test.threshold, 4)} {record.unit} at {reached}. "
+        f"The level reached {units_of(record).level(test.threshold)} at {reached}. "
         f"Of {len(within)} earlier predictions of that moment, {within.sum() or 'none'} came "
         f"within {100 * test.alpha:.0f} % of the time left."
     )

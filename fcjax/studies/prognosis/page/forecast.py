@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from fcjax.ageing.status import Status
 from fcjax.data.quantities import counted, figure, hours, moment, quantity
 from fcjax.report import style
 from fcjax.report.content import Plot, Section, Table
@@ -36,16 +35,16 @@ def forecast_sentence(result: Result) -> str:
     )
 
 
-def record_section(result: Assessment) -> Section:
+def record_plot(result: Assessment) -> Plot:
     record, status, origin_h = result.job.record, result.status, result.job.origin_h
 
     def draw(axes: Axes) -> None:
         style.draw_record(axes, record)
-        stack: Status | None = status  # and then each stack that it replaced
-        while stack:
+        for stack in status.stacks:
             level, name = stack.rates.recovered_level, "Recovered level" if stack is status else ""
             axes.plot(stack.past.time_h, level, "--", color=style.GREEN, label=name)
-            stack = stack.earlier
+        line = status.straight_line(status.past.read_h)
+        axes.plot(status.past.time_h, line, color=style.BLUE, lw=0.9, label="Straight line")
         style.mark_recoveries(axes, result.recoveries_h)
         if origin_h < record.end_h:
             axes.axvline(origin_h, color=style.BLUE, ls="--", label="Origin")
@@ -53,18 +52,29 @@ def record_section(result: Assessment) -> Section:
             name = "" if number else "Finding"
             axes.axvline(found.time_h, color=style.VERMILION, ls=":", label=name)
 
+    caption = (
+        "The record, at the reference load and conditions. The recovered level leaves out what a "
+        "rest would give back."
+    )
+    return Plot("record", caption, draw, record.simulated, 3.2)
+
+
+def record_sentence(result: Assessment) -> str:
+    record, status = result.job.record, result.status
     found = "as given" if status.schedule.given else "detected"
     start, end = (moment(record, time_h) for time_h in (record.time_h[0], record.end_h))
     run = hours(round(record.run_h, 1), record.axis)
     recoveries = f"and {counted(len(result.recoveries_h), 'recovery', 'recoveries')} ({found})"
     if record.in_a_cycle and not len(result.recoveries_h):
         recoveries = "whose recoveries are part of its cycle"
-    text = (
+    return (
         f"The record runs from {start} to {end}. The stack was under load for {run}, with "
         f"{counted(len(record.starts_h), 'start')}, {recoveries}."
     )
-    caption = "The record, at the reference load and conditions."
-    return Section("The record", [Plot("record", caption, draw, record.simulated, 3.0), text])
+
+
+def record_section(result: Assessment) -> Section:
+    return Section("The record", [record_plot(result), record_sentence(result)])
 
 
 def _with_gaps(forecasts: pd.DataFrame, steps: int) -> pd.DataFrame:

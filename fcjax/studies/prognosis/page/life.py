@@ -1,6 +1,7 @@
 """The sections on remaining life, and on another schedule of recoveries."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -8,11 +9,11 @@ from matplotlib.axes import Axes
 from fcjax.ageing.life.result import Life, as_at_a_higher_load
 from fcjax.blocks.arrays import MEDIAN
 from fcjax.config.settings import Settings
-from fcjax.data.quantities import figure, hours, quantity, rounded
+from fcjax.data.quantities import Units, figure, hours, rounded, units_of
 from fcjax.data.record import Record
 from fcjax.report import style
-from fcjax.report.content import Plot, Section, Table
-from fcjax.report.life_text import life_sentence, life_span, threshold_text
+from fcjax.report.content import Part, Plot, Section, Table, Tile
+from fcjax.report.life_text import end_tile, life_span, threshold_text
 from fcjax.studies.prognosis.outlook import Outlook, Planning
 
 ALIKE = 1.15  # two lives that differ by a smaller factor need no reason
@@ -25,31 +26,28 @@ def lives_by_level(ahead: Outlook) -> Iterator[tuple[str, Life]]:
         yield "recovered", recovered
 
 
-def _at_present_rate(life: Life, ahead: Outlook) -> str:
-    """Sentences on the life if the rate never changed, and on why the expected one differs."""
-    if not life.at_present_rate_h or life.already_past:
-        return ""
-    rates, (low, high) = ahead.status.rates, life.at_present_rate_interval
-    slowed = not rates.constant and rates.present.per_h < rates.irreversible.per_h
-    ratio = life.median_h / life.at_present_rate_h
-    if life.q50_h is None or 1 / ALIKE < ratio < ALIKE:
-        why = "The forecast also allows for ageing that speeds up or slows down"
-    elif ratio > 1:
-        why = "More is expected, since ageing of this shape tends to go on slowing"
-    elif slowed:
-        why = "Less is expected, since in the prior a slower spell often ends in a knee"
-    else:
-        why = "Less is expected, since ageing may well speed up before then"
-    present = life_span((low, life.at_present_rate_h, high), ahead.status.past.axis)
-    return f" At the present rate it takes {present}. {why}."
+def _why_not_at_the_present_rate(life: Life, ahead: Outlook) -> list[str]:
+    """A sentence on why the expected life differs from that at the present rate, if it does."""
+    if not (life.at_present_rate_h and life.q50_h):
+        return []
+    rates, age_h = ahead.status.rates, ahead.status.age_h
+    ratio = (age_h + life.q50_h) / (age_h + life.at_present_rate_h)
+    if 1 / ALIKE < ratio < ALIKE:
+        return []
+    if ratio > 1:
+        return ["It is expected later, since such ageing tends to go on slowing."]
+    if not rates.constant and rates.present.per_h < rates.irreversible.per_h:
+        return ["It is expected sooner, since a slower spell often ends in a knee."]
+    return ["It is expected sooner, since ageing may well speed up."]
 
 
-def life_sentences(ahead: Outlook) -> list[str]:
-    unit, axis = ahead.status.past.unit, ahead.status.past.axis
-    return [
-        life_sentence(life, unit, axis, ahead.reach_h) + _at_present_rate(life, ahead)
-        for life in ahead.life
-    ]
+def end_tiles(ahead: Outlook) -> list[Tile]:
+    """The age at each end of life, the soonest first."""
+    units, tiles = units_of(ahead.status.past), []
+    for life in sorted(ahead.life, key=lambda life: life.median_h):
+        tile = end_tile(life, units, ahead.status.age_h, ahead.reach_h)
+        tiles.append(replace(tile, notes=[*tile.notes, *_why_not_at_the_present_rate(life, ahead)]))
+    return tiles
 
 
 def load_sentences(ahead: Outlook, settings: Settings) -> list[str]:
@@ -64,8 +62,8 @@ def load_sentences(ahead: Outlook, settings: Settings) -> list[str]:
     current, times = status.highest_load or (0.0, 1.0)
     limit = as_at_a_higher_load(ahead.life[0].limit, status.initial.value, times)
     if limit and settings.life.losses_percent:
-        left = life_span(ahead.prospects.lives(limit)[1].quantiles_h, past.axis)
-        text += f" At the highest load, {figure(current)} A, the same loss comes in {left}."
+        ages = life_span(ahead.prospects.lives(limit)[1].end_age_h(status.age_h), past.axis)
+        text += f" At the highest load, {figure(current)} A, life ends at an age of {ages}."
     return [text]
 
 
@@ -101,7 +99,7 @@ def _distribution_plot(ahead: Outlook, record: Record) -> Plot:
         grid = np.linspace(0, ahead.fan.ahead_h[-1], 400)
         for number, (level, life) in enumerate(lives_by_level(ahead)):
             reached = 100 * (life.samples_h[:, None] <= grid).mean(axis=0)
-            name = style.label(f"{threshold_text(life, record.unit, short=True)}, {level}")
+            name = style.label(f"{threshold_text(life, units_of(record), short=True)}, {level}")
             dash = "-" if level == "operating" else "--"
             axes.plot(grid, reached, dash, color=style.colour(number // 2), label=name)
         axes.set_xlabel(f"Time under load after the origin ({record.axis})")
@@ -110,11 +108,23 @@ def _distribution_plot(ahead: Outlook, record: Record) -> Plot:
     return Plot("life", "The distribution of remaining life.", draw, record.simulated)
 
 
+def _allowed_rates(ahead: Outlook) -> Iterator[str]:
+    """For each threshold, the rate that would just reach the target."""
+    units = units_of(ahead.status.past)
+    for life in ahead.life:
+        if life.allowed_per_h and ahead.target_h:
+            own = Units("V", units.axis, cell_uv=1e6) if life.cell else units
+            yield (
+                f"To last {hours(ahead.target_h, units.axis)} to {threshold_text(life, units)} "
+                f"takes a mean rate of at most {own.rate(life.allowed_per_h)} from now on."
+            )
+
+
 def life_section(ahead: Outlook, record: Record) -> Section:
     initial, axis = ahead.status.initial, record.axis
     rows = [
         [
-            f"{threshold_text(life, record.unit)}, {level}",
+            f"{threshold_text(life, units_of(record))}, {level}",
             *(
                 "already past" if value == 0 else rounded(value, axis)
                 for value in (life.q05_h, life.q50_h, life.q95_h, life.at_present_rate_h)
@@ -125,12 +135,13 @@ def life_section(ahead: Outlook, record: Record) -> Section:
     ]
     header = ["Threshold, level", "5 %", "Median", "95 %", "At the present rate", "Its 90 %"]
     text = (
-        f"Loss is counted from {quantity(initial.value, record.unit, 5)}: {initial.source}. "
-        f"Lives count time under load after {hours(ahead.status.schedule.as_of_h, axis)}."
+        f"Loss is counted from {units_of(record).level(initial.value)}: {initial.source}. "
+        f"These are the {'hours' if axis == 'h' else axis} left under load, after an age of "
+        f"{hours(ahead.status.age_h, axis)}."
     )
     fan, distribution = _fan_plot(ahead, record), _distribution_plot(ahead, record)
-    table = Table(header, rows, in_console=True)
-    return Section("Remaining life", [fan, text, table, distribution])
+    parts: list[Part] = [fan, text, Table(header, rows), *_allowed_rates(ahead), distribution]
+    return Section("Remaining life", parts)
 
 
 def planning_section(planning: Planning | None, record: Record) -> Section | None:
@@ -143,16 +154,18 @@ def planning_section(planning: Planning | None, record: Record) -> Section | Non
             bands = scenario.quantiles
             style.band(axes, scenario.time_h, bands[0], bands[-1], color=colour, alpha=0.12)
             axes.plot(scenario.time_h, bands[MEDIAN], dash, color=colour, label=scenario.label)
-        axes.set(ylabel=style.target_label(record))
+        style.target_axis(axes, record)
         style.time_axis(axes, record)
 
-    header = ["Schedule", "Spacing", f"Mean ({record.unit})"]
-    header += [f"Life to {threshold_text(life, record.unit)}" for life in planning.present.life]
+    header = ["Schedule", "Spacing", "Mean"]
+    header += [
+        f"Life left to {threshold_text(life, units_of(record))}" for life in planning.present.life
+    ]
     rows = [
         [
             each.label,
             rounded(each.spacing_h, record.axis) if each.spacing_h else "–",
-            figure(each.mean, 4),
+            units_of(record).level(each.mean),
             *(rounded(life.q50_h, record.axis) for life in each.life),
         ]
         for each in scenarios

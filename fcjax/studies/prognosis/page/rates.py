@@ -1,16 +1,19 @@
 """The section on how fast the stack ages, and what each recovery gave back."""
 
-from dataclasses import astuple
+from dataclasses import astuple, replace
 
 import numpy as np
 from matplotlib.axes import Axes
 
 from fcjax.ageing.result import Estimate, Rate, Rates
-from fcjax.data.quantities import figure, hours, quoted_unit
+from fcjax.ageing.status import Status
+from fcjax.data.quantities import figure, hours, in_a_list, quoted_unit, units_of
 from fcjax.data.record import Record, one_of
 from fcjax.report import style
-from fcjax.report.content import Plot, Section, Table
+from fcjax.report.content import Plot, Section, Table, Tile, sentences_of
 from fcjax.studies.prognosis.result import Assessment
+
+AGREES = 0.1  # a straight line within this share of the irreversible rate needs no reason
 
 
 def with_interval(loss: Rate | Estimate, unit: str = "") -> str:
@@ -29,43 +32,65 @@ def _quoted(rate: Rate, record: Record) -> str:
 def _per_start(loss: Estimate, rates: Rates, record: Record) -> str:
     if rates.cell_uv_factor:
         return with_interval(loss.times(rates.cell_uv_factor), "µV per cell")
-    return with_interval(loss, record.unit)
+    factor, unit = units_of(record).of_size
+    return with_interval(loss.times(factor), unit)
 
 
-def _at_load(record: Record) -> str:
-    """A phrase such as " at 70 A" or " at constant power". Empty where the load is unknown."""
-    current = record.reference_current
-    if record.control in ("power", "voltage"):
-        return f" at constant {record.control}"
-    if not current:
-        return ""
-    density = f" ({figure(current / record.area_cm2, 2)} A/cm²)" if record.area_cm2 else ""
-    return f" at {figure(current)} A{density}"
-
-
-def rate_sentences(result: Assessment) -> list[str]:
-    rates, record = result.rates, result.job.record
-    irreversible = _quoted(rates.irreversible, record)
-    if initial := abs(result.status.initial.value):
+def rate_tile(status: Status) -> Tile:
+    """The irreversible rate over the test, and the present one where that differs."""
+    rates, units = status.rates, units_of(status.past)
+    _, low, high = astuple(rates.irreversible.times(units.of_rate[0]))
+    notes = [f"90 %: {figure(low)} to {figure(high)}."]
+    if initial := abs(status.initial.value):
         share = figure(1e5 * rates.irreversible.per_h / initial, 2)
-        irreversible += f", or {share} % per 1,000 {record.axis} under load"
-    if rates.maybe_reversible:
-        sentences = [
-            f"The loss{_at_load(record)} is {_quoted(rates.overall, record)}.",
-            f"Too few recoveries show how much of it comes back. What lasts may be {irreversible}.",
-        ]
-    else:
-        sentences = [f"The irreversible loss{_at_load(record)} is {irreversible}."]
+        notes.append(f"That is {share} % per 1,000 {units.axis} under load.")
     if not rates.constant:
-        sentences.append(f"The rate is not constant: it is now {_quoted(rates.present, record)}.")
+        notes.append(f"The present rate is {units.rate(rates.present.per_h)}.")
+    if rates.maybe_reversible:
+        notes.append(f"With what may come back, it is {units.rate(rates.overall.per_h)}.")
+    label = f"Irreversible {units.worsening}, over the test"
+    return Tile(label, units.rate(rates.irreversible.per_h), notes)
+
+
+def _straight_line_sentence(status: Status) -> str:
+    """The rate that a spreadsheet would give, and why the model's differs."""
+    rates, line = status.rates, status.straight_line_per_h
+    text = f"A straight line through the readings gives {units_of(status.past).rate(line)}"
+    if abs(line - rates.irreversible.per_h) <= AGREES * abs(rates.irreversible.per_h):
+        return f"{text}, which is within {100 * AGREES:.0f} % of the irreversible rate."
+    causes = {
+        "the collapse": rates.events.collapse_row < len(status.past),
+        "steps in the level": rates.events.shifts,
+        "the break-in": rates.break_in_gain,
+        "loss that a rest gives back": rates.recoveries or rates.maybe_reversible,
+    }
+    if counts := [cause for cause, is_there in causes.items() if is_there]:
+        return (
+            f"{text}. It differs from the irreversible rate as it also counts {in_a_list(counts)}."
+        )
+    if not rates.constant:
+        return f"{text}. It differs from the irreversible rate as the path is not straight."
+    return f"{text}. It differs from the irreversible rate as it takes slow wander for ageing."
+
+
+def rate_remarks(status: Status) -> list[str]:
+    """Sentences on the straight line, the cost of a start, and what a recovery gives back."""
+    rates, record = status.rates, status.past
+    sentences = [_straight_line_sentence(status)]
     if rates.per_start and rates.without_starts and rates.per_start.low > 0:
         sentences.append(
             f"Each start costs {_per_start(rates.per_start, rates, record)}, and running alone "
             f"{_quoted(rates.without_starts, record)}."
         )
-    if rates.reversible:
-        sentences.append(f"Recoveries give back a further {_quoted(rates.reversible, record)}.")
+    full = [each for each in rates.recoveries if each.complete] or rates.recoveries
+    if full and (usual := float(np.median([each.given_back for each in full]))) > 0:
+        of_many = f", as the median of {len(full):,}" if len(full) > 1 else ""
+        sentences.append(f"A recovery gives back {units_of(record).size(usual)}{of_many}.")
     return sentences
+
+
+def rate_sentences(result: Assessment) -> list[str]:
+    return sentences_of([rate_tile(result.status), *rate_remarks(result.status)])
 
 
 def _cells_plot(rates: Rates, record: Record) -> Plot:
@@ -103,7 +128,9 @@ def rates_by_name(rates: Rates) -> dict[str, Rate | None]:
 
 def rates_section(result: Assessment) -> Section:
     rates, record = result.rates, result.job.record
-    factors = {f"Stack, {record.unit} per 1,000 {record.axis}": 1000.0}
+    units = units_of(record)
+    factor, unit = replace(units, cell_uv=None).of_rate
+    factors = {f"Stack, {unit}": factor}
     if rates.cell_uv_factor:
         factors[quoted_unit(record)[1]] = rates.cell_uv_factor
     if initial := abs(result.status.initial.value):
@@ -111,12 +138,13 @@ def rates_section(result: Assessment) -> Section:
     rows = [
         [name, *(with_interval(rate.times(factor)) if rate else "–" for factor in factors.values())]
         for name, rate in rates_by_name(rates).items()
+        if name != "Reversible"  # as a rate it would dwarf the others, so it is shown by recovery
     ]
     run_h = round(result.status.past.run_h, 1)
     parts: list[str | Table | Plot] = [
         f"From the {hours(run_h, record.axis)} under load before the origin, "
-        "with 90 % intervals. A loss is positive.",
-        Table(["Rate", *factors], rows, in_console=result.outlook is not None),
+        f"with 90 % intervals. A {units.worsening} is positive.",
+        Table(["Rate", *factors], rows),
         *rates.notes,
     ]
     if rates.per_start:
@@ -124,16 +152,16 @@ def rates_section(result: Assessment) -> Section:
     if len(rates.cell_uv_per_h) > 1:
         parts.append(_cells_plot(rates, record))
     if result.recoveries:
-        levels = [f"{name} ({record.unit})" for name in ("Before", "After", "Given back")]
         rows = [
             [
                 hours(each.time_h, record.axis),
-                figure(each.level_before, 4),
-                figure(each.level_after, 4),
-                figure(each.given_back, 2),
+                units.level(each.level_before),
+                units.level(each.level_after),
+                figure(units.of_size[0] * each.given_back),
                 "full" if each.complete else "partial",
             ]
             for each in result.recoveries
         ]
-        parts.append(Table(["Recovery at", *levels, "Extent"], rows))
-    return Section("Rates of loss", parts)
+        header = ["Recovery at", "Before", "After", f"Given back ({units.of_size[1]})", "Extent"]
+        parts.append(Table(header, rows))
+    return Section(f"Rates of {units.worsening}", parts)

@@ -1,4 +1,4 @@
-"""The sections on where the stack stands, and on how the test ran: conditions, cells and stops."""
+"""The section on how the test ran: conditions, cells and stops."""
 
 import math
 from typing import cast
@@ -9,40 +9,12 @@ from matplotlib.axes import Axes
 from matplotlib.gridspec import GridSpec
 
 from fcjax.ageing.status import Status
-from fcjax.data.quantities import counted, figure, hours, quantity, quoted_unit
+from fcjax.data.quantities import counted, figure, hours, units_of
 from fcjax.data.record import YEAR_H, Record
 from fcjax.report import style
 from fcjax.report.content import Plot, Section, Table
 
 CONDITIONS_SHOWN, STOPS_SHOWN, MONTHS_SHOWN = 6, 12, 12
-NO_LOSS_PERCENT = 0.005
-
-
-def status_sentence(status: Status) -> str:
-    past, rates = status.past, status.rates
-    age = f"After {hours(round(status.age_h), past.axis)} under load"
-    level = f"the {past.target} is {quantity(rates.operating_now, past.unit, 4)}"
-    loss, lasting = map(status.loss_percent, (rates.operating_now, rates.recovered_now))
-    if loss is None or lasting is None or abs(loss) < NO_LOSS_PERCENT:
-        return f"{age}, {level}."
-    if loss < 0:
-        return f"{age}, {level}: {figure(-loss, 2)} % better than at first."
-    split = f", and {figure(lasting, 2)} % after a recovery" if rates.reversible else ""
-    return f"{age}, {level}: a loss of {figure(loss, 2)} % so far{split}."
-
-
-def earlier_sentences(status: Status) -> list[str]:
-    """The age, loss and rate of each stack that was replaced, the latest first."""
-    if (earlier := status.earlier) is None:
-        return []
-    past, (factor, unit) = earlier.past, quoted_unit(earlier.past)
-    loss = earlier.loss_percent(earlier.rates.operating_now)
-    return [
-        f"The stack that came out at {hours(past.end_h, past.axis)} had run "
-        f"{hours(round(earlier.age_h), past.axis)} and lost {figure(loss, 2)} %, with an "
-        f"irreversible rate of {figure(factor * earlier.rates.irreversible.per_h)} {unit}.",
-        *earlier_sentences(earlier),
-    ]
 
 
 def _conditions_plot(past: Record) -> list[Plot]:
@@ -105,15 +77,16 @@ def _stops(status: Status) -> list[str | Table]:
     stood_h = np.diff(np.where(past.load_h[rows] > 0, idle_h[rows], 0.0))
     stood_h -= np.diff((np.diff(past.time_h, append=past.end_h) - past.step_h)[rows])
     gave = {int(past.row_at(each.time_h)): each for each in status.rates.recoveries}
-    table = []
+    table, (factor, unit) = [], units_of(past).of_size
     for at in np.sort(np.argsort(-stood_h, kind="stable")[:STOPS_SHOWN]):
         near = gave.get(rows[at + 1]) or gave.get(rows[at + 1] + 1)
-        back = f"{figure(near.given_back, 2)}{'' if near.complete else ', a part'}" if near else "–"
+        back = figure(factor * near.given_back, 2) if near else "–"
+        back += ", a part" if near and not near.complete else ""
         table.append([hours(round(starts_h[at], 1)), hours(round(max(stood_h[at], 0), 1)), back])
     longest = f" These are the {STOPS_SHOWN} longest." if len(starts_h) > STOPS_SHOWN else ""
     return [
         f"The stack was stopped and started again {counted(len(starts_h), 'time')}.{longest}",
-        Table(["Started again at", "After", f"Given back ({past.unit})"], table),
+        Table(["Started again at", "After", f"Given back ({unit})"], table),
     ]
 
 
@@ -145,7 +118,7 @@ def _monthly_curves(past: Record) -> list[Plot]:
     return [Plot("monthly_curves", caption, draw, past.simulated, 5.0, panels=2)]
 
 
-def operation_section(status: Status) -> Section | None:
+def operation_section(status: Status, opening: str) -> Section:
     past = status.past
     parts = [*_monthly_curves(past), *_conditions_plot(past), *_cells_plot(past), *_stops(status)]
-    return Section("How the test ran", parts) if parts else None
+    return Section("How the test ran", [opening, *parts])
