@@ -23,6 +23,7 @@ FORMAT = 3
 CACHE = "cache.jsonl"
 HISTORY, HISTORY_ROWS = "history.json", "history.parquet"
 BOOKMARKS = "bookmarks"
+WORKBOOK = "tables.xlsx"
 OUTPUTS = (
     *("forecast.csv", "search.csv", "recoveries.csv", "sweep.csv", "polarisation.csv"),
     *("benchmark.csv", "benchmark.tex", "scores.csv", "pairs.csv"),
@@ -33,6 +34,7 @@ OUTPUTS = (
     *("rates.csv", "life.csv", "plan.csv", "figures"),
     *("duty.csv", "stresses.csv", "tests.csv", "acceleration.csv"),
     *("claims.csv", "paper.tex", "paper-tables"),
+    *("health.csv", "loads.csv", WORKBOOK),
 )
 
 

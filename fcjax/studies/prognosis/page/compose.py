@@ -3,42 +3,39 @@
 from dataclasses import replace
 
 from fcjax.data.quantities import heading
-from fcjax.report.content import Report, Section, Table
+from fcjax.report.content import Report, Section, sentences_of
 from fcjax.report.search import search_section, search_sentences
 from fcjax.studies.curves import study as curves
-from fcjax.studies.prognosis.page import forecast, life, rates, training
+from fcjax.studies.prognosis.page import forecast, life, rates, sheet, training
 from fcjax.studies.prognosis.page.decisions import decision_sections, decision_sentences
 from fcjax.studies.prognosis.page.evidence import evidence_section
-from fcjax.studies.prognosis.page.status import (
-    earlier_sentences,
-    operation_section,
-    status_sentence,
-)
+from fcjax.studies.prognosis.page.status import operation_section
 from fcjax.studies.prognosis.result import Assessment, Result
 
 
 def prognosis_report(known: Assessment) -> Report | None:
-    """A report with the answer but no section, to print early. None without an outlook."""
+    """The first sheet with no appendix, whose answer is printed early. None without an outlook."""
     status, record = known.status, known.job.record
     if known.outlook is None:
         return None
-    answer = [
-        *decision_sentences(known),
-        *life.life_sentences(known.outlook),
-        *life.load_sentences(known.outlook, known.job.settings),
-        status_sentence(status),
-        *rates.rate_sentences(known),
-        *earlier_sentences(status),
-    ]
-    return Report(f"Prognosis: {record.name}", record.simulated, answer, [], [], status.findings)
+    parts = sheet.first_sheet(known, known.outlook)
+    return Report(
+        f"Prognosis: {record.name}",
+        record.simulated,
+        sentences_of(parts),
+        sections=[],
+        notes=[],
+        findings=status.findings,
+        head=sheet.head(known),
+        sheet=parts,
+    )
 
 
 def _ageing_aside(result: Result) -> Section:
     """The findings and rates of a training run, none of which its console prints."""
     section = rates.rates_section(result)
     found = [f"{heading(each.kind)} {each.text}" for each in result.status.findings]
-    quiet = [replace(p, in_console=False) if isinstance(p, Table) else p for p in section.parts]
-    return replace(section, parts=[*found, *rates.rate_sentences(result), *quiet])
+    return replace(section, parts=[*found, *rates.rate_sentences(result), *section.parts])
 
 
 def forecast_report(result: Result) -> Report:
@@ -52,14 +49,14 @@ def forecast_report(result: Result) -> Report:
         training.attention_section(result),
     ]
     coming, findings = forecast.forecast_sentence(result), result.status.findings
-    if ahead and (prognosis := prognosis_report(result)):
+    prognosis = prognosis_report(result)
+    if ahead and prognosis:
         title, answer, notes = prognosis.title, [*prognosis.answer, coming], [*notes, *ahead.notes]
         sections = [
-            opening,
             *decision_sections(result),
             life.life_section(ahead, record),
             rates.rates_section(result),
-            operation_section(result.status),
+            operation_section(result.status, forecast.record_sentence(result)),
             evidence_section(result, ahead),
             forecast.forecast_section(result),
             life.planning_section(result.planning, record),
@@ -74,4 +71,6 @@ def forecast_report(result: Result) -> Report:
         findings = ()
     shown = [section for section in sections if section]
     report = Report(title, record.simulated, answer, shown, notes, findings)
+    if prognosis:
+        report = replace(report, head=prognosis.head, sheet=prognosis.sheet)
     return curves.report_on(result.polarisation, report) if result.polarisation else report
