@@ -1,12 +1,13 @@
 """The manual's examples run, and its tables and links are whole."""
 
 import re
+import shlex
 from pathlib import Path
 
 import pytest
 
 import fcjax
-from fcjax.config.catalogue import SETTINGS
+from fcjax.config.catalogue import PRESETS, SETTINGS
 from fcjax.config.resolve import resolve
 from fcjax.main import _parse
 
@@ -14,6 +15,7 @@ pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parents[1]
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
+COMMANDS = rf"fcjax(?:\.main)? ((?:--config=(?!PRESET)|(?:{'|'.join(PRESETS)})\b)[^`#\n]*)"
 
 
 def examples(page):
@@ -34,10 +36,8 @@ def test_links_and_commands_are_sound(page, monkeypatch):
     text = page.read_text(encoding="utf-8")
     for link in re.findall(r"\]\((?!http|#)([^)#]+)", text):
         assert (page.parent / link).exists(), link
-    for flags in re.findall(
-        r"fcjax(?:\.main)? (--config=(?!NAME)[^`#\n]*)", text.replace("\\\n", " ")
-    ):
-        resolve(*_parse([flag.replace("'", "") for flag in flags.split()])[:2])
+    for flags in re.findall(COMMANDS, text.replace("\\\n", " ")):
+        resolve(*_parse(shlex.split(flags))[:2])
 
 
 @pytest.mark.parametrize(("page", "names"), [("settings.md", SETTINGS), ("api.md", fcjax.__all__)])

@@ -31,7 +31,7 @@ def check_together(settings: Settings) -> None:
     for section in SECTIONS:
         given = asked(settings, f"{section.prefix}.")
         if given and section not in (*SHARED, *preset.sections):
-            takers = [f"--config={n}" for n, other in PRESETS.items() if section in other.sections]
+            takers = [f"fcjax {n}" for n, other in PRESETS.items() if section in other.sections]
             raise UserError(f"{given[0]} needs {' or '.join(takers[:3])}.")
         section(settings).check(given)
     for key in asked(settings, *preset.unread):

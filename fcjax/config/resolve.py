@@ -46,7 +46,7 @@ def load_config(name: str) -> ConfigDict:
     if not name.endswith(".py"):
         return preset(name)
     if not Path(name).is_file():
-        hint = f" Try --config={Path(name).stem}." if Path(name).stem in PRESETS else ""
+        hint = f" Try the preset {Path(name).stem}." if Path(name).stem in PRESETS else ""
         raise UserError(f"There is no config file {name}.{hint}")
     sys.path.append(str(Path(name).resolve().parent))  # it may import the modules beside it
     try:

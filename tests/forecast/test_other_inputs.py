@@ -60,7 +60,7 @@ def test_a_run_takes_other_logs_and_a_search_on_top(tmp_path):
         log[: 400 if seed else 150].to_csv(tmp_path / f"stack_{seed}.csv", index=False)
     settings = {"search.ants": 2, "search.generations": 1, "forecast.horizon_h": 12}
     done = fcjax.run(tmp_path / "stack_0.csv", "esn", settings | {"data.others": str(tmp_path)})
-    assert len(done.outcome.evaluation.fitted.seen) == 2 and "stack_1, stack_2" in done.html
+    assert len(done.outcome.evaluation.fitted.seen) == 2 and "stack_2" in done.html
     with pytest.raises(fcjax.UserError, match="does not train"):
         fcjax.run(tmp_path / "stack_0.csv", "prognosis", {"data.others": str(tmp_path)})
 

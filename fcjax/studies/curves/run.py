@@ -87,7 +87,7 @@ def curves_beside(
         when = f" before {as_of_h:g} h" if record and as_of_h < record.end_h else ""
         raise UserError(
             f"{keys[0]} is set, but no polarisation curve was found in the log{when}. Unset it, or "
-            "give the curves' own files to --config=polarisation."
+            "give the curves' own files to fcjax polarisation."
         )
     return _analysed(settings, curves, record) if curves else None
 

@@ -90,7 +90,7 @@ class Footing:
                 raise UserError(
                     f"duty.stresses names {stress!r}, but no column of numbers gives that for "
                     f"{listing(lacking, 3)}. Add it to the logs or to fleet.stacks, or check the "
-                    "name with --config=inspect."
+                    "name with fcjax inspect."
                 )
         return list(self._completed(tables).values())
 

@@ -163,7 +163,7 @@ def fit(campaign: Campaign, centre: Floats, width: Floats, at: Floats) -> Campai
     draws = np.array([_drawn(campaign, tangent, offsets, steps, given) for given in shocked])
     if not np.isfinite(draws).all():
         raise UserError(
-            "No one path of ageing fits these tests. Check each with --config=inspect, and the end "
+            "No one path of ageing fits these tests. Check each with fcjax inspect, and the end "
             "of life in life.loss_percent or life.threshold."
         )
     diagnostics = Diagnostics(last_step, proposals, effective)

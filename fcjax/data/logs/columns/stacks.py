@@ -174,5 +174,5 @@ def check_not_interleaved(
         raise SeveralStacksError(
             f"The rows of {label} take turns among {stacks} levels, as those of {stacks} stacks "
             f"do, or the points of a curve. Keep the rows of one, or give curves to "
-            f"--config=polarisation. {ONE_STACK}"
+            f"fcjax polarisation. {ONE_STACK}"
         )

@@ -56,7 +56,7 @@ def all_curves_in(log: Log, ages_h: Sequence[float] = ()) -> tuple[Curves, Recor
             f"No polarisation curve was found in {log.name}. Inside a log, a curve is a one-way "
             "sweep through 6 currents or more, over 60 % of its highest, that takes from a minute "
             "to 8 hours and is no part of the load cycle. Save the curves as files of their own, "
-            "or use --config=inspect to see what was read."
+            "or use fcjax inspect to see what was read."
         )
     return found, record
 
