@@ -236,8 +236,8 @@ def too_short(past: Record, rates: Rates) -> Iterator[Finding]:
         )
     elif rate.low < 0 < rate.high and rates.present.low <= 0 and past.run_h < LONG_TEST_H:
         text = (
-            f"After {length} under load, the irreversible loss cannot be told from zero. Either "
-            "the stack hardly ages, or the test is too short for a rate."
+            f"After {length} under load, the irreversible rate cannot be told from zero. Either "
+            "the stack hardly ages, or the test is too short to show it."
         )
     else:
         return

@@ -14,6 +14,7 @@ from fcjax.blocks.arrays import Floats
 from fcjax.blocks.threads import one_blas_thread
 from fcjax.data.direction import health_sign
 from fcjax.data.findings import Finding
+from fcjax.data.quantities import PREFIXES
 from fcjax.data.record import TIME_TOLERANCE, YEAR_H, Record
 from fcjax.data.recoveries import detect_recoveries
 from fcjax.data.schedule import Plan, Schedule, recovery_spacing, schedule_of
@@ -182,6 +183,7 @@ def initial_value(past: Record, given: float | None = None, rates: Rates | None 
         past = rates.events.record
     first = first_level(past)
     if given is not None:
+        given = in_recorded_unit(past, given, first.value)
         if not np.isfinite(given) or not plausible(past, given, first.value):
             raise UserError(
                 f"life.initial is {given:g}, but the record starts at {first.value:.4g} "
@@ -197,6 +199,17 @@ def initial_value(past: Record, given: float | None = None, rates: Rates | None 
     lost = max(rates.irreversible.per_h, 0.0) * past.age_offset_h
     source = f"{first.source}, plus {past.age_offset_h:,g} {past.axis} of ageing at the mean rate"
     return Initial(first.value + health_sign(past) * lost, None, source)
+
+
+def in_recorded_unit(past: Record, value: float, beside: float) -> float:
+    """A level that the user gave in the record's unit or in their log's, whichever is nearer.
+
+    The two are a thousandfold apart or more, as for a column in mA/cm² that was read as A/cm².
+    """
+    if not value * beside > 0:
+        return value
+    readings = value, value * PREFIXES[past.logged_prefix]
+    return min(readings, key=lambda reading: abs(np.log(reading / beside)))
 
 
 def plausible(past: Record, value: float, beside: float) -> bool:

@@ -14,11 +14,12 @@ from fcjax.runtime import cores as runtime
         ("--config=ensaco --config.data.path=log.csv --config.data.target=flux", "flux"),
         ("--config=ensaco --config.data.path=log.csv", "Too short"),
         ("--config.search.antz=3 --config=ensaco", "Did you mean search.ants"),
-        ("--config=ensaco --data.path=log.csv", "Did you mean --config.data.path"),
+        ("ensaco --data.pth=log.csv", "Did you mean data.path"),
         ("--config=ensacco", "Did you mean ensaco"),
-        ("--config=ensaco log.csv", "--config.data.path=FILE"),
-        ("--config=ensaco --config.seed", "--config.KEY=VALUE"),
-        ("", "--config is missing"),
+        ("ensaco log.csv more.csv", "'more.csv' belongs to no flag"),
+        ("log.csv", "fcjax prognosis log.csv"),
+        ("--config=ensaco --config.seed", "--config.seed=VALUE"),
+        ("", "The preset is missing"),
     ],
 )
 def test_a_mistake_gets_a_short_message(command, tmp_path, arguments, cause):

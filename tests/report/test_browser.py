@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 from dataclasses import replace
 
@@ -71,6 +72,10 @@ def checked(browser, path, wanted):
             page.on(event, lambda what, trouble=trouble: trouble.append(what))
         page.on("request", lambda r, t=trouble: r.url.startswith((url, "data:")) or t.append(r.url))
         page.goto(url)
+        sheets = len(re.findall(rb"/Type /Page\b", page.pdf()))
+        if page.query_selector(".appendix"):
+            assert sheets == 1
+            page.click(".appendix > summary")
         figures = page.eval_on_selector_all(
             "figure img",
             "all => all.map(i => [i.closest('figure').id, i.naturalWidth, i.width])",
@@ -81,5 +86,4 @@ def checked(browser, path, wanted):
         assert page.evaluate("document.documentElement.scrollWidth") <= width
         assert page.is_visible(".simulated")
         assert not trouble
-    assert page.pdf().startswith(b"%PDF")
     return page

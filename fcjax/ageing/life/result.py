@@ -8,7 +8,7 @@ import numpy as np
 from scipy.ndimage import median_filter
 
 from fcjax.ageing.foresight import first_enough, narrowing
-from fcjax.ageing.status import Calendar, Status, plausible
+from fcjax.ageing.status import Calendar, Status, in_recorded_unit, plausible
 from fcjax.blocks.arrays import Floats
 from fcjax.blocks.robust import LEVELS
 from fcjax.data.record import day_after
@@ -111,6 +111,7 @@ def end_of_life(
                 f"life.loss_percent is {loss:g}. Give the loss in percent of the initial value, "
                 "such as 10, or an absolute value as life.threshold."
             )
+    values = [in_recorded_unit(past, value, initial) for value in values]
     for value in values:
         is_worse = np.isfinite(value) and sign * (initial - value) > 0
         if not (is_worse and plausible(past, value, initial)):

@@ -30,12 +30,8 @@ def _head(result: DutyResult) -> list[tuple[str, str]]:
 
 
 def _end_text(result: DutyResult) -> str:
-    asked, units = result.settings.life, result.answers.learnt.trials[0].units
-    return (
-        units.share(asked.losses_percent[0])
-        if asked.losses_percent
-        else units.level(asked.threshold[0])
-    )
+    percents, first = result.settings.life.losses_percent, result.answers.learnt.trials[0]
+    return first.units.share(percents[0]) if percents else first.units.level(first.threshold)
 
 
 def _life_tiles(result: DutyResult) -> list[Tile]:

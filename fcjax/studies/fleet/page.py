@@ -54,7 +54,7 @@ def _actions(fleet: FleetResult) -> dict[int, str]:
             reasons.append(f"It ages {times:.1f} times as fast as the median stack.")
         if not found.median_h or not (reasons or (not said and found.q05_h)):
             continue
-        reasons = reasons or ["It may be the first to end."]
+        reasons = reasons or ["It may be the next to end."]
         if found.q50_h:
             reasons.append(f"It has about {rounded(found.q50_h, one.axis)} left under load.")
         if any(each.kind == "too_short" for each in one.findings):

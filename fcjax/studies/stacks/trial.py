@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from fcjax.ageing.status import Status, plausible
+from fcjax.ageing.status import Status, in_recorded_unit, plausible
 from fcjax.blocks.arrays import Floats
 from fcjax.config.settings import Settings
 from fcjax.data.direction import health_sign, is_electrolyser
@@ -28,6 +28,7 @@ class Trial(StackFacts):
     electrolyser: bool
     current_unit: str
     allowance: float  # the change at which life ends, in the target's unit
+    threshold: float  # the level that it then has
     age_h: list[float]  # [points]
     fall: list[float]  # [points] from the initial value, in allowances
     biases: list[Floats]  # errors that `fall` may hold, each times a standard normal number
@@ -60,7 +61,7 @@ def _lasting_values(status: Status) -> tuple[Floats, list[Floats]]:
 def _allowance(past: Record, initial: float, settings: Settings) -> tuple[float, float]:
     """The change from `initial` to the first end of life, and 1 for a fall or -1 for a rise."""
     percents, values = settings.life.losses_percent, settings.life.threshold
-    threshold = values[0] if values and not percents else None
+    threshold = in_recorded_unit(past, values[0], initial) if values and not percents else None
     if threshold is None and initial:
         return abs(initial) * (percents[0] if percents else 10.0) / 100, health_sign(past)
     if threshold is None or threshold == initial or not plausible(past, threshold, initial):
@@ -127,6 +128,7 @@ def trial_for(name: str, settings: Settings, log: Log | None, known: Record | St
         electrolyser=is_electrolyser(past),
         current_unit=log.current_unit if log else "A",
         allowance=allowance,
+        threshold=initial - sign * allowance,
         age_h=(past.age_offset_h + past.read_h[middles]).tolist(),
         fall=fall[blocks].mean(axis=1).tolist(),
         biases=[bias[blocks].mean(axis=1) / allowance for bias in biases],

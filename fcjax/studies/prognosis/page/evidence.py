@@ -47,13 +47,14 @@ def _weekly_plot(ahead: Outlook) -> list[Plot]:
 
 def _track_record(result: Result) -> list[str | Table]:
     """The scores of the hindcasts, beside those of holding the last value."""
-    job, hindcasts, unit = result.job, result.evaluation.hindcasts, result.job.record.unit
+    job, hindcasts = result.job, result.evaluation.hindcasts
+    factor, unit = units_of(job.record).of_level
     if not (job.early and hindcasts):
         return ["There are no hindcasts: the record is too short, or the model was trained on it."]
     past, steps, rows = job.early.record, min(job.steps, len(hindcasts[0].point)), []
     for name, persistence in (("This forecaster", False), ("Last value held", True)):
         rmse, _, _, crps, coverage = track_record(hindcasts, past, steps, persistence).values()
-        rows.append([name, figure(rmse), figure(crps), f"{100 * coverage:.0f} %"])
+        rows.append([name, figure(factor * rmse), figure(factor * crps), f"{100 * coverage:.0f} %"])
     span, first = (hours(h, past.axis) for h in (steps * past.step_h, hindcasts[0].issued_h))
     return [
         f"These are {counted(len(hindcasts), 'hindcast')} of {span}, issued from {first} up to the "

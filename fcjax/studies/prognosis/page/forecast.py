@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from fcjax.data.quantities import counted, figure, hours, moment, quantity
+from fcjax.data.quantities import counted, figure, hours, moment, quantity, units_of
 from fcjax.report import style
 from fcjax.report.content import Plot, Section, Table
 from fcjax.studies.prognosis.result import Assessment, Result
@@ -18,22 +18,24 @@ def model_name(result: Result) -> str:
 
 def forecast_sentence(result: Result) -> str:
     """The forecast's error where later readings exist, and otherwise its last value."""
-    job, unit, axis = result.job, result.job.record.unit, result.job.record.axis
+    job, axis = result.job, result.job.record.axis
+    factor, unit = units_of(job.record).of_level
     ahead = f"{'up to ' if job.steps > 1 else ''}{hours(job.steps * job.record.step_h, axis)} ahead"
-    error, persistence = result.scores["rmse"], result.baseline["rmse"]
+    error, persistence = factor * result.scores["rmse"], factor * result.baseline["rmse"]
     if np.isfinite(error):
         ratio = f": {error / persistence:.2f} times that" if persistence > 0 else ", against that"
-        untuned = result.rivals and result.rivals.untuned_rmse
-        beside = f" Untuned, it is {quantity(untuned, unit)}." if isinstance(untuned, float) else ""
+        untuned = result.rivals.untuned_rmse if result.rivals else None
+        beside = "" if untuned is None else f" Untuned, it is {quantity(factor * untuned, unit)}."
         return (
             f"Forecasting {ahead} from {hours(job.origin_h, axis)} on, the RMSE is "
             f"{quantity(error, unit)}{ratio} of holding the last value "
             f"({quantity(persistence, unit)}).{beside}"
         )
     last = result.evaluation.forecasts.iloc[job.steps - 1]
+    low, high = (figure(factor * last[key], 4) for key in ("q05", "q95"))
     return (
-        f"At {moment(job.record, last['time_h'])}, expect {quantity(last['forecast'], unit, 4)} "
-        f"(90 %: {figure(last['q05'], 4)} to {figure(last['q95'], 4)})."
+        f"At {moment(job.record, last['time_h'])}, expect "
+        f"{quantity(factor * last['forecast'], unit, 4)} (90 %: {low} to {high})."
     )
 
 
@@ -109,16 +111,18 @@ def forecast_section(result: Result) -> Section:
     parts: list[str | Table | Plot] = [Plot("forecast", caption, draw, record.simulated)]
     scores = result.scores
     if np.isfinite(scores["rmse"]):
-        header = ["Forecast", f"RMSE ({record.unit})", f"MAE ({record.unit})", "MAPE (%)"]
+        factor, unit = units_of(record).of_level
+        header = ["Forecast", f"RMSE ({unit})", f"MAE ({unit})", "MAPE (%)"]
+        factors = {"rmse": factor, "mae": factor, "mape_percent": 1}
         rows = [
-            [name, *(figure(values[key]) for key in ("rmse", "mae", "mape_percent"))]
+            [name, *(figure(times * values[key]) for key, times in factors.items())]
             for name, values in ((model_name(result), scores), ("Last value held", result.baseline))
         ]
         parts += [
             Table(header, rows, in_console=True),
             f"Errors are against the unsmoothed record. The 90 % interval held "
             f"{100 * scores['coverage']:.0f} % of the readings after the origin, and the CRPS is "
-            f"{quantity(scores['crps'], record.unit)}.",
+            f"{quantity(factor * scores['crps'], unit)}.",
         ]
     return Section("The forecast", parts)
 
