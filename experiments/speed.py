@@ -148,7 +148,7 @@ def measure(workload: str, data: str | None, quick: bool, full: bool) -> Iterato
     if workload == "prognosis":
         yield from prognosis_rows(data, 5 if full else 2)
     elif workload == "time-to-loss":
-        has_peer = importlib.util.find_spec("optuna")
+        has_peer = all(map(importlib.util.find_spec, ("optuna", "torch")))
         yield optuna_row(data, 15 if full else 5) if has_peer else {"workload": workload}
     elif workload == "read":
         yield read_row()

@@ -35,7 +35,7 @@ def optuna_trace(changes: dict, seconds: float) -> list[tuple]:
 def race(changes: dict, search: dict, tested: bool = True) -> dict:
     traces = {"fcjax": in_processes("ours.search_trace", [({**changes, **search},)])[0]}
     row = {"whole search, s": (total_s := traces["fcjax"][-1][0])}
-    if importlib.util.find_spec("optuna"):
+    if all(map(importlib.util.find_spec, ("optuna", "torch"))):
         traces["optuna"] = optuna_trace(changes, total_s)
     finals = {side: min(point[1] for point in trace) for side, trace in traces.items()}
     goal, bests = max(finals.values()) * (1 + TOLERANCE), {}

@@ -7,6 +7,7 @@ import pytest
 from fcjax import UserError, preset
 from fcjax.config.catalogue import PRESETS
 from fcjax.config.resolve import load_config, resolve
+from fcjax.studies.common.search_plan import without_restated
 
 CONFIGS = Path(__file__).parents[1] / "configs"
 
@@ -14,7 +15,8 @@ CONFIGS = Path(__file__).parents[1] / "configs"
 @pytest.mark.parametrize("name", PRESETS)
 def test_each_file_is_its_preset(name):
     changes = {"model.path": "somewhere"} if name == "apply" else {}
-    assert resolve(str(CONFIGS / f"{name}.py"), changes) == resolve(name, changes)
+    from_file = resolve(str(CONFIGS / f"{name}.py"), changes)
+    assert without_restated(from_file) == without_restated(resolve(name, changes))
 
 
 @pytest.mark.parametrize(
@@ -54,7 +56,7 @@ def test_values_as_people_type_them(key, typed, meant):
         ({"data.exclude_h": "30-20"}, "ending after"),
         ({"model.s": 0.5}, "lstm model has no setting model.s"),
         ({"model.path": "x"}, "apply"),
-        ({"sweep.seeds": "1,2"}, "--config=sweep"),
+        ({"sweep.seeds": "1,2"}, "fcjax sweep"),
         ({"search.ants": 20_000, "search.generations": 10_000}, "at most"),
     ],
 )

@@ -165,7 +165,10 @@ class PathPrior:
         return np.array([each[each[:, 0] < 1, 2].sum() / each[:, 2].sum() for each in knees])
 
     def library_weights(self, stack_rate: float = np.inf) -> Floats:
-        """The chance of each path in the `library`."""
+        """The chance of each path in the `library`: its kind's, shared among the paths like it.
+
+        Ages are in units of the present one, so a knee under 1 has begun. See `chances`.
+        """
         kind, has_begun = self.library.kind, self.library.knee_age < 1
         begun = self._knee_chances[kind]
         chances = self.chances(stack_rate)[kind] * np.where(has_begun, begun, 1 - begun)

@@ -21,7 +21,7 @@ KEPT_SHARES = (0.15, 0.35, 0.55, 0.7, 0.85, 0.94, 0.98, 1.0)  # those tried for 
 THOROUGH_REST_H = 3.0  # where every stop was shorter, none may have been a full recovery
 MIN_POINTS_BETWEEN = 2.5  # between full recoveries, for the loss that builds up to show
 MANY_GAINS = 4  # in a log that shows no stops, so many gains are a schedule of recoveries
-MOST_SUSPECTS, MOST_MASKED = 12, 2
+MOST_SUSPECTS, MOST_SUSPECTS = 12, 2
 
 
 def possible_recoveries(series: LossSeries, priors: AgeingPriors) -> Iterator[tuple[Choice, float]]:
@@ -57,22 +57,23 @@ def possible_recoveries(series: LossSeries, priors: AgeingPriors) -> Iterator[tu
 
 
 def choose_full_recoveries(now: Hypothesis) -> Hypothesis:
-    """The hypothesis with the likeliest full recoveries, and share that the other stops leave."""
+    """Chooses which stops give back all reversible loss, and the share `kept` through the rest."""
     options = [
         (now.choosing(full=each.full, kept=each.kept), odds)
         for each, odds in possible_recoveries(now.whole, now.priors)
     ]
     now = likeliest(options, now.severity()) if len(options) > 1 else options[0][0]
-    # A rest as long as the full ones that seems to have given back less may hide a lasting loss.
+    # A rest as long as the full ones that seems to have given back less may be a full one
+    # with a step of lasting loss at the same hour.
     stops, full, priors = now.whole.stops, now.choice.full, now.priors
-    masked = ~full & (stops.length_h > TRIP_LENGTH * stops.length_h[full].min(initial=np.inf))
-    if not 0 < masked.sum() <= MOST_MASKED:
+    suspect = ~full & (stops.length_h > TRIP_LENGTH * stops.length_h[full].min(initial=np.inf))
+    if not 0 < suspect.sum() <= MOST_SUSPECTS:
         return now
     odds = float(np.log(priors.shifts_per_record * priors.shift_forms["at_a_stop"] / len(full)))
-    hiding = now.with_shifts({Shift.at(hours): odds for hours in stops.operating_h[masked]})
-    kept = 1.0 if all(full | masked) else now.choice.kept
-    hiding = hiding.choosing(full=full | masked, kept=kept)
-    return likeliest([(now, 0.0), (hiding, odds * masked.sum())])
+    with_steps = now.with_shifts({Shift.at(hours): odds for hours in stops.operating_h[suspect]})
+    kept = 1.0 if all(full | suspect) else now.choice.kept
+    with_steps = with_steps.choosing(full=full | suspect, kept=kept)
+    return likeliest([(now, 0.0), (with_steps, odds * suspect.sum())])
 
 
 def suspect_recoveries_h(stops: Stops) -> Floats:

@@ -23,7 +23,7 @@ from fcjax.errors import UserError
 INITIAL_FROM_H, INITIAL_TO_H, SPARSE_H = 1.0, 5.0, 24.0
 # A value this many times another is in another unit, or is a cell's where the stack's is meant.
 OTHER_UNIT = 2.0
-LISTED = 128  # coming recoveries that are followed one by one
+RECOVERIES_AHEAD = 128  # coming recoveries that are followed one by one
 
 # The origin in ISO form, and the clock hours that pass for each hour under load.
 Calendar = tuple[str, float]
@@ -94,14 +94,16 @@ class Status:
         return status_at(record, as_of_h, plan, None, changes_h, self.priors)
 
     def recoveries_ahead(self, schedule: Schedule | None = None) -> tuple[Floats, float]:
-        """The hours under load to the next recoveries, padded with inf; and the spacing after."""
+        """The hours under load to the next recoveries, padded with inf; and the later spacing."""
         schedule = schedule or self.schedule
-        load = 1 / self.clock_per_h
+        running = 1 / self.clock_per_h  # the share of the clock's time that is under load
         span_h = np.max(schedule.planned_h - schedule.as_of_h, initial=schedule.step_h)
-        coming_h = schedule.future_h(span_h + (LISTED + 1) * (schedule.spacing_h or 1))[:LISTED]
-        ahead_h = np.full(LISTED, np.inf)
-        ahead_h[: len(coming_h)] = load * (coming_h - schedule.as_of_h)
-        return ahead_h, load * (schedule.spacing_h or np.inf)
+        coming_h = schedule.future_h(span_h + (RECOVERIES_AHEAD + 1) * (schedule.spacing_h or 1))[
+            :RECOVERIES_AHEAD
+        ]
+        ahead_h = np.full(RECOVERIES_AHEAD, np.inf)
+        ahead_h[: len(coming_h)] = running * (coming_h - schedule.as_of_h)
+        return ahead_h, running * (schedule.spacing_h or np.inf)
 
     @functools.cached_property
     def earlier(self) -> "Status | None":
@@ -135,6 +137,14 @@ class Status:
     def straight_line_per_h(self) -> float:
         """That line's rate. A loss is positive."""
         return float(-self.sign * self.straight_line[1])
+
+    @property
+    def lasting_per_h(self) -> float:
+        """The lasting loss over the hours. After a bend or a step, the slope may be far less."""
+        rates, level = self.rates, self.rates.recovered_level
+        if rates.constant and not rates.events.shifts and rates.events.collapse_row >= len(level):
+            return rates.irreversible.per_h
+        return float(self.sign * (level[0] - level[-1]) / np.ptp(self.past.read_h))
 
     def loss_percent(self, level: float) -> float | None:
         initial = self.initial.value

@@ -166,7 +166,8 @@ class Record:
     @property
     def run_h(self) -> float:
         """The hours under load by the end, which for check-ups is when the last was taken."""
-        if len(self.late_h) and self.load_h[-1] <= 1:  # a last check-up's row has a token hour
+        # A last check-up's row has a token hour.
+        if len(self.late_h) and self.load_h[-1] <= 1 + TIME_TOLERANCE * self.step_h:
             return float(self.read_h[-1])
         return float(self.load_h.sum() + self.late_h[-1:].sum())
 

@@ -118,10 +118,13 @@ def size_ratio(record: Record, level: float) -> float:
 def other_stacks(others: Iterable[Record], record: Record, origin_h: float) -> tuple[Record, ...]:
     """Those of `others` that hold no reading of the record, from before the origin or after."""
     own = record, record.before(origin_h)
+    others = [others] if isinstance(others, Record) else others
     others = list(others.values() if isinstance(others, Mapping) else others)
     for other in others:
         if not isinstance(other, Record):
             raise UserError("`others` is a list of Records, as read_record gives them.")
+        if not np.isfinite(other.values).any():
+            raise UserError(f"The earlier stack {other.name} has no readings. Leave it out.")
         if (other.unit, other.step_h) != (record.unit, record.step_h):
             raise UserError(
                 f"The earlier stack {other.name} has {other.unit} in steps of {other.step_h:g} h, "

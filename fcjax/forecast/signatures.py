@@ -69,6 +69,7 @@ def seen_until_h(notes: Sequence[dict[str, Any]], record: Record) -> float:
 
 
 def _noise_signs(record: Record) -> Floats:
+    """The sign of each second difference, less their mean; and 0 where there is none."""
     signs = np.nan_to_num(np.sign(np.diff(record.values, 2)))
     return np.where(signs == 0, 0, signs - signs.mean()) if len(signs) else np.zeros(1)
 
@@ -80,8 +81,9 @@ def share_readings(first: Record, second: Record) -> bool:
     ours, theirs = _noise_signs(first), _noise_signs(second)
     size = len(ours) + len(theirs)
 
-    def by_lag(a: Floats, b: Floats) -> Floats:
+    def by_lag(a: Any, b: Any) -> Floats:
         return np.fft.irfft(np.fft.rfft(a, size) * np.fft.rfft(b[::-1], size), size)
 
-    rows = np.abs(by_lag(ours**2, np.ones(len(theirs))) * by_lag(np.ones(len(ours)), theirs**2))
+    # Over the rows that both have, so that gaps hide no copy.
+    rows = np.abs(by_lag(ours**2, theirs != 0) * by_lag(ours != 0, theirs**2))
     return bool(np.any((by_lag(ours, theirs) > SAME_NOISE * rows**0.5) & (rows > NOISE_ROWS**2)))

@@ -18,4 +18,4 @@ def latex(*tables: Table) -> str:
             [top, r"\toprule", header, r"\midrule", *rest[:-1], r"\bottomrule", rest[-1]]
         )
 
-    return "\n\n".join(map(tabular, tables)) + "\n"
+    return "\n\n".join(map(tabular, tables)).replace("∞", r"$\infty$") + "\n"

@@ -68,9 +68,11 @@ def test_devices_respect_the_cores_that_may_be_used(monkeypatch, tmp_path, quota
 
 def test_a_console_without_our_symbols_gets_the_answer_and_the_backend(command):
     gbk = {**os.environ, "PYTHONIOENCODING": "gbk", "JAX_PLATFORMS": "cpu"}
-    flags = ["--config=esn", "--config.model.name=drift", "--config.data.area_cm2=100"]
+    flags = ["esn", "--model.name=drift", "--life.loss_percent=10"]
     status, output = command.run(*flags, env=gbk, encoding="gbk")
-    assert status == 0 and "A/cm" in output and "Ran on cpu" in output and "Report:" in output
+    assert (
+        status == 0 and "V/h per cell" in output and "Ran on cpu" in output and "Report:" in output
+    )
 
 
 def test_a_lost_time_stamp_does_not_stop_the_compile_cache(tmp_path):

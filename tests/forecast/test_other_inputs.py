@@ -8,6 +8,7 @@ import pytest
 
 import fcjax
 from fcjax.forecast.preparation import other_stacks
+from fcjax.forecast.signatures import share_readings
 from tests.forecast.models.test_module import Net, error_of, wave
 
 pytestmark = pytest.mark.slow
@@ -123,3 +124,12 @@ def test_attention_is_hidden_from_what_came_before_a_recovery(name):
     weights = fcjax.attention_at(fitted, wave(0), 100, [95])
     assert list(weights.index) == list(range(88, 100)) and weights.shape[1] == 2
     assert (weights.loc[:94] == 0).all(axis=None) and np.allclose(weights.loc[95:].sum(), 1)
+
+
+@pytest.mark.parametrize("every", [5, 8])
+def test_a_copy_with_gaps_is_known_for_one(every):
+    record = wave(0)
+    gappy = fcjax.Record.from_values(
+        np.where(np.arange(len(record)) % every, record.values, np.nan)
+    )
+    assert share_readings(record, gappy) and not share_readings(wave(1), gappy)

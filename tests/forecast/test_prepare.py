@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import jax
 import numpy as np
 import pytest
 from hypothesis import given, strategies as st
@@ -37,7 +38,7 @@ def test_a_short_history_is_the_end_of_the_long_one(origin_h, length):
     record = Record.from_values(NOISE, sensors={"a": NOISE[::-1].copy()})
     whole = prepare(record, origin_h, [20, 70], inputs=["a"]).history
     short = prepare(record, origin_h, [20, 70], inputs=["a"], length=length).history
-    for ours, expected in zip(short, whole, strict=True):
+    for ours, expected in zip(*map(jax.tree.leaves, (short, whole)), strict=True):
         np.testing.assert_allclose(ours, expected[-length:], atol=1e-6)
 
 

@@ -58,7 +58,7 @@ def test_a_fleets_page_does_so_too_and_leads_to_a_stacks_own(browser, count, tmp
     settings = {"fleet.reports": [names[1]] if count == 2 else "none"}
     fcjax.run(dict(zip(names, records, strict=True)), "fleet", settings, workdir=tmp_path)
     page = checked(browser, tmp_path / "report.html", {"overlay", "rates", "population"})
-    assert all(name in page.inner_text("body") for name in names)
+    assert set(names) <= set(page.locator("td").all_inner_texts())
     if count == 2:
         page.click("table a")
         assert names[1] in page.inner_text("h1")

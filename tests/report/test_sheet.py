@@ -90,3 +90,20 @@ def test_a_wide_table_fits_eighty_columns_and_loses_no_cell(capsys, tmp_path, mo
     show_rest(report, report, tmp_path, {"backend": "cpu", "devices": 1, "device_kind": "cpu"})
     shown = capsys.readouterr().out.split("Report:")[0]
     assert max(map(len, shown.splitlines())) <= 80 and all(cell in shown for cell in cells)
+
+
+@pytest.mark.parametrize(
+    ("loss_uv", "verdicts"),
+    [
+        (lambda h: 17 * h, {"met"}),
+        (lambda h: 17 * h + 43 * np.minimum(h, 250), {"open", "missed"}),  # 27.8 on average
+        (lambda h: 2 * h + 90_000 * (h > 990), {"missed"}),
+    ],
+)
+@pytest.mark.slow
+def test_a_rate_limit_is_not_met_by_a_slope_that_hides_the_loss(loss_uv, verdicts):
+    hours, noise = np.arange(1000.0), np.random.default_rng(0).normal(0, 2e-4, 1000)
+    volts = 0.7 - 1e-6 * loss_uv(hours) - 4e-3 * (1 - np.exp(-(hours % 150) / 60)) + noise
+    asked = {"life.rate_limit": 25, "model.name": "drift"}
+    done = fcjax.run(fcjax.Record.from_values(volts, cells=1), "prognosis", asked)
+    assert done.summary["rates"]["verdict"] in verdicts

@@ -21,6 +21,7 @@ def no_network(monkeypatch):
 
     monkeypatch.setattr(cluster.socket, "gethostbyname", HOSTS.__getitem__)
     monkeypatch.setattr(cluster.jax.distributed, "initialize", initialize)
+    monkeypatch.setattr(cluster.xla_bridge, "backends_are_initialized", lambda: False)
 
 
 def test_slurm_binds_one_address(monkeypatch):

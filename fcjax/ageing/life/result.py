@@ -8,6 +8,7 @@ import numpy as np
 from scipy.ndimage import median_filter
 
 from fcjax.ageing.foresight import first_enough, narrowing
+from fcjax.ageing.result import Rate
 from fcjax.ageing.status import Calendar, Status, in_recorded_unit, plausible
 from fcjax.blocks.arrays import Floats
 from fcjax.blocks.robust import LEVELS
@@ -137,6 +138,8 @@ def _ended_h(status: Status, limit: float) -> float | None:
     level = median_filter(loss, 2 * int(LEVEL_SHARE * len(loss) / 2) + 1, mode="nearest")
     if status.sign * (status.rates.operating_now - limit) > 0 and (level[-3:] < allowance).any():
         return None
+    if past.age_offset_h:  # it may have ended before its log began
+        ages_h, level = np.append(0.0, ages_h), np.append(0.0, level)
     # A dip that passed is no end, so only what follows the last sound reading counts.
     since = np.flatnonzero(level < (1 - COMES_BACK) * allowance - 2 * status.trough).max(initial=0)
     crossed = np.append(since + np.flatnonzero(level[since:] >= allowance), len(level) - 1)[0]
@@ -184,9 +187,16 @@ def verdict_of(steady_h: Floats, needed_h: float) -> str:
     return "met" if low >= needed_h else "missed" if high < needed_h else "open"
 
 
-def verdict_on_rate(low: float, high: float, limit: float) -> str:
-    """Whether a rate's 90 % interval lies below `limit`, above it, or across it."""
-    return "met" if high <= limit else "missed" if low > limit else "open"
+def verdict_on_rate(rate: Rate, lasting_per_h: float, present_low: float, limit: float) -> str:
+    """Whether a rate's 90 % interval lies below `limit`, above it, or across it.
+
+    The interval moves up to the lasting loss over the hours, if that is the worse. A rate that has
+    since risen over the limit has not met it.
+    """
+    moved = max(lasting_per_h - rate.per_h, 0.0)
+    if rate.low + moved > limit:
+        return "missed"
+    return "met" if max(rate.high + moved, present_low) <= limit else "open"
 
 
 def _more_h(life: Life, status: Status, needed_h: float) -> float:

@@ -45,6 +45,17 @@ def _planned_column(log: Log, plan: LogSource, name: str) -> pd.Series:
     return values[np.isfinite(values)].rename(lambda step: step + round(shift_h / log.step_h))
 
 
+def _refuse_unseen_loads(logged: pd.DataFrame, later: pd.DataFrame) -> None:
+    """The response is learnt from the log, and says nothing of a load far outside its range."""
+    for name, column in logged.items():
+        low, high = column.min(), column.max()
+        if not later[name].between(low - (high - low), high + (high - low)).all():
+            raise UserError(
+                f"forecast.plan has {name} from {later[name].min():g} to {later[name].max():g}, "
+                f"far outside the log's {low:g} to {high:g}. Check its unit."
+            )
+
+
 def readings_record(
     log: Log, planned: Sequence[str], plan: LogSource | None = None, as_of_h: float | None = None
 ) -> Record:
@@ -66,6 +77,7 @@ def readings_record(
         later = pd.DataFrame({name: _planned_column(log, plan, name) for name in names}).dropna()
         if not len(later := later[later.index > steps[-1]]):
             raise UserError(f"forecast.plan has no load after the log's end, at {log.end_h:g} h.")
+        _refuse_unseen_loads(ahead, later)
         ahead = pd.concat([ahead, later])
     record = replace(
         health,

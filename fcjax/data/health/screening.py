@@ -131,7 +131,11 @@ def _with_unused(
     is_known: NDArray[np.bool_],
     sign: float,
 ) -> tuple[Floats, Floats, Floats]:
-    """The values that a failing stack could give, and their readings and hours."""
+    """Each step's value, count of readings and hours, with those that may show a collapse.
+
+    A reading that was set aside as implausible, or `unused` as a spike at the log's end, comes back
+    if it is worse than the usual level and a failing stack could give it.
+    """
     level, steps = corrected.level, log.reduced.steps
     # A current that never wavers is a set point, and may stay on through a shutdown.
     jitter = steps["jitter"][np.isin(steps["step"], clock.steps[is_known])].median()
@@ -147,11 +151,11 @@ def _with_unused(
     if not len(unused):
         return values, readings.counts, readings.hours
     unused = unused.sort_values("hours").groupby("step").last().reindex(clock.steps)
-    late = unused["value"].to_numpy() - level * corrected.effect
+    spare = unused["value"].to_numpy() - level * corrected.effect  # at reference conditions
     newest = np.arange(len(values)) == np.flatnonzero(is_known & np.isfinite(values))[-1]
-    taken = possible(late) & (np.isnan(values) | (newest & (sign * (late - values) < 0)))
+    taken = possible(spare) & (np.isnan(values) | (newest & (sign * (spare - values) < 0)))
     return (
-        np.where(taken, late, values),
+        np.where(taken, spare, values),
         np.where(taken, unused["readings"], readings.counts),
         np.where(taken, unused["hours"], readings.hours),
     )

@@ -155,9 +155,12 @@ def _fit_and_predict(
             chosen.get("effort", 1.0),
             stop,
         )
-        return state | {"network": parameters, "losses": losses}
+        reads = {f"reads_{name}": jnp.ones(()) for name in cutter.features}
+        return state | reads | {"network": parameters, "losses": losses}
 
     def predict(key: Array, state: State, history: History, future_recoveries: Array) -> Array:
+        if (read := {name for name in FEATURES if f"reads_{name}" in state}) != {*cutter.features}:
+            raise UserError(f"These weights were trained with features={sorted(read)}. Give those.")
         history, wanted = widened(history), len(future_recoveries)
         coming = jnp.pad(future_recoveries, (0, -wanted % horizon))
         table, now = (

@@ -161,15 +161,15 @@ def _examples(
 @jax.jit
 def _trained(weights: Any, examples: Any, draws: Any, learning_rate: float, steps: int) -> Any:
     def loss(weights: Any, chosen: jax.Array) -> jax.Array:
-        x, hidden, future = member(examples, chosen)
-        bands = jnp.asarray(Network(training=True).apply(weights, x, jnp.ones(len(chosen))))
-        return pinball(with_scatter(bands, hidden), future, x.unit)[0].mean()
+        inputs, scatter, future = member(examples, chosen)
+        bands = jnp.asarray(Network(training=True).apply(weights, inputs, jnp.ones(len(chosen))))
+        return pinball(with_scatter(bands, scatter), future, inputs.unit)[0].mean()
 
     def rate(step: jax.Array) -> jax.Array:  # up over a tenth of the steps, then down to 0
         return learning_rate * jnp.minimum(10 * (step + 1), (steps - step) / 0.9) / steps
 
     # Halfway back to the start: a few dozen records are soon learnt by heart.
-    trained = train(loss, weights, draws, rate, steps / len(draws)).parameters
+    trained = train(loss, weights, draws, rate, effort=steps / len(draws)).parameters
     return jax.tree.map(lambda old, new: (old + new) / 2, weights, trained)
 
 

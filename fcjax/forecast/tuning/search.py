@@ -240,6 +240,8 @@ class Search:
     def table(self) -> pd.DataFrame:
         """One row per candidate. A pruned one's loss is that of its short training."""
         values = decode(self.space, self._so_far("positions").astype(float))
+        own = ("generation", "loss", "pruned", "reused")
+        values = {f"{name}_value" if name in own else name: rows for name, rows in values.items()}
         return pd.DataFrame(
             {
                 "generation": np.repeat(np.arange(1, self.done + 1), self.size),

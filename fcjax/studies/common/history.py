@@ -61,6 +61,11 @@ class RunHistory:
     def answer(self, name: str) -> Answer | None:
         return self.told.get(_key(name), Told()).answer
 
+    def dropped_h(self, name: str) -> float:
+        """How much later a stack's dated log now begins than it once did."""
+        told = self.told.get(_key(name), Told())
+        return (told.answer.zero_h or 0) - told.zero_h if told.answer and told.zero_h else 0.0
+
     def after(self, answers: Mapping[str, Answer | str]) -> "RunHistory":
         """The history after a run that gave each stack, by name, an answer or a reason for none."""
         gone = [name for name in self.names if name not in answers]
@@ -77,7 +82,8 @@ class RunHistory:
             told[key], news = news_of(was, now)
             if news and self.updates:  # nothing in a first run is news
                 latest[key] = news
-            if isinstance(now, Answer) and (news or not was.answer or was.answer.data != now.data):
+            same = was.answer and not was.silence and (was.answer.data, [*was.answer.unread])
+            if isinstance(now, Answer) and (news or same != (now.data, [*now.unread])):
                 rows.append(_row(self.updates, key, now, latest.get(key, ())))
         if not (rows or latest):
             return replace(self, told=told)

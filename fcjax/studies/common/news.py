@@ -73,6 +73,7 @@ class Told:
     events: Sequence[Event] = ()  # on the clock of that answer
     ended: Sequence[int] = ()  # the indices of the endings that were reached
     silence: str | None = None  # why the last run had no answer, if it had none
+    zero_h: float | None = None  # the earliest of its answers'
 
 
 def news_of(told: Told, now: Answer | str) -> tuple[Told, list[Finding]]:
@@ -99,7 +100,8 @@ def news_of(told: Told, now: Answer | str) -> tuple[Told, list[Finding]]:
             found.append(Finding("life_ended", now.end_h, None, text))
     if not is_another:
         found += [Finding(kind, now.end_h, None, text) for kind, text in _moves(was, now)]
-    return Told(now, events, ended), news + found
+    zero_h = min(filter(None, [told.zero_h, now.zero_h]), default=None)
+    return Told(now, events, ended, zero_h=zero_h), news + found
 
 
 def _matched(

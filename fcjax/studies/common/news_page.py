@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from fcjax.data.quantities import counted, hours
+from fcjax.errors import listing
 from fcjax.report.content import Report
 from fcjax.studies.common.history import ALONE, RunHistory
 
@@ -15,4 +16,11 @@ def with_news(report: Report, history: RunHistory | None) -> Report:
     if (answer := history.answer(ALONE)) and len(history.rows) > 1:
         since = f"the log ended at {hours(history.rows['end_h'].iloc[-2], answer.axis)}"
     lead = f"{counted(len(news), 'item')} of news" if news else "No news"
-    return replace(report, since=f"{lead} since {since}.", news=news)
+    lead = f"{lead} since {since}."
+    if cut := [name or "this stack" for name in history.names if history.dropped_h(name) >= 1]:
+        lead += (
+            f" The log of {listing(cut, 3)} begins later than it did. Loss now counts from there, "
+            "and so does an age with no hour meter: put the first files back, or set "
+            "data.age_offset_h and life.initial."
+        )
+    return replace(report, since=lead, news=news)

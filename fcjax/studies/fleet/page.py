@@ -79,6 +79,8 @@ def _verdict_tile(fleet: FleetResult) -> Tile:
     """How many stacks pass, and the share of the population that should reach the target."""
     asked, units, found = fleet.settings.life, _units(fleet), fleet.populations[0]
     verdicts = [each.verdict for each in _verdicts(fleet)]
+    if asked.target_h:
+        verdicts += ["missed" if h < asked.target_h else "met" for h in fleet.failed_unread_h]
     targets = [f"a life of {hours(asked.target_h, units.axis)}"] if asked.target_h else []
     targets += [f"a limit of {asked.rate_limit:g} {units.of_rate[1]}"] if asked.rate_limit else []
     notes = [

@@ -15,6 +15,7 @@ from fcjax.ageing.life.result import (
     verdict_on_rate,
 )
 from fcjax.ageing.paths import DRAWS
+from fcjax.ageing.result import Rate
 from fcjax.blocks.arrays import Floats
 from fcjax.blocks.robust import WIDTH_90
 from fcjax.config.settings import Settings
@@ -40,6 +41,7 @@ from fcjax.studies.stacks.member import Member
 from fcjax.studies.stacks.reading import Service
 from fcjax.studies.stacks.settings import FleetSettings, plans_a_duty
 from fcjax.studies.stacks.stack import Stack, stacks_of, with_bookmarks
+from fcjax.studies.stacks.stack_table import by_stack, cause_of_failure, read_stack_table
 from fcjax.studies.stacks.workers import (
     RATED,
     errors_in,
@@ -67,6 +69,7 @@ class FleetResult:
     group_comparisons: list[Comparison]
     populations: list[dict[str, Any]]  # for each threshold
     errors: dict[str, str]  # by the name of each stack that could not be used
+    failed_unread_h: list[float]  # the ages at which those that are no members failed
     reported: list[Stack]  # those whose own prognosis goes beside the fleet's page
     logs: dict[str, dict[str, Any]]  # by each member's name, what its history needs
     at_highest_load: tuple[float, dict[str, Any]] | None  # the usual one, and the population there
@@ -75,10 +78,16 @@ class FleetResult:
 
     @property
     def rate_verdicts(self) -> list[str | None]:
-        """Each member's verdict on life.rate_limit, by its rate on the fleet's footing."""
-        limit, rates = self.settings.life.rate_limit, self.rates
-        intervals = zip(1e6 * rates.low, 1e6 * rates.high, strict=True)
-        return [verdict_on_rate(*interval, limit) if limit else None for interval in intervals]
+        """Each member's verdict on life.rate_limit, at its own load, as on its own page."""
+        limit = self.settings.life.rate_limit
+        return [
+            verdict_on_rate(
+                Rate(*one.irreversible), one.lasting_per_h, one.present_low, limit / factor
+            )
+            if limit and (factor := one.cell_uv_factor)
+            else None
+            for one in self.members
+        ]
 
 
 def plan_fleet(
@@ -86,10 +95,25 @@ def plan_fleet(
 ) -> PlannedRun:
     identity = identity_by_place(settings, data)
     own = [at for at in workdirs if (marker := read_marker(at)) and marker.identity == identity]
-    stacks = stacks_of(settings, data, RunHistory.read(min(own)) if own else None)
+    history = RunHistory.read(min(own)) if own else RunHistory()
+    stacks = stacks_of(settings, data, history)
+    departed = _departed(settings, stacks, history)
     return planned_over(
-        settings, data, stacks, lambda to: run_fleet(settings, stacks, to, progress)
+        settings, data, stacks, lambda to: run_fleet(settings, stacks, departed, to, progress)
     )
+
+
+def _departed(settings: Settings, stacks: list[Stack], history: RunHistory) -> dict[str, Service]:
+    """The failed stacks whose logs have gone. Without them a fleet would seem to last longer."""
+    table, names = FleetSettings(settings).stacks, dict.fromkeys(stack.name for stack in stacks)
+    rows = by_stack(read_stack_table(Path(table).expanduser()), names) if table else {}
+    return {
+        name: Service(0.0, last.age_h, cause, running=False)
+        for name, row in rows.items()
+        if name not in names
+        and (cause := cause_of_failure(row.get("failed", "")))
+        and (last := history.answer(name))
+    }
 
 
 def _overdue(members: list[Member], lives: list[Life]) -> np.ndarray:
@@ -154,7 +178,11 @@ def _reported(settings: Settings, stacks: list[Stack], members: list[Member]) ->
 
 
 def run_fleet(
-    settings: Settings, stacks: list[Stack], workdir: Path | None, progress: Progress
+    settings: Settings,
+    stacks: list[Stack],
+    departed: dict[str, Service],
+    workdir: Path | None,
+    progress: Progress,
 ) -> FleetResult:
     stacks = with_bookmarks(stacks, workdir, package_digest())
     readings = read_stacks(stacks, workdir, progress)
@@ -162,7 +190,7 @@ def run_fleet(
     members = [one.member for one in readings.values() if one.member]
     complaint = "It has {kind}, where most of the fleet has {usual}."
     members = of_the_usual_kind(members, errors, _kind, complaint)
-    services = {
+    services = departed | {
         name: one.service
         for name, one in readings.items()
         if one.service and (name not in errors or one.service.cause)
@@ -222,6 +250,7 @@ def run_fleet(
         groups,
         populations,
         errors,
+        [one.age_h for name, one in services.items() if name in errors or name in departed],
         _reported(settings, stacks, members) if workdir else [],
         {name: one.log for name, one in readings.items()},
         highest,

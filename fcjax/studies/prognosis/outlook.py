@@ -141,7 +141,6 @@ def outlook(
 
 
 def _rate_verdict(status: Status, limit: float | None) -> str | None:
-    """On the test's irreversible rate. One that has since risen over the limit is still open."""
     if limit is None:
         return None
     if not (factor := status.rates.cell_uv_factor):
@@ -149,9 +148,8 @@ def _rate_verdict(status: Status, limit: float | None) -> str | None:
             "life.rate_limit is in µV/h per cell, so it takes a voltage and the number of cells. "
             "Set data.cells, or give a required life as life.target_h."
         )
-    whole, now = (rate.times(factor) for rate in (status.rates.irreversible, status.rates.present))
-    verdict = verdict_on_rate(whole.low, whole.high, limit)
-    return "open" if verdict == "met" and now.low > limit else verdict
+    whole, now = status.rates.irreversible, status.rates.present
+    return verdict_on_rate(whole, status.lasting_per_h, now.low, limit / factor)
 
 
 def twice_as_often(schedule: Schedule) -> Schedule | None:

@@ -110,7 +110,8 @@ def _notes(job: Job, schedule: Schedule, ahead: Outlook | None) -> list[str]:
     if (planned := job.fit.record.planned) is not None:
         notes.append(
             f"The forecast is of the readings themselves, from the planned {', '.join(planned)}. "
-            f"Past {planned.index[-1] + record.step_h:g} h, the last of the plan is held."
+            f"Past {planned.index[-1] + record.step_h:g} h, the last of the plan is held. In a "
+            "stop, or before the plan's first row, the forecast is for the next planned load."
         )
     elif schedule.duty < 1 and not record.in_a_cycle:
         notes.append(f"Forecasts assume the stack goes on running {schedule.duty:.0%} of the time.")

@@ -59,6 +59,8 @@ class Member(StackFacts):
     age_h: float
     loss_percent: float | None
     irreversible: list[float]  # the rate and its 90 % interval
+    lasting_per_h: float  # see `Status.lasting_per_h`
+    present_low: float
     reversible: list[float] | None
     cell_uv_factor: float | None
     findings: list[Finding]
@@ -114,6 +116,8 @@ def member_of(name: str, group: str | None, status: Status, ends: list[Threshold
         age_h=age_h,
         loss_percent=status.loss_percent(rates.operating_now),
         irreversible=list(astuple(rates.irreversible)),
+        lasting_per_h=status.lasting_per_h,
+        present_low=rates.present.low,
         reversible=list(astuple(rates.reversible)) if rates.reversible else None,
         cell_uv_factor=rates.cell_uv_factor,
         findings=list(status.findings),

@@ -9,7 +9,7 @@ from hypothesis import given, settings, strategies as st
 import fcjax
 from fcjax.ageing.life.crossing import first_crossings
 from fcjax.ageing.life.result import against_target, end_of_life, life_from
-from fcjax.ageing.status import LISTED, Initial, initial_value, status_at
+from fcjax.ageing.status import RECOVERIES_AHEAD, Initial, initial_value, status_at
 from fcjax.data.record import Record
 from fcjax.errors import UserError
 from fcjax.simulate.stack import simulate_stack
@@ -153,8 +153,8 @@ def test_a_resistance_ends_by_rising():
 def test_the_fan_stays_small_however_many_recoveries_lie_ahead():
     found = projected(simulate_stack(spacing_h=8)[0], plan=np.arange(8, 1000, 8))
     ahead_h, (recovered, operating) = found.prospects.fan(5000)
-    assert 2 * LISTED < len(ahead_h) < 2 * LISTED + 300
-    assert (operating[5] < recovered[5])[ahead_h > 8 * LISTED].all()
+    assert 2 * RECOVERIES_AHEAD < len(ahead_h) < 2 * RECOVERIES_AHEAD + 300
+    assert (operating[5] < recovered[5])[ahead_h > 8 * RECOVERIES_AHEAD].all()
 
 
 def starting_at(initial):
@@ -215,7 +215,7 @@ def test_a_few_check_ups_on_a_curve_give_its_present_level_and_a_near_life(power
         ahead = fcjax.remaining_life(record, record.end_h, thresholds=[3.3 - 0.15 * 1.1**power])
         status = status_at(record, record.end_h)
         assert status.rates.operating_now == pytest.approx(3.15, abs=0.003 if count > 4 else 0.01)
-        assert status.age_h == pytest.approx(1001)  # the last reading counts for an hour
+        assert status.age_h == pytest.approx(1000)
         assert not any("hardly ages" in found.text for found in status.findings)
         held.append(ahead.life[-1].q05_h < 100 < ahead.life[-1].q95_h)
     assert sum(held) >= 5
@@ -284,3 +284,10 @@ def test_life_holds_steady_until_a_fresh_gain_is_known_for_a_recovery(real_data)
     records = [fcjax.read_record(log[log["Time (h)"] < hour]) for hour in (800, 810, 820, 830)]
     ends_h = [one.end_h + fcjax.remaining_life(one, one.end_h).life[0].q50_h for one in records]
     assert np.exp(np.abs(np.diff(np.log(ends_h)))).max() < 1.5
+
+
+def test_a_life_that_ended_before_the_log_began_gets_that_age():
+    volts = 0.67 - 1e-5 * np.arange(1000) + np.random.default_rng(0).normal(0, 2e-4, 1000)
+    record = replace(fcjax.Record.from_values(volts), age_offset_h=3000.0)
+    [life] = fcjax.remaining_life(record, 1000, loss_percent=[3], initial=0.7).life
+    assert life.ended_h == pytest.approx(2100, rel=0.05)

@@ -36,7 +36,7 @@ def test_a_frugal_search_does_far_less_for_the_same_answer():
 
 
 def test_a_repeated_candidate_gets_the_loss_that_it_would_have_earned():
-    search = Search(SPACE)
+    search = Search(SPACE, frugal=True)
     search.run(objective)
     table = search.table()
     assert table["reused"].any()

@@ -102,6 +102,7 @@ def test_a_re_export_a_rotation_and_a_listed_change_are_ordinary(tmp_path):
         assert len(done.tables["history"]) == number
         assert "step" in done.tables["history"]["findings"].iloc[-1]
         assert "step" not in {each["kind"] for each in done.summary["news"]}
+        assert ("begins later than it did" in done.report.since) == (number > 2)
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -292,3 +293,22 @@ def test_a_history_reads_back_as_it_was_written_also_with_no_rate(tmp_path):
     (tmp_path / "history.json").write_text(written.replace('"end_h": 1024', '"end_h": "soon"'))
     with pytest.raises(fcjax.UserError, match=r"history\.json is damaged"):
         RunHistory.read(tmp_path)
+
+
+def test_a_failed_stack_still_counts_when_its_log_has_gone(tmp_path):
+    (logs := tmp_path / "logs").mkdir()
+    for seed, name in enumerate("ABC"):
+        dated(log_of(200, seed)).to_csv(logs / f"{name}.csv", index=False)
+    (table := tmp_path / "stacks.csv").write_text("stack,failed\nC,leak\n")
+    settings = {"fleet.stacks": str(table), "fleet.reports": "none", "life.target_h": 210}
+
+    def morning():
+        return fcjax.run(logs, "fleet", settings, workdir=tmp_path / "run")
+
+    morning()
+    (logs / "C.csv").rename(tmp_path / "C.csv")
+    gone = morning()
+    assert gone.summary["population"][0]["causes"] == {"leak": 1} and "1 of 3 fail" in str(gone)
+    assert [each["kind"] for each in gone.summary["news"]] == ["no_readings"]
+    (tmp_path / "C.csv").rename(logs / "C.csv")
+    assert not morning().summary["news"]

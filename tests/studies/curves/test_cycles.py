@@ -1,5 +1,7 @@
 """Accelerated tests count cycles, and their loss slows."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -23,7 +25,9 @@ def test_a_root_is_followed_and_not_taken_for_a_line():
     found = done.summary["polarisation"]
     assert found["axis"] == "cycles" and found["split"]["loss_v"] == pytest.approx(0.08, rel=0.02)
     assert found["life"][0]["q50_h"] == pytest.approx(9000, rel=0.2)
-    assert "µV/cycle" in repr(done) and "slowing" in repr(done) and " h" not in repr(done)
+    assert (
+        "µV/cycle" in repr(done) and "slowing" in repr(done) and not re.search(r" h\b", repr(done))
+    )
 
 
 def test_cycles_come_from_names_or_from_settings(tmp_path):

@@ -72,7 +72,7 @@ def test_a_prognosis_sees_only_the_curves_before_its_origin():
 
 
 @pytest.mark.parametrize(
-    ("preset", "said"), [("inspect", "no polarisation curve was found"), ("esn", "needs --config=")]
+    ("preset", "said"), [("inspect", "no polarisation curve was found"), ("esn", "needs fcjax ")]
 )
 def test_settings_for_curves_are_refused_where_there_are_none(preset, said):
     with pytest.raises(fcjax.UserError, match=said):

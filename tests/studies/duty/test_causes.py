@@ -49,7 +49,7 @@ def test_a_campaign_gives_lives_causes_and_its_page(logs, tmp_path):
     bus, taxi = (duty["shares"] for duty in done.summary["duties"])
     assert max(taxi, key=taxi.get) == "idling" and bus["starts"] > 2 * taxi["starts"]
     assert "temperature of 'taxi'" in " ".join(done.summary["notes"])
-    assert list(done.figures) == ["stresses", "tests", "left_out"]
+    assert list(done.figures) == ["tests", "stresses", "left_out"]
 
 
 def test_tests_that_are_read_at_different_loads_keep_their_slopes():

@@ -51,7 +51,9 @@ def test_a_collapse_is_past_end_of_life_and_comes_before_the_answer():
     done, _ = answer("collapse")
     assert done.summary["life"][0]["status"] == "already past"
     assert str(done).splitlines()[1].startswith("Collapse:")
-    assert done.html.index("Collapse:") < done.html.index("End of life at")
+    assert (
+        done.html.index("Already past") < done.html.index("Collapse:") < done.html.index("<figure")
+    )
     assert {"record", "conditions", "cell_spread", "weekly"} <= set(done.figures)
 
 
@@ -117,7 +119,7 @@ def test_nine_check_ups_get_a_rate_a_life_and_a_page(clock, axis):
 def test_a_page_on_uneven_check_ups_counts_the_hours_to_the_last():
     at = np.array([0, 24, 50, 100, 200, 300, 500, 750, 1000.0])
     done = fcjax.run(pd.DataFrame({"Time (h)": at, "Voltage (V)": 0.7 - 1e-5 * at}))
-    said = re.findall(r"(?:was under load for|From the|After) ([\d,.]+) h", done.html)
+    said = re.findall(r"(?:was under load for|From the|after) ([\d,.]+)\sh", done.html)
     assert len(said) >= 3
     assert [float(h.replace(",", "")) for h in said] == pytest.approx([1000] * len(said), abs=2)
 

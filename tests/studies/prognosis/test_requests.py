@@ -42,7 +42,7 @@ def test_the_other_blocks_refuse_them_too(stack):
 @pytest.mark.parametrize(
     ("config", "settings", "message"),
     [
-        ("esn", {"features.most": 2}, "reads no sensors"),
+        ("esn", {"features.most": 2}, "chooses no sensors"),
         ("esn", {"model.name": "drift", "search.ants": 5}, "no hyperparameter left"),
         ("esn", {"data.step_h": 2}, "give data.step_h to read_record"),
         ("esn", {"data.path": "other.csv"}, "unset data.path"),

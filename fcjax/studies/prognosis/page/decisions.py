@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from fcjax.ageing.changes import WORTH_KNOWING, ChangeEffect
-from fcjax.ageing.life.result import Life
+from fcjax.ageing.life.result import Life, verdict_on_rate
 from fcjax.data.quantities import (
     chance,
     counted,
@@ -49,13 +49,21 @@ def _target_notes(life: Life, ahead: Outlook, target_h: float) -> list[str]:
 
 
 def _limit_note(known: Assessment, verdict: str) -> str:
-    limit, rates = known.job.settings.life.rate_limit, known.rates
-    text = f"The limit of {limit:g} {quoted_unit(known.status.past)[1]}"
-    if verdict != "open":
-        return f"{text} is {'met' if verdict == 'met' else 'exceeded'}."
-    if rates.irreversible.high * (rates.cell_uv_factor or 0) <= (limit or 0):
-        return f"{text} is met over the whole test, but the present rate exceeds it."
-    return f"{text} lies within the rate's interval."
+    limit, rates, units = (
+        known.job.settings.life.rate_limit,
+        known.rates,
+        units_of(known.status.past),
+    )
+    text, lasting = f"The limit of {limit:g} {units.of_rate[1]}", known.status.lasting_per_h
+    by_slope = verdict_on_rate(
+        rates.irreversible, -np.inf, -np.inf, (limit or 0) / units.of_rate[0]
+    )
+    text += {"met": " is met", "missed": " is exceeded", "open": " is still open"}[verdict]
+    if verdict == by_slope:
+        return f"{text}: it lies within the rate's interval." if verdict == "open" else f"{text}."
+    if verdict == "open" and rates.present.per_h > lasting:
+        return f"{text}, as the present rate is {units.rate(rates.present.per_h)}."
+    return f"{text}, as the lasting loss over the hours so far is {units.rate(lasting)}."
 
 
 def target_tile(known: Assessment, ahead: Outlook) -> Tile:
