@@ -71,7 +71,7 @@ RESULTS = {
     "health_checks": lambda: all(test["right"] for test in stored("collapse.json")),
     "learn_priors": lambda: table("fuel_cell.csv")["error"].max() < 0.3,
     "life_coverage": a_life_lies_in_its_interval,
-    "main_job": lambda: 0.8 < float(text("simulated*.txt")) < 1.1,
+    "main_job": lambda: 0.8 < table("ratios.csv")["one step"][0] < 1.1,
     "own_network": lambda: table("scores.csv").set_index("model")["crps"].idxmin() == "network",
     "phm_challenge": lambda: numbers(r"(\d) of 5", "table.md")[0] >= 3,
     "pretrain": pretraining_moves_the_weights,
