@@ -4,7 +4,7 @@ BIN = $(VENV)/bin
 # For example: make run ARGS=--config.data.path=my_log.csv
 ARGS ?=
 
-.PHONY: run check lint test test-wheel test-oldest bench bench-gpu
+.PHONY: run check lint test test-layout test-wheel test-oldest bench bench-gpu
 
 run: $(VENV)/.core
 	$(BIN)/python -m fcjax.main --config=configs/ensaco.py $(ARGS)
@@ -21,6 +21,11 @@ check: lint
 
 test: lint
 	$(BIN)/pytest -n auto --maxprocesses=4 $(ARGS)
+
+# The searches, sweeps and clusters on a CPU, laid out as for an accelerator.
+test-layout: $(VENV)/.test
+	FCJAX_LAYOUT=accelerator $(BIN)/pytest -n auto --maxprocesses=4 tests/forecast/tuning \
+	    tests/runtime tests/studies/test_sweep.py tests/command/test_stopping.py $(ARGS)
 
 # Builds the wheel, installs it in a new environment and runs it away from the checkout.
 test-wheel: $(VENV)/.test

@@ -1,6 +1,7 @@
 """A cache of jitted functions, and faster CPU code for quantiles and for small loops."""
 
 import functools
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -9,15 +10,24 @@ import jax.numpy as jnp
 import numpy as np
 from jax.experimental.xla_metadata import set_xla_metadata
 
+from fcjax.errors import UserError
+
 
 @functools.lru_cache(maxsize=64)
 def compiled(function: Callable, wanted: bool) -> Callable:
     return jax.jit(function) if wanted else function
 
 
+def for_a_cpu(platform: str | None = None) -> bool:
+    """Whether work is laid out for a CPU. FCJAX_LAYOUT=accelerator gives one the other layout."""
+    if (layout := os.environ.get("FCJAX_LAYOUT", "")) not in ("", "accelerator"):
+        raise UserError(f"FCJAX_LAYOUT is {layout!r}. Set it to accelerator, or unset it.")
+    return not layout and (platform or jax.default_backend()) == "cpu"
+
+
 def at_once(count: int) -> int:
     """How many of `count` small jobs to batch. A CPU's cache favours one, an accelerator all."""
-    return 1 if jax.default_backend() == "cpu" else count
+    return 1 if for_a_cpu() else count
 
 
 def map_small(function: Callable, items: jax.Array) -> Any:
@@ -54,7 +64,7 @@ def as_one_kernel(loop: Callable[..., Any], wanted: bool = True) -> Callable[...
 
     The loop must use each of its arguments, or XLA aborts the process.
     """
-    if not wanted or jax.default_backend() != "cpu":
+    if not (wanted and for_a_cpu()):
         return loop
 
     @jax.custom_batching.custom_vmap

@@ -39,15 +39,15 @@ def _address(host: str) -> str:
 def _share_gpus(processes: int, index: int) -> None:
     """Processes that see the same GPUs take one each. JAX would have each claim them all."""
     client: Any = distributed.global_state.client
-    seen = [
-        socket.gethostname(),
-        *(os.getenv(f"{kind}_VISIBLE_DEVICES") for kind in ("CUDA", "HIP")),
-    ]
-    client.key_value_set(f"fcjax/gpus/{index}", repr(seen))
+    visible = os.getenv("CUDA_VISIBLE_DEVICES") or os.getenv("HIP_VISIBLE_DEVICES")
+    seen = repr([socket.gethostname(), visible])
+    client.key_value_set(f"fcjax/gpus/{index}", seen)
     places = [client.blocking_key_value_get(f"fcjax/gpus/{n}", 60_000) for n in range(processes)]
-    if places.count(repr(seen)) > 1:
+    if places.count(seen) > 1:
+        # Slurm may confine each task to GPUs of its own, which every task then numbers from 0.
+        own = places[:index].count(seen) % (len(visible.split(",")) if visible else processes)
         for kind in ("cuda", "rocm"):
-            jax.config.update(f"jax_{kind}_visible_devices", str(places[:index].count(repr(seen))))
+            jax.config.update(f"jax_{kind}_visible_devices", str(own))
 
 
 def join_cluster(coordinator: str, processes: int | None, index: int | None) -> None:

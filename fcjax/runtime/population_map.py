@@ -10,6 +10,9 @@ import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, PartitionSpec
 
+from fcjax.blocks.kernels import for_a_cpu
+from fcjax.runtime.devices import from_everyone
+
 # On a CPU, a chunk that outgrows one core's cache is slower than its members in turn.
 CPU_CHUNK_BYTES = 2**19
 # The share of an accelerator's memory for one chunk. The rest covers XLA's own copies.
@@ -17,12 +20,16 @@ ACCELERATOR_SHARE = 0.2
 _SPLIT, _COPIED = PartitionSpec("population"), PartitionSpec()
 
 
-def chunk_size(member_bytes: int, device: Any) -> int:
+def chunk_size(member_bytes: int, devices: Sequence[Any]) -> int:
     """How many members to vmap at once, given the memory that one of them works in."""
-    if device.platform == "cpu":
+    if for_a_cpu(devices[0].platform):
         return max(1, CPU_CHUNK_BYTES // member_bytes)
-    memory = (device.memory_stats() or {}).get("bytes_limit", 2**32)
-    return max(1, int(ACCELERATOR_SHARE * memory) // member_bytes)
+    # A process can ask only its own devices, and all must compile the same chunks.
+    own = [device for device in devices if device.process_index == jax.process_index()]
+    limits = [(device.memory_stats() or {}).get("bytes_limit", 2**32) for device in own]
+    if len(own) < len(devices):
+        limits = [limit for theirs in from_everyone(limits) for limit in theirs]
+    return max(1, int(ACCELERATOR_SHARE * min(limits)) // member_bytes)
 
 
 def stack(trees: Sequence[Any]) -> Any:
@@ -66,7 +73,7 @@ class PopulationMap:
     ) -> None:
         self.devices = list(devices or jax.devices())
         share = math.ceil(capacity / len(self.devices))
-        chunks = math.ceil(share / chunk_size(member_bytes, self.devices[0]))
+        chunks = math.ceil(share / chunk_size(member_bytes, self.devices))
         self.chunk = math.ceil(share / chunks)
         self.places = chunks * self.chunk  # on each device
         self._function = function

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from fcjax import UserError
-from fcjax.runtime import cluster
+from fcjax.runtime import cluster, population_map
 
 HOSTS = {"node1": "192.0.2.7", "debian": "127.0.1.1", "0.0.0.0": "0.0.0.0"}
 
@@ -53,3 +53,25 @@ def test_processes_on_one_node_take_a_gpu_each_and_a_lone_one_all(monkeypatch, n
 def test_an_address_that_others_cannot_reach_or_that_is_every_one_is_refused(host):
     with pytest.raises(UserError, match="ADDRESS:port"):
         cluster.join_cluster(f"{host}:1234", 2, 0)
+
+
+def test_a_task_that_slurm_confined_to_one_gpu_takes_that_one(monkeypatch):
+    store, chosen = {}, {}
+    client = SimpleNamespace(
+        key_value_set=lambda _, value: store.update(seen=value),
+        blocking_key_value_get=lambda *_: store["seen"],
+    )
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
+    monkeypatch.setattr(cluster.distributed.global_state, "client", client)
+    monkeypatch.setattr(cluster.jax.config, "update", chosen.__setitem__)
+    cluster._share_gpus(4, 3)
+    assert chosen["jax_cuda_visible_devices"] == "0"
+
+
+def test_a_chunk_fits_the_smallest_gpu_and_asks_none_of_another_process(monkeypatch):
+    def gpu(process, stats):
+        return SimpleNamespace(platform="gpu", process_index=process, memory_stats=stats)
+
+    monkeypatch.setattr(population_map, "from_everyone", lambda own: [own, [500]])
+    gpus = [gpu(1, pytest.fail), gpu(0, lambda: {"bytes_limit": 1000})]
+    assert population_map.chunk_size(10, gpus) == 10

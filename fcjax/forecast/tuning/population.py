@@ -1,6 +1,7 @@
 """Trains the candidates of any number of searches as one population."""
 
 import functools
+import itertools
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -9,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from fcjax.blocks.kernels import for_a_cpu
 from fcjax.errors import UserError
 from fcjax.forecast.fit import specialised
 from fcjax.forecast.protocol import Forecaster, Hyperparameters
@@ -55,6 +57,10 @@ class Population:
             forecaster.check({*tuning.search.space, *tuning.fixed} - {*forecaster.sizes})
         self.forecaster, self.tunings, self._devices = forecaster, tunings, devices
         self._validations = stack([tuning.validation for tuning in tunings])
+        # An accelerator takes as long for one member as for all, so a second pass would only add.
+        self._one_pass = forecaster.traceable and not for_a_cpu(
+            devices[0].platform if devices else None
+        )
         self._scorer = functools.lru_cache(maxsize=64)(self._new_scorer)
 
     def _new_scorer(self, static: tuple) -> Callable[[Any], np.ndarray]:
@@ -78,7 +84,8 @@ class Population:
 
         if not model.traceable:
             return lambda many: np.array([alone(member(many, at)) for at in range(len(many[0]))])
-        capacity = sum(tuning.search.size for tuning in self.tunings)
+        searches = [tuning.search for tuning in self.tunings]
+        capacity = sum(one.size * (2 if one.prune and self._one_pass else 1) for one in searches)
         mapped = PopulationMap(loss, capacity, model.working_bytes, self._devices)
         return lambda candidates: mapped(candidates, self._validations)
 
@@ -91,21 +98,30 @@ class Population:
         arrays = np.int32(which), np.uint32(tuning.search.seed), traced
         return tuple(sorted(static.items())), arrays
 
-    def losses(self, requests: dict[int, Request]) -> dict[int, np.ndarray]:
-        """Answers each tuning's request, by its index. Like candidates share one compiled call."""
-        groups, found = defaultdict[tuple, dict](dict), {}
+    def losses(
+        self, requests: dict[int, Request], known: dict | None = None
+    ) -> dict[int, np.ndarray]:
+        """Answers each tuning's request, by its index. Like candidates share one compiled call.
+
+        `known` keeps the losses of one generation, which may be found ahead of their request.
+        """
+        groups, asked = defaultdict[tuple, dict](dict), {}
+        ahead, known = known is not None and self._one_pass, {} if known is None else known
         for which, (columns, effort) in requests.items():
-            rows = list(zip(*columns.values(), strict=True))
-            found[which] = np.empty(len(rows), np.float32)
-            for place, row in enumerate(rows):
-                values = dict(zip(columns, map(as_python, row), strict=True))
-                static, arrays = self._candidate(which, values, effort)
-                groups[static][which, place] = arrays
+            rows = [tuple(map(as_python, row)) for row in zip(*columns.values(), strict=True)]
+            asked[which] = [(which, repr(row), effort) for row in rows]
+            for row, share in itertools.product(rows, {effort, 1.0 if ahead else effort}):
+                if (name := (which, repr(row), share)) not in known:
+                    static, arrays = self._candidate(
+                        which, dict(zip(columns, row, strict=True)), share
+                    )
+                    groups[static][name] = arrays
         for static, group in groups.items():
-            losses = self._scorer(static)(stack(list(group.values())))
-            for (which, place), loss in zip(group, losses, strict=True):
-                found[which][place] = loss
-        return found
+            known.update(zip(group, self._scorer(static)(stack(list(group.values()))), strict=True))
+        return {
+            which: np.array([known[name] for name in names], np.float32)
+            for which, names in asked.items()
+        }
 
     def generations(self) -> Iterator[None]:
         """Advances every unfinished search in step, and yields after each generation."""
@@ -119,6 +135,7 @@ class Population:
 
     def _finish(self, running: dict[int, Generation]) -> None:
         asked = {which: next(generation, None) for which, generation in running.items()}
+        known: dict = {}
         while requests := {which: ask for which, ask in asked.items() if ask is not None}:
-            losses = self.losses(requests)
+            losses = self.losses(requests, known)
             asked = {which: answer(running[which], losses[which]) for which in requests}

@@ -9,6 +9,7 @@ from typing import Any
 import jax
 import pandas as pd
 
+from fcjax.blocks.kernels import for_a_cpu
 from fcjax.config.settings import Settings
 from fcjax.errors import UserError
 from fcjax.forecast.registry import BASELINES, code_version
@@ -113,7 +114,7 @@ def plan_sweep(settings: Settings, data: Inputs, progress: Progress) -> PlannedR
 
 
 def _batches(cases: list[Case], waiting: list[int]) -> list[list[int]]:
-    each = CASES_PER_CPU if jax.default_backend() == "cpu" else CASES_PER_ACCELERATOR
+    each = CASES_PER_CPU if for_a_cpu() else CASES_PER_ACCELERATOR
     size, by_model = jax.device_count() * each, defaultdict(list)
     for index in waiting:
         by_model[cases[index].settings.model.name].append(index)

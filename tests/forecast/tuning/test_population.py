@@ -67,3 +67,20 @@ def test_any_swarm_tunes_any_model_on_forecasts_as_long_as_asked(stack, name, me
     list(fcjax.Population(forecaster, [tuned]).generations())
     assert tuned.validation.measured.shape[1] == 64
     assert tuned.search.table()["loss"].nunique() > 1 and tuned.search.best_loss < 0.05
+
+
+def test_an_accelerators_layout_prunes_alike_in_one_pass_a_generation(stack, monkeypatch):
+    lstm, tables, passes = fcjax.build("lstm", **LSTM), [], []
+    call = fcjax.PopulationMap.__call__
+    monkeypatch.setattr(
+        fcjax.PopulationMap, "__call__", lambda *given: passes.append(1) or call(*given)
+    )
+    for layout in ("", "accelerator"):
+        monkeypatch.setenv("FCJAX_LAYOUT", layout)
+        passes.clear()
+        one = tuning(lstm, stack[0], method="random", size=6, generations=3, prune=True)
+        list(fcjax.Population(lstm, [one]).generations())
+        tables.append(one.search.table())
+    assert len(passes) == 3 and tables[0]["pruned"].any()
+    assert tables[0]["pruned"].equals(tables[1]["pruned"])
+    np.testing.assert_allclose(tables[0]["loss"], tables[1]["loss"], rtol=1e-3)

@@ -11,6 +11,7 @@ from jax import Array
 from jax.sharding import Mesh, PartitionSpec
 
 from fcjax.blocks.arrays import MEDIAN, QUANTILES
+from fcjax.blocks.kernels import for_a_cpu
 from fcjax.forecast.models.pretrained.features import Features, features
 from fcjax.forecast.models.pretrained.network import Network
 from fcjax.simulate.ageing import simulate
@@ -88,7 +89,7 @@ def layout(batch: int, devices: Sequence[Any]) -> np.ndarray:
     An accelerator takes its whole share of the batch at once.
     """
     share = -(-batch // len(devices))
-    chunks = -(-share // CHUNK) if devices[0].platform == "cpu" else 1
+    chunks = -(-share // CHUNK) if for_a_cpu(devices[0].platform) else 1
     return np.arange(len(devices) * chunks * -(-share // chunks)).reshape(len(devices) * chunks, -1)
 
 
