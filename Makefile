@@ -22,10 +22,11 @@ check: lint
 test: lint
 	$(BIN)/pytest -n auto --maxprocesses=4 $(ARGS)
 
-# The searches, sweeps and clusters on a CPU, laid out as for an accelerator.
+# The searches, sweeps and clusters on a CPU, laid out as for an accelerator. Two batched LAPACK
+# calls at once deadlock a CPU that has only two threads, so XLA is given more.
 test-layout: $(VENV)/.test
-	FCJAX_LAYOUT=accelerator $(BIN)/pytest -n auto --maxprocesses=4 tests/forecast/tuning \
-	    tests/runtime tests/studies/test_sweep.py tests/command/test_stopping.py $(ARGS)
+	FCJAX_LAYOUT=accelerator PJRT_NPROC=16 $(BIN)/pytest -n auto --maxprocesses=4 \
+	    tests/forecast/tuning tests/runtime tests/studies/test_sweep.py tests/command/test_stopping.py $(ARGS)
 
 # Builds the wheel, installs it in a new environment and runs it away from the checkout.
 test-wheel: $(VENV)/.test

@@ -9,7 +9,8 @@ from fcjax.runtime.population_map import CPU_CHUNK_BYTES
 
 @pytest.mark.parametrize("devices", [1, 2])
 @pytest.mark.parametrize("chunk", [1, 3, 100])
-def test_any_count_keeps_its_order_and_compiles_once(devices, chunk):
+def test_any_count_keeps_its_order_and_compiles_once(devices, chunk, monkeypatch):
+    monkeypatch.delenv("FCJAX_LAYOUT", raising=False)  # only a CPU's chunks are this small
     traces = []
 
     def function(member, shared):
