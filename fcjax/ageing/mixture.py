@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import logsumexp, softmax
+from scipy.special import softmax
 
 from fcjax.ageing.paths import DRAWS, PathPrior, Paths
 from fcjax.blocks.arrays import Floats
@@ -82,7 +82,7 @@ class PathMixture:
 
     def log_odds(self, model: Component) -> float:
         """A linear model's log posterior up to a constant, summed over the first paths."""
-        return float(logsumexp(self._by_path(model, RANKING_PATHS)[0]))
+        return float(np.logaddexp.reduce(self._by_path(model, RANKING_PATHS)[0]))
 
     def draw(
         self, models: Sequence[Component], count: int, rng: np.random.Generator, biases: Floats

@@ -5,7 +5,6 @@ import itertools
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import logsumexp
 
 from fcjax.ageing.choices import DRIFT_STEPS, Choice, Hypothesis, final_shape
 from fcjax.ageing.mixture import Component, PathMixture
@@ -123,7 +122,7 @@ def _components(
     def score(noise: Noise) -> float:
         if np.isinf(found.whole.noise_log_prior(noise)):
             return -np.inf
-        return float(logsumexp([solved(noise, picks)[0] for picks in guides]))
+        return float(np.logaddexp.reduce([solved(noise, picks)[0] for picks in guides]))
 
     start = (0,) * len(alternatives)
     if len(series) < MIN_POINTS:  # too few to show a wander

@@ -48,19 +48,21 @@ def _sorted(rows: jax.Array) -> jax.Array:
 _sorted.defjvps(lambda change, _, rows: jnp.take_along_axis(change, rows.argsort(), axis=-1))
 
 
-def path_quantiles(paths: jax.Array, levels: np.ndarray) -> jax.Array:
-    """`quantile(paths, levels, axis=0)`, for levels below 1."""
-    ordered, (part, below) = _sorted(1.0 * paths.T), np.modf(levels * (len(paths) - 1))
+def path_quantiles(paths: Any, levels: np.ndarray) -> Any:
+    """`quantile(paths, levels, axis=0)` in NumPy or JAX, for levels below 1."""
+    xp = paths.__array_namespace__()
+    ordered = (np.sort if xp is np else _sorted)(1.0 * paths.T)
+    part, below = np.modf(levels * (len(paths) - 1))
     low, high = ordered[:, below.astype(int)], ordered[:, below.astype(int) + 1]
-    return jnp.where(jnp.isnan(paths).any(axis=0), jnp.nan, (low + part * (high - low)).T)
+    return xp.where(xp.isnan(paths).any(axis=0), xp.nan, (low + part * (high - low)).T)
 
 
 def as_one_kernel(loop: Callable[..., Any], wanted: bool = True) -> Callable[..., Any]:
-    """Asks XLA's CPU backend to compile a whole loop as one function. It takes no derivative.
+    """Asks XLA's CPU backend to compile a whole loop as one function.
 
     XLA otherwise dispatches each operation of each step, which for a single sequence takes
     longer than the arithmetic. A batch is better left to the matrix library, and such a
-    function cannot call that, so under vmap the loop stays as it is.
+    function cannot call that. So under vmap, or for a derivative, the loop stays as it is.
 
     The loop must use each of its arguments, or XLA aborts the process.
     """
@@ -79,4 +81,6 @@ def as_one_kernel(loop: Callable[..., Any], wanted: bool = True) -> Callable[...
         results = jax.vmap(loop, axes)(*arguments)
         return results, jax.tree.map(lambda _: True, results)
 
-    return kernel
+    differentiable = jax.custom_jvp(kernel)
+    differentiable.defjvp(functools.partial(jax.jvp, loop))
+    return differentiable

@@ -19,6 +19,8 @@ HINDCASTS = 24
 FIRST_SHARE, FIRST_SHARE_UNTRAINED = 0.4, 0.25
 # A shorter forecast shows too few errors, so hindcasts are longer or, where cheap, more frequent.
 MIN_STEPS, MOST_HINDCASTS = 24, 192
+# Hindcasts that overlap further make the same errors, so no hour is forecast by more than these.
+MOST_OVERLAPPING, FEWEST_HINDCASTS = 3, 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,5 +83,8 @@ def hindcasts_after(fitted: Fitted, early: FitJob, steps: int) -> list[Hindcast]
     times_h = past.time_h[np.isfinite(past.values) & (past.time_h >= early.origin_h)]
     if not len(times_h):
         return []
+    if not fitted.forecaster.context:  # it reads its whole past, which is dear
+        horizons = (past.end_h - times_h[0]) / (steps * past.step_h)
+        count = int(np.clip(np.ceil(MOST_OVERLAPPING * horizons), FEWEST_HINDCASTS, count))
     picks = np.unique(np.linspace(0, len(times_h), count, endpoint=False).astype(int))
     return hindcasts_at(fitted, past, times_h[picks].tolist(), steps, early.plan, early.length)

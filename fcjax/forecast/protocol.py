@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -150,8 +149,8 @@ class Forecaster:
         from fcjax.blocks.kernels import path_quantiles  # it imports JAX
 
         xp = rows.__array_namespace__()
-        quantiles = partial(np.quantile, axis=0) if xp is np else path_quantiles
         if len(rows) >= (2 if self.gives_quantiles else MIN_PATHS):
-            bands = xp.sort(rows, axis=0) if self.gives_quantiles else quantiles(rows, QUANTILES)
+            are_quantiles = self.gives_quantiles
+            bands = xp.sort(rows, axis=0) if are_quantiles else path_quantiles(rows, QUANTILES)
             return bands[MEDIAN], bands - bands[MEDIAN]
         return rows[0] if len(rows) == 1 else xp.median(rows, axis=0), None

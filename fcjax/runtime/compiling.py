@@ -11,6 +11,8 @@ import jax.extend
 # For a CPU, BRIEF halves the time to compile, and ONCE cuts it to a fifth. ONCE suits what has
 # no long loop, since it runs each step of one several times more slowly.
 BRIEF = (("xla_cpu_use_fusion_emitters", False), ("xla_backend_optimization_level", 1))
+# XLA uses at most 256 bits of a vector unless it is told that more may be had.
+WIDE = (("xla_cpu_prefer_vector_width", 512),)
 ONCE = (BRIEF[0], ("xla_backend_optimization_level", 0))
 
 
@@ -31,7 +33,9 @@ def stage(function: Callable, effort: tuple = ONCE, static: tuple[int, ...] = ()
 
     @functools.cache
     def alone() -> Callable:
-        return jax.jit(function, static_argnums=static, compiler_options=compiler_options(effort))
+        return jax.jit(
+            function, static_argnums=static, compiler_options=compiler_options(effort + WIDE)
+        )
 
     @functools.wraps(function)
     def call(*arguments: Any) -> Any:

@@ -11,6 +11,7 @@ from jax.experimental import multihost_utils
 from jax.sharding import Mesh, PartitionSpec
 
 from fcjax.blocks.kernels import for_a_cpu
+from fcjax.runtime.compiling import WIDE, compiler_options
 from fcjax.runtime.devices import from_everyone
 
 # On a CPU, a chunk that outgrows one core's cache is slower than its members in turn.
@@ -85,7 +86,8 @@ class PopulationMap:
                 in_specs=(_SPLIT, _SPLIT, _COPIED),
                 out_specs=_SPLIT,
                 check_vma=False,
-            )
+            ),
+            compiler_options=compiler_options(WIDE),
         )
 
     def _on_one_device(self, members: Any, count: jax.Array, shared: Any) -> Any:

@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from fcjax.blocks.kernels import compiled
@@ -13,6 +14,11 @@ from fcjax.forecast.preparation import History
 from fcjax.forecast.protocol import Forecaster, Hyperparameters, Levels, State
 
 Shares = Mapping[str, Any]
+
+
+def _concrete(array: Any) -> Any:
+    """Outside a trace, NumPy sorts paths ten times as fast, and has nothing to compile."""
+    return array if isinstance(array, jax.core.Tracer) else np.asarray(array)
 
 
 def blend(
@@ -60,25 +66,25 @@ def blend(
 
         return {name: model.fit(key, own(name), history) for name, model in models.items()}
 
-    @jax.jit
     def mixed(rows: dict[str, Array], history: History, future: Array) -> Array:
-        shares = weights(history, future) if callable(weights) else weights
+        given = compiled(weights, True)(history, future) if callable(weights) else weights
+        shares = {name: _concrete(share) for name, share in given.items()}
         if shares.keys() != models.keys():
             raise unweighted
 
         def mean(parts: dict[str, Any]) -> Any:
             return sum(shares[name] * parts[name] for name in parts) / sum(shares[k] for k in parts)
 
-        found = {name: model.summarise(jnp.asarray(rows[name])) for name, model in models.items()}
+        found = {name: model.summarise(rows[name]) for name, model in models.items()}
         spreads = {name: offsets for name, (_, offsets) in found.items() if offsets is not None}
         return mean({name: found[name][0] for name in found}) + (mean(spreads) if spreads else 0.0)
 
     def predict(key: Any, state: State, history: History, future: Any) -> Array:
         def rows_of(name: str) -> Any:
             own = compiled(models[name].predict, models[name].needs_jit)
-            return models[name].rows(own(key, state[name], history, future), len(future))
+            return _concrete(models[name].rows(own(key, state[name], history, future), len(future)))
 
-        return mixed({name: rows_of(name) for name in models}, history, future)
+        return jnp.asarray(mixed({name: rows_of(name) for name in models}, history, future))
 
     with_levels = next((name for name, model in models.items() if model.levels), None)
     levels = models[with_levels].levels if with_levels else None

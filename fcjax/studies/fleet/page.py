@@ -250,8 +250,8 @@ def fleet_report(fleet: FleetResult) -> Report:
     )
     own = (
         "A linked name leads to that stack's own report. Its life there rests on its record alone, "
-        "and here on its peers too. For any other stack's report, "
-        "add --fleet.reports=NAME, or =all."
+        "and here on its peers too. For any stack's whole report, with its forecast and track "
+        "record, add --fleet.reports=NAME, or =all."
     )
     pairs = [
         *pairs_table(fleet.group_comparisons, factor, unit, "Group"),

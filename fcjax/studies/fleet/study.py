@@ -16,8 +16,10 @@ from fcjax.studies.fleet.page import fleet_report, own_page
 from fcjax.studies.fleet.run import FleetResult, plan_fleet
 from fcjax.studies.fleet.tables import fleet_summary, fleet_tables
 from fcjax.studies.prognosis.answers import ending_of
-from fcjax.studies.prognosis.run import own_prognosis
+from fcjax.studies.prognosis.page.compose import assessment_report
+from fcjax.studies.prognosis.run import own_assessment, with_forecasts
 from fcjax.studies.prognosis.study import FORECAST
+from fcjax.studies.stacks.settings import FleetSettings
 
 
 def _is_our_page(path: Path) -> bool:
@@ -27,9 +29,12 @@ def _is_our_page(path: Path) -> bool:
 
 def _write_pages(fleet: FleetResult, summary: dict[str, Any], workdir: Path) -> None:
     """Writes each reported stack's own prognosis, and deletes an earlier run's further pages."""
+    # Hindcasts and the weekly history cost several times the rest, so they wait to be asked for.
+    asked = FleetSettings(fleet.settings).reports is not None
     for stack in fleet.reported:
         try:
-            alone = FORECAST.report(own_prognosis(stack))
+            known = own_assessment(stack)
+            alone = FORECAST.report(with_forecasts(known)) if asked else assessment_report(known)
             report = replace(alone, title=f"Prognosis: {stack.name}")
         except UserError as error:
             report = Report(stack.name, False, [str(error)], [], [])

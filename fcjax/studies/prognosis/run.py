@@ -121,8 +121,8 @@ def plan_apply(
     return PlannedRun(job.settings, identity, job.source.files, execute, growing=job.source)
 
 
-def own_prognosis(stack: "Stack") -> Result:
-    """The prognosis of one stack of a fleet, from its own record alone."""
+def own_assessment(stack: "Stack") -> Assessment:
+    """The rates and life of one stack of a fleet, from its own record alone."""
     own = stack.settings | {
         **PRESETS["prognosis"].values,
         "preset": "prognosis",
@@ -130,5 +130,9 @@ def own_prognosis(stack: "Stack") -> Result:
     }
     source = stack.source(own)
     own["forecast.origin_h"] = stack.origin_h(source.record())
-    job = make_job(own, source)
-    return conclude(assess_stack(job), succeeded(job, *evaluate(job.forecaster, [job.task()])))
+    return assess_stack(make_job(own, source))
+
+
+def with_forecasts(known: Assessment) -> Result:
+    job = known.job
+    return conclude(known, succeeded(job, *evaluate(job.forecaster, [job.task()])))

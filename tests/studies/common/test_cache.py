@@ -12,7 +12,6 @@ import fcjax
 from fcjax.data.findings import Finding
 from fcjax.report.content import Report
 from fcjax.studies.common.cache import Cache
-from fcjax.studies.prognosis.study import FORECAST
 from fcjax.studies.stacks import reading as fleet_stacks
 
 pytestmark = pytest.mark.slow
@@ -60,9 +59,9 @@ def test_a_failure_and_a_line_cut_short_are_done_again(tmp_path):
 
 
 def test_a_removed_stack_leaves_nothing_and_the_users_files_stay(tmp_path, monkeypatch, read):
-    blank = dataclasses.replace(FORECAST, report=lambda _: Report("", False, [], [], []))
-    monkeypatch.setattr("fcjax.studies.fleet.study.FORECAST", blank)
-    monkeypatch.setattr("fcjax.studies.fleet.study.own_prognosis", lambda stack: None)
+    blank = Report("", False, [], [], [])
+    monkeypatch.setattr("fcjax.studies.fleet.study.assessment_report", lambda known: blank)
+    monkeypatch.setattr("fcjax.studies.fleet.study.own_assessment", lambda stack: None)
     monkeypatch.setattr("fcjax.report.content.Plot.svg", "")
     fleet, pages = stacks(3), tmp_path / "stack-reports"
     fcjax.run(fleet, "fleet", workdir=tmp_path)

@@ -36,12 +36,12 @@ _begin, _readings = stage(begin, static=(4, 5)), stage(readings, BRIEF)
 _scales = stage(scales_of, static=(1,))
 
 
-@functools.partial(stage, effort=(), static=(2, 3))
+@functools.partial(stage, effort=BRIEF[:1], static=(2, 3))
 def _filtered(
     state: State, history: History, step_h: float, candidates: int, scales: Scales
 ) -> FilteredHistory:
     own = {name: state[name] for name in DEFAULTS}
-    return filter_at(scales, history, step_h, candidates, own, Priors())._replace(steps=None)  # type: ignore[arg-type]
+    return filter_at(scales, history, step_h, candidates, own, Priors(), keep_steps=False)
 
 
 def state_space(

@@ -7,15 +7,14 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from fcjax.forecast.models.statespace.kalman import (
-    FAST,
     LEVEL,
     SLOPE,
-    SLOW,
     STATES,
-    TRANSIENT,
     Belief,
     move,
+    read,
     shock_variance,
+    step_of,
 )
 from fcjax.forecast.models.statespace.posterior import FilteredHistory
 from fcjax.forecast.models.statespace.priors import Dynamics
@@ -105,42 +104,26 @@ def begin(
     )
 
 
-def advance(
-    key: Array, futures: Futures, rows: Array, recovery: Array
-) -> tuple[Futures, Float[Array, "steps 3 paths"]]:
-    """Takes steps of `rows` each, and gives the recovered, operating and transient levels."""
-    dynamics, paths = futures.dynamics, futures.state.shape[1]
-
-    def step(now: Futures, inputs: tuple[Array, Array, Array]) -> tuple[Futures, Array]:
-        half, rows, recovery = inputs
-        draws = _mirrored(half, paths)
-        shocks = draws * _root(shock_variance(dynamics, rows, recovery, jnp.zeros(())))
-        state = move(now.state, dynamics, rows, recovery) + shocks
-        # The rate changes by a factor, so a stack that does not age does not start to. It
-        # changes more slowly the longer it has held.
-        ageing = jnp.log1p(rows / now.age)
-        factor = jnp.exp(now.rate_change * jnp.sqrt(ageing) * draws[SLOPE])
-        excess = (now.state[SLOPE] - now.lasting_slope) * jnp.exp(-SETTLING_POWER * ageing)
-        state = state.at[SLOPE].set(factor * (now.lasting_slope + excess))
-        later = now._replace(
-            state=state,
-            age=now.age + rows,
-            lasting_slope=factor * now.lasting_slope,
-        )
-        operating = state[LEVEL] + state[FAST] + state[SLOW]
-        return later, jnp.stack([state[LEVEL], operating, state[TRANSIENT]])
-
-    # Drawn all at once, which on a CPU is ten times as fast as a step at a time.
-    halves = jax.vmap(_half_normal, (0, None, None))(
-        jax.random.split(key, len(rows)), STATES, paths
-    )
-    return jax.lax.scan(step, futures, (halves, rows, recovery))
-
-
 def readings(key: Array, futures: Futures, recovery: Array) -> Float[Array, "paths horizon"]:
     """What would be measured in each coming row."""
-    advance_key, noise_key = jax.random.split(key)
-    horizon, paths = len(recovery), futures.state.shape[1]
-    _, levels = advance(advance_key, futures, jnp.ones(horizon), recovery)
+    shock_key, noise_key = jax.random.split(key)
+    horizon, paths, each_row = len(recovery), futures.state.shape[1], step_of(futures.dynamics)
+
+    def step(now: tuple[Array, Array], row: tuple[Array, Array, Array]) -> tuple[tuple, Array]:
+        (before, lasting_slope), (half, recovery, ageing) = now, row
+        draws = _mirrored(half, paths)
+        state = move(before, each_row, recovery) + draws * _root(shock_variance(each_row, recovery))
+        # The rate changes by a factor, so a stack that does not age does not start to. It
+        # changes more slowly the longer it has held.
+        factor = jnp.exp(futures.rate_change * jnp.sqrt(ageing) * draws[SLOPE])
+        excess = (before[SLOPE] - lasting_slope) * jnp.exp(-SETTLING_POWER * ageing)
+        state = state.at[SLOPE].set(factor * (lasting_slope + excess))
+        return (state, factor * lasting_slope), read(state)
+
+    # Drawn all at once, which on a CPU is ten times as fast as a step at a time.
+    keys = jax.random.split(shock_key, horizon)
+    halves = jax.vmap(_half_normal, (0, None, None))(keys, STATES, paths)
+    rows = halves, recovery, jnp.log1p(1 / (futures.age + jnp.arange(horizon)))
+    _, levels = jax.lax.scan(step, (futures.state, futures.lasting_slope), rows)
     noise = futures.dynamics.noise * _mirrored(_half_normal(noise_key, horizon, paths), paths)
-    return (levels[:, 1] + levels[:, 2] + noise).T
+    return (levels + noise).T

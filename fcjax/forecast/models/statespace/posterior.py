@@ -83,13 +83,14 @@ def filter_at(
     candidates: int,
     settings: Hyperparameters,
     priors: Priors,
+    keep_steps: bool = True,
 ) -> FilteredHistory:
     history = widened(history)
     trust = settings["trust"] * jnp.minimum(1, MAX_EVIDENCE_ROWS / scales.rows)
 
     def tried(units: Array) -> tuple[Array, tuple]:
         dynamics = draw_dynamics(scales, priors, settings, step_h, units)
-        (belief, likelihood, _), steps = run_filter(history, scales, dynamics)
+        (belief, likelihood, _), steps = run_filter(history, scales, dynamics, keep=keep_steps)
         return trust * likelihood, (belief, dynamics, steps)
 
     weights, (belief, dynamics, steps) = weigh(tried, len(Priors._fields), candidates)

@@ -6,6 +6,7 @@ from fcjax.data.quantities import heading
 from fcjax.report.content import Report, Section, sentences_of
 from fcjax.report.search import search_section, search_sentences
 from fcjax.studies.curves import study as curves
+from fcjax.studies.prognosis.outlook import Outlook
 from fcjax.studies.prognosis.page import forecast, life, rates, sheet, training
 from fcjax.studies.prognosis.page.decisions import decision_sections, decision_sentences
 from fcjax.studies.prognosis.page.evidence import evidence_section
@@ -31,6 +32,24 @@ def prognosis_report(known: Assessment) -> Report | None:
     )
 
 
+def _ageing_sections(known: Assessment, ahead: Outlook) -> list[Section]:
+    sections = [
+        *decision_sections(known),
+        life.life_section(ahead, known.job.record),
+        rates.rates_section(known),
+        operation_section(known.status, forecast.record_sentence(known)),
+    ]
+    return [section for section in sections if section]
+
+
+def assessment_report(known: Assessment) -> Report:
+    """The first sheet, and all of its appendix that needs no forecaster."""
+    report, ahead = prognosis_report(known), known.outlook
+    assert report and ahead
+    notes = [*known.notes, *ahead.notes]
+    return replace(report, sections=_ageing_sections(known, ahead), notes=notes)
+
+
 def _ageing_aside(result: Result) -> Section:
     """The findings and rates of a training run, none of which its console prints."""
     section = rates.rates_section(result)
@@ -53,10 +72,7 @@ def forecast_report(result: Result) -> Report:
     if ahead and prognosis:
         title, answer, notes = prognosis.title, [*prognosis.answer, coming], [*notes, *ahead.notes]
         sections = [
-            *decision_sections(result),
-            life.life_section(ahead, record),
-            rates.rates_section(result),
-            operation_section(result.status, forecast.record_sentence(result)),
+            *_ageing_sections(result, ahead),
             evidence_section(result, ahead),
             forecast.forecast_section(result),
             life.planning_section(result.planning, record),
