@@ -21,12 +21,14 @@ import numpy as np
 import pandas as pd
 import read_speed
 import time_to_loss
-from benchmarks.commands import compared, prognosis_rows
+from benchmarks import fleet_tuning
+from benchmarks.commands import COMMANDS, command_rows, compared, update_row
 from benchmarks.processes import CORES, Timed, in_processes, peer_on
 
 WORKLOADS = (
-    *("prognosis", "lstm-1x400", "lstm-32x20", "lstm-256x20", "default-search", "transformer"),
-    *("esn", "time-to-loss", "read"),
+    *COMMANDS,
+    *("lstm-1x400", "lstm-32x20", "lstm-256x20", "default-search", "transformer"),
+    *("esn", "time-to-loss", "fleet-tuning", "read"),
 )
 LSTM_FLOPS_PER_ROW = 3 * 2 * (6 + 1 + 32) * 4 * 32  # forward, and twice that backward
 # Rounding grows through training, chaotically at high learning rates, so this is for the median.
@@ -134,6 +136,13 @@ def optuna_row(data: str | None, seeds: int) -> dict:
     return compared("time-to-loss", "Optuna", theirs, ours) | ratios
 
 
+def tuning_row(cells: str, seeds: int) -> dict:
+    races = pd.DataFrame(fleet_tuning.race(cells, seed) for seed in range(seeds))
+    theirs, ours = races.pop("peer_s"), races.pop("fcjax_s")
+    ratios = (theirs / ours).quantile([0, 0.5, 1]).set_axis(["least", "ratio", "most"])
+    return compared("fleet-tuning", "Optuna", theirs, ours) | {**ratios, **races.median()}
+
+
 def read_row() -> dict:
     with tempfile.TemporaryDirectory() as scratch:
         read_speed.write_log(path := Path(scratch, "simulated.csv"), 1000, dirty=False)
@@ -143,10 +152,15 @@ def read_row() -> dict:
     return compared("read", "pandas.read_csv", theirs, ours) | {"peak_mb": runs[0][0]["peak_mb"]}
 
 
-def measure(workload: str, data: str | None, quick: bool, full: bool) -> Iterator[dict]:
+def measure(workload: str, asked: argparse.Namespace) -> Iterator[dict]:
     """A row for each peer."""
-    if workload == "prognosis":
-        yield from prognosis_rows(data, 5 if full else 2)
+    data, cells, quick, full = asked.log, asked.cells, asked.quick, asked.full
+    if workload == "morning-update":
+        yield update_row(365, 5 if full else 2)
+    elif workload in COMMANDS:
+        yield from command_rows(workload, data, 5 if full else 2)
+    elif workload == "fleet-tuning":
+        yield tuning_row(cells, 5 if full else 3) if cells else {"workload": workload}
     elif workload == "time-to-loss":
         has_peer = all(map(importlib.util.find_spec, ("optuna", "torch")))
         yield optuna_row(data, 15 if full else 5) if has_peer else {"workload": workload}
@@ -177,6 +191,7 @@ def training_rows(workload: str, data: str | None, quick: bool, full: bool) -> I
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--log", help="for the prognosis and the search; unset, a simulated stack")
+    parser.add_argument("--cells", help="hust.csv, for the second race with Optuna")
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS)
     parser.add_argument("--quick", action="store_true", help="only checks that it runs")
     parser.add_argument("--full", action="store_true", help="more rounds, and the slower peers")
@@ -189,7 +204,7 @@ def main() -> None:
     arguments.out.mkdir(parents=True, exist_ok=True)
     rows = []
     for workload in workloads:
-        measured = measure(workload, arguments.log, arguments.quick, arguments.full)
+        measured = measure(workload, arguments)
         rows += [{**row, "limit_gflops": limit} for row in measured]
         print(f"{workload} is done.", flush=True)
         name = "speed-quick.json" if arguments.quick else "speed.json"

@@ -10,33 +10,23 @@ includes compiling, with no cache.
 import argparse
 import importlib.util
 import json
-import multiprocessing
-import tempfile
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from benchmarks.processes import CORES, in_processes
+from benchmarks.processes import in_processes, optuna_trace
 
 # Far below the loss's spread over seeds.
 TOLERANCE = 1e-3
 SHARES = (0.4, 0.7, 1.0)  # of the time, at which each side's best is tested
 
 
-def optuna_trace(changes: dict, seconds: float) -> list[tuple]:
-    [work] = in_processes("ours.search_training_set", [(changes,)])
-    with tempfile.TemporaryDirectory() as scratch, multiprocessing.Manager() as manager:
-        ready, seed = manager.Barrier(CORES), changes["seed"]
-        calls = [(work, f"{scratch}/log", seconds, seed * CORES + n, ready) for n in range(CORES)]
-        points = (point for part in in_processes("tpe.worker", calls, 1) for point in part)
-        return sorted(points, key=lambda point: point[0])
-
-
 def race(changes: dict, search: dict, tested: bool = True) -> dict:
     traces = {"fcjax": in_processes("ours.search_trace", [({**changes, **search},)])[0]}
     row = {"whole search, s": (total_s := traces["fcjax"][-1][0])}
     if all(map(importlib.util.find_spec, ("optuna", "torch"))):
-        traces["optuna"] = optuna_trace(changes, total_s)
+        [work] = in_processes("ours.search_training_set", [(changes,)])
+        traces["optuna"] = optuna_trace("lstm", work, total_s, changes["seed"])
     finals = {side: min(point[1] for point in trace) for side, trace in traces.items()}
     goal, bests = max(finals.values()) * (1 + TOLERANCE), {}
     for side, trace in traces.items():

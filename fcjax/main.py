@@ -1,5 +1,6 @@
 """The command: flags in, short errors out. JAX is imported only once the settings are sound."""
 
+import gc
 import io
 import logging
 import os
@@ -170,6 +171,7 @@ def run() -> NoReturn:
         sys.stdout.flush()
         sys.stderr.flush()
         os._exit(status)
+    gc.freeze()  # or Python would search every object for cycles, only to exit
     sys.exit(status)
 
 

@@ -1,4 +1,4 @@
-"""Whole commands, beside release 0.2.0 from the git history."""
+"""Whole commands, beside the last release from the git history."""
 
 import os
 import subprocess
@@ -7,51 +7,88 @@ import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
+from read_speed import add_days
 
-RELEASE = "50a9c89"  # 0.2.0
+RELEASE, VERSION = "e238c23", "0.3.0"
 ROOT = Path(__file__).parents[2]
-AGREEMENT = 0.002  # of the two forecasts, as a share of the voltage
 
 
-def _prognosis(code: Path, log: str, cache: Path, workdir: Path) -> tuple[float, float]:
-    """The seconds until the command ends, and until it prints the end of life."""
-    command = [sys.executable, "-m", "fcjax.main", "--config=prognosis", f"--workdir={workdir}"]
+class Command(NamedTuple):
+    preset: str
+    reads_log: bool
+    table: str = "forecast"
+    column: str = "forecast"  # in which the two sides must agree
+    agreement: float = 0.002  # the most that they may differ, as a share
+
+
+COMMANDS = {
+    "prognosis": Command("prognosis", True),
+    "main-job": Command("ensaco", True),
+    "fleet": Command("fleet", False, "fleet", "irreversible_per_h", 0.03),
+    "benchmark": Command("benchmark", False, "forecasts"),
+    "morning-update": Command("prognosis", True),
+}
+
+
+def _sides(scratch: Path) -> dict[str, Path]:
+    """The folder that holds each side's package."""
+    sides = {VERSION: scratch / "release", "ours": ROOT}
+    sides[VERSION].mkdir()
+    archive = subprocess.check_output(["git", "archive", RELEASE, "fcjax"], cwd=ROOT)
+    subprocess.run(["tar", "x"], input=archive, cwd=sides[VERSION], check=True)
+    for code in sides.values():  # as an installed package is
+        subprocess.run([sys.executable, "-m", "compileall", "-q", code / "fcjax"], check=True)
+    return sides
+
+
+def _seconds(code: Path, command: Command, log: str, cache: Path, workdir: Path) -> float:
+    flags = [f"--config={command.preset}", f"--workdir={workdir}"]
+    flags += [f"--config.data.path={log}"] * command.reads_log
     env = {**os.environ, "PYTHONPATH": str(code), "XDG_CACHE_HOME": str(cache)}
-    env.pop("PYTHONDONTWRITEBYTECODE", None)
-    began, printed = time.perf_counter(), []
-    with subprocess.Popen(
-        [*command, f"--config.data.path={log}"], env=env, cwd=cache.parent, stdout=subprocess.PIPE
-    ) as process:
-        printed += [time.perf_counter() for line in process.stdout if line.startswith(b"End of")]
-    if process.returncode:
-        raise SystemExit(f"The prognosis of {code} failed.")
-    return time.perf_counter() - began, printed[0] - began
+    began, line = time.perf_counter(), [sys.executable, "-m", "fcjax.main", *flags]
+    subprocess.run(line, env=env, cwd=cache.parent, stdout=subprocess.DEVNULL, check=True)
+    return time.perf_counter() - began
 
 
-def prognosis_rows(log: str | None, rounds: int) -> Iterator[dict]:
+def _difference(name: str, workdirs: list[Path]) -> dict[str, float]:
+    *_, table, column, agreement = COMMANDS[name]
+    theirs, ours = (np.sort(pd.read_csv(at / f"{table}.csv")[column]) for at in workdirs)
+    if not (difference := float(np.abs(theirs / ours - 1).max())) < agreement:
+        raise SystemExit(f"{name}: the two sides' {column} differs by {difference:.1e}.")
+    return {"loss_difference": difference}
+
+
+def command_rows(name: str, log: str | None, rounds: int) -> Iterator[dict]:
     """Each side runs cold and then warm, in turns. `ratio` is the release's time over ours."""
     log = str(Path(log).resolve()) if log else ""
     with tempfile.TemporaryDirectory() as scratch:
-        sides = {"0.2.0": Path(scratch, "release"), "ours": ROOT}
-        sides["0.2.0"].mkdir()
-        archive = subprocess.check_output(["git", "archive", RELEASE, "fcjax"], cwd=ROOT)
-        subprocess.run(["tar", "x"], input=archive, cwd=sides["0.2.0"], check=True)
-        for code in sides.values():  # as an installed package is
-            subprocess.run([sys.executable, "-m", "compileall", "-q", code / "fcjax"], check=True)
-        seconds, forecasts = {side: [] for side in sides}, []
+        sides = _sides(Path(scratch))
+        seconds = np.zeros((2, len(sides), rounds))
         for number in range(rounds):
-            for side, code in sides.items():
-                cache, *workdirs = (Path(scratch, f"{side}-{number}-{n}") for n in range(3))
-                (cold, printed), (warm, _) = (_prognosis(code, log, cache, w) for w in workdirs)
-                seconds[side].append((cold, warm, printed))
-                forecasts.append(np.genfromtxt(workdirs[1] / "forecast.csv", delimiter=",")[1:, 3])
-    if not (difference := float(np.abs(forecasts[0] / forecasts[1] - 1).max())) < AGREEMENT:
-        raise SystemExit(f"prognosis: the forecasts differ by {difference:.1e}.")
-    theirs, ours = (np.transpose(times) for times in seconds.values())
-    for name, before, now in zip(("cold", "warm", "sentence"), theirs, ours, strict=True):
-        yield compared(f"prognosis-{name}", "0.2.0", before, now) | {"loss_difference": difference}
+            for at, (side, code) in enumerate(sides.items()):
+                for warm in range(2):
+                    places = (Path(scratch, f"{side}-{number}-{n}") for n in ("cache", warm))
+                    seconds[warm, at, number] = _seconds(code, COMMANDS[name], log, *places)
+        difference = _difference(name, [Path(scratch, f"{side}-0-1") for side in sides])
+    for cache, times in zip(("cold", "warm"), seconds, strict=True):
+        yield compared(f"{name}-{cache}", VERSION, *times) | difference
+
+
+def update_row(days: int, rounds: int) -> dict:
+    """A simulated vehicle's log gains a day in each round, after a first run that is not timed."""
+    with tempfile.TemporaryDirectory() as scratch:
+        sides, log, seconds = _sides(Path(scratch)), Path(scratch, "vehicle.csv"), []
+        places = {side: (Path(scratch, f"{side}-cache"), Path(scratch, side)) for side in sides}
+        for added in (range(days), *(range(days + n, days + n + 1) for n in range(rounds))):
+            add_days(log, added)
+            command = COMMANDS["morning-update"], str(log)
+            seconds.append([_seconds(sides[side], *command, *places[side]) for side in sides])
+        difference = _difference("morning-update", [workdir for _, workdir in places.values()])
+    return compared("morning-update", VERSION, *np.transpose(seconds[1:])) | difference
 
 
 def compared(workload: str, peer: str, theirs: np.ndarray, ours: np.ndarray) -> dict:

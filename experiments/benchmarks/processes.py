@@ -3,6 +3,7 @@
 import importlib
 import multiprocessing
 import os
+import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -53,6 +54,15 @@ def peer_on(processes: int, name: str, work: dict, candidates: np.ndarray, round
         parts = in_processes(name, calls, CORES // processes)
     seconds = list(map(max, zip(*(part.seconds for part in parts), strict=False)))
     return Timed(np.array(seconds), np.concatenate([part.losses for part in parts]))
+
+
+def optuna_trace(name: str, work: dict, seconds: float, seed: int) -> list[tuple]:
+    """(seconds, loss, values) of the finished trials of `tpe.name`, with a worker on each core."""
+    with tempfile.TemporaryDirectory() as scratch, multiprocessing.Manager() as manager:
+        ready = manager.Barrier(CORES)
+        calls = [(work, f"{scratch}/log", seconds, seed * CORES + n, ready) for n in range(CORES)]
+        points = (point for part in in_processes(f"tpe.{name}", calls, 1) for point in part)
+        return sorted(points, key=lambda point: point[0])
 
 
 def when_ready(work: Callable[[], Any], rounds: int, ready: Any) -> Timed:

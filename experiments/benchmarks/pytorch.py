@@ -164,6 +164,42 @@ def search_candidates(work: dict, candidates: np.ndarray, rounds: int, ready: An
     return each_candidate(lambda candidate: next(train(*candidate))[1], candidates, rounds, ready)
 
 
+def masked_network_trainer(work: dict) -> Callable:
+    """Like `search_trainer`, for the network of `fleet_tuning`. It is cut to its size."""
+    torch.set_flush_denormal(True)
+    inputs, targets, batches, uniform, normal = (
+        _tensor(work[name]) for name in ("inputs", "targets", "batches", "uniform", "normal")
+    )
+    held_inputs, held_targets = map(_tensor, work["validation"])
+
+    def train(values: dict, every: int) -> Iterable[tuple[int, float]]:
+        width, window, rate = values["width"], values["window"], values["dropout"]
+        first, second, last = (_tensor(layer) for layer in work["layers"])
+        cut = first[: window + 1, :width], second[:width, :width], last[:width]
+        leaves = [(layer / len(layer) ** 0.5).requires_grad_() for layer in cut]
+        masks = (uniform[..., :width] >= rate) / (1 - rate)
+
+        def error(rows: torch.Tensor, measured: torch.Tensor, keep: Any) -> torch.Tensor:
+            hidden = ((rows @ leaves[0]).relu() @ leaves[1]).relu() * keep
+            return functional.l1_loss(hidden @ leaves[2], measured)
+
+        read, noise = inputs[:, : window + 1], values["noise"] * normal[..., : window + 1]
+        decay = values["weight_decay"]
+        optimiser = torch.optim.AdamW(leaves, 1.0, weight_decay=decay, fused=True)
+        for step, batch in enumerate(batches):
+            optimiser.param_groups[0]["lr"] = values["learning_rate"] * (1 - step / len(batches))
+            optimiser.zero_grad()
+            at = step % len(masks)
+            error(read[batch] + noise[at], targets[batch], masks[at]).backward()
+            optimiser.step()
+            if (step + 1) % every == 0:
+                with torch.no_grad():
+                    loss = error(held_inputs[:, : window + 1], held_targets, 1.0).item()
+                yield step + 1, loss * work["unit"]
+
+    return train
+
+
 def _transformer_step(p: dict, work: dict, values: torch.Tensor, signal: torch.Tensor) -> tuple:
     layer, width = p["encoder"]["layer_0"], work["positions"].shape[1]
     tokens = _dense(torch.stack([values, signal], -1), p["encoder"]["embed"]) + work["positions"]

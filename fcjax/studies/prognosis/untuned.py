@@ -30,7 +30,8 @@ def rivals_of(job: Job, fitted: Fitted) -> Rivals | None:
     if not np.isfinite(record.values[record.row_at(job.origin_h) :]).any():
         return None
     if job.search:
-        [fits["untuned"]] = fit_together(job.forecaster, [job.fit])
+        # Beside the early fit, as the tuned model was, so that nothing compiles again.
+        fits["untuned"], *_ = fit_together(job.forecaster, [job.fit, *filter(None, [job.early])])
     steps, errors = max(job.steps, min(record.steps_in(LONGEST_LEAD_H), MOST_LEADS)), {}
     for name, one in fits.items():
         issued = hindcasts_at(one, record, job.task().times_h, steps, job.fit.plan)
