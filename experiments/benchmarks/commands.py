@@ -29,7 +29,7 @@ COMMANDS = {
     "prognosis": Command("prognosis", True),
     "main-job": Command("ensaco", True),
     "fleet": Command("fleet", False, "fleet", "irreversible_per_h", 0.03),
-    "benchmark": Command("benchmark", False, "forecasts"),
+    "benchmark": Command("benchmark", False, "scores", "rmse", 0.02),
     "morning-update": Command("prognosis", True),
 }
 
@@ -50,7 +50,7 @@ def _seconds(code: Path, command: Command, log: str, cache: Path, workdir: Path)
     flags += [f"--config.data.path={log}"] * command.reads_log
     env = {**os.environ, "PYTHONPATH": str(code), "XDG_CACHE_HOME": str(cache)}
     began, line = time.perf_counter(), [sys.executable, "-m", "fcjax.main", *flags]
-    subprocess.run(line, env=env, cwd=cache.parent, stdout=subprocess.DEVNULL, check=True)
+    subprocess.run(line, env=env, cwd=cache.parent, capture_output=True, check=True)
     return time.perf_counter() - began
 
 

@@ -75,14 +75,14 @@ def blend(
         def mean(parts: dict[str, Any]) -> Any:
             return sum(shares[name] * parts[name] for name in parts) / sum(shares[k] for k in parts)
 
-        found = {name: model.summarise(rows[name]) for name, model in models.items()}
+        found = {name: model.summarise(_concrete(rows[name])) for name, model in models.items()}
         spreads = {name: offsets for name, (_, offsets) in found.items() if offsets is not None}
         return mean({name: found[name][0] for name in found}) + (mean(spreads) if spreads else 0.0)
 
     def predict(key: Any, state: State, history: History, future: Any) -> Array:
         def rows_of(name: str) -> Any:
             own = compiled(models[name].predict, models[name].needs_jit)
-            return _concrete(models[name].rows(own(key, state[name], history, future), len(future)))
+            return models[name].rows(own(key, state[name], history, future), len(future))
 
         return jnp.asarray(mixed({name: rows_of(name) for name in models}, history, future))
 

@@ -1,6 +1,7 @@
 """The runs that forecast one record: with a model that is fitted now, or with a saved one."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -81,10 +82,14 @@ def plan_forecast(
             keep_bookmark(growing, workdir / BOOKMARK)
         tune([job], [workdir], progress)
         progress("Forecasting", 0, 1)
-        evaluation = succeeded(job, *evaluate(job.forecaster, [job.task()], jax.devices()))
-        unsaved = [UNSAVED] if workdir and not can_store(evaluation.fitted.state) else []
-        if workdir and not unsaved:
-            save_model(workdir / "model", job, evaluation)
+        with ThreadPoolExecutor(1) as aside:
+            # The page's weekly history needs no JAX, so it has the core that forecasting leaves.
+            if workdir and known.outlook and not job.forecaster.levels:
+                aside.submit(getattr, known.outlook, "weekly")
+            evaluation = succeeded(job, *evaluate(job.forecaster, [job.task()], jax.devices()))
+            unsaved = [UNSAVED] if workdir and not can_store(evaluation.fitted.state) else []
+            if workdir and not unsaved:
+                save_model(workdir / "model", job, evaluation)
         progress("Forecasting", 1, 1)
         return conclude(known, evaluation, *unsaved)
 
