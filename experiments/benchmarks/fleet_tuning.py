@@ -26,7 +26,9 @@ SIDES = {
 }
 WIDEST, LONGEST = SIDES["width"][1], SIDES["window"][1]
 STRIDE, LEADS = 6, np.arange(30, 301, 30)  # in rows
-AGREEMENT = 0.03  # of the two frameworks' losses for one candidate, after rounding has grown
+# Both frameworks must give this candidate one loss. At high learning rates rounding grows too fast.
+CALM = dict(zip(SIDES, (3e-4, 1.0, 0.2, 0.1, 24, 12), strict=True))
+AGREEMENT = 1e-3
 
 
 def _examples(cells: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
@@ -137,19 +139,27 @@ def search_trace(work: dict, seconds: float, seed: int) -> list[tuple[float, flo
     return trace
 
 
-def scores(work: dict, candidates: list[dict]) -> list[np.ndarray]:
-    return [_population(work, 2, part)(candidates) for part in ("validation", "test")]
+def scores(work: dict, candidates: list[dict], scored_on: str) -> np.ndarray:
+    return _population(work, len(candidates), scored_on)(candidates)
+
+
+def peer_score(work: dict, candidate: dict) -> float:
+    from benchmarks.pytorch import masked_network_trainer
+
+    return next(masked_network_trainer(work)(candidate, STEPS))[1]
 
 
 def race(path: str, seed: int, seconds: float = SECONDS) -> dict[str, float]:
     """Each side's seconds to the worse of their final losses, and its errors in mAh."""
     work = work_of(path, seed)
+    [[calm]] = in_processes("fleet_tuning.scores", [(work, [CALM], "validation")])
+    [theirs] = in_processes("fleet_tuning.peer_score", [(work, CALM)])
+    if not (difference := abs(theirs / calm - 1)) < AGREEMENT:
+        raise SystemExit(f"fleet-tuning: PyTorch's loss differs from ours by {difference:.1e}.")
     [ours] = in_processes("fleet_tuning.search_trace", [(work, seconds, seed)])
     traces = {"fcjax": ours, "peer": optuna_trace("network", work, seconds, seed)}
     bests = [min(trace, key=lambda point: point[1]) for trace in traces.values()]
-    [(again, tested)] = in_processes("fleet_tuning.scores", [(work, [best[2] for best in bests])])
-    if not (difference := abs(again[1] / bests[1][1] - 1)) < AGREEMENT:
-        raise SystemExit(f"fleet-tuning: PyTorch's loss differs from ours by {difference:.1e}.")
+    [tested] = in_processes("fleet_tuning.scores", [(work, [best[2] for best in bests], "test")])
     row, goal = {"loss_difference": float(difference)}, max(best[1] for best in bests)
     for (side, trace), best, error in zip(traces.items(), bests, tested, strict=True):
         row[f"{side}_s"] = next(took for took, loss, _ in trace if loss <= goal)
