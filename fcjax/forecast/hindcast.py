@@ -75,15 +75,16 @@ def early_job(forecaster: Forecaster, job: FitJob) -> FitJob | None:
 
 def hindcasts_after(fitted: Fitted, early: FitJob, steps: int) -> list[Hindcast]:
     """From evenly spread times between an early fit's origin and the end of its record."""
-    past, count = early.record, HINDCASTS
-    if fitted.forecaster.context and steps < MIN_STEPS:
+    model, past, count = fitted.forecaster, early.record, HINDCASTS
+    if model.context and steps < MIN_STEPS:
         count = min(HINDCASTS * MIN_STEPS // steps, MOST_HINDCASTS)
     else:
         steps = min(max(steps, MIN_STEPS), padded_length(len(past)))
     times_h = past.time_h[np.isfinite(past.values) & (past.time_h >= early.origin_h)]
     if not len(times_h):
         return []
-    if not fitted.forecaster.context:  # it reads its whole past, which is dear
+    # Reading the whole past is dear. Users' stored weights keep the intervals that they had.
+    if not (model.context or model.trains or model.fine_tuned):
         horizons = (past.end_h - times_h[0]) / (steps * past.step_h)
         count = int(np.clip(np.ceil(MOST_OVERLAPPING * horizons), FEWEST_HINDCASTS, count))
     picks = np.unique(np.linspace(0, len(times_h), count, endpoint=False).astype(int))

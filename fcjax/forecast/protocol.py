@@ -62,6 +62,7 @@ class Forecaster:
             change of shape in the others.
         uses_recoveries: False where it ignores them, so that none need be detected.
         trains: False where its state holds only its settings.
+        fine_tuned: Whether it came with weights that the user trained.
         one_step: Whether it is meant to forecast one step, rather than a week.
         gives_quantiles: Whether several rows from `predict` are QUANTILES, not paths.
         calibrated: Whether its own intervals are to be taken as they are.
@@ -87,6 +88,7 @@ class Forecaster:
     compiles_itself: bool = field(default=False, kw_only=True)
     uses_recoveries: bool = True
     trains: bool = True
+    fine_tuned: bool = field(default=False, kw_only=True)
     one_step: bool = False
     gives_quantiles: bool = False
     calibrated: bool = False

@@ -101,6 +101,7 @@ def blend(
         traceable=traceable,
         compiles_itself=True,
         trains=any(model.trains for model in members),
+        fine_tuned=any(model.fine_tuned for model in members),
         gives_quantiles=True,
         trained_until_h=lambda record: max(model.trained_until_h(record) for model in members),
         levels=levels,

@@ -35,6 +35,7 @@ def pretrained(s: float = 1.0, weights: Any = SHIPPED) -> Forecaster:
         uses_sensors=False,
         compiles_itself=True,
         trains=False,
+        fine_tuned=bool(loaded.seen),
         gives_quantiles=True,
         trained_until_h=loaded.trained_until_h,
         label="Pretrained Transformer",
