@@ -19,7 +19,7 @@ HINDCASTS = 24
 FIRST_SHARE, FIRST_SHARE_UNTRAINED = 0.4, 0.25
 # A shorter forecast shows too few errors, so hindcasts are longer or, where cheap, more frequent.
 MIN_STEPS, MOST_HINDCASTS = 24, 192
-# Hindcasts that overlap further make the same errors, so no hour is forecast by more than these.
+# Hindcasts that overlap more deeply repeat each other's errors. A short past still gets the fewest.
 MOST_OVERLAPPING, FEWEST_HINDCASTS = 3, 6
 
 

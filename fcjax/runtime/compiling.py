@@ -11,9 +11,9 @@ import jax.extend
 # For a CPU, BRIEF halves the time to compile, and ONCE cuts it to a fifth. ONCE suits what has
 # no long loop, since it runs each step of one several times more slowly.
 BRIEF = (("xla_cpu_use_fusion_emitters", False), ("xla_backend_optimization_level", 1))
+ONCE = (BRIEF[0], ("xla_backend_optimization_level", 0))
 # XLA uses at most 256 bits of a vector unless it is told that more may be had.
 WIDE = (("xla_cpu_prefer_vector_width", 512),)
-ONCE = (BRIEF[0], ("xla_backend_optimization_level", 0))
 
 
 @functools.cache

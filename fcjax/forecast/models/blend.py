@@ -66,9 +66,12 @@ def blend(
 
         return {name: model.fit(key, own(name), history) for name, model in models.items()}
 
+    @jax.jit
+    def shares_at(history: History, future: Array) -> Shares:
+        return weights(history, future) if callable(weights) else weights
+
     def mixed(rows: dict[str, Array], history: History, future: Array) -> Array:
-        given = compiled(weights, True)(history, future) if callable(weights) else weights
-        shares = {name: _concrete(share) for name, share in given.items()}
+        shares = {name: _concrete(share) for name, share in shares_at(history, future).items()}
         if shares.keys() != models.keys():
             raise unweighted
 
