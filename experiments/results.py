@@ -7,8 +7,10 @@ the folder of real records. A stopped run resumes, unless what it had loaded has
 """
 
 import argparse
+import ast
 import hashlib
 import importlib.util
+import io
 import json
 import os
 import re
@@ -16,6 +18,7 @@ import shutil
 import subprocess
 import sys
 import time
+import tokenize
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -70,7 +73,7 @@ EXPERIMENTS = {
     "device": Experiment("device.py", 3),
     "speed": Experiment(
         f"speed.py --resume --log {{data}}/{FC1} --cells {{data}}/{HUST}",
-        30,
+        40,
         (FC1, HUST),
         ("torch", "optuna", "reservoirpy"),
     ),
@@ -89,9 +92,25 @@ def digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
 
 
+def without_comments(source: str) -> str:
+    """Nor docstrings, nor blank lines. By line, since `ast.unparse` differs between Pythons."""
+    lines = source.split("\n")
+    for token in tokenize.generate_tokens(io.StringIO(source).readline):
+        if token.type == tokenize.COMMENT:
+            row, column = token.start
+            lines[row - 1] = lines[row - 1][:column].rstrip()
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Expr) and isinstance(getattr(node.value, "value", None), str):
+            for row in range(node.lineno - 1, node.end_lineno):
+                lines[row] = ""
+    return "\n".join(filter(None, lines))
+
+
 def file_digest(path: Path) -> str:
-    """Neither a checkout's line ends nor a release's number changes a figure."""
+    """No figure changes with a checkout's line ends, a release's number or a comment."""
     content = re.sub(rb"(?m)^__version__ = .*", b"", path.read_bytes().replace(b"\r\n", b"\n"))
+    if path.suffix == ".py":
+        content = without_comments(content.decode()).encode()
     return hashlib.sha256(content).hexdigest()
 
 

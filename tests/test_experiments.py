@@ -210,6 +210,7 @@ def test_a_table_is_written_once_and_a_clean_clone_skips_it(project, tmp_path):
     clone = Project(shutil.copytree(project.root, tmp_path / "clone", ignore=ignored))
     clone.write("fcjax/unused.py", "CHANGED = True\n")
     clone.write("fcjax/__init__.py", '__version__ = "2"\n')
+    clone.write("fcjax/used.py", '"""Now\nexplained."""\n\n# And here.\nVALUE = 1  # and here\n')
     clone.write("docs/page.md", clone.page + "More prose.\n")
     assert (clone.make(), clone.make(data=None), clone.done) == (0, 0, [])
     assert (clone.make("fake", "--force"), clone.done) == (0, ["first", "second"])
@@ -220,7 +221,7 @@ def test_a_table_is_written_once_and_a_clean_clone_skips_it(project, tmp_path):
     [
         ("fcjax/used.py", "VALUE = 22\n", "22 | 5"),
         ("data/cell.csv", "6", "1 | 6"),
-        ("experiments/fake.py", FAKE + "# changed\n", "1 | 5"),
+        ("experiments/fake.py", FAKE + "CHANGED = True\n", "1 | 5"),
         ("fcjax/learnt/prior.json", "[]", "1 | 5"),
     ],
     ids=["module", "data", "script", "prior"],
