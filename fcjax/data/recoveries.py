@@ -5,7 +5,7 @@ ends above the stack's recent level. The end of a passing dip fails the second o
 these, a lone outlier the third, and the warm-up has no level before it.
 
 Stored networks were trained on these proposals, so they must not change. For rates and lives, the
-model in `fcjax.ageing.recoveries` decides which of them were recoveries, and which were full.
+search in `fcjax.ageing.search` decides which of them were recoveries, and which were full.
 """
 
 import numpy as np
