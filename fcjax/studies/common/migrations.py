@@ -1,7 +1,8 @@
-"""All that the studies know of older stored formats. `tests/stored` has a sample of each.
+"""What the studies know of older stored formats. `tests/stored` has a sample of each.
 
 Formats 1 and 2 of a workdir did not store the defaults of their release. So a change to a default
 that a search depends on, such as a swarm's constant, needs a line in `settings_of_search`.
+The layout of a sweep's own folders is for `sweep/migration.py`.
 """
 
 import json

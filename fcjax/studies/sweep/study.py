@@ -1,5 +1,6 @@
 """Runs and compares every combination of the values asked for. A failure stops no other case."""
 
+import contextlib
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -33,6 +34,7 @@ from fcjax.studies.common.resume import PlannedRun
 from fcjax.studies.common.same_data import fingerprint
 from fcjax.studies.common.source import Inputs, LoadedData, log_settings, read_source, refuse_beside
 from fcjax.studies.common.study import Study, marked
+from fcjax.studies.sweep.migration import folder_of_search
 from fcjax.studies.sweep.settings import AXES, SweepSettings
 
 MOST_CASES = 100_000
@@ -134,6 +136,19 @@ def _read_cases(settings: Settings, data: Inputs, progress: Progress) -> list[Ca
     return cases
 
 
+def _under_other_names(folders: dict[Case, Path], workdir: Path) -> dict[Case, Path]:
+    """For the cases whose own folder is missing, any other in which their search is stored."""
+    stored = {path.parent for path in workdir.glob("cells/*/checkpoints")}
+    unclaimed, found = sorted(stored - set(folders.values())), {}
+    for case, own in folders.items():
+        if unclaimed and case.settings.model.name not in OURS and not own.exists():
+            with contextlib.suppress(Exception):  # the case's own run reports it
+                if folder := folder_of_search(case.job(), unclaimed):
+                    unclaimed.remove(folder)
+                    found[case] = folder
+    return found
+
+
 def plan_sweep(settings: Settings, data: Inputs, progress: Progress) -> PlannedRun:
     cases = _read_cases(settings, data, progress)
     fingerprints = list(dict.fromkeys(case.fingerprint for case in cases))
@@ -155,12 +170,16 @@ def plan_sweep(settings: Settings, data: Inputs, progress: Progress) -> PlannedR
     def begun_searches(workdir: Path) -> Iterator[tuple[Job, Path]]:
         """For each record, one job that has a checkpoint in `workdir`, and the job's folder."""
         folders = search_folders(workdir)
+        folders |= _under_other_names(folders, workdir)
         begun = {case.source: case for case in cases if (folders[case] / "checkpoints").exists()}
         return ((case.job(), folders[case]) for case in begun.values())
 
     def execute(workdir: Path | None) -> SweepResult:
         cache = Cache(workdir, cases, _dependencies)
-        _run(cases, cache, search_folders(workdir) if workdir else {}, progress)
+        folders = search_folders(workdir) if workdir else {}
+        for case, folder in _under_other_names(folders, workdir).items() if workdir else ():
+            folder.rename(folders[case])
+        _run(cases, cache, folders, progress)
         return _gather(cases, cache.results, settings.seed)
 
     identity = identity_of(settings, data=fingerprints)

@@ -152,6 +152,31 @@ def test_a_search_outlasts_a_release_but_no_edit(preset, version, tmp_path, monk
     assert len(list(tmp_path.iterdir())) == (1 if preset == "sweep" else 3)
 
 
+@pytest.mark.parametrize("key", ["sweep.models", "model.name"])
+def test_a_sweep_finds_each_search_in_a_folder_of_any_name(key, tmp_path, monkeypatch):
+    """Release 0.3.0 named the folders for a hash that took in its own code."""
+    monkeypatch.setattr("fcjax.api.render_page", lambda *_: "")
+    axes = {"sweep.optimisers": "ensaco,aco", "sweep.seeds": "0,1", "sweep.origins_h": "150,190"}
+    bent = fcjax.Record.from_values(LINE.values - 1e-5 * LINE.time_h**2)
+
+    def sweep(release):
+        """Its table, and the generations that were done at each report of progress."""
+        for module in ("resume", "migrations"):
+            monkeypatch.setattr(f"fcjax.studies.common.{module}.__version__", release)
+        fcjax.register("line", replace(line_model(), label=release))
+        seen, settings = [], {**SEARCH, **axes, key: "line"}
+        run = fcjax.run(bent, "sweep", settings, under=tmp_path, progress=lambda *p: seen.append(p))
+        return run.tables["sweep"], [done for stage, done, _ in seen if stage == "Searching"]
+
+    (table, afresh), (_, resumed) = sweep("7"), sweep("8")
+    folders = sorted(tmp_path.glob("*/cells/*"))
+    for number, folder in enumerate(reversed(folders)):
+        folder.rename(folder.with_name(f"old{number}"))
+    again, found = sweep("9")
+    assert afresh[0] == 0 < min(found) and found == resumed and again.equals(table)
+    assert len(folders) == 8 and sorted(tmp_path.glob("*/cells/*")) == folders
+
+
 def test_a_benchmark_tunes_it_for_each_seed_and_gives_it_its_sensors():
     def predict(key, state, history, future):
         assert history.sensors.shape[1] == 1
